@@ -12,10 +12,10 @@ from sklearn.linear_model import Ridge
 import oblong
 from benchmarks.harness import Case, best_time, python
 from oblong import DataAveragingRegressor, LeastSquares, SketchedRegressor
-from oblong.core.rows import row_ranges
+from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads
 from oblong.simulate import tall_regression
-from oblong.tall.solver import SKETCHES
+from oblong.tall.method import SKETCHES
 
 MODELS = {
     "exact": LeastSquares(),

@@ -16,7 +16,7 @@ from sklearn.preprocessing import scale
 import oblong
 from benchmarks.harness import Case, Timed, process, python
 from oblong import MissingResponseScreen, ModelAveragingRegressor, PenalizedLogistic
-from oblong.core.penalized import Design, penalized_path
+from oblong.linear.penalized import ScaledColumns, penalized_path
 from oblong.simulate import missing_responses
 
 
@@ -68,7 +68,7 @@ def path_case(gap):
     alphas = np.abs(y @ X).max() / len(y) * np.geomspace(1, 0.01, 100)
 
     def ours():
-        design = Design.of(X, fit_intercept=False, standardize=False)
+        design = ScaledColumns.of(X, fit_intercept=False, standardize=False)
         return penalized_path(design, y, alphas, tol=gap / 10).coefs.T
 
     def skglm():

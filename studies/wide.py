@@ -11,9 +11,9 @@ from sklearn.linear_model import enet_path
 
 from oblong import MissingResponseScreen, ModelAveragingRegressor
 from oblong.core.folds import split_folds
-from oblong.core.penalized import Design, alpha_max
+from oblong.linear.penalized import ScaledColumns, alpha_max
 from oblong.simulate.wide import WIDE_DESIGNS, missing_responses
-from oblong.wide.candidates import Sample, without_rows
+from oblong.wide.candidates import TrainingRows, without_rows
 from studies.runner import PUBLIC_DATA, run
 
 EYE_DATA = PUBLIC_DATA / "eyedata.csv"
@@ -46,7 +46,7 @@ def rat_eye(table, seed):
 
 def baseline_paths(X, y, weights, top, new):
     """Each baseline's predictions of the rows ``new``, one column per penalty."""
-    sample, columns = Sample(Design.of(X, weights), y), np.arange(X.shape[1])
+    sample, columns = TrainingRows(ScaledColumns.of(X, weights), y), np.arange(X.shape[1])
     grid, n_rows = top * np.geomspace(1, 0.01, 20), np.count_nonzero(weights)
     shares = sample.design.weights
     rooted = np.sqrt(n_rows) * sample.rooted_columns(columns).T
@@ -63,7 +63,7 @@ def baseline_paths(X, y, weights, top, new):
 
 def baseline_predictions(X, y, weights, new):
     """The four baselines under one weighting, tuned on the folds that the default uses."""
-    top = alpha_max(Design.of(X, weights), y)
+    top = alpha_max(ScaledColumns.of(X, weights), y)
     losses = [0.0] * len(BASELINES)
     for _, rows in split_folds(len(y), 10, np.random.default_rng(0)):
         paths = baseline_paths(X, y, without_rows(weights, rows), top, X[rows])

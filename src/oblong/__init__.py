@@ -18,8 +18,8 @@ _HOMES = {
     "RandomCoefficientRegressor": "slopes.estimator",
     "AdaptiveLasso": "slopes.estimator",
     "ErrorControlledKMeans": "clusters.estimator",
-    "fit": "tables.model",
-    "TableModel": "tables.model",
+    "fit": "fitting.api",
+    "TableModel": "fitting.model",
     "save": "store.archive",
     "load": "store.archive",
     "plot": "report.plots",
@@ -46,6 +46,8 @@ if TYPE_CHECKING:
         ModelCheckWarning as ModelCheckWarning,
         OblongWarning as OblongWarning,
     )
+    from oblong.fitting.api import fit as fit
+    from oblong.fitting.model import TableModel as TableModel
     from oblong.report.comparison import compare as compare
     from oblong.report.page import report as report
     from oblong.report.plots import plot as plot
@@ -54,7 +56,6 @@ if TYPE_CHECKING:
         RandomCoefficientRegressor as RandomCoefficientRegressor,
     )
     from oblong.store.archive import load as load, save as save
-    from oblong.tables.model import TableModel as TableModel, fit as fit
     from oblong.tall.estimator import (
         DataAveragingRegressor as DataAveragingRegressor,
         LeastSquares as LeastSquares,

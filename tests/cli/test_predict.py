@@ -10,19 +10,25 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import oblong
+from oblong.blocks.method import ImputerMethod
 from oblong.cli import main
-from oblong.cli.options import Columns, Output
-from oblong.cli.steps import open_design, write_rows
-from oblong.tables.dataset import Needs
+from oblong.cli.steps import write_rows
+from oblong.tables.dataset import draft_request, open_dataset
+from oblong.tables.formula.draft import Request
+from oblong.tables.read.cells import ReadOptions
+from oblong.tables.read.source import open_source
 
-WITH_GAPS = Needs(response=False, missing_x=True, streams=False)
+
+def with_gaps(path):
+    source = open_source(path, ReadOptions())
+    return open_dataset(source, draft_request(source, Request()), ImputerMethod())
 
 
 @pytest.fixture
 def frame(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("oblong.tables.delimited.CHUNK_BYTES", 2000)
-    monkeypatch.setattr("oblong.tables.delimited._BYTES_PER_COLUMN", 1)
+    monkeypatch.setattr("oblong.tables.read.delimited.CHUNK_BYTES", 2000)
+    monkeypatch.setattr("oblong.tables.read.delimited._BYTES_PER_COLUMN", 1)
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(size=300), "g": rng.choice(["a", "b"], 300)})
     table = table.assign(y=table.x + rng.normal(size=300), id=[f"{k:05}" for k in range(300)])
@@ -98,7 +104,7 @@ def test_filling_changes_only_the_gaps(separator, mark, frame):
         return text.replace(",", separator).replace(".", mark)
 
     Path("gaps.csv").write_text(spelled(",a,b,note\n" + "007,1.50,NA,NA\n8,,1e3,x\n" * 200))
-    data = open_design([Path("gaps.csv")], Columns(), Output(), WITH_GAPS)
+    data = with_gaps("gaps.csv")
     write_rows(data, Path("full.csv"), fill=np.full((400, 2), 2.5))
     assert Path("full.csv").read_text() == spelled(
         ",a,b,note\n" + "007,1.50,2.5,NA\n8,2.5,1e3,x\n" * 200
@@ -108,7 +114,7 @@ def test_filling_changes_only_the_gaps(separator, mark, frame):
 def test_filling_a_typed_table_keeps_its_other_types(frame):
     table = pl.DataFrame({"a": [1, None, 3], "id": [2**60 + 1, 2, 3], "t": ["=x", None, "z"]})
     table.write_parquet("gaps.parquet")
-    data = open_design([Path("gaps.parquet")], Columns(), Output(), WITH_GAPS)
+    data = with_gaps("gaps.parquet")
     write_rows(data, Path("full.parquet"), fill=np.full((3, 2), 2.5), add={"k": np.arange(3)})
     expected = table.with_columns(a=pl.Series([1, 2.5, 3], dtype=float), k=pl.Series([0, 1, 2]))
     assert pl.read_parquet("full.parquet").equals(expected)

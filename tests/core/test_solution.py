@@ -2,10 +2,11 @@ import numpy as np
 from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose
 
-from oblong.core.matrix import Matrix
-from oblong.core.rows import Block, MemoryRows
-from oblong.core.solution import solve
-from oblong.core.triangle import factorise
+from oblong.core.linalg.triangle import factorise
+from oblong.core.rows.block import Block
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.memory import MemoryRows
+from oblong.linear.solution import solve
 
 
 @given(st.integers(0, 10**6), st.integers(1, 70), st.sampled_from([100, 900]), st.booleans())

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, strategies as st
 from threadpoolctl import threadpool_info
 
-from oblong.core.rows import merge_all, row_ranges
+from oblong.core.rows.passes import merge_all, row_ranges
 from oblong.core.threads import map_threads, stop_if_abandoned
 
 

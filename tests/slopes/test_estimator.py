@@ -184,7 +184,7 @@ def test_a_toy_table_gives_means_and_refuses_the_rest():
         model = fit(DATA.X[:9], DATA.y[:9])
     design = np.column_stack([np.ones(9), DATA.X[:9]])
     assert_allclose(model.coef_, np.linalg.lstsq(design, DATA.y[:9])[0][1:])
-    for ask in (lambda: model.covariance_, model.summary, lambda: model.predict_interval(DATA.X)):
+    for ask in (lambda: model.covariance_, lambda: model.predict_interval(DATA.X)):
         with pytest.raises(InputError, match="too few rows"):
             ask()
 

@@ -14,8 +14,9 @@ from scipy.stats import chi2
 from statsmodels.stats.diagnostic import het_white
 
 from oblong import RandomCoefficientRegressor
-from oblong.core.estimator import memory_rows
-from oblong.core.inputs import as_matrix
+from oblong.core.rows.block import Block
+from oblong.core.rows.inputs import as_matrix
+from oblong.core.rows.memory import MemoryRows
 from oblong.simulate import random_slopes
 from oblong.slopes.barrier import nearest_semidefinite
 from oblong.slopes.entries import entries_of
@@ -46,7 +47,7 @@ def test_moments_equal_the_explicit_design(n_features):
     h = np.maximum(np.square(design @ root).sum(axis=1), 0.1)
     units = StandardUnits(np.append(X.mean(axis=0), 0), np.append(X.std(axis=0), 1))
 
-    rows = memory_rows(as_matrix(X), y)
+    rows = MemoryRows(Block(as_matrix(X), y))
     found = squared_residuals(rows, len(y), units, rng.normal(size=size) / 10, root @ root.T)
 
     means = sm.WLS(y, design, 1 / h).fit()

@@ -1,5 +1,8 @@
 import contextlib
 import json
+import pkgutil
+from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ from oblong import InputError
 from oblong.cli import main
 from oblong.core.estimator import Estimator
 from oblong.core.records import Record
+from oblong.store.schema import ESTIMATORS, RECORDS
 
 HERE = Path(__file__).parent
 SAMPLES = sorted(HERE.glob("version_*/*.npz"))
@@ -51,10 +55,13 @@ def test_samples_of_every_version_give_what_they_gave_before_saving(path, tmp_pa
     pd.testing.assert_frame_equal(written[values.columns], values)
 
 
-def test_every_estimator_has_a_sample():
+def public_estimators():
     public = [getattr(oblong, name) for name in dir(oblong) if name[0].isupper()]
-    estimators = {kind for kind in public if issubclass(kind, Estimator)}
-    assert {type(oblong.load(path).estimator_) for path in SAMPLES} == estimators
+    return {kind for kind in public if issubclass(kind, Estimator)}
+
+
+def test_every_estimator_has_a_sample():
+    assert {type(oblong.load(path).estimator_) for path in SAMPLES} == public_estimators()
 
 
 def test_an_estimator_comes_back_whole(frame, tmp_path):
@@ -85,7 +92,7 @@ def test_a_file_holds_no_path(frame, tmp_path):
 
 
 def test_newer_format(tmp_path):
-    newer = rewritten(tmp_path / "m.npz", lambda it: it.replace('_version": 1', '_version": 2'))
+    newer = rewritten(tmp_path / "m.npz", lambda it: it.replace('_version": 1', '_version": 99'))
     with pytest.raises(InputError, match=r"newer format.*Upgrade"):
         oblong.load(newer)
 
@@ -152,8 +159,19 @@ def test_an_edited_description_never_gives_a_traceback(tmp_path, place, value):
         assert model.predict_interval(ROWS).shape == (5, 2)
 
 
-def test_records_have_distinct_names():
-    """A file names a record without its module."""
-    assert all(getattr(oblong, name) for name in oblong.__all__)  # This loads every family.
-    names = [kind.__name__ for kind in Record.__subclasses__()]
-    assert len(set(names)) == len(names) > 20
+def test_the_schema_lists_every_record_field_and_option():
+    for module in pkgutil.walk_packages(oblong.__path__, "oblong."):
+        if module.name.endswith("records"):
+            import_module(module.name)
+    schema = {it.load_class(): it for it in [*RECORDS.values(), *ESTIMATORS.values()]}
+    assert set(schema) == {*Record.__subclasses__(), *public_estimators()}
+    for kind, stored in schema.items():
+        assert set(stored.attribute_of().values()) == {it.name for it in fields(kind)}, kind
+
+
+def test_dates_saved_by_version_1_predict_from_every_source(tmp_path):
+    model = oblong.load(HERE / "version_1" / "dates" / "pandas.npz")
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=3)})
+    days.to_csv(tmp_path / "t.csv", index=False)
+    for data in (days, tmp_path / "t.csv"):
+        assert_allclose(model.predict(data), [-0.267319, -0.133312, -0.893393], atol=1e-6)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import oblong
-from oblong.store.archive import FORMAT_VERSION
+from oblong.store.schema import FORMAT_VERSION
 
 EVERY_KIND_OF_TERM = (
     "I(y / 2) ~ x0 * g + C(k, contr.sum) + poly(x1, 2) + bs(x2, df=4) + cr(x3, df=3) + scale(x4)"

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oblong.tables import delimited, scan, typed
+from oblong.tables.read import delimited, scan, typed
 
 
 @pytest.fixture

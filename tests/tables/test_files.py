@@ -172,7 +172,7 @@ def test_frames(convert, frame):
 def test_other_encodings_must_be_named(encoding, row, frame, tmp_path):
     frame.loc[row : row + 1, "g"] = "Zürich"
     path = written(tmp_path, text_of(frame).encode(encoding))
-    with pytest.raises(InputError, match=r"t\.csv is not UTF-8 text.*--encoding"):
+    with pytest.raises(InputError, match=r"t\.csv is not UTF-8 text.*encoding="):
         oblong.fit(FORMULA, path)
     check(path, frame, encoding=encoding)
 
@@ -210,7 +210,7 @@ def test_numbers_after_a_long_run_of_text_are_not_dummies(frame, tmp_path):
         (lambda f: text_of(f.assign(a=np.nan)), "'a' is missing in 600"),
         (lambda f: text_of(f.assign(a=f.a.mask(f.index == 500, np.inf))), "line 502.*infinity"),
         (lambda f: text_of(f.assign(b=f.k.map("${}".format))), r"column 'b' holds '\$\d'"),
-        (lambda f: text_of(f.assign(g=[f"id{k}" for k in f.index])), "'g' has 600 diff.*--drop"),
+        (lambda f: text_of(f.assign(g=[f"id{k}" for k in f.index])), "'g' has 600 diff.*drop="),
         (lambda f: text_of(f.rename(columns={"k": "a"})), "several columns that match 'a'"),
         (lambda f: text_of(f.rename(columns={"b": "bb"})), "no column 'b'. Did you mean 'bb'"),
     ],
@@ -230,7 +230,7 @@ def test_a_mark_before_three_digits_is_ambiguous(separator, mark, tmp_path):
         ("0", "0"),
     ]
     path = written(tmp_path, "\n".join(map(separator.join, rows)))
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal="):
         oblong.fit("y ~ x", path)
     for decimal in ".,":
         slope = oblong.fit("y ~ x", path, decimal=decimal).estimator_.coef_

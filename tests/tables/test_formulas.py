@@ -182,7 +182,7 @@ def test_other_libraries_estimators(frame):
     ("formula", "message"),
     [
         ("y ~ a +", "Cannot read the formula"),
-        ("y ~ a | g", "Cannot read the formula"),
+        ("y ~ a | g | h", r"one \|"),
         ("y ~ a + a^2", r"as I\(x\^2\)"),
         ("y ~ exp(a) ** 2", r"as I\(x\^2\)"),
         ("a + b", "Name the response"),
@@ -216,7 +216,7 @@ def test_bad_roles(frame):
     for options, message in [
         ({"weights": "a"}, r"row \d+: the weight 'a' is -"),
         ({"weights": frame.w}, "name of a column"),
-        ({"clusters": "firm", "estimator": oblong.LeastSquares()}, "cov_type='cluster'"),
+        ({"clusters": "firm", "estimator": oblong.LeastSquares(cov_type="hc1")}, "cov_type"),
     ]:
         with pytest.raises(InputError, match=message):
             oblong.fit("y ~ b", frame, **options)

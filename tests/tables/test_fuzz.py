@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oblong
-from oblong.tables.cells import ReadOptions
-from oblong.tables.delimited import open_delimited
-from oblong.tables.source import Source
+from oblong.tables.read.cells import ReadOptions
+from oblong.tables.read.delimited import open_delimited
+from oblong.tables.read.source import Source
 
 many = settings(max_examples=250, suppress_health_check=list(HealthCheck))
 PIECES = [*',;\t|"\n\n\r #.-1205xy\0é', "\r\n", "NA", "y,x\n", "1,2\n", "3,5\n", "\ufeff", "Total"]

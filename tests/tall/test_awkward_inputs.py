@@ -12,9 +12,9 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
 from oblong import DataAveragingRegressor, DataWarning, InputError, LeastSquares, SketchedRegressor
-from oblong.core import rows
+from oblong.core.rows import passes
 from oblong.simulate import tall_regression
-from oblong.tall.solver import SKETCHES
+from oblong.tall.method import SKETCHES
 
 MODELS = {
     "exact": LeastSquares(),
@@ -143,8 +143,8 @@ def test_layout_threads_and_blocking_do_not_matter(model, monkeypatch):
     for table in layouts(X):
         assert_allclose(model.fit(table, data.y).std_errors_, expected, rtol=1e-8)
         assert_allclose(model.predict(table), predicted, atol=1e-8)
-    monkeypatch.setattr(rows, "_BLOCK_CELLS", 100)
-    monkeypatch.setattr(rows, "_MIN_BLOCK_ROWS", 1000)
+    monkeypatch.setattr(passes, "_BLOCK_CELLS", 100)
+    monkeypatch.setattr(passes, "_MIN_BLOCK_ROWS", 1000)
     for threads in "13":
         monkeypatch.setenv("OBLONG_NUM_THREADS", threads)
         # Other blocks give the iterative fit another start, and it stops within tol of the answer.

@@ -109,7 +109,7 @@ def test_clusters_may_be_text_and_must_be_complete(sample):
         with pytest.raises(InputError, match=cause):
             model.fit(X, y, clusters=clusters)
     with pytest.raises(InputError, match="cov_type"):
-        LeastSquares().fit(X, y, clusters=groups)
+        LeastSquares(cov_type="classical").fit(X, y, clusters=groups)
 
 
 def test_a_row_of_leverage_one_leaves_the_other_errors_alone(sample):

@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose
 from scipy.linalg import hadamard
 
 from oblong import InputError, SketchedRegressor
-from oblong.core.matrix import Matrix
-from oblong.core.rows import Block
+from oblong.core.rows.block import Block
+from oblong.core.rows.matrix import Matrix
 from oblong.simulate import tall_regression
+from oblong.tall.method import SKETCHES
 from oblong.tall.mixtures import hadamard_rows
 from oblong.tall.sampling import block_keys
-from oblong.tall.solver import SKETCHES
 
 
 @pytest.mark.parametrize("sketch", ["iboss", "iboss-independent"])

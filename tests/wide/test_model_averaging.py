@@ -15,9 +15,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import oblong
 from oblong import MissingResponseScreen, ModelAveragingRegressor, PenalizedLogistic
-from oblong.core.penalized import Design
+from oblong.linear.penalized import ScaledColumns
 from oblong.simulate import missing_responses
-from oblong.wide.candidates import Sample
+from oblong.wide.candidates import TrainingRows
 
 METHODS = ["crossfit", "jackknife"]
 DATA = missing_responses(n_samples=120, n_features=150, random_state=3)
@@ -52,7 +52,7 @@ def test_follows_the_scikit_learn_protocol(estimator):
 def test_candidates_match_scikit_learn(n_columns):
     X, y = DATA.X[:40, :n_columns], DATA.y_complete[:40]
     weights = np.r_[np.zeros(5), np.linspace(1, 4, 35)]
-    sample, shares = Sample(Design.of(X, weights), y), weights / weights.sum()
+    sample, shares = TrainingRows(ScaledColumns.of(X, weights), y), weights / weights.sum()
     Z = X / np.sqrt(shares @ (X - shares @ X) ** 2)
     ridge = sample.ridge("", np.arange(n_columns), np.array([0.3]))
     np.testing.assert_allclose(ridge.predict(X)[:, 0], Ridge(0.3).fit(Z, y, shares).predict(Z))

@@ -9,14 +9,13 @@ from sklearn.base import (
     TransformerMixin,
 )
 
-from oblong.blocks import solver, summary, validation
+from oblong.blocks import solver, summary
 from oblong.blocks.filling import filled_table, row_scores
-from oblong.blocks.options import head_kind, imputer_options, regressor_options
+from oblong.blocks.method import FactorRegressionMethod, ImputerMethod
+from oblong.blocks.options import head_kind
 from oblong.blocks.records import FactorRegression, Imputation
 from oblong.core.estimator import Estimator
-from oblong.core.inputs import as_vector
 from oblong.core.records import Array
-from oblong.core.summary import Summary
 
 
 class _FactorEstimator(Estimator):
@@ -42,13 +41,8 @@ class _FactorEstimator(Estimator):
         """The rounds of EM that the factors took, or 1 for ``method="complete-rows"``."""
         return self._imputation.n_iter
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
-
-class BlockImputer(OneToOneFeatureMixin, TransformerMixin, _FactorEstimator):
+class BlockImputer(OneToOneFeatureMixin, TransformerMixin, _FactorEstimator, ImputerMethod):
     """Fill the NaN cells of a table whose rows lack whole sources of columns, or single cells.
 
     Sources and patterns are read from the NaNs, and no row needs to be complete. New rows may have
@@ -85,23 +79,6 @@ class BlockImputer(OneToOneFeatureMixin, TransformerMixin, _FactorEstimator):
 
     result_: Imputation
 
-    def __init__(
-        self,
-        *,
-        method: str = "auto",
-        n_factors: int | str = "auto",
-        holdout: float | None = None,
-        max_iter: int = 200,
-        tol: float = 1e-3,
-        random_state: int | None = 0,
-    ) -> None:
-        self.method = method
-        self.n_factors = n_factors
-        self.holdout = holdout
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn how the columns move together.
 
@@ -112,13 +89,11 @@ class BlockImputer(OneToOneFeatureMixin, TransformerMixin, _FactorEstimator):
         y
             Ignored.
         """
-        options = imputer_options(**self.get_params())
-        X = self._training_array(X, allow_nan=True)
-        return self._keep(validation.fit_with_holdout(X, self._labels, *options))
+        return self._fit(X)
 
     def transform(self, X: Any) -> Array:
         """A filled copy of X, (n_samples, n_features), with its columns in the training order."""
-        X = self._new_array(X, allow_nan=True)
+        X = self._new_array(X)
         return filled_table(self.result_.filler, X)
 
     @property
@@ -136,12 +111,13 @@ class BlockImputer(OneToOneFeatureMixin, TransformerMixin, _FactorEstimator):
     def _imputation(self) -> Imputation:
         return self.result_
 
-    def _summary(self) -> Summary:
-        return summary.describe_imputation(self.result_, self._labels)
-
 
 class ImputedFactorRegressor(
-    ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin, _FactorEstimator
+    ClassNamePrefixFeaturesOutMixin,
+    RegressorMixin,
+    TransformerMixin,
+    _FactorEstimator,
+    FactorRegressionMethod,
 ):
     """Regression on a table whose rows lack whole sources of columns.
 
@@ -184,33 +160,7 @@ class ImputedFactorRegressor(
         Everything that the fit found.
     """
 
-    _accepts_missing_response = True
     result_: FactorRegression
-
-    def __init__(
-        self,
-        *,
-        method: str = "em",
-        n_factors: int | str = "auto",
-        head: str = "auto",
-        fill: str = "auto",
-        screen: float | str | None = None,
-        screen_score: str = "auto",
-        n_folds: int = 5,
-        max_iter: int = 200,
-        tol: float = 1e-3,
-        random_state: int | None = 0,
-    ) -> None:
-        self.method = method
-        self.n_factors = n_factors
-        self.head = head
-        self.fill = fill
-        self.screen = screen
-        self.screen_score = screen_score
-        self.n_folds = n_folds
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the factor model, fill the gaps and regress.
@@ -222,19 +172,16 @@ class ImputedFactorRegressor(
         y : array of shape (n_samples,)
             The response, with NaN where it is unknown.
         """
-        options = regressor_options(**self.get_params())
-        X = self._training_array(X, allow_nan=True)
-        y = as_vector(y, "y", len(X), allow_nan=True)
-        return self._keep(validation.fit_cross_validated(X, y, self._labels, *options))
+        return self._fit(X, y)
 
     def predict(self, X: Any) -> Array:
         """Predict the response, (n_samples,), as ``intercept_ + coef_ @`` each filled row."""
-        X = self._new_array(X, allow_nan=True)
+        X = self._new_array(X)
         return solver.predict(self.result_, X)
 
     def transform(self, X: Any) -> Array:
         """The factor scores of each row, (n_samples, n_factors_)."""
-        X = self._new_array(X, allow_nan=True)
+        X = self._new_array(X)
         return row_scores(self._imputation.filler, X)
 
     @property
@@ -254,9 +201,6 @@ class ImputedFactorRegressor(
     @property
     def _imputation(self) -> Imputation:
         return self.result_.imputation
-
-    def _summary(self) -> Summary:
-        return summary.describe_regression(self.result_, self._labels)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

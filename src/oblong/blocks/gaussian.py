@@ -18,8 +18,8 @@ from oblong.blocks.patterns import Layout, spans
 from oblong.blocks.records import GaussianMoments
 from oblong.core.progress import progress
 from oblong.core.records import Array
-from oblong.core.ridge import Spectrum
 from oblong.core.threads import map_threads
+from oblong.linear.ridge import Spectrum
 
 MOST_COLUMNS = 10_000
 

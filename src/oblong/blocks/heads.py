@@ -10,10 +10,10 @@ from oblong.blocks.patterns import spans
 from oblong.blocks.records import FactorHead
 from oblong.core.errors import InputError
 from oblong.core.folds import split_folds
-from oblong.core.penalized import Design, alpha_max, penalized_path
 from oblong.core.records import Array
-from oblong.core.ridge import Ridge
 from oblong.core.threads import map_threads
+from oblong.linear.penalized import ScaledColumns, alpha_max, penalized_path
+from oblong.linear.ridge import Ridge
 
 HEADS = ("ridge", "factor", "sparse", "ols")
 
@@ -105,13 +105,13 @@ def _cross_validated_lasso(
     columns: Array, y: Array, n_folds: int, rng: np.random.Generator
 ) -> tuple[Array, float | None]:
     columns = np.asfortranarray(columns)
-    design = Design.of(columns, standardize=False)
+    design = ScaledColumns.of(columns, standardize=False)
     smallest = 1e-3 if len(y) > 4 * columns.shape[1] else 2e-2
     alphas = alpha_max(design, y) * np.geomspace(1, smallest, _LASSO_STEPS)
 
     def held_out_errors(fold: tuple[Array, Array]) -> Array:
         training, held_out = fold
-        own = Design.of(columns, np.bincount(training, minlength=len(y)), standardize=False)
+        own = ScaledColumns.of(columns, np.bincount(training, minlength=len(y)), standardize=False)
         path = penalized_path(own, y, alphas, tol=_LASSO_TOL)
         used = np.flatnonzero(path.coefs.any(axis=0))
         fitted = columns[np.ix_(held_out, used)] @ path.coefs[:, used].T + path.intercepts

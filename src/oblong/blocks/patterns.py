@@ -7,8 +7,8 @@ from operator import iadd
 
 import numpy as np
 
+from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array
-from oblong.core.scaling import Scaling
 
 _PART_CELLS = 2**20
 _MIN_PART, _MAX_PART = 256, 2048

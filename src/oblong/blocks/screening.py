@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from oblong.blocks.patterns import spans
+from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array
-from oblong.core.scaling import Scaling
 
 _MAX_CORRELATION = 1 - 1e-12
 _MIN_VARIANCE = 1e-12

@@ -28,9 +28,9 @@ from oblong.blocks.screening import screen_size, screening_scores
 from oblong.blocks.sources import map_gaps
 from oblong.blocks.variational import fit_variational, is_at_cap
 from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.linalg.scaling import Scaling, fit_scaling
 from oblong.core.options import as_generator
 from oblong.core.records import Array
-from oblong.core.scaling import Scaling, fit_scaling
 from oblong.core.threads import allowed_blas_threads, one_blas_thread
 
 MOST_FIXED_FACTORS = 100

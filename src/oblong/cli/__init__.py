@@ -92,10 +92,12 @@ def program() -> int:
 
 
 def _run(command: Callable[[], object]) -> int:
+    from oblong.cli.options import FLAGS
     from oblong.core.errors import InputError, OblongWarning
+    from oblong.core.option_names import naming_flags
 
     try:
-        with warnings.catch_warnings():
+        with naming_flags(FLAGS), warnings.catch_warnings():
             warnings.simplefilter("ignore", OblongWarning)  # The summary shows them.
             command()
     except InputError as error:

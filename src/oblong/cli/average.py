@@ -5,7 +5,7 @@ from typing import Literal
 from oblong.cli.options import (
     EVERY_COLUMN,
     PRINT_ONLY,
-    Columns,
+    ColumnOptions,
     Files,
     Names,
     Out,
@@ -13,7 +13,8 @@ from oblong.cli.options import (
     Response,
     Seed,
 )
-from oblong.cli.steps import Fitted, open_design, split_names, write_rows
+from oblong.cli.steps import finish, fit_files, open_files, split_names, write_rows
+from oblong.wide.method import ModelAveragingMethod
 
 
 def average(
@@ -21,20 +22,20 @@ def average(
     /,
     *,
     y: Response = None,
-    method: Literal["crossfit", "jackknife"] = "crossfit",
-    constraint: Literal["box", "simplex"] = "box",
-    groups: int = 10,
+    method: Literal["crossfit", "jackknife"] = ModelAveragingMethod.method,
+    constraint: Literal["box", "simplex"] = ModelAveragingMethod.constraint,
+    groups: int = ModelAveragingMethod.n_groups,
     group_size: int | None = None,
     imputations: int | None = None,
     propensity: str | None = None,
-    propensity_penalty: Literal["scad", "mcp", "lasso"] = "scad",
+    propensity_penalty: Literal["scad", "mcp", "lasso"] = ModelAveragingMethod.propensity_penalty,
     propensity_columns: Names = (),
-    folds: int = 10,
+    folds: int = ModelAveragingMethod.n_folds,
     outer_folds: int | None = None,
     level: float = 0.95,
-    seed: Seed = 0,
+    seed: Seed = ModelAveragingMethod.random_state,
     out: Out = None,
-    columns: Columns = EVERY_COLUMN,
+    columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
     """Average models over many columns, when some responses are missing.
@@ -69,41 +70,38 @@ def average(
     seed
         The seed of the folds and the draws.
     """
+    import numpy as np
+
     from oblong.core.errors import InputError
     from oblong.core.options import check_fraction
-    from oblong.tables.dataset import Needs
-    from oblong.wide.options import Options
-    from oblong.wide.solver import fit_average
-    from oblong.wide.summary import describe_average
 
-    check_fraction("--level", level)
-    needs = Needs(missing_y=True, streams=False)
-    dataset = open_design(files, columns, output, needs, out=out, y=y, weights=propensity)
-    options = Options(
+    check_fraction("level", level)
+    source = open_files(files, columns, output, out)
+    averaging = ModelAveragingMethod(
         method=method,
         constraint=constraint,
         n_groups=groups,
         group_size=group_size,
         n_imputations=imputations,
         propensity_penalty=propensity_penalty,
-        propensity_columns=split_names(dataset.scan.source, propensity_columns) or None,
+        propensity_columns=split_names(source, propensity_columns) or None,
         n_folds=folds,
         n_outer_folds=outer_folds,
         random_state=seed,
     )
-    X, responses, known = dataset.gather()
-    if dataset.weights is not None and dataset.scan.tally.gaps[dataset.weights]:
-        raise InputError(f"Column {propensity!r} has gaps. Give every row its probability.")
-    assert responses is not None
-    fit = fit_average(X, responses, known, options)
-    fitted = Fitted(dataset, "ModelAveragingRegressor", vars(options), fit)
+    fitted = fit_files(averaging, source, columns, output, y=y, propensity=propensity)
     if out is not None:
-        limits = fitted.estimator.predict_interval(X, level, kind="missing", propensity=known)
-        limits[fit.missingness.observed] = float("nan")
+        block, estimator = fitted.dataset.gather(), fitted.model.estimator_
+        if block.propensity is not None and np.isnan(block.propensity).any():
+            raise InputError(f"Column {propensity!r} has gaps. Give every row its probability.")
+        limits = estimator.predict_interval(
+            block.X, level, kind="missing", propensity=block.propensity
+        )
+        limits[estimator.result_.missingness.observed] = float("nan")
         added = {
-            "prediction": fitted.estimator.predict(X),
+            "prediction": estimator.predict(block.X),
             "lower": limits[:, 0],
             "upper": limits[:, 1],
         }
-        write_rows(dataset, out, add=added)
-    fitted.finish(describe_average(fit, dataset.labels), output)
+        write_rows(fitted.dataset, out, add=added)
+    finish(fitted.model, output)

@@ -1,25 +1,35 @@
 """``oblong cluster``: how many groups there are, at a stated error level."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from oblong.cli.options import EVERY_COLUMN, PRINT_ONLY, Columns, Files, Flag, Out, Output, Seed
-from oblong.cli.steps import Fitted, open_design, write_rows
+from oblong.cli.options import (
+    EVERY_COLUMN,
+    PRINT_ONLY,
+    ColumnOptions,
+    Files,
+    Flag,
+    Out,
+    Output,
+    Seed,
+)
+from oblong.cli.steps import finish, fit_files, open_files, write_rows
+from oblong.clusters.method import ClusterMethod
 
 
 def cluster(
     files: Files,
     /,
     *,
-    test: Literal["valley", "residual", "asymptotic"] = "valley",
-    alpha: float = 0.05,
-    max_clusters: int = 20,
-    standardize: Flag = False,
+    test: Literal["valley", "residual", "asymptotic"] = ClusterMethod.test,
+    alpha: float = ClusterMethod.alpha,
+    max_clusters: int = ClusterMethod.max_clusters,
+    standardize: Flag = ClusterMethod.standardize,
     center_rows: bool | None = None,
     block_size: int | None = None,
-    variance: Literal["split", "difference"] = "split",
-    seed: Seed = 0,
+    variance: Literal["split", "difference"] = ClusterMethod.variance,
+    seed: Seed = ClusterMethod.random_state,
     out: Out = None,
-    columns: Columns = EVERY_COLUMN,
+    columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
     """Find how many groups there are, at a stated error level.
@@ -47,29 +57,17 @@ def cluster(
     seed
         The seed of the folds and starting centres.
     """
-    from oblong.clusters.options import settle_options
-    from oblong.clusters.solver import fit_clusters
-    from oblong.clusters.summary import describe
-    from oblong.core.options import check_count, check_fraction
-    from oblong.tables.dataset import Needs
-
-    check_fraction("--alpha", alpha)
-    check_count("--max-clusters", max_clusters)
-    check_count("--block-size", 1 if block_size is None else block_size)
-    parameters: dict[str, Any] = {
-        "test": test,
-        "alpha": alpha,
-        "max_clusters": max_clusters,
-        "standardize": standardize,
-        "center_rows": center_rows,
-        "block_size": block_size,
-        "variance": variance,
-        "random_state": seed,
-    }
-    options = settle_options(**parameters)
-    dataset = open_design(files, columns, output, Needs(response=False, streams=False), out=out)
-    fit = fit_clusters(dataset.gather()[0].to_numpy(), dataset.labels, options)
+    method = ClusterMethod(
+        test=test,
+        alpha=alpha,
+        max_clusters=max_clusters,
+        standardize=standardize,
+        center_rows=center_rows,
+        block_size=block_size,
+        variance=variance,
+        random_state=seed,
+    )
+    fitted = fit_files(method, open_files(files, columns, output, out), columns, output)
     if out is not None:
-        write_rows(dataset, out, add={"cluster": fit.labels})
-    fitted = Fitted(dataset, "ErrorControlledKMeans", parameters, fit)
-    fitted.finish(describe(fit, dataset.labels), output)
+        write_rows(fitted.dataset, out, add={"cluster": method.result_.labels})
+    finish(fitted.model, output)

@@ -1,9 +1,19 @@
 """``oblong factors``: regression when whole blocks of columns are missing."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from oblong.cli.options import EVERY_COLUMN, PRINT_ONLY, Columns, Files, Out, Output, Response, Seed
-from oblong.cli.steps import Fitted, open_design, write_rows
+from oblong.blocks.method import FactorRegressionMethod
+from oblong.cli.options import (
+    EVERY_COLUMN,
+    PRINT_ONLY,
+    ColumnOptions,
+    Files,
+    Out,
+    Output,
+    Response,
+    Seed,
+)
+from oblong.cli.steps import finish, fit_files, open_files, write_rows
 
 
 def factors(
@@ -11,18 +21,19 @@ def factors(
     /,
     *,
     y: Response = None,
-    method: Literal["em", "complete-rows"] = "em",
-    n_factors: int | Literal["auto", "ic1", "ic2", "ic3", "ratio", "cv"] = "auto",
-    head: Literal["auto", "ridge", "factor", "sparse", "ols"] = "auto",
-    fill: Literal["auto", "factor", "neighbours", "gaussian"] = "auto",
+    method: Literal["em", "complete-rows"] = FactorRegressionMethod.method,
+    n_factors: int
+    | Literal["auto", "ic1", "ic2", "ic3", "ratio", "cv"] = FactorRegressionMethod.n_factors,
+    head: Literal["auto", "ridge", "factor", "sparse", "ols"] = FactorRegressionMethod.head,
+    fill: Literal["auto", "factor", "neighbours", "gaussian"] = FactorRegressionMethod.fill,
     screen: float | Literal["auto", "cv"] | None = None,
-    screen_score: Literal["auto", "weighted", "correlation"] = "auto",
-    folds: int = 5,
-    max_iter: int = 200,
-    tol: float = 1e-3,
-    seed: Seed = 0,
+    screen_score: Literal["auto", "weighted", "correlation"] = FactorRegressionMethod.screen_score,
+    folds: int = FactorRegressionMethod.n_folds,
+    max_iter: int = FactorRegressionMethod.max_iter,
+    tol: float = FactorRegressionMethod.tol,
+    seed: Seed = FactorRegressionMethod.random_state,
     out: Out = None,
-    columns: Columns = EVERY_COLUMN,
+    columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
     """Regress on factors, when whole blocks of columns are missing.
@@ -54,33 +65,21 @@ def factors(
     seed
         The seed of the start and of the folds.
     """
-    from oblong.blocks.options import regressor_options
-    from oblong.blocks.summary import describe_regression
-    from oblong.blocks.validation import fit_cross_validated
-    from oblong.core.options import check_count
-    from oblong.tables.dataset import Needs
-
-    check_count("--folds", folds, 2)
-    parameters: dict[str, Any] = {
-        "method": method,
-        "n_factors": n_factors,
-        "head": head,
-        "fill": fill,
-        "screen": int(screen) if isinstance(screen, float) and screen.is_integer() else screen,
-        "screen_score": screen_score,
-        "n_folds": folds,
-        "max_iter": max_iter,
-        "tol": tol,
-        "random_state": seed,
-    }
-    options = regressor_options(**parameters)
-    needs = Needs(missing_x=True, missing_y=True, streams=False)
-    dataset = open_design(files, columns, output, needs, out=out, y=y)
-    X, responses, _ = dataset.gather()
-    assert responses is not None
-    fit = fit_cross_validated(X.to_numpy(), responses, dataset.labels, *options)
-    fitted = Fitted(dataset, "ImputedFactorRegressor", parameters, fit)
+    regression = FactorRegressionMethod(
+        method=method,
+        n_factors=n_factors,
+        head=head,
+        fill=fill,
+        screen=int(screen) if isinstance(screen, float) and screen.is_integer() else screen,
+        screen_score=screen_score,
+        n_folds=folds,
+        max_iter=max_iter,
+        tol=tol,
+        random_state=seed,
+    )
+    fitted = fit_files(regression, open_files(files, columns, output, out), columns, output, y=y)
     if out is not None:
-        scores = {f"factor{k}": it for k, it in enumerate(fitted.estimator.transform(X).T, start=1)}
-        write_rows(dataset, out, add={"prediction": fitted.estimator.predict(X), **scores})
-    fitted.finish(describe_regression(fit, dataset.labels), output)
+        X, estimator = fitted.dataset.gather().X, fitted.model.estimator_
+        scores = {f"factor{k}": it for k, it in enumerate(estimator.transform(X).T, start=1)}
+        write_rows(fitted.dataset, out, add={"prediction": estimator.predict(X), **scores})
+    finish(fitted.model, output)

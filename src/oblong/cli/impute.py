@@ -1,10 +1,11 @@
 """``oblong impute``: a table written back with its gaps filled."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from oblong.cli.options import EVERY_COLUMN, PRINT_ONLY, Columns, Files, Output, Seed
-from oblong.cli.steps import Fitted, open_design, write_rows
+from oblong.blocks.method import ImputerMethod
+from oblong.cli.options import EVERY_COLUMN, PRINT_ONLY, ColumnOptions, Files, Output, Seed
+from oblong.cli.steps import finish, fit_files, open_files, write_rows
 
 
 def impute(
@@ -12,13 +13,13 @@ def impute(
     /,
     *,
     out: Path,
-    method: Literal["auto", "gaussian", "em", "complete-rows"] = "auto",
-    n_factors: int | Literal["auto", "ic1", "ic2", "ic3", "ratio"] = "auto",
+    method: Literal["auto", "gaussian", "em", "complete-rows"] = ImputerMethod.method,
+    n_factors: int | Literal["auto", "ic1", "ic2", "ic3", "ratio"] = ImputerMethod.n_factors,
     holdout: float | None = None,
-    max_iter: int = 200,
-    tol: float = 1e-3,
-    seed: Seed = 0,
-    columns: Columns = EVERY_COLUMN,
+    max_iter: int = ImputerMethod.max_iter,
+    tol: float = ImputerMethod.tol,
+    seed: Seed = ImputerMethod.random_state,
+    columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
     """Fill in the missing cells of a table.
@@ -47,26 +48,18 @@ def impute(
     import numpy as np
 
     from oblong.blocks.filling import filled_table
-    from oblong.blocks.options import imputer_options
-    from oblong.blocks.summary import describe_imputation
-    from oblong.blocks.validation import fit_with_holdout
-    from oblong.tables.dataset import Needs
 
-    parameters: dict[str, Any] = {
-        "method": method,
-        "n_factors": n_factors,
-        "holdout": holdout,
-        "max_iter": max_iter,
-        "tol": tol,
-        "random_state": seed,
-    }
-    options = imputer_options(**parameters)
-    needs = Needs(response=False, missing_x=True, streams=False)
-    dataset = open_design(files, columns, output, needs, out=out)
-    X = dataset.gather()[0].to_numpy()
-    fit = fit_with_holdout(X, dataset.labels, *options)
-    filled = filled_table(fit.filler, X)
+    imputer = ImputerMethod(
+        method=method,
+        n_factors=n_factors,
+        holdout=holdout,
+        max_iter=max_iter,
+        tol=tol,
+        random_state=seed,
+    )
+    fitted = fit_files(imputer, open_files(files, columns, output, out), columns, output)
+    X = fitted.dataset.gather().X.to_numpy()
+    filled = filled_table(imputer.result_.filler, X)
     filled[:, np.isnan(X).all(axis=0)] = np.nan
-    write_rows(dataset, out, fill=filled)
-    fitted = Fitted(dataset, "BlockImputer", parameters, fit)
-    fitted.finish(describe_imputation(fit, dataset.labels), output)
+    write_rows(fitted.dataset, out, fill=filled)
+    finish(fitted.model, output)

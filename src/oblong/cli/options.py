@@ -13,7 +13,7 @@ Files = Annotated[
 Response = Annotated[str | None, Parameter(help="The column to explain.")]
 Out = Annotated[Path | None, Parameter(help="The table to write: .csv, .tsv, .parquet or .arrow.")]
 Flag = Annotated[bool, Parameter(negative=())]
-Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
+Seed = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
 Names = Annotated[
     tuple[str, ...],
     Parameter(negative=(), json_list=False, consume_multiple=False, show_default=False),
@@ -45,7 +45,7 @@ class Reading:
 
 @Parameter(name="*", group=Group("Columns", sort_key=1))
 @dataclass(frozen=True, kw_only=True)
-class Columns(Reading):
+class ColumnOptions(Reading):
     """Which columns to use.
 
     Parameters
@@ -53,11 +53,11 @@ class Columns(Reading):
     x
         The columns to use, separated by commas. The default is every other column.
     drop
-        Columns to leave out, separated by commas.
+        ColumnOptions to leave out, separated by commas.
     formula
         A formula in place of --y and --x, such as "log(wage) ~ education * region".
     categories
-        Columns to code as categories even though they hold numbers.
+        ColumnOptions to code as categories even though they hold numbers.
     """
 
     x: Names = ()
@@ -86,6 +86,16 @@ class Output:
     report: Path | None = None
 
 
+# The flags that are not spelled like their keywords in Python.
+FLAGS = {
+    "cov_type": "--cov",
+    "random_state": "--seed",
+    "n_groups": "--groups",
+    "n_imputations": "--imputations",
+    "n_folds": "--folds",
+    "n_outer_folds": "--outer-folds",
+}
+
 AS_WRITTEN = Reading()
-EVERY_COLUMN = Columns()
+EVERY_COLUMN = ColumnOptions()
 PRINT_ONLY = Output()

@@ -26,19 +26,21 @@ def predict(
     out
         The table to write: .csv, .tsv, .parquet or .arrow.
     keep
-        Columns to copy to the output, such as identifiers, separated by commas.
+        ColumnOptions to copy to the output, such as identifiers, separated by commas.
     interval
         Add the lower and upper limits of a 95% prediction interval.
     level
         Add an interval of this level instead, such as 0.9.
     """
+    from oblong.fitting.model import TableModel
+    from oblong.fitting.predictions import write_predictions
     from oblong.store.archive import load
-    from oblong.tables.model import open_new_rows
-    from oblong.tables.predictions import write_predictions
-    from oblong.tables.writer import Writer
+    from oblong.tables.read.source import open_source
+    from oblong.tables.write.writer import Writer
 
     loaded = load(model)
-    source = open_new_rows(loaded, files, as_read_options(reading))
+    open_table = loaded.open if isinstance(loaded, TableModel) else open_source
+    source = open_table(files, as_read_options(reading))
     writer = Writer(out, source, [model])
     kept = list(dict.fromkeys(map(source.resolve, split_names(source, keep))))
     level = 0.95 if interval and level is None else level

@@ -2,11 +2,20 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from oblong.cli.options import EVERY_COLUMN, PRINT_ONLY, Columns, Files, Output, Response, Seed
-from oblong.cli.steps import Fitted, open_design
+from oblong.cli.options import (
+    EVERY_COLUMN,
+    PRINT_ONLY,
+    ColumnOptions,
+    Files,
+    Names,
+    Output,
+    Response,
+    Seed,
+)
+from oblong.cli.steps import finish, fit_files, open_files
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from oblong.tall.method import TallMethod
 
 Method = Literal[
     "exact",
@@ -19,7 +28,7 @@ Method = Literal[
     "srht",
     "vanilla",
 ]
-Covariance = Literal["classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
+Covariance = Literal["auto", "classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
 
 
 def regress(
@@ -30,11 +39,15 @@ def regress(
     method: Method = "exact",
     cov: Covariance | None = None,
     weights: str | None = None,
-    clusters: str | None = None,
+    frequencies: str | None = None,
+    clusters: Names = (),
+    time: str | None = None,
+    absorb: Names = (),
+    offset: str | None = None,
     sketch_size: int | None = None,
-    seed: Seed = 0,
+    seed: Seed = None,
     scheduler: str | None = None,
-    columns: Columns = EVERY_COLUMN,
+    columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
     """Fit a linear model to any number of rows.
@@ -48,8 +61,16 @@ def regress(
         averaging, and otherwise classical.
     weights
         A column of weights, which are inverse variances up to a factor.
+    frequencies
+        A column of how many rows each one stands for.
     clusters
-        A column that says which cluster each row is in.
+        Columns that say which clusters each row is in, separated by commas.
+    time
+        A column of periods, for errors that allow for serial correlation.
+    absorb
+        Categories whose effects are absorbed, separated by commas. a:b combines two.
+    offset
+        A column added to the linear predictor with a coefficient of 1.
     sketch_size
         How many rows a sketch keeps.
     seed
@@ -57,48 +78,38 @@ def regress(
     scheduler
         The address of a Dask scheduler whose workers see the files at the same paths.
     """
-    from oblong.core.errors import InputError
-    from oblong.tables.dataset import Needs
-    from oblong.tables.model import connect
-    from oblong.tall.summary import describe
+    from oblong.fitting.route import connect
 
-    if clusters is not None and cov not in (None, "cluster"):
-        raise InputError(f"--clusters gives clustered errors, so it cannot go with --cov {cov}.")
-    if cov == "cluster" and clusters is None:
-        raise InputError("--cov cluster needs --clusters, the column that holds the clusters.")
-    name, solve, options = _choose(method, sketch_size, seed)
-    if cov or clusters is not None:
-        options["cov_type"] = cov or "cluster"
-    roles: dict[str, Any] = {"y": y, "weights": weights, "clusters": clusters}
+    regression = _choose(method)
+    given: dict[str, Any] = {"cov_type": cov, "sketch_size": sketch_size}
+    if "random_state" in regression.options():
+        given["random_state"] = seed
+    regression.set_options(**{name: it for name, it in given.items() if it is not None})
+    source = open_files(files, columns, output)
     with connect(scheduler):
-        dataset = open_design(
-            files,
+        fitted = fit_files(
+            regression,
+            source,
             columns,
             output,
-            Needs(),
+            y=y,
             on_dask=bool(scheduler),
-            intercept_optional=method == "exact",
-            **roles,
+            weights=weights,
+            frequencies=frequencies,
+            clusters=clusters,
+            time=time,
+            absorb=absorb,
+            offset=offset,
         )
-        if not dataset.design.intercept:
-            options["fit_intercept"] = False
-        fit = solve(dataset, **options)
-    Fitted(dataset, name, options, fit).finish(describe(fit), output)
+    finish(fitted.model, output)
 
 
-def _choose(
-    method: Method, sketch_size: int | None, seed: int
-) -> tuple[str, "Callable[..., Any]", dict[str, Any]]:
-    """The estimator's name, its solver, and the options that both take."""
-    from oblong.core.errors import InputError
-    from oblong.tall import solver
+def _choose(method: str) -> "TallMethod":
+    from oblong.tall.method import DataAveragingMethod, ExactMethod, SketchMethod
 
-    if method not in ("exact", "averaging", "averaging-unrefined"):
-        options = {"sketch": method, "sketch_size": sketch_size, "random_state": seed}
-        return "SketchedRegressor", solver.fit_sketch, options
-    if sketch_size is not None:
-        raise InputError(f"--sketch-size is for sketches, not for --method {method}.")
-    if method == "exact":
-        return "LeastSquares", solver.fit_exact, {}
-    options = {"refine": method == "averaging", "random_state": seed}
-    return "DataAveragingRegressor", solver.fit_averaging, options
+    named = {
+        "exact": ExactMethod(),
+        "averaging": DataAveragingMethod(),
+        "averaging-unrefined": DataAveragingMethod(refine=False),
+    }
+    return named.get(method) or SketchMethod(sketch=method)

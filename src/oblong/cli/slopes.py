@@ -1,18 +1,19 @@
 """``oblong slopes``: which effects vary between individuals."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from oblong.cli.options import (
     EVERY_COLUMN,
     PRINT_ONLY,
-    Columns,
+    ColumnOptions,
     Files,
     Flag,
     Out,
     Output,
     Response,
 )
-from oblong.cli.steps import Fitted, open_design, write_rows
+from oblong.cli.steps import finish, fit_files, open_files, write_rows
+from oblong.slopes.method import RandomCoefficientMethod
 
 
 def slopes(
@@ -20,11 +21,11 @@ def slopes(
     /,
     *,
     y: Response = None,
-    method: Literal["weighted", "adaptive-lasso"] = "weighted",
-    sparse_means: Flag = False,
+    method: Literal["weighted", "adaptive-lasso"] = RandomCoefficientMethod.method,
+    sparse_means: Flag = RandomCoefficientMethod.sparse_means,
     out: Out = None,
     scheduler: str | None = None,
-    columns: Columns = EVERY_COLUMN,
+    columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
     """Find which effects vary between individuals.
@@ -41,21 +42,16 @@ def slopes(
         The address of a Dask scheduler whose workers see the files at the same paths.
     """
     from oblong.core.inference import INTERCEPT
-    from oblong.slopes.solver import fit_random_coefficients
-    from oblong.slopes.summary import describe
-    from oblong.tables.dataset import Needs
-    from oblong.tables.model import connect
+    from oblong.fitting.route import connect
 
-    parameters: dict[str, Any] = {"method": method, "sparse_means": sparse_means}
+    regression = RandomCoefficientMethod(method=method, sparse_means=sparse_means)
+    source = open_files(files, columns, output, out)
     with connect(scheduler):
-        dataset = open_design(
-            files, columns, output, Needs(), y=y, out=out, on_dask=bool(scheduler)
-        )
-        fit = fit_random_coefficients(dataset, **parameters)
-        summary = describe(fit, dataset.labels)
-        fitted = Fitted(dataset, "RandomCoefficientRegressor", parameters, fit)
+        fitted = fit_files(regression, source, columns, output, y=y, on_dask=bool(scheduler))
+        regression.result_.require_variation()
         if out is not None:
-            names = [f"coef_{term}" for term in [INTERCEPT, *dataset.labels]]
-            predicted = fitted.estimator.predict_coefficients(*dataset.gather()[:2])
-            write_rows(dataset, out, add=dict(zip(names, predicted.T, strict=True)))
-    fitted.finish(summary, output)
+            block = fitted.dataset.gather()
+            names = [f"coef_{term}" for term in [INTERCEPT, *regression.labels]]
+            predicted = fitted.model.estimator_.predict_coefficients(block.X, block.y)
+            write_rows(fitted.dataset, out, add=dict(zip(names, predicted.T, strict=True)))
+    finish(fitted.model, output)

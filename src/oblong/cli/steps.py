@@ -2,26 +2,26 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import oblong
-from oblong.cli.options import Columns, Output, Reading
+from oblong.cli.options import ColumnOptions, Output, Reading
 
 if TYPE_CHECKING:
     from oblong.core.records import Array
-    from oblong.core.summary import Summary
-    from oblong.tables.cells import ReadOptions
-    from oblong.tables.dataset import Dataset, Needs
-    from oblong.tables.source import Source
+    from oblong.fitting.model import TableModel
+    from oblong.fitting.route import Choice, TableFit
+    from oblong.tables.dataset import Dataset
+    from oblong.tables.read.cells import ReadOptions
+    from oblong.tables.read.source import Source
 
 
 def as_read_options(reading: Reading) -> "ReadOptions":
-    from oblong.tables.cells import ReadOptions
+    from oblong.tables.read.cells import ReadOptions
 
-    return ReadOptions(reading.encoding, reading.decimal, reading.missing, reading.sheet)
+    return ReadOptions.of(**{it.name: getattr(reading, it.name) for it in fields(Reading)})
 
 
 def split_names(source: "Source", lists: Sequence[str]) -> list[str]:
@@ -37,49 +37,53 @@ def split_names(source: "Source", lists: Sequence[str]) -> list[str]:
     return [name for name in names if name.strip()]
 
 
-def open_design(
-    files: Sequence[Path],
-    columns: Columns,
-    output: Output,
-    needs: "Needs",
-    *,
-    out: Path | None = None,
-    on_dask: bool = False,
-    intercept_optional: bool = False,
-    **roles: Any,
-) -> "Dataset":
-    """Check the output paths, then work out the design. ``roles`` are y, weights and clusters."""
+def open_files(
+    files: Sequence[Path], reading: Reading, output: Output, out: Path | None = None
+) -> "Source":
+    """Open the tables, and check the output paths before any time is spent on a fit."""
     from oblong.core.errors import InputError
     from oblong.core.files import check_output
-    from oblong.tables.dataset import open_dataset
-    from oblong.tables.draft import Request
-    from oblong.tables.source import open_source
+    from oblong.tables.read.source import open_source
 
-    source = open_source(list(files), as_read_options(columns))
+    source = open_source(list(files), as_read_options(reading))
     targets = [path for path in (output.save, output.report, out) if path is not None]
     for path in targets:
         check_output(path, source.paths)
     if len({path.resolve() for path in targets}) < len(targets):
         raise InputError("--save, --report and --out must name different files.")
     if out is not None:
-        from oblong.tables.writer import check_table_output
+        from oblong.tables.write.writer import check_table_output
 
         check_table_output(out, source.paths)
+    return source
+
+
+def fit_files(
+    method: "Choice",
+    source: "Source",
+    columns: ColumnOptions,
+    output: Output,
+    *,
+    y: str | None = None,
+    on_dask: bool = False,
+    **roles: Any,
+) -> "TableFit":
+    """Fit a method. ``roles`` name columns: one for weights, and a tuple of lists for clusters."""
+    from oblong.fitting.route import fit_table, name_columns
+    from oblong.tables.formula.draft import Request
+
+    named = {
+        role: split_names(source, it) if isinstance(it, tuple) else it for role, it in roles.items()
+    }
     request = Request(
         columns.formula,
+        y,
         x=split_names(source, columns.x) if columns.x else None,
         drop=split_names(source, columns.drop),
         categories=split_names(source, columns.categories),
-        **roles,
+        roles=name_columns(**named),
     )
-    dataset = open_dataset(source, request, needs, on_dask)
-    if needs.response and not (dataset.design.intercept or intercept_optional):
-        raise InputError("This method always fits an intercept. Keep it in the formula.")
-    if output.save is not None:
-        from oblong.tables.design import check_savable
-
-        check_savable(dataset.design)
-    return dataset
+    return fit_table(method, source, request, on_dask=on_dask, to_save=output.save is not None)
 
 
 def write_rows(
@@ -91,36 +95,20 @@ def write_rows(
 ) -> None:
     """Copy the input to ``out``, with new columns or with its gaps filled from an array like X."""
     from oblong.core.errors import InputError
-    from oblong.tables.design import factors_of
-    from oblong.tables.writer import copy_rows
+    from oblong.tables.formula.design import factors_of
+    from oblong.tables.write.writer import copy_rows
 
     scan = dataset.scan
     if fill is not None and any(factors_of(dataset.design.terms)):
         raise InputError("Only plain columns can be filled in. Name them with --x.")
-    copy_rows(out, scan.source, scan.wanted, add or {}, fill)
+    copy_rows(out, scan.source, scan.selection, add or {}, fill)
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """A solver's record, with the name and parameters of the estimator that would hold it."""
-
-    dataset: "Dataset"
-    name: str
-    parameters: Mapping[str, Any]
-    result: Any
-
-    @cached_property
-    def estimator(self) -> Any:
-        """Made only on demand: importing scikit-learn takes longer than most fits."""
-        return getattr(oblong, self.name)(**self.parameters).adopt(self.result, self.dataset.labels)
-
-    def finish(self, summary: "Summary", output: Output) -> None:
-        """Write the files that were asked for, then print the result."""
-        from oblong.tables.model import TableModel, with_table_facts
-
-        if output.save is not None:
-            oblong.save(TableModel.of(self.estimator, self.dataset), output.save)
-        if output.report is not None:
-            oblong.report(TableModel.of(self.estimator, self.dataset), output.report)
-        summary = with_table_facts(summary, self.dataset.n_dropped, self.dataset.cautions)
-        print(json.dumps(summary.to_dict(), indent=2) if output.json else summary)
+def finish(model: "TableModel", output: Output) -> None:
+    """Write the files that were asked for, then print the result."""
+    summary = model.summary()
+    if output.save is not None:
+        oblong.save(model, output.save)
+    if output.report is not None:
+        oblong.report(model, output.report)
+    print(json.dumps(summary.to_dict(), indent=2) if output.json else summary)

@@ -23,7 +23,7 @@ _FENCE = 0.4
 
 
 @dataclass(frozen=True)
-class Layout:
+class ProbeLayout:
     """The centres of a fit that hold enough rows, in the metric of the spread within groups.
 
     ``numbers`` maps the fit's groups to these centres, or to -1. A row's inner product with
@@ -40,7 +40,7 @@ class Layout:
 class Probe:
     """A layout's version of each edge of a reference tree. An end that it lacks is -1."""
 
-    layout: Layout
+    layout: ProbeLayout
     edges: Array
     stations: Array
 
@@ -50,15 +50,15 @@ class Probe:
         return edge_contrasts(scores, self.layout.gram, self.edges, self.stations, _REACH, _FENCE)
 
 
-def lay_out(training: Training, fit: Partition) -> Layout:
+def lay_out(training: Training, fit: Partition) -> ProbeLayout:
     sizes = fit.sizes
     kept = sizes >= _MIN_CENTRE_ROWS
     directions = discriminants(training, fit)[kept]
     numbers = np.where(kept, kept.cumsum() - 1, -1)
-    return Layout(numbers, sizes[kept], directions, directions @ fit.centres[kept].T)
+    return ProbeLayout(numbers, sizes[kept], directions, directions @ fit.centres[kept].T)
 
 
-def spanning_tree(layout: Layout, points: Array) -> Array:
+def spanning_tree(layout: ProbeLayout, points: Array) -> Array:
     """Pairs of centres that join them all through their densest borders.
 
     The shortest edges would not do: they can cross the one gap between two long groups twice.
@@ -71,7 +71,7 @@ def spanning_tree(layout: Layout, points: Array) -> Array:
     return cheapest_tree(lengths / (masses + 1))
 
 
-def place_probe(layout: Layout, edges: Array) -> Probe:
+def place_probe(layout: ProbeLayout, edges: Array) -> Probe:
     return Probe(layout, edges, edge_stations(layout.gram, layout.sizes, edges))
 
 

@@ -5,15 +5,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from oblong.clusters.options import settle_options
-from oblong.clusters.solver import fit_clusters, predict_labels
-from oblong.clusters.summary import describe
+from oblong.clusters.method import ClusterMethod
+from oblong.clusters.solver import predict_labels
 from oblong.core.estimator import Estimator
 from oblong.core.records import Array
-from oblong.core.summary import Summary
 
 
-class ErrorControlledKMeans(ClusterMixin, Estimator):
+class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
     """Cluster rows, with a chance of about ``alpha`` at most of finding too many groups.
 
     Each K = 1, 2, ... gets a p-value for "K groups suffice", and the first K that is not rejected
@@ -56,31 +54,9 @@ class ErrorControlledKMeans(ClusterMixin, Estimator):
         The columns' names, if X had any.
     """
 
-    def __init__(
-        self,
-        *,
-        test: str = "valley",
-        alpha: float = 0.05,
-        max_clusters: int = 20,
-        standardize: bool = False,
-        center_rows: bool | None = None,
-        block_size: int | None = None,
-        variance: str = "split",
-        random_state: int | None = 0,
-    ) -> None:
-        self.test = test
-        self.alpha = alpha
-        self.max_clusters = max_clusters
-        self.standardize = standardize
-        self.center_rows = center_rows
-        self.block_size = block_size
-        self.variance = variance
-        self.random_state = random_state
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count and label the groups among the rows of X, of shape (n_samples, n_features)."""
-        options = settle_options(**self.get_params())
-        return self._keep(fit_clusters(self._training_array(X), self._labels, options))
+        return self._fit(X)
 
     def predict(self, X: Any) -> Array:
         """The group of each row of X, or -1 throughout if no number of groups was accepted."""
@@ -112,6 +88,3 @@ class ErrorControlledKMeans(ClusterMixin, Estimator):
     def cluster_centers_(self) -> Array:
         """The groups' means in the columns' own units, of shape (n_clusters, n_features)."""
         return self.result_.centres
-
-    def _summary(self) -> Summary:
-        return describe(self.result_, self._labels)

@@ -7,7 +7,7 @@ from oblong.core.options import check_choice, check_count, check_fraction
 
 
 @dataclass(frozen=True)
-class Options:
+class ClusterOptions:
     """See ``ErrorControlledKMeans`` for what each means."""
 
     test: str
@@ -30,7 +30,7 @@ def settle_options(
     block_size: int | None,
     variance: str,
     random_state: int | None,
-) -> Options:
+) -> ClusterOptions:
     check_choice("test", test, ["valley", "residual", "asymptotic"])
     check_fraction("alpha", alpha)
     check_count("max_clusters", max_clusters)
@@ -43,7 +43,7 @@ def settle_options(
     if block_size is None:
         block_size = 1 if published else 25
     check_count("block_size", block_size)
-    return Options(
+    return ClusterOptions(
         test=test,
         alpha=float(alpha),
         max_clusters=int(max_clusters),

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from oblong.core.errors import Caution
+from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array, Record
-from oblong.core.scaling import Scaling
 
 CHECK_LEVEL = 0.01 / 3
 

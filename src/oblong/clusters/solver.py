@@ -8,7 +8,7 @@ from oblong.clusters.asymptotic import asymptotic_test, difference_noise, split_
 from oblong.clusters.kernels import best_scores, scale_rows
 from oblong.clusters.kmeans import assign, cached_ranges, group_means
 from oblong.clusters.noise import MIN_COLUMNS, NoNoiseError, centre_rows
-from oblong.clusters.options import Options
+from oblong.clusters.options import ClusterOptions
 from oblong.clusters.records import ClusterCount, ClusterFit, ClusterRule
 from oblong.clusters.residual import residual_test
 from oblong.clusters.stopping import Advance, Decision, undivided
@@ -17,11 +17,11 @@ from oblong.clusters.ties import count_distinct_rows, dither
 from oblong.clusters.training import bounded_influence, leading_axes, sample_rows
 from oblong.clusters.valley import valley_test
 from oblong.core.errors import InputError
-from oblong.core.matrix import Matrix, read_only
+from oblong.core.linalg.scaling import Scaling, fit_scaling
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
-from oblong.core.scaling import Scaling, fit_scaling
+from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.threads import map_threads, one_blas_thread
 
 # Labels are sorted as bytes, and time grows with the cube of this number.
@@ -31,7 +31,7 @@ _GLIMPSE_ROWS = 1000
 _LARGEST = 1e50
 
 
-def fit_clusters(X: Array, names: list[str], options: Options) -> ClusterFit:
+def fit_clusters(X: Array, names: list[str], options: ClusterOptions) -> ClusterFit:
     """Count and label the groups in a finite matrix."""
     if len(X) < 2:
         raise InputError("Clustering needs at least 2 rows, but there is only 1 sample.")
@@ -116,7 +116,7 @@ def _run_tests(
     scaled: Array,
     Z: Array,
     scaling: Scaling,
-    options: Options,
+    options: ClusterOptions,
     rng: np.random.Generator,
     advance: Advance,
 ) -> tuple[Decision, ClusterCount | None, tuple[str, ...]]:
@@ -151,7 +151,7 @@ def _run_tests(
 
 
 def _noise_test(
-    Z: Array, scaling: Scaling, options: Options, rng: np.random.Generator, advance: Advance
+    Z: Array, scaling: Scaling, options: ClusterOptions, rng: np.random.Generator, advance: Advance
 ) -> Decision:
     """The published test if it was chosen, and otherwise the repaired one."""
     search = Z, options.max_clusters, options.alpha

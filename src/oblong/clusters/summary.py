@@ -6,7 +6,7 @@ import numpy as np
 
 from oblong.clusters.records import ClusterCount, ClusterFit
 from oblong.core.errors import Caution
-from oblong.core.scaling import Scaling
+from oblong.core.linalg.scaling import Scaling
 from oblong.core.summary import Summary, Table, as_records
 
 _TESTS = {

@@ -11,7 +11,14 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from oblong.clusters.edges import Layout, Probe, edge_p_values, lay_out, place_probe, spanning_tree
+from oblong.clusters.edges import (
+    Probe,
+    ProbeLayout,
+    edge_p_values,
+    lay_out,
+    place_probe,
+    spanning_tree,
+)
 from oblong.clusters.kmeans import cached_ranges
 from oblong.clusters.records import ClusterCount
 from oblong.clusters.stopping import Advance, Decision, first_accepted, undivided
@@ -98,7 +105,7 @@ def _train_folds(
 
 
 def _matching_probes(
-    reference: Training, layouts: list[Layout], trees: list[Array], fold: Training
+    reference: Training, layouts: list[ProbeLayout], trees: list[Array], fold: Training
 ) -> list[Probe]:
     """The fold's version of each reference edge whose two centres it has found too."""
     _, in_reference, in_fold = np.intersect1d(reference.rows, fold.rows, return_indices=True)

@@ -1,6 +1,5 @@
-"""The base classes that give every estimator the same inputs and reports."""
+"""The base classes that add scikit-learn's protocol, and arrays and frames, to a method."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -8,25 +7,28 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from oblong.core.errors import InputError, warn_all
-from oblong.core.inputs import as_clusters, as_matrix, as_vector, as_weights
-from oblong.core.matrix import Matrix, check_finite, column_labels
+from oblong.core.linalg.products import linear_predictor
+from oblong.core.method import Method
 from oblong.core.records import Array
-from oblong.core.rows import Block, MemoryRows, Rows, linear_predictor
+from oblong.core.rows.arguments import as_block, as_classes, check_aligned, name_of, name_roles
+from oblong.core.rows.inputs import as_matrix, as_vector
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.passes import Rows
+from oblong.core.rows.variables import ARGUMENTS, Variables
 from oblong.core.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Estimator(BaseEstimator):
+class Estimator(BaseEstimator, Method):
     """Checks and labels inputs. A fitted estimator keeps its solver's record in ``result_``."""
-
-    result_: Any
 
     def summary(self) -> Summary:
         """The fit as text, as HTML in a notebook, or as Markdown or LaTeX on request."""
         check_is_fitted(self)
-        return self._summary()
+        return self.describe()
 
     def tidy(self) -> "pd.DataFrame":
         """The estimates as a pandas frame, one row per term."""
@@ -34,44 +36,55 @@ class Estimator(BaseEstimator):
 
         return pd.DataFrame(self.summary().estimates)
 
-    def adopt(self, result: Any, labels: Sequence[str]) -> Self:
-        """Become fitted from a solver's record, as the command line does."""
-        self._remember_columns(labels, len(labels))
-        self.result_ = result
-        return self
-
-    def _keep(self, result: Any) -> Self:
-        self.result_ = result
-        warn_all(result.cautions, stacklevel=4)
-        return self
-
-    def _summary(self) -> Summary:
-        raise NotImplementedError
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "result_")
 
-    @property
-    def _labels(self) -> list[str]:
-        return column_labels(getattr(self, "feature_names_in_", None), self.n_features_in_)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.accepts.missing_x
+        tags.target_tags.required = self.accepts.response is not None
+        return tags
 
-    def _remember_columns(self, names: Any, n_columns: int) -> None:
-        # A refit that fails must not leave the old result under the new names.
-        self.__dict__.pop("result_", None)
-        self.__dict__.pop("feature_names_in_", None)
-        self.n_features_in_ = n_columns
-        if names is not None:
-            self.feature_names_in_ = np.array(names, dtype=object)
+    def _fit(self, X: Any, y: Any = None, **roles: Any) -> Self:
+        """What each ``fit`` does. The keywords are roles, such as ``weights`` and ``clusters``."""
+        self.forget()
+        self.fit_rows(self._rows(X, y, roles))
+        warn_all(getattr(self.result_, "cautions", ()), stacklevel=4)
+        return self
 
-    def _training_matrix(self, X: Any) -> Matrix:
-        matrix = as_matrix(X)
-        self._remember_columns(matrix.names, matrix.n_columns)
-        return matrix
+    def _rows(self, X: Any, y: Any, roles: dict[str, Any]) -> Rows:
+        """Rows to fit. Those for a fitted model, which is to be updated, follow its columns."""
+        if self.accepts.streams and hasattr(X, "__dask_graph__"):
+            from oblong.core.rows.collections import CollectionRows
+
+            return CollectionRows(X, y, roles)
+        check_aligned(X, y=y, **{ARGUMENTS.get(role, role): it for role, it in roles.items()})
+        matrix = self._new_matrix(X) if self.__sklearn_is_fitted__() else as_matrix(X)
+        classes, response = self._response(y, matrix.n_rows)
+        block = as_block(matrix, response, roles)
+        if block.weights is not None and not block.weights.any():
+            raise InputError("Every sample_weight is zero, so no row is left to fit.")
+        variables = Variables(
+            matrix.labels,
+            matrix.names is not None,
+            response=(name_of(y, "") or None) if len(response) else None,
+            classes=classes,
+            roles=name_roles(roles),
+        )
+        return MemoryRows(block, variables)
+
+    def _response(self, y: Any, n_rows: int) -> tuple[Array | None, Array]:
+        kind, allow_nan = self.accepts.response, self.accepts.missing_y
+        if kind is None:
+            return None, np.empty(0)
+        if kind == "classes" or (kind == "numbers or classes" and _holds_text(y)):
+            return as_classes(y, n_rows, allow_nan=allow_nan)
+        return None, as_vector(y, "y", n_rows, allow_nan=allow_nan)
 
     def _new_matrix(self, X: Any) -> Matrix:
         """Rows for a fitted model. A frame's columns are matched by name."""
         check_is_fitted(self)
-        matrix = as_matrix(X, getattr(self, "feature_names_in_", None))
+        matrix = as_matrix(X, self.labels if self.variables_.named else None, by_number=True)
         if matrix.n_columns != self.n_features_in_:
             raise InputError(
                 f"X has {matrix.n_columns} features, but {type(self).__name__} is expecting "
@@ -79,18 +92,16 @@ class Estimator(BaseEstimator):
             )
         return matrix
 
-    def _training_array(self, X: Any, *, allow_nan: bool = False) -> Array:
+    def _new_array(self, X: Any) -> Array:
         """X as checked float64. It may be the caller's own array: never write to it."""
-        return _checked_array(self._training_matrix(X), allow_nan)
-
-    def _new_array(self, X: Any, *, allow_nan: bool = False) -> Array:
-        return _checked_array(self._new_matrix(X), allow_nan)
+        return self._new_matrix(X).checked(allow_nan=self.accepts.missing_x)
 
 
-def _checked_array(matrix: Matrix, allow_nan: bool) -> Array:
-    values = matrix.to_numpy()
-    check_finite(values, matrix.names, allow_nan=allow_nan)
-    return values
+def _holds_text(y: Any) -> bool:
+    values = np.asarray(y)
+    if values.dtype != object:
+        return values.dtype.kind in "SUT"
+    return any(isinstance(value, str) for value in values.flat)
 
 
 class LinearRegressor(RegressorMixin, Estimator):
@@ -109,33 +120,3 @@ class LinearRegressor(RegressorMixin, Estimator):
     def predict(self, X: Any) -> Array:
         """Predict the response, one value per row of X."""
         return linear_predictor(self._new_matrix(X), self.coef_, self.intercept_)
-
-
-class RowsRegressor(LinearRegressor):
-    """A regressor that only passes over blocks of rows, so it also runs on files and on Dask."""
-
-    def _solve(self, rows: Rows) -> Any:
-        """Check the options and return the solver's record, which has ``cautions``."""
-        raise NotImplementedError
-
-    def fit_rows(self, rows: Rows) -> Self:
-        """Fit from a source of row blocks. ``oblong.fit`` calls this to stream a table."""
-        self._remember_columns(rows.labels, len(rows.labels))
-        return self._keep(self._solve(rows))
-
-    def _training_rows(
-        self, X: Any, y: Any, sample_weight: Any = None, clusters: Any = None
-    ) -> Rows:
-        if not hasattr(X, "__dask_graph__"):
-            return memory_rows(self._training_matrix(X), y, sample_weight, clusters)
-        from oblong.core.partitions import array_rows
-
-        rows = array_rows(X, y, sample_weight, clusters)
-        self._remember_columns(rows.labels if hasattr(X, "columns") else None, len(rows.labels))
-        return rows
-
-
-def memory_rows(X: Matrix, y: Any, sample_weight: Any = None, clusters: Any = None) -> MemoryRows:
-    n_rows = X.n_rows
-    weights, keys = as_weights(sample_weight, n_rows), as_clusters(clusters, n_rows)
-    return MemoryRows(Block(X, as_vector(y, "y", n_rows), weights, keys))

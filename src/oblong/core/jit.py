@@ -23,8 +23,8 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop that releases the GIL and is cached on disk.
 
-    A kernel may call only kernels of its own file: Numba does not notice a changed callee in
-    another one. It must not return arrays in a tuple: Ctrl-C would then raise SystemError.
+    Numba's cache misses a changed callee in another file, so after editing one, touch its
+    callers. A kernel must not return arrays in a tuple: Ctrl-C would then raise SystemError.
     """
     return _compile(function)
 

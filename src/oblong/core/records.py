@@ -11,5 +11,5 @@ class Record:
     """Marks a frozen dataclass as plain data that may be saved and loaded.
 
     Fields hold arrays, numbers, strings, None, other records, and lists, tuples or string-keyed
-    dicts of those. Class and field names are part of the saved-model format.
+    dicts of those. ``oblong.store.schema`` lists each record, and the names that files use.
     """

@@ -10,8 +10,9 @@ from oblong.blocks.records import FactorRegression, Imputation
 from oblong.clusters.records import ClusterFit
 from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
-from oblong.core.inputs import as_vector
 from oblong.core.options import check_choice
+from oblong.core.rows.inputs import as_vector
+from oblong.fitting.model import TableModel
 from oblong.report.block_panels import block_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
@@ -19,7 +20,6 @@ from oblong.report.regression_panels import coefficient_panel, path_panel, sprea
 from oblong.report.residual_panels import residual_panels
 from oblong.report.wide_panels import probability_panel, score_panel, weight_panel
 from oblong.slopes.records import AdaptiveLassoFit, RandomCoefficientFit
-from oblong.tables.model import TableModel
 from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage
 
 PANEL_INCHES = (5.4, 3.9)
@@ -35,7 +35,7 @@ def estimator_of(model: Any) -> Estimator:
 def model_panels(model: Any) -> dict[str, Panel]:
     """The pictures that need no data, by name, the main one first."""
     estimator = estimator_of(model)
-    summary, names = estimator.summary(), estimator._labels
+    summary, names = estimator.summary(), estimator.labels
     match fit := estimator.result_:
         case ModelAverage():
             return {
@@ -55,6 +55,8 @@ def model_panels(model: Any) -> dict[str, Panel]:
             return block_panels(fit, names)
         case FactorRegression():
             return block_panels(fit.imputation, names)
+        case RandomCoefficientFit(variation=None):
+            return {"coefficients": coefficient_panel(summary, "Mean slopes")}
         case RandomCoefficientFit():
             return {
                 "spreads": spread_panel(summary),

@@ -5,23 +5,21 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from oblong.core.estimator import RowsRegressor
+from oblong.core.estimator import LinearRegressor
 from oblong.core.inference import HypothesisTest
-from oblong.core.inputs import as_vector
 from oblong.core.records import Array
-from oblong.core.rows import Rows
-from oblong.core.summary import Summary
-from oblong.slopes import intervals, prediction, solver
+from oblong.core.rows.inputs import as_vector
+from oblong.slopes import intervals, prediction
+from oblong.slopes.method import AdaptiveLassoMethod, RandomCoefficientMethod
 from oblong.slopes.records import (
     AdaptiveLassoFit,
     AdaptivePath,
     RandomCoefficientFit,
     Variation,
 )
-from oblong.slopes.summary import describe, describe_lasso
 
 
-class RandomCoefficientRegressor(RowsRegressor):
+class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
     """Linear regression in which each row has its own coefficients, and which of them vary.
 
     With y = x'A and A independent of x, the mean of y is x'μ and its variance is x'Σx. The fit
@@ -43,19 +41,9 @@ class RandomCoefficientRegressor(RowsRegressor):
 
     result_: RandomCoefficientFit
 
-    def __init__(
-        self, *, method: str = "weighted", sparse_means: bool = False, alpha: float | None = None
-    ) -> None:
-        self.method = method
-        self.sparse_means = sparse_means
-        self.alpha = alpha
-
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to X of shape (n_samples, n_features), with at most 100 features, and y."""
-        return self._keep(self._solve(self._training_rows(X, y)))
-
-    def _solve(self, rows: Rows) -> RandomCoefficientFit:
-        return solver.fit_random_coefficients(rows, **self.get_params())
+        return self._fit(X, y)
 
     @property
     def _variation(self) -> Variation:
@@ -142,11 +130,8 @@ class RandomCoefficientRegressor(RowsRegressor):
         """The root mean squared errors of ``predict_coefficients``, of shape (n_samples, p)."""
         return prediction.row_coefficient_errors(self._variation, self._new_matrix(X))
 
-    def _summary(self) -> Summary:
-        return describe(self.result_, self._labels)
 
-
-class AdaptiveLasso(RowsRegressor):
+class AdaptiveLasso(LinearRegressor, AdaptiveLassoMethod):
     """The lasso with each slope's penalty divided by the size of its least-squares estimate.
 
     It minimises ``|y - b0 - Xb|² / 2n + alpha Σ |b_j| / |ols_j|``, so the slopes that it keeps do
@@ -160,15 +145,9 @@ class AdaptiveLasso(RowsRegressor):
 
     result_: AdaptiveLassoFit
 
-    def __init__(self, *, alpha: float | None = None) -> None:
-        self.alpha = alpha
-
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to X of shape (n_samples, n_features) and y of shape (n_samples,)."""
-        return self._keep(self._solve(self._training_rows(X, y)))
-
-    def _solve(self, rows: Rows) -> AdaptiveLassoFit:
-        return solver.fit_adaptive_lasso(rows, self.alpha)
+        return self._fit(X, y)
 
     @property
     def _path(self) -> AdaptivePath:
@@ -193,6 +172,3 @@ class AdaptiveLasso(RowsRegressor):
     def bic_path_(self) -> Array:
         """BIC at each penalty, of shape (100,)."""
         return self._path.bic
-
-    def _summary(self) -> Summary:
-        return describe_lasso(self.result_, self._labels)

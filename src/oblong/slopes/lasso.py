@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from oblong.core.errors import Caution
-from oblong.core.penalized import Design, penalized_path
 from oblong.core.records import Array
+from oblong.linear.penalized import ScaledColumns, penalized_path
 from oblong.slopes.records import AdaptivePath
 
 _N_ALPHAS = 100
@@ -30,7 +30,7 @@ def adaptive_path(
     lowest = 0.1 * residual_squares / max(n_rows - size, 1) / n_rows if alpha is None else alpha
     highest = max(np.abs(effects @ columns).max() / n_rows * (1 + 1e-12), lowest)
     alphas = np.geomspace(highest, lowest, _N_ALPHAS)
-    design = Design.of(columns, fit_intercept=False, standardize=False)
+    design = ScaledColumns.of(columns, fit_intercept=False, standardize=False)
     path = penalized_path(design, effects, alphas * n_rows / size, tol=1e-13)
     squares = residual_squares + np.square(effects - path.coefs @ columns.T).sum(axis=1)
     bic = n_rows * np.log(squares / n_rows) + np.log(n_rows) * np.count_nonzero(path.coefs, axis=1)

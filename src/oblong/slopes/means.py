@@ -8,7 +8,8 @@ import numpy as np
 
 from oblong.core.errors import Caution
 from oblong.core.records import Array
-from oblong.core.rows import Block, Rows
+from oblong.core.rows.block import Block
+from oblong.core.rows.passes import Rows
 from oblong.slopes.curvature import Expansion, Suspects, find_suspects
 from oblong.slopes.intervals import Influence
 from oblong.slopes.lasso import path_cautions, slope_path, with_intercept

@@ -1,7 +1,7 @@
 """The regression of squared residuals on v(x), from one pass that never forms that design."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from math import comb
 
@@ -9,7 +9,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from oblong.core.records import Array
-from oblong.core.rows import Block, MemoryRows, Rows
+from oblong.core.rows.block import Block
+from oblong.core.rows.passes import Rows
 from oblong.slopes import kernels
 from oblong.slopes.entries import entries_of
 from oblong.slopes.units import StandardUnits, precisions
@@ -123,13 +124,7 @@ def squared_residuals(
 def sum_blocks(rows: Rows, summarise: Callable[[Block], Sums], description: str) -> Sums:
     """Make a pass in blocks that are short enough to share out, however much a row costs."""
     longest = int(np.clip(_BLOCK_PRODUCTS / comb(len(rows.labels) + 5, 4), 2**11, 2**15))
-    if isinstance(rows, MemoryRows):
-        return replace(rows, longest=longest).reduce(summarise, _add, description)
-    return rows.reduce(partial(_sum_pieces, summarise, longest), _add, description)
-
-
-def _sum_pieces(summarise: Callable[[Block], Sums], longest: int, block: Block) -> Sums:
-    return MemoryRows(block, longest).reduce(summarise, _add)
+    return rows.reduce(summarise, _add, description, longest=longest)
 
 
 def _add(first: Sums, second: Sums) -> Sums:

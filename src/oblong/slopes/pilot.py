@@ -1,17 +1,16 @@
 """The first pass: ordinary least squares, and the checks that need nothing more."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
+from oblong.core.linalg.triangle import Triangle, factorise
 from oblong.core.records import Array
-from oblong.core.rows import Block, Part, Rows
-from oblong.core.solution import Solution, column_norms, solve
-from oblong.core.triangle import Triangle, factorise
+from oblong.core.rows.passes import Rows
+from oblong.linear.solution import Solution, column_norms, solve
 
 _ROUNDING = 1e-13
 
@@ -40,7 +39,7 @@ def fit_pilot(rows: Rows) -> Pilot:
     """Least squares with an intercept, on independent columns and with a residual to spare."""
     if not (labels := rows.labels):
         raise InputError("The model has no regressor besides the intercept. Add at least one.")
-    triangle = factorise(_PlainRows(rows))
+    triangle = factorise(rows)
     if triangle.n_rows <= len(labels) + 1:
         raise InputError(
             f"There are too few rows: {triangle.n_rows:,} sample(s) cannot fit {len(labels):,} "
@@ -64,28 +63,3 @@ def fit_pilot(rows: Rows) -> Pilot:
 
 def names_of(labels: Sequence[str], marks: Array) -> str:
     return quote_names(list(compress(labels, marks)))
-
-
-@dataclass(frozen=True)
-class _PlainRows:
-    """Rows that refuse weights and clusters, which these estimators would otherwise ignore."""
-
-    rows: Rows
-
-    @property
-    def labels(self) -> Sequence[str]:
-        return self.rows.labels
-
-    def reduce(
-        self,
-        summarise: Callable[[Block], Part],
-        merge: Callable[[Part, Part], Part],
-        description: str = "Fitting",
-    ) -> Part:
-        return self.rows.reduce(partial(_summarise_plain, summarise), merge, description)
-
-
-def _summarise_plain(summarise: Callable[[Block], Part], block: Block) -> Part:
-    if block.weights is not None or block.clusters is not None:
-        raise InputError("This estimator takes no weights or clusters. Leave them out.")
-    return summarise(block)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from oblong.core.inference import critical_value
-from oblong.core.matrix import Matrix
 from oblong.core.options import check_choice, check_fraction
 from oblong.core.records import Array
-from oblong.core.rows import row_ranges
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads
 from oblong.slopes.records import Variation
 from oblong.slopes.units import row_variances

@@ -1,17 +1,20 @@
 """The fits of this family, from rows to records."""
 
-import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.linalg.triangle import invert_triangle, triangulate
 from oblong.core.options import check_choice, check_positive
 from oblong.core.records import Array
-from oblong.core.rows import Block, Rows
+from oblong.core.rows.passes import Rows
 from oblong.core.threads import one_blas_thread
-from oblong.core.tiles import design_tiles
+from oblong.linear.covariance.choice import COVARIANCES
+from oblong.linear.covariance.sandwich import Scores
+from oblong.linear.solution import column_norms
 from oblong.slopes import intervals
 from oblong.slopes.entries import entries_of
 from oblong.slopes.identification import IdentifiedSet, Relations
@@ -193,28 +196,19 @@ def fit_adaptive_lasso(rows: Rows, alpha: float | None) -> AdaptiveLassoFit:
     """The adaptive lasso of y on X, with sandwich errors on the slopes that it keeps."""
     if alpha is not None:
         check_positive("alpha", alpha)
-    triangle = fit_pilot(rows).triangle
+    pilot = fit_pilot(rows)
+    triangle = pilot.triangle
     path = slope_path(triangle.factor, triangle.n_rows, alpha)
     slopes, shift = path.coefs[path.chosen], triangle.shift
     coefficients = with_intercept(triangle.factor, slopes)
     intercept = coefficients[0] + shift[-1] - shift[:-1] @ slopes
 
     kept = np.append(True, slopes != 0)
-    root = np.linalg.inv(np.linalg.qr(triangle.factor[:, :-1][:, kept], mode="r"))
-    bread = np.zeros((len(root), len(shift) + 1))
-    bread[:, :-1][:, kept] = root @ root.T
-    bread[0] -= shift[:-1][kept[1:]] @ bread[1:]
-    summarise = partial(_block_sandwich, shift, np.append(-coefficients, 1.0), bread)
-    std_errors = np.full(len(kept), np.nan)
-    std_errors[kept] = np.sqrt(rows.reduce(summarise, operator.add, "Summing the errors"))
+    root = np.zeros((len(kept), kept.sum()))
+    root[kept] = invert_triangle(triangulate(triangle.factor[:, :-1][:, kept]))
+    solution = replace(pilot.solution, coefficients=coefficients, root=root, kept=kept)
+    uncertainty, _ = COVARIANCES["hc0"].estimate(Scores(rows, solution, triangle.n_rows))
+    std_errors = np.where(kept, column_norms(uncertainty.coefficient_root.T), np.nan)
     return AdaptiveLassoFit(
         slopes, float(intercept), std_errors, path, triangle.n_rows, tuple(path_cautions(path))
     )
-
-
-def _block_sandwich(shift: Array, residual: Array, bread: Array, block: Block) -> Array:
-    squares, mixes = np.zeros(len(bread)), np.vstack([bread, residual])
-    for _, tile in design_tiles(block.X, shift, block.y):
-        mixed = np.square(mixes @ tile.T)
-        squares += mixed[:-1] @ mixed[-1]
-    return squares

@@ -107,7 +107,8 @@ def _notes(variation: Variation, method: str) -> list[str]:
 
 
 def describe(fit: RandomCoefficientFit, labels: Sequence[str]) -> Summary:
-    variation = fit.require_variation()
+    if (variation := fit.variation) is None:
+        return _describe_means(fit, labels)
     spreads = spread_columns(variation, labels)
     terms, test = spreads["term"], variation.test
     means = estimate_columns(terms, np.append(fit.intercept, fit.slopes), variation.mean_std_errors)
@@ -146,6 +147,19 @@ def describe(fit: RandomCoefficientFit, labels: Sequence[str]) -> Summary:
         notes=_notes(variation, fit.method),
         cautions=fit.cautions,
         extras=extras,
+    )
+
+
+def _describe_means(fit: RandomCoefficientFit, labels: Sequence[str]) -> Summary:
+    means = estimate_columns([INTERCEPT, *labels], np.append(fit.intercept, fit.slopes))
+    return Summary(
+        title="Random coefficient regression",
+        n_obs=fit.n_rows,
+        finding="The table cannot show whether any slope varies.",
+        facts={"Method": fit.method},
+        tables=[Table("Means", means)],
+        estimates=means,
+        cautions=fit.cautions,
     )
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oblong.core.matrix import Matrix
+from oblong.core.linalg.tiles import design_tiles
 from oblong.core.records import Array, Record
-from oblong.core.tiles import design_tiles
+from oblong.core.rows.matrix import Matrix
 
 # In units of the mean squared residual. It keeps any one row from dominating a weighted fit.
 _VARIANCE_FLOOR = 0.1

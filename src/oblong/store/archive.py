@@ -10,12 +10,13 @@ import numpy as np
 
 from oblong import __version__
 from oblong.core.errors import InputError
-from oblong.core.estimator import Estimator
 from oblong.core.files import PathLike, atomic_write
+from oblong.core.method import Method
 from oblong.core.records import Array
-from oblong.store.encoding import decode, encode
+from oblong.store.encoding import build, decode, encode, map_nodes
+from oblong.store.migrations import upgrade
+from oblong.store.schema import FORMAT_VERSION
 
-FORMAT_VERSION = 1
 _DESCRIPTION = "oblong"
 _TABLE_FIELDS = ("design_", "n_dropped_", "cautions_")
 
@@ -26,16 +27,16 @@ def save(model: Any, path: PathLike) -> None:
     The file appears only when it is complete, and never replaces a table that the model was
     fitted to. Every later release of oblong can load it.
     """
-    estimator = getattr(model, "estimator_", model) if hasattr(model, "design_") else model
-    if isinstance(estimator, Estimator) and not estimator.__sklearn_is_fitted__():
-        raise InputError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
-    if not isinstance(estimator, Estimator):
-        raise InputError(
-            f"Only oblong's estimators can be saved, not a {type(estimator).__name__}."
-        )
-    content = {"estimator": estimator}
-    if estimator is not model:
-        from oblong.tables.design import check_savable
+    is_table = hasattr(model, "design_")
+    method = model.method if is_table else model
+    if not isinstance(method, Method) or not hasattr(method, "public_name"):
+        title = method.title if isinstance(method, Method) else type(method).__name__
+        raise InputError(f"Only oblong's estimators can be saved, not a {title}.")
+    if not hasattr(method, "result_"):
+        raise InputError(f"This {method.public_name} is not fitted yet. Call fit first.")
+    content = {"estimator": method}
+    if is_table:
+        from oblong.tables.formula.design import check_savable
 
         check_savable(model.design_)
         content |= {name.rstrip("_"): getattr(model, name) for name in _TABLE_FIELDS}
@@ -82,20 +83,21 @@ def _read(file: Any, path: PathLike) -> Any:
                 f"{path} was saved by oblong {description.get('written_by')}, in a newer format "
                 f"than oblong {__version__} reads. Upgrade oblong."
             )
-        content = decode(description["model"], arrays)
+        content = upgrade(decode(description["model"], arrays), description["format_version"])
+    content = map_nodes(content, build)
     estimator = content["estimator"]
     if "design" not in content:
         return _tried(estimator, estimator)
 
-    from oblong.tables.design import check_design
-    from oblong.tables.model import TableModel
+    from oblong.fitting.model import TableModel
+    from oblong.tables.formula.design import check_design
 
     model = TableModel(estimator, **{name: content[name.rstrip("_")] for name in _TABLE_FIELDS})
     check_design(model.design_, estimator.n_features_in_)
     return _tried(model, estimator)
 
 
-def _tried(model: Any, estimator: Estimator) -> Any:
+def _tried(model: Any, estimator: Method) -> Any:
     """Use a loaded model once, so that parts that do not fit together fail now."""
     str(model.summary())
     for method in ("predict", "predict_interval", "transform"):

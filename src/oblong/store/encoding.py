@@ -1,20 +1,18 @@
-"""Fitted state as JSON plus plain arrays, and back. Only this package's own classes are built."""
+"""Fitted state as JSON plus plain arrays, and back. Only what the schema lists is ever built."""
 
-import dataclasses
-import pkgutil
-from collections.abc import Iterator, Mapping
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-import oblong
 from oblong.core.errors import InputError
-from oblong.core.estimator import Estimator
-from oblong.core.records import Array, Record
+from oblong.core.method import Method
+from oblong.core.records import Array
+from oblong.store.layout import Node
+from oblong.store.schema import ESTIMATORS, RECORDS
 
 _PLAIN = (str, int, float, bool, type(None))
+_STORED_NAMES = {f"oblong.{stored.home}": name for name, stored in RECORDS.items()}
 
 
 def encode(value: Any, arrays: list[Array]) -> Any:
@@ -38,27 +36,29 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         arrays.append(value)
         return {"array": len(arrays) - 1}
     kind = type(value)
-    if kind.__module__.startswith("oblong."):
-        if isinstance(value, Record) and dataclasses.is_dataclass(value):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-            return {"record": kind.__name__, "fields": each(fields)}
-        if isinstance(value, Estimator):
-            params = value.get_params(deep=False)
-            state = {name: item for name, item in vars(value).items() if name not in params}
-            return {"estimator": kind.__name__, "params": each(params), "state": each(state)}
+    if name := _STORED_NAMES.get(f"{kind.__module__}:{kind.__name__}"):
+        fields = {key: getattr(value, it) for key, it in RECORDS[name].attribute_of().items()}
+        return {"record": name, "fields": each(fields)}
+    if isinstance(value, Method) and kind.__module__.startswith("oblong."):
+        name = value.public_name
+        options = {key: getattr(value, it) for key, it in ESTIMATORS[name].attribute_of().items()}
+        fields = {"options": options, "variables": value.variables_, "result": value.result_}
+        return {"record": name, "fields": each(fields)}
     raise InputError(
         f"Cannot save a {kind.__name__}: a saved model holds only oblong's own estimators and "
         "plain data."
     )
 
 
-def decode(node: Any, arrays: Mapping[str, Array]) -> Any:
+def decode(entry: Any, arrays: Mapping[str, Array]) -> Any:
+    """The values in a JSON form, with a ``Node`` for each estimator and record."""
+
     def each(items: Mapping[str, Any]) -> dict[str, Any]:
         return {name: decode(item, arrays) for name, item in items.items()}
 
-    match node:
+    match entry:
         case list():
-            return [item if type(item) is str else decode(item, arrays) for item in node]
+            return [item if type(item) is str else decode(item, arrays) for item in entry]
         case {"tuple": list(items)}:
             return tuple(decode(items, arrays))
         case {"dict": items}:
@@ -68,32 +68,34 @@ def decode(node: Any, arrays: Mapping[str, Array]) -> Any:
         case {"array": int(position)}:
             return arrays[str(position)]
         case {"record": str(name), "fields": fields}:
-            return _record_class(name)(**each(fields))
-        case {"estimator": str(name), "params": params, "state": state}:
-            kind = getattr(oblong, name) if name in dir(oblong) else None
-            if not (isinstance(kind, type) and issubclass(kind, Estimator)):
-                raise ValueError(f"{name!r} is not one of oblong's estimators")
-            estimator: Any = kind(**each(params))
-            vars(estimator).update(each(state))
-            return estimator
+            return Node(name, each(fields))
+        case {"estimator": str(name), "params": options, "state": state}:  # Version 1.
+            return Node(name, {"options": each(options), **each(state)})
         case dict():
             raise ValueError("it holds an entry of an unknown kind")
-    return node
+    return entry
 
 
-def _descendants(kind: type[Record]) -> Iterator[type]:
-    for child in kind.__subclasses__():
-        if child.__module__.startswith("oblong."):
-            yield child
-        yield from _descendants(child)
+def map_nodes(value: Any, change: Callable[[Node], Any]) -> Any:
+    """Replace each node by ``change`` of it, children first."""
+    match value:
+        case Node(name, fields):
+            return change(Node(name, map_nodes(fields, change)))
+        case dict():
+            return {key: map_nodes(item, change) for key, item in value.items()}
+        case list() | tuple():
+            return type(value)(it if type(it) is str else map_nodes(it, change) for it in value)
+    return value
 
 
-def _record_class(name: str) -> type:
-    """Look among the records that are loaded, importing the package's ``records`` as needed."""
-    packages = (it.name for it in pkgutil.iter_modules(oblong.__path__, "oblong.") if it.ispkg)
-    while not (found := [kind for kind in _descendants(Record) if kind.__name__ == name]):
-        if (package := next(packages, None)) is None:
-            raise ValueError(f"{name!r} is not one of oblong's records")
-        if find_spec(f"{package}.records"):
-            import_module(f"{package}.records")
-    return found[0]
+def build(node: Node) -> Any:
+    """The estimator or record for a node of the current version, whose children are built."""
+    stored = RECORDS.get(node.name) or ESTIMATORS.get(node.name)
+    if stored is None:
+        raise ValueError(f"{node.name!r} is not one of oblong's estimators or records")
+    attributes, is_record = stored.attribute_of(), node.name in RECORDS
+    fields = node.fields if is_record else node.fields["options"]
+    built = stored.load_class()(**{attributes[name]: value for name, value in fields.items()})
+    if not is_record:
+        vars(built).update(variables_=node.fields["variables"], result_=node.fields["result"])
+    return built

@@ -1,141 +1,54 @@
-"""A source and a design together: the rows that an estimator is fitted to."""
+"""A source and a design together: the rows that a method is fitted to."""
 
-import operator
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
-from oblong.core.matrix import Matrix
-from oblong.core.records import Array
-from oblong.core.rows import Block, MemoryRows, Part, Rows
-from oblong.core.triangle import MAX_COLUMNS, check_width
-from oblong.tables.cells import Cells
-from oblong.tables.design import (
-    Term,
-    column_names,
-    expand,
-    factors_of,
-    inputs_of,
-    response_of,
-    width_of,
-)
-from oblong.tables.draft import Draft, Request, draft_columns, without_text
-from oblong.tables.formula import draft_formula, full_rank_terms
-from oblong.tables.levels import code_levels, find_levels
-from oblong.tables.records import Design, Factor
-from oblong.tables.scan import DaskScan, Scan, Wanted
-from oblong.tables.source import Source
-from oblong.tables.transforms import settle_transforms
+from oblong.core.linalg.triangle import MAX_COLUMNS, check_width
+from oblong.core.method import Accepts, Method
+from oblong.core.option_names import on_command_line
+from oblong.core.rows.block import Block
+from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.passes import Part, Rows
+from oblong.core.rows.variables import Variables
+from oblong.tables.blocks import Recipe, select_columns
+from oblong.tables.formula.design import column_names, factors_of, term_spans, width_of
+from oblong.tables.formula.draft import Draft, Request, draft_columns, resolve_roles, without_text
+from oblong.tables.formula.parser import draft_formula
+from oblong.tables.formula.settle import settle
+from oblong.tables.read.scan import DaskScan, Scan
+from oblong.tables.read.source import Source
 
 
-@dataclass(frozen=True)
-class Needs:
-    """What an estimator takes. The defaults are those of least squares."""
+class Dataset(Rows):
+    """Expands the design a block at a time."""
 
-    response: bool = True
-    missing_x: bool = False
-    missing_y: bool = False
-    classes: bool = False
-    streams: bool = True
-    intercept: bool = True
-
-    @classmethod
-    def of(cls, estimator: Any) -> "Needs":
-        from sklearn.utils import get_tags
-
-        tags = get_tags(estimator)
-        return cls(
-            response=tags.target_tags.required
-            or tags.estimator_type in ("regressor", "classifier"),
-            missing_x=tags.input_tags.allow_nan,
-            missing_y=getattr(estimator, "_accepts_missing_response", False),
-            classes=tags.estimator_type == "classifier",
-            streams=hasattr(estimator, "fit_rows"),
-            intercept=getattr(estimator, "fit_intercept", True),
-        )
-
-
-@dataclass(frozen=True)
-class _Recipe:
-    """Makes a block from cells. It travels to Dask's workers."""
-
-    design: Design
-    names: list[str]
-    weights: str | None
-    clusters: str | None
-
-    def block(self, cells: Cells, start: int) -> Block:
-        response, weights, keys = self.design.response, None, None
-        y = np.empty(0) if response is None else response_of(response, cells)
-        if self.weights is not None:
-            weights = np.ascontiguousarray(cells.numbers[self.weights])
-            if weights.min() < 0:
-                raise InputError(
-                    f"{cells.where(int(weights.argmin()))}: the weight {self.weights!r} is "
-                    f"{weights.min():g}. Weights cannot be negative."
-                )
-        if self.clusters is not None:
-            labels = cells.labels[self.clusters]
-            keys = labels.names.hash().to_numpy().view(np.int64)[labels.codes]
-        return Block(expand(self.design, cells, self.names), y, weights, keys, start)
-
-    def summarise(self, summarise: Callable[[Block], Part], cells: Cells, start: int) -> Part:
-        return summarise(self.block(cells, start))
-
-
-def _dense(block: Block) -> list[tuple[Array, Array, Array | None]]:
-    return [(block.X.to_numpy().T, block.y, block.weights)]
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """Expands the design a block at a time, as ``oblong.core.rows.Rows``."""
-
-    design: Design
-    scan: Scan
-    found: Sequence[Caution]
-    weights: str | None
-    clusters: str | None
-
-    @cached_property
-    def labels(self) -> list[str]:
-        return column_names(self.design)
-
-    @property
-    def _recipe(self) -> _Recipe:
-        return _Recipe(self.design, self.labels, self.weights, self.clusters)
+    def __init__(self, recipe: Recipe, scan: Scan, found: Sequence[Caution]) -> None:
+        self.recipe, self.scan, self.found = recipe, scan, found
+        self.design, self.variables = recipe.design, recipe.variables
+        self.in_memory = not scan.source.paths and not isinstance(scan, DaskScan)
 
     def reduce(
         self,
         summarise: Callable[[Block], Part],
         merge: Callable[[Part, Part], Part],
         description: str = "Fitting",
+        *,
+        longest: int | None = None,
     ) -> Part:
-        each = partial(self._recipe.summarise, summarise)
-        return self.scan.reduce(each, merge, description, len(self.labels))
+        each = partial(self.recipe.summarise, summarise)
+        return self.scan.reduce(each, merge, description, len(self.labels), longest)
 
     def rows(self) -> Rows:
         """Itself, or for the plain columns of a frame those very columns, which solvers prefer."""
-        source, is_plain = self.scan.source, not any(factors_of(self.design.terms))
-        if is_plain and not source.paths and not isinstance(self.scan, DaskScan):
+        if self.in_memory and not any(factors_of([*self.design.terms, *self.recipe.instruments])):
             for cells in list(self.scan.complete_cells("Reading")):
-                return MemoryRows(self._recipe.block(cells, 0))
+                return MemoryRows(self.recipe.block(cells), self.variables)
         return self
-
-    def gather(self) -> tuple[Matrix, Array | None, Array | None]:
-        """All of X, y and the weights in memory."""
-        columns, y, weights = zip(*self.reduce(_dense, operator.add, "Reading"), strict=True)
-        X = (columns[0] if len(columns) == 1 else np.hstack(columns)).T
-        return (
-            Matrix(X, len(X), self.labels),
-            None if self.design.response is None else np.concatenate(y),
-            None if self.weights is None else np.concatenate(weights),
-        )
 
     @property
     def n_dropped(self) -> int:
@@ -151,91 +64,52 @@ class Dataset:
         return (*self.found, Caution("data", message))
 
 
-def _draft(source: Source, request: Request, needs: Needs) -> Draft:
+def draft_request(source: Source, request: Request) -> Draft:
+    """What a request asks for. Only the first rows are read, to tell numbers from text."""
+    request = replace(request, roles=resolve_roles(source, request.roles))
     if request.formula is None:
-        draft = draft_columns(source, request)
-    elif request.y is None and request.x is None:
-        draft = draft_formula(source, request)
-    else:
-        raise InputError("Give either --formula or --y and --x, not both.")
+        return draft_columns(source, request)
+    if request.y is not None or request.x is not None:
+        raise InputError("Give either a formula, or the response and predictors, not both.")
+    return draft_formula(source, request)
+
+
+def _suited(draft: Draft, accepts: Accepts) -> Draft:
     response = draft.response
     if response is None:
-        if needs.response:
-            raise InputError("Name the response, with --y or on the left of the formula's ~.")
-        named = request.x is not None or not (request.formula or ".").strip("~ ").startswith(".")
-        return without_text(draft, named=named)
-    if not needs.response:
+        if accepts.response:
+            flag = "with --y or " if on_command_line() else ""
+            raise InputError(f"Name the response, {flag}on the left of the formula's ~.")
+        return without_text(draft)
+    if not accepts.response:
         raise InputError("This method takes no response. Leave the left of the formula's ~ empty.")
-    if not needs.classes:  # Text in the response then gets the error that points at its cell.
+    if accepts.response == "numbers":  # Text then gets the error that points at its cell.
         if response.label in draft.codings:
             raise InputError(f"The response {response.label} must be a number, not a category.")
         if response.levels is not None:
             response = replace(response, texts=(), levels=None)
-    return replace(draft, response=response, intercept=draft.intercept and needs.intercept)
+    return replace(draft, response=response)
 
 
-def _wanted(draft: Draft, needs: Needs, weights: str | None, clusters: str | None) -> Wanted:
-    numbers, labels = inputs_of(draft.terms)
-    y_numbers, y_labels = inputs_of([] if draft.response is None else [(draft.response,)])
-    optional = {*numbers, *labels} if needs.missing_x else set()
-    if needs.missing_y:
-        optional |= {*y_numbers, *y_labels}
-    else:
-        optional -= {*y_numbers, *y_labels}
-    numbers += [*y_numbers, *([] if weights is None else [weights])]
-    labels += [*y_labels, *([] if clusters is None else [clusters])]
-    optional -= {weights, clusters}
-    return Wanted(list(dict.fromkeys(numbers)), list(dict.fromkeys(labels)), frozenset(optional))
-
-
-def _settle(draft: Draft, scan: Scan) -> tuple[Design, list[Caution]]:
-    """Learn what the terms need from all the rows, and code them without redundancy."""
-    factors = {factor.label: factor for factor in factors_of(draft.terms)}
-    response = [] if draft.response is None else [draft.response]
-    settled = settle_transforms([*factors.values(), *response], scan)
-    factors = dict(zip(factors, settled, strict=False))
-    cautions = list(draft.cautions)
-    if categories := [factor for factor in factors.values() if factor.levels is not None]:
-        categories, noticed = find_levels(categories, draft.codings, scan)
-        factors |= {factor.label: factor for factor in categories}
-        cautions += noticed
-
-    def coded(label: str, reduced: bool) -> Factor:
-        factor = factors[label]
-        if factor.levels is not None:
-            return code_levels(factor, draft.codings.get(label), reduced=reduced)
-        if factor.reference is None:
-            return replace(factor, names=factor.names or (label,))
-        return (
-            replace(factor, names=factor.names[1:]) if reduced else replace(factor, reference=None)
-        )
-
-    terms: list[Term] = [
-        term if isinstance(term, str) else tuple(coded(*part) for part in term)
-        for term in full_rank_terms(draft.terms, factors, draft.intercept)
-    ]
-    if single := [it.label for it in categories if len(it.levels or ()) == 1 and draft.intercept]:
-        cautions.append(Caution("data", f"Left out for having one level: {quote_names(single)}."))
-    missing = scan.source.tables[0].missing
-    return Design(
-        tuple(terms), settled[-1] if response else None, draft.intercept, missing
-    ), cautions
-
-
-def open_dataset(source: Source, request: Request, needs: Needs, on_dask: bool = False) -> Dataset:
-    """Work out the design. Only categories and learnt transforms cost a pass over the rows."""
-    weights, clusters = (
-        None if name is None else source.resolve(name)
-        for name in (request.weights, request.clusters)
-    )
-    draft = _draft(source, request, needs)
-    if needs.streams:
+def open_dataset(source: Source, draft: Draft, method: Method, on_dask: bool = False) -> Dataset:
+    """Work out the design for a method, from all the rows that it can use."""
+    accepts = method.accepts
+    method.check_roles(draft.roles.given, bool(draft.instruments))
+    draft = _suited(draft, accepts)
+    if accepts.streams:
         check_width(len(draft.terms))
-    scan_type = DaskScan if on_dask or source.partitions is not None else Scan
-    scan = scan_type(source, _wanted(draft, needs, weights, clusters))
-    design, cautions = _settle(draft, scan)
-    width = width_of(design.terms)
-    if needs.streams:
+    selection = select_columns(
+        [*draft.terms, *draft.instruments],
+        [] if draft.response is None else [(draft.response,)],
+        draft.roles,
+        accepts.missing_x,
+        accepts.missing_y,
+    )
+    scan = (DaskScan if on_dask or source.partitions is not None else Scan)(source, selection)
+    settled = settle(draft, scan)
+    design, response = settled.design, settled.design.response
+    width = width_of([*design.terms, *settled.instruments])
+    if accepts.streams:
         check_width(width)
     elif width - len(design.terms) > MAX_COLUMNS:
         raise InputError(
@@ -244,7 +118,15 @@ def open_dataset(source: Source, request: Request, needs: Needs, on_dask: bool =
         )
     elif not width:
         raise InputError(f"{source.name} has no numeric column left to use.")
-    dataset = Dataset(design, scan, cautions, weights, clusters)
-    if repeated := [name for name, count in Counter(dataset.labels).items() if count > 1]:
+    variables = Variables(
+        column_names(design.terms),
+        terms=term_spans(design.terms),
+        response=response.label if response else None,
+        classes=np.array(response.levels, dtype=object) if response and response.levels else None,
+        roles=draft.roles,
+        instrumented=tuple(column_names(settled.instrumented)),
+        instruments=tuple(column_names(settled.instruments)),
+    )
+    if repeated := [name for name, count in Counter(variables.labels).items() if count > 1]:
         raise InputError(f"The design has several columns named {quote_names(repeated)}.")
-    return dataset
+    return Dataset(Recipe(design, variables, settled.instruments), scan, settled.cautions)

@@ -9,19 +9,23 @@ import numpy as np
 
 from oblong.core.errors import Caution, InputError
 from oblong.core.inference import HypothesisTest
-from oblong.core.matrix import read_only
+from oblong.core.linalg.buckets import checked_sums
+from oblong.core.linalg.products import linear_predictor
+from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.triangle import Triangle, triangulate
 from oblong.core.records import Array
-from oblong.core.rows import Block, MemoryRows, Rows, linear_predictor
-from oblong.core.solution import Solution
-from oblong.core.tiles import row_major_tiles
-from oblong.core.triangle import Triangle, triangulate
+from oblong.core.rows.block import Block
+from oblong.core.rows.matrix import read_only
+from oblong.core.rows.passes import Rows
+from oblong.linear.assembly import assemble, r_squared
+from oblong.linear.covariance.sandwich import classical, sandwich_root
+from oblong.linear.records import LinearFit, Uncertainty
+from oblong.linear.solution import Solution
 from oblong.tall import kernels
-from oblong.tall.assembly import assemble, r_squared, solve_sketch
-from oblong.tall.covariance import classical
 from oblong.tall.kernels import Routing
-from oblong.tall.partition import Partition, sequential_partition
-from oblong.tall.records import LinearFit, Uncertainty
-from oblong.tall.sampling import checked_sums, draw_seed, random_share, route
+from oblong.tall.partition import GroupCuts, sequential_partition
+from oblong.tall.rank import solve_sketch
+from oblong.tall.sampling import draw_seed, random_share, route
 
 _PILOT_ROWS_PER_GROUP = (16, 64)
 _PILOT_SHARE = 0.02
@@ -47,7 +51,7 @@ def average_groups(
     share = (pilot_size or _default_pilot_size(n_rows, n_groups)) / n_rows
     partition, shift, tie_seed = _pilot_partition(rows, share, sparse_first, rng)
     routing = partition.routing(tie_seed)
-    summarise = partial(_group_sums, routing, shift, isinstance(rows, MemoryRows))
+    summarise = partial(_group_sums, routing, shift, rows.in_memory)
     grouped = rows.reduce(summarise, _GroupSums.merge, "Averaging")
     sums = grouped.sums
     filled = sums[:, 0] > 0
@@ -70,7 +74,8 @@ def average_groups(
     else:
         spread = np.sqrt(residual_squares * (n_rows / max(df, 1) if cov_type == "hc1" else 1.0))
         scores = sums[filled, :-1] * (spread / sums[filled, 0])[:, None]
-        root = solution.root @ (scores @ solution.root).T
+        whitened = scores @ solution.root
+        root = sandwich_root(solution, whitened.T @ whitened)
     is_exact_fit = residual_squares.sum() <= 1e-24 * total_squares
     test = None if is_exact_fit else _lack_of_fit(solution, variance, int(uncertainty.df))
     return assemble(
@@ -98,7 +103,7 @@ def _default_pilot_size(n_rows: int, n_groups: int) -> int:
 
 def _pilot_partition(
     rows: Rows, share: float, sparse_first: bool, rng: np.random.Generator
-) -> tuple[Partition, Array, int]:
+) -> tuple[GroupCuts, Array, int]:
     pilot, tie_seed = random_share(rows, share, draw_seed(rng)), draw_seed(rng)
     if not len(pilot.y):
         raise InputError("The pilot sample came out empty. Raise pilot_size.")

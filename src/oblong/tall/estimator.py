@@ -1,47 +1,39 @@
 """The estimators for tall tables."""
 
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from oblong.core.errors import InputError
-from oblong.core.estimator import RowsRegressor, memory_rows
+from oblong.core.errors import InputError, warn_all
+from oblong.core.estimator import LinearRegressor
 from oblong.core.inference import HypothesisTest, critical_value
-from oblong.core.inputs import as_weights
+from oblong.core.linalg.products import linear_predictor
+from oblong.core.linalg.triangle import Triangle, factorise
 from oblong.core.options import check_choice
 from oblong.core.records import Array
-from oblong.core.rows import Rows, linear_predictor
-from oblong.core.summary import Summary
-from oblong.core.triangle import Triangle, factorise
-from oblong.tall import inference
-from oblong.tall.records import LinearFit
-from oblong.tall.solver import fit_averaging, fit_exact, fit_sketch, fit_triangle
-from oblong.tall.summary import adjusted_r_squared, describe
+from oblong.core.rows.inputs import as_weights
+from oblong.linear import estimates
+from oblong.linear.exact import fit_triangle
+from oblong.linear.records import LinearFit
+from oblong.tall.method import DataAveragingMethod, ExactMethod, SketchMethod
+from oblong.tall.summary import adjusted_r_squared
 
 
-def _check_clusters(clusters: Any, cov_type: str | None) -> None:
-    if clusters is not None and cov_type != "cluster":
-        raise InputError(f"Clusters were given, but cov_type is {cov_type!r}. Set it to 'cluster'.")
-
-
-class _TallRegressor(RowsRegressor):
+class _TallRegressor(LinearRegressor):
     result_: LinearFit
-
-    def _summary(self) -> Summary:
-        return describe(self.result_)
 
     @property
     def std_errors_(self) -> Array:
         """Standard errors in the order of ``tidy()``, intercept first; NaN for dropped columns."""
-        return inference.standard_errors(self.result_)[inference.shown_terms(self.result_)[1]]
+        return estimates.standard_errors(self.result_)[estimates.shown_terms(self.result_)[1]]
 
     @property
     def covariance_(self) -> Array:
         """The coefficients' covariance matrix, in the same order; zero for dropped columns."""
-        root = self.result_.uncertainty.coefficient_root[inference.shown_terms(self.result_)[1]]
+        root = self.result_.uncertainty.coefficient_root[estimates.shown_terms(self.result_)[1]]
         return root @ root.T
 
     @property
@@ -66,7 +58,7 @@ class _TallRegressor(RowsRegressor):
             The right-hand side.
         """
         check_is_fitted(self)
-        return inference.wald_test(self.result_, hypothesis, value)
+        return estimates.wald_test(self.result_, hypothesis, value)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, kind: str = "observation", sample_weight: Any = None
@@ -87,14 +79,14 @@ class _TallRegressor(RowsRegressor):
         matrix = self._new_matrix(X)
         quantile = critical_value(level, self.result_.uncertainty.df)
         centre = linear_predictor(matrix, self.coef_, self.intercept_)
-        variances = inference.fitted_variances(self.result_, matrix)
+        variances = estimates.fitted_variances(self.result_, matrix)
         if kind == "observation":
             weights = as_weights(sample_weight, matrix.n_rows)
             variances += self.sigma_**2 / (1.0 if weights is None else weights)
         return centre[:, None] + np.outer(np.sqrt(variances), [-quantile, quantile])
 
 
-class LeastSquares(_TallRegressor):
+class LeastSquares(_TallRegressor, ExactMethod):
     """Exact least squares, with weights and classical, robust or clustered errors.
 
     One pass forms the Gram matrix. If that is too ill conditioned to keep the digits, a second
@@ -110,13 +102,6 @@ class LeastSquares(_TallRegressor):
         or G - 1 when clustered.
     """
 
-    def __init__(self, *, fit_intercept: bool = True, cov_type: str = "classical") -> None:
-        self.fit_intercept = fit_intercept
-        self.cov_type = cov_type
-
-    def _solve(self, rows: Rows) -> LinearFit:
-        return fit_exact(rows, fit_intercept=self.fit_intercept, cov_type=self.cov_type)
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
         """Fit to all rows.
 
@@ -129,11 +114,10 @@ class LeastSquares(_TallRegressor):
         clusters : array of shape (n_samples,), optional
             Each row's cluster, for ``cov_type="cluster"``.
         """
-        _check_clusters(clusters, self.cov_type)
-        return self._keep(self._solve(self._training_rows(X, y, sample_weight, clusters)))
+        return self._fit(X, y, weights=sample_weight, clusters=clusters)
 
     def _check_mergeable(self) -> bool:
-        if self.cov_type != "classical":
+        if self.cov_type not in ("auto", "classical"):
             raise InputError(
                 f"{self.cov_type!r} errors need a second pass over all the rows, which partial_fit "
                 "and merge do not have. Use cov_type='classical', or give oblong.fit the files."
@@ -145,8 +129,7 @@ class LeastSquares(_TallRegressor):
         """Add rows to the fit so far. The result equals one fit on all the rows."""
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
-        rows = memory_rows(self._new_matrix(X), y, sample_weight)
-        return self._keep(self._joined(factorise(rows)))
+        return self._join(factorise(self._rows(X, y, {"weights": sample_weight})))
 
     def merge(self, other: "LeastSquares") -> Self:
         """Return a new model fitted to the rows of both. Neither is changed."""
@@ -155,20 +138,20 @@ class LeastSquares(_TallRegressor):
         self._check_mergeable()
         if not isinstance(other, LeastSquares) or other.result_.triangle is None:
             raise InputError("Only a LeastSquares model can be merged.")
-        if sorted(other._labels) != sorted(self._labels):
+        if sorted(other.labels) != sorted(self.labels):
             raise InputError(
                 "The two models were fitted on different columns, so cannot be merged."
             )
-        position = {label: j for j, label in enumerate(other._labels)}
-        triangle = other.result_.triangle.reordered([position[label] for label in self._labels])
-        merged = clone(self)
-        merged._remember_columns(getattr(self, "feature_names_in_", None), self.n_features_in_)
-        return merged._keep(self._joined(triangle))
+        position = {label: j for j, label in enumerate(other.labels)}
+        triangle = other.result_.triangle.reordered([position[label] for label in self.labels])
+        return copy(self)._join(triangle)
 
-    def _joined(self, triangle: Triangle) -> LinearFit:
+    def _join(self, triangle: Triangle) -> Self:
         fit = self.result_
         assert fit.triangle is not None
-        return fit_triangle(fit.triangle.merge(triangle), fit.labels, self.fit_intercept)
+        self.result_ = fit_triangle(fit.triangle.merge(triangle), fit.labels, self.fit_intercept)
+        warn_all(self.result_.cautions, stacklevel=4)
+        return self
 
     @property
     def r_squared_(self) -> float | None:
@@ -183,10 +166,10 @@ class LeastSquares(_TallRegressor):
     @property
     def f_test_(self) -> HypothesisTest | None:
         """The F test that every slope is zero; None if their covariance is singular."""
-        return inference.overall_test(self.result_)
+        return estimates.overall_test(self.result_)
 
 
-class DataAveragingRegressor(_TallRegressor):
+class DataAveragingRegressor(_TallRegressor, DataAveragingMethod):
     """Least squares by data averaging (Wang, Ouyang, Yu and Xu, 2023).
 
     The published estimator sorts the rows into two groups per column and fits their means. It
@@ -216,32 +199,9 @@ class DataAveragingRegressor(_TallRegressor):
         Seeds the pilot, the order of tied rows and the averaged rows.
     """
 
-    def __init__(
-        self,
-        *,
-        refine: bool = True,
-        cov_type: str | None = None,
-        solver: str = "auto",
-        tol: float = 0.05,
-        pilot_size: int | str | None = None,
-        sparse_first: bool = True,
-        random_state: int | None = 0,
-    ) -> None:
-        self.refine = refine
-        self.cov_type = cov_type
-        self.solver = solver
-        self.tol = tol
-        self.pilot_size = pilot_size
-        self.sparse_first = sparse_first
-        self.random_state = random_state
-
-    def _solve(self, rows: Rows) -> LinearFit:
-        return fit_averaging(rows, **self.get_params())
-
     def fit(self, X: Any, y: Any, *, clusters: Any = None) -> Self:
         """Fit to X of shape (n_samples, n_features) and y; ``clusters`` is for clustered errors."""
-        _check_clusters(clusters, self.cov_type)
-        return self._keep(self._solve(self._training_rows(X, y, clusters=clusters)))
+        return self._fit(X, y, clusters=clusters)
 
     @property
     def n_iter_(self) -> int:
@@ -259,7 +219,7 @@ class DataAveragingRegressor(_TallRegressor):
         return self.result_.column_order
 
 
-class SketchedRegressor(_TallRegressor):
+class SketchedRegressor(_TallRegressor, SketchMethod):
     """Least squares on a small sketch of the rows.
 
     If the sketch misses a column that the data has, such as a rare dummy, the exact fit is
@@ -281,25 +241,9 @@ class SketchedRegressor(_TallRegressor):
     random_state : int or None, default=0
     """
 
-    def __init__(
-        self,
-        *,
-        sketch: str = "iboss",
-        sketch_size: int | None = None,
-        cov_type: str = "classical",
-        random_state: int | None = 0,
-    ) -> None:
-        self.sketch = sketch
-        self.sketch_size = sketch_size
-        self.cov_type = cov_type
-        self.random_state = random_state
-
-    def _solve(self, rows: Rows) -> LinearFit:
-        return fit_sketch(rows, **self.get_params())
-
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to X of shape (n_samples, n_features) and y."""
-        return self._keep(self._solve(self._training_rows(X, y)))
+        return self._fit(X, y)
 
     @property
     def rows_(self) -> Array | None:

@@ -1,22 +1,19 @@
 """Loops over rows. X is row-major; sums are of [1, X, y] less a shift whose last entry is y's.
 
-``routing`` is the tuple that ``Partition.routing`` gives, and ``start`` numbers X's first row.
+``routing`` is the tuple that ``GroupCuts.routing`` gives, and ``start`` numbers X's first row.
 Unsigned positions spare Numba's test for negative ones.
 """
 
-from typing import Any
-
 import numpy as np
 
-from oblong.core.jit import kernel, lean_kernel, prefetch
+from oblong.core.jit import kernel, lean_kernel
+from oblong.core.linalg.row_kernels import add_row, read_ahead
 from oblong.core.records import Array
 
 Routing = tuple[Array, Array, Array, int]
 
 # Rows of the table of cuts.
 LOW, HIGH, LOW_KEY, HIGH_KEY = range(4)
-
-_CELLS_AHEAD = 1024
 
 
 @lean_kernel
@@ -46,14 +43,6 @@ def keys_below(share: float, start: int, n_rows: int, seed: int) -> Array:
 
 
 @lean_kernel
-def _read_ahead(X: Array, i: int, step: int, n_steps: int) -> None:
-    """Keep memory busy: each step of the work on a row asks for its share of a later one."""
-    share = (X.shape[1] + 8 * n_steps - 1) // (8 * n_steps) * 8
-    for j in range(step * share, min(step * share + share, X.shape[1]), 64 // X.itemsize):
-        prefetch(X, i * X.shape[1] + j + _CELLS_AHEAD)
-
-
-@lean_kernel
 def _route(X: Array, i: int, start: int, routing: Routing) -> np.uint64:
     """Row i's group: 2k below the k-th visited column's cuts, 2k + 1 above, 2p if never outside."""
     cuts, order, ranks, seed = routing
@@ -78,28 +67,11 @@ def _route(X: Array, i: int, start: int, routing: Routing) -> np.uint64:
 
 
 @lean_kernel
-def _add_row(X: Array, i: Any, y: float, shift: Array, factor: float, sums: Array, at: Any) -> None:
-    last = np.uint64(X.shape[1])
-    sums[at, 0] += factor
-    for j in range(X.shape[1]):
-        sums[at, j + 1] += factor * (X[i, j] - shift[j])
-    sums[at, last + np.uint64(1)] += factor * (y - shift[last])
-
-
-@lean_kernel
-def _residual(X: Array, i: int, y: float, shift: Array, coefficients: Array) -> float:
-    fitted = coefficients[0]
-    for j in range(X.shape[1]):
-        fitted += (X[i, j] - shift[j]) * coefficients[j + 1]
-    return (y - shift[np.uint64(X.shape[1])]) - fitted
-
-
-@lean_kernel
 def route_rows(X: Array, start: int, routing: Routing, groups: Array) -> float:
     """Fill in each row's group. Returns the sum of X, which shows whether all of it is finite."""
     total = 0.0
     for i in range(len(X)):
-        _read_ahead(X, i, 0, 1)
+        read_ahead(X, i, 0, 1)
         groups[i] = _route(X, i, start, routing)
         for j in range(X.shape[1]):
             total += X[i, j]
@@ -113,12 +85,12 @@ def add_to_groups(
     """Each row is added one turn after it is routed, so that neither step waits for the other."""
     for i in range(len(X) + 1):
         if i < len(X):
-            _read_ahead(X, i, 0, 2)
+            read_ahead(X, i, 0, 2)
             groups[i] = _route(X, i, start, routing)
-        _read_ahead(X, i, 1, 2)
+        read_ahead(X, i, 1, 2)
         if i > 0:
             row = np.uint64(i - 1)
-            _add_row(X, row, y[row], shift, 1.0, sums, np.uint64(groups[row]))
+            add_row(X, row, y[row], shift, 1.0, sums, np.uint64(groups[row]))
 
 
 @lean_kernel
@@ -129,28 +101,6 @@ def add_squares(y: Array, fitted: Array, groups: Array, mean: float, sums: Array
         sums[groups[i]] += (y[i] - fitted[i]) ** 2
         total += (y[i] - mean) ** 2
     sums[-1] += total
-
-
-@lean_kernel
-def add_to_buckets(
-    X: Array, y: Array, buckets: Array, factors: Array, shift: Array, sums: Array
-) -> None:
-    for i in range(len(X)):
-        _read_ahead(X, i, 0, 1)
-        _add_row(X, i, y[i], shift, factors[i], sums, np.uint64(buckets[i]))
-
-
-@lean_kernel
-def add_gradient(X: Array, y: Array, shift: Array, coefficients: Array, sums: Array) -> None:
-    """Add each row times its residual to ``sums[0]``, while the row is in cache."""
-    squares = 0.0
-    for i in range(len(X)):
-        _read_ahead(X, i, 0, 2)
-        residual = _residual(X, i, y[i], shift, coefficients)
-        _read_ahead(X, i, 1, 2)
-        _add_row(X, i, y[i], shift, residual, sums, np.uint64(0))
-        squares += residual * residual
-    sums[1, 0] += squares
 
 
 @lean_kernel

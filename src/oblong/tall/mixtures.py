@@ -6,16 +6,18 @@ from operator import add
 
 import numpy as np
 
+from oblong.core.linalg.buckets import bucket_sums
+from oblong.core.linalg.triangle import Triangle, triangulate
 from oblong.core.records import Array
-from oblong.core.rows import Block, Rows
-from oblong.core.solution import Solution
-from oblong.core.triangle import Triangle, triangulate
+from oblong.core.rows.block import Block
+from oblong.core.rows.passes import Rows
+from oblong.linear.covariance.sandwich import classical
+from oblong.linear.records import Uncertainty
+from oblong.linear.solution import Solution
 from oblong.tall import kernels
-from oblong.tall.assembly import solve_sketch
 from oblong.tall.averaging import solve_means
-from oblong.tall.covariance import classical
-from oblong.tall.records import Uncertainty
-from oblong.tall.sampling import block_keys, bucket_sums, draw_seed, random_share
+from oblong.tall.rank import solve_sketch
+from oblong.tall.sampling import block_keys, draw_seed, random_share
 
 Mixed = tuple[Solution, Uncertainty]
 

@@ -14,7 +14,7 @@ _NO_TIED_ROW = {LOW: -1.0, HIGH: 2.0}  # Keys lie in [0, 1).
 
 
 @dataclass(frozen=True)
-class Partition:
+class GroupCuts:
     """Per column, a low and a high cut, each with the key up to or from which tied rows count.
 
     A row belongs to the first column in ``order`` whose cuts it falls outside.
@@ -56,7 +56,7 @@ def _visiting_order(columns: Array, keys: Array) -> tuple[Array, dict[int, float
 
 def sequential_partition(
     columns: Array, keys: Array, *, group_size: int | None = None, sparse_first: bool = False
-) -> tuple[Partition, Array]:
+) -> tuple[GroupCuts, Array]:
     """Column by column, set aside the lowest and the highest of the rows that are left.
 
     Without ``group_size`` the rows are shared out evenly and the last group takes all that remain.
@@ -82,10 +82,10 @@ def sequential_partition(
             left = left[: len(left) - count]
     if group_size is None:
         cuts[HIGH, order[-1]] = -np.inf
-    return Partition(cuts, order), left
+    return GroupCuts(cuts, order), left
 
 
-def independent_partition(columns: Array, keys: Array, group_size: int) -> tuple[Partition, Array]:
+def independent_partition(columns: Array, keys: Array, group_size: int) -> tuple[GroupCuts, Array]:
     """Each column's extremes among all the rows. Also returns how often each row was taken."""
     cuts, times_taken = _open_cuts(len(columns)), np.zeros(columns.shape[1])
     for j, values in enumerate(columns):
@@ -93,10 +93,10 @@ def independent_partition(columns: Array, keys: Array, group_size: int) -> tuple
         for side, key_row in _SIDES:
             cuts[side, j], cuts[key_row, j] = _cut(values, keys, rows, group_size, side)
             times_taken[rows[-group_size:]] += 1
-    return Partition(cuts, np.arange(len(columns))), times_taken
+    return GroupCuts(cuts, np.arange(len(columns))), times_taken
 
 
-def lies_outside(inner: Partition, outer: Partition) -> bool:
+def lies_outside(inner: GroupCuts, outer: GroupCuts) -> bool:
     """Whether every row beyond a cut of ``outer`` is also beyond that cut of ``inner``."""
 
     def beyond(side: int, key_row: int, sign: int) -> bool:

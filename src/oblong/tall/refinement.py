@@ -6,16 +6,19 @@ from operator import add
 
 import numpy as np
 
-from oblong.core.matrix import read_only
+from oblong.core.linalg.buckets import bucket_sums
+from oblong.core.linalg.row_kernels import add_gradient
+from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.triangle import Gram, typical_row
 from oblong.core.records import Array
-from oblong.core.rows import Block, Rows, row_ranges
-from oblong.core.tiles import row_major_tiles
-from oblong.core.triangle import Gram, typical_row
-from oblong.tall import kernels
-from oblong.tall.assembly import LostColumnsError, assemble, r_squared, solve_sketch
-from oblong.tall.covariance import classical
-from oblong.tall.records import LinearFit
-from oblong.tall.sampling import block_keys, bucket_sums, draw_seed
+from oblong.core.rows.block import Block
+from oblong.core.rows.matrix import read_only
+from oblong.core.rows.passes import Rows, row_ranges
+from oblong.linear.assembly import assemble, r_squared
+from oblong.linear.covariance.sandwich import classical
+from oblong.linear.records import LinearFit
+from oblong.tall.rank import LostColumnsError, solve_sketch
+from oblong.tall.sampling import block_keys, draw_seed
 
 _MAX_STEPS = 30
 _ROWS_PER_BUCKET = 8
@@ -107,7 +110,7 @@ def _gradient(shift: Array, coefficients: Array, block: Block) -> Array:
     """The design's products with the residuals; then their squares, and y's sum and squares."""
     sums, y = np.zeros((2, len(shift) + 2)), read_only(block.y)
     for rows, tile in row_major_tiles(block.X):
-        kernels.add_gradient(tile, y[rows], shift, coefficients, sums)
+        add_gradient(tile, y[rows], shift, coefficients, sums)
     shifted = y - shift[-1]
     sums[1, 1:3] = shifted.sum(), shifted @ shifted
     return sums

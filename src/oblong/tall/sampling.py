@@ -1,5 +1,6 @@
 """Picking and summing rows by seeded keys, so that no result depends on how rows are blocked."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -7,12 +8,15 @@ from operator import add
 
 import numpy as np
 
-from oblong.core.matrix import Matrix, read_only
+from oblong.core.linalg.buckets import checked_sums
+from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.triangle import typical_row
 from oblong.core.records import Array
-from oblong.core.rows import Block, MemoryRows, Rows, row_ranges
+from oblong.core.rows.block import Block
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.passes import Rows, row_ranges
 from oblong.core.threads import map_threads
-from oblong.core.tiles import row_major_tiles
-from oblong.core.triangle import typical_row
 from oblong.tall import kernels
 
 _COPY_CELLS = 2**17
@@ -45,9 +49,13 @@ def block_keys(block: Block, seed: int) -> Array:
     return kernels.keys_of(np.arange(block.start, block.start + block.X.n_rows), seed)
 
 
-def collect(rows: Rows, choose: Callable[[Block], tuple[Array, Array]]) -> Sample:
+def collect(
+    rows: Rows, choose: Callable[[Block], tuple[Array, Array]], longest: int | None = None
+) -> Sample:
     """Copy the rows at the positions that ``choose`` gives for each block, with its marks."""
-    parts = rows.reduce(partial(_copy_chosen, choose), add, "Choosing rows")
+    parts = rows.reduce(partial(_copy_chosen, choose), add, "Choosing rows", longest=longest)
+    if len(parts) == 1:
+        return parts[0]
     fields = zip(*(vars(part).values() for part in parts), strict=True)
     return Sample(*(np.concatenate(pieces, axis=-1) for pieces in fields))
 
@@ -68,24 +76,13 @@ def _copy_chosen(choose: Callable[[Block], tuple[Array, Array]], block: Block) -
 def random_share(rows: Rows, share: float, seed: int) -> Sample:
     """Each row with probability ``share``, marked with its key."""
     choose = partial(keys_below, share, seed)
-    if isinstance(rows, MemoryRows):  # As one block, the rows are copied straight to their place.
-        return _copy_chosen(choose, rows.block)[0]
-    return collect(rows, choose)
+    # As one block, rows in memory are copied straight to their place.
+    return collect(rows, choose, sys.maxsize if rows.in_memory else None)
 
 
 def keys_below(share: float, seed: int, block: Block) -> tuple[Array, Array]:
     positions = np.flatnonzero(kernels.keys_below(share, block.start, block.X.n_rows, seed))
     return positions, kernels.keys_of(positions + block.start, seed)
-
-
-def bucket_sums(
-    block: Block, buckets: Array, factors: Array, shift: Array, n_buckets: int
-) -> Array:
-    """Sum [1, X, y] less ``shift``, each row times its factor, into that row's bucket."""
-    sums, y = np.zeros((n_buckets, len(shift) + 1)), read_only(block.y)
-    for rows, tile in row_major_tiles(block.X):
-        kernels.add_to_buckets(tile, y[rows], buckets[rows], factors[rows], shift, sums)
-    return checked_sums(sums, block)
 
 
 def route(routing: kernels.Routing, block: Block) -> Array:
@@ -96,10 +93,3 @@ def route(routing: kernels.Routing, block: Block) -> Array:
             kernels.route_rows(tile, block.start + rows.start, routing, groups[rows]), block
         )
     return groups
-
-
-def checked_sums(sums: Array, block: Block) -> Array:
-    """Sums that are not finite betray a bad cell: name it."""
-    if not np.isfinite(np.sum(sums)):
-        block.X.check_finite(block.start)
-    return sums

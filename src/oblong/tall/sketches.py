@@ -5,15 +5,19 @@ from functools import partial
 
 import numpy as np
 
-from oblong.core.errors import Caution, InputError
+from oblong.core.errors import InputError
+from oblong.core.linalg.triangle import factorise
 from oblong.core.options import check_count
-from oblong.core.rows import Rows
-from oblong.core.triangle import factorise
-from oblong.tall.assembly import assemble, solve_sketch
-from oblong.tall.covariance import equal_noise_uncertainty, estimate_uncertainty
+from oblong.core.rows.passes import Rows
+from oblong.linear.assembly import assemble
+from oblong.linear.covariance.choice import COVARIANCES
+from oblong.linear.covariance.robust import EqualNoise
+from oblong.linear.covariance.sandwich import Scores
+from oblong.linear.records import LinearFit
 from oblong.tall.mixtures import mix_by_groups, mix_by_hadamard
-from oblong.tall.records import LinearFit
+from oblong.tall.rank import solve_sketch
 from oblong.tall.subsamples import Chosen, choose_by_leverage, choose_extremes, choose_uniform
+from oblong.tall.summary import EXTREME_SKETCHES
 
 _MIXERS = {"vanilla": mix_by_groups, "srht": mix_by_hadamard}
 _CHOOSERS: dict[str, Callable[..., Chosen]] = {
@@ -38,17 +42,16 @@ def fit_on_sketch(
     chosen = sample.as_rows(weights)
     triangle = factorise(chosen)
     solution = solve_sketch(rows, triangle)
-    cautions: list[Caution] = []
+    covariance = COVARIANCES[cov_type]
     if weights is not None and cov_type == "classical":
-        uncertainty = equal_noise_uncertainty(chosen, solution, triangle.n_rows, weights.sum())
-    else:
-        uncertainty, cautions = estimate_uncertainty(chosen, solution, triangle.n_rows, cov_type)
+        covariance = EqualNoise(total_weight=weights.sum())
+    uncertainty, cautions = covariance.estimate(Scores(chosen, solution, triangle.n_rows))
     details = {"sketch_size": triangle.n_rows, "chosen_rows": sample.numbers}
     return assemble(sketch, rows.labels, solution, n_rows, uncertainty, cautions, **details)
 
 
 def _checked_size(sketch: str, size: int | None, n_rows: int, n_columns: int) -> int:
-    smallest = 2 * n_columns if sketch.startswith("iboss") else n_columns + 2
+    smallest = 2 * n_columns if sketch in EXTREME_SKETCHES else n_columns + 2
     if n_rows < smallest:
         raise InputError(
             f"The {sketch} sketch needs {smallest:,} rows for {n_columns:,} columns, but "

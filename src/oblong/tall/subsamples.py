@@ -5,11 +5,13 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from oblong.core.linalg.products import linear_predictor
+from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.triangle import factorise
 from oblong.core.records import Array
-from oblong.core.rows import Block, Rows, linear_predictor
-from oblong.core.solution import Solution, solve
-from oblong.core.tiles import design_tiles
-from oblong.core.triangle import factorise
+from oblong.core.rows.block import Block
+from oblong.core.rows.passes import Rows
+from oblong.linear.solution import Solution, solve
 from oblong.tall import kernels
 from oblong.tall.partition import (
     independent_partition,

@@ -7,9 +7,10 @@ import numpy as np
 from oblong.core.errors import quote_names
 from oblong.core.inference import estimate_columns
 from oblong.core.summary import Summary, Table
-from oblong.tall.inference import overall_test, shown_terms, standard_errors
-from oblong.tall.records import LinearFit
+from oblong.linear.estimates import overall_test, shown_terms, standard_errors
+from oblong.linear.records import LinearFit
 
+EXTREME_SKETCHES = ("iboss", "iboss-independent")
 _TITLES = {
     "exact": "Least squares",
     "refined": "Data averaging, refined to least squares",
@@ -105,4 +106,4 @@ def _notes(fit: LinearFit) -> list[str]:
             "The standard errors are approximate, typically within a few percent: they come from "
             "averaged rows. LeastSquares gives exact ones."
         ]
-    return [_LINEARITY_NOTE] if fit.method == "averaging" or "iboss" in fit.method else []
+    return [_LINEARITY_NOTE] if fit.method in ("averaging", *EXTREME_SKETCHES) else []

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oblong.core.penalized import Design, penalized_path
 from oblong.core.records import Array
-from oblong.core.ridge import Spectrum
+from oblong.linear.penalized import ScaledColumns, penalized_path
+from oblong.linear.ridge import Spectrum
 from oblong.wide.columns import column_chunks
 from oblong.wide.kernels import gather_rooted
 
@@ -69,10 +69,10 @@ class Candidates:
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingRows:
     """A response and columns under one weighting of the rows, and the models fitted to them."""
 
-    design: Design
+    design: ScaledColumns
     y: Array
 
     @property

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from oblong.core.matrix import Matrix
+from oblong.core.linalg.scaling import Scaling, fit_scaling
 from oblong.core.records import Array
-from oblong.core.scaling import Scaling, fit_scaling
+from oblong.core.rows.matrix import Matrix
 from oblong.core.threads import map_threads
 
 _CHUNK_CELLS = 2**18

@@ -6,11 +6,11 @@ from math import isqrt
 
 import numpy as np
 
-from oblong.core.penalized import Design, alpha_max
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.wide.candidates import Average, Candidates, Sample, without_rows
+from oblong.linear.penalized import ScaledColumns, alpha_max
+from oblong.wide.candidates import Average, Candidates, TrainingRows, without_rows
 from oblong.wide.screening import leading_columns
 from oblong.wide.weights import simplex_weights
 
@@ -26,7 +26,7 @@ _FEW_CELLS = 50_000  # Below this, threads only fight for the GIL.
 
 
 def fit_candidates(
-    sample: Sample, covariances: Array, top_alpha: float, *, only_small: bool
+    sample: TrainingRows, covariances: Array, top_alpha: float, *, only_small: bool
 ) -> list[Candidates]:
     """The candidates under one weighting. Their number and grids are the same in every fold."""
     n_columns, n_rows = sample.design.columns.shape
@@ -71,11 +71,13 @@ def crossfit_average(
     weightings = {"": np.ones(len(y))}
     if np.ptp(row_weights) > 1e-6 * row_weights.max():
         weightings[", weighted"] = row_weights
-    top_alphas = {key: alpha_max(Design.of(Z, weights), y) for key, weights in weightings.items()}
+    top_alphas = {
+        key: alpha_max(ScaledColumns.of(Z, weights), y) for key, weights in weightings.items()
+    }
 
     def fit_fold(job: tuple[str, int]) -> tuple[list[Candidates], Array]:
         key, k = job
-        sample = Sample(Design.of(Z, without_rows(weightings[key], held_out[k])), y)
+        sample = TrainingRows(ScaledColumns.of(Z, without_rows(weightings[key], held_out[k])), y)
         # Weights remove bias at a cost in variance, which only small models can afford.
         fits = fit_candidates(sample, covariances[k], top_alphas[key], only_small=bool(key))
         unseen = Z[held_out[k]]

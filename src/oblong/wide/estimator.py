@@ -1,7 +1,5 @@
 """Estimators for many columns and a partly missing response."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,33 +10,23 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from oblong.core.estimator import Estimator, LinearRegressor
-from oblong.core.inputs import as_vector, as_weights
+from oblong.core.linalg.products import linear_predictor
 from oblong.core.options import (
     check_choice,
-    check_count,
     check_fraction,
-    check_optional_count,
-    check_positive,
 )
-from oblong.core.penalized import PENALTIES
 from oblong.core.records import Array
-from oblong.core.rows import linear_predictor
-from oblong.core.summary import Summary
-from oblong.wide.columns import column_major
+from oblong.core.rows.inputs import as_vector, as_weights
 from oblong.wide.inference import half_widths
 from oblong.wide.inputs import (
-    as_two_classes,
     check_propensity,
     observed_rows,
 )
-from oblong.wide.logistic import fit_logistic
-from oblong.wide.options import Options, check_imputations
+from oblong.wide.method import ModelAveragingMethod, PenalizedLogisticMethod, ScreenMethod
 from oblong.wide.records import ColumnScreen, LogisticFit, MeanEstimate, ModelAverage
-from oblong.wide.solver import fit_average, screen_columns
-from oblong.wide.summary import describe_average, describe_logistic, describe_screen
 
 
-class ModelAveragingRegressor(LinearRegressor):
+class ModelAveragingRegressor(LinearRegressor, ModelAveragingMethod):
     """A weighted average of linear models, for many columns and a response with gaps.
 
     NaN in y means missing. Whether y is missing may depend on X, but not on y itself.
@@ -71,33 +59,7 @@ class ModelAveragingRegressor(LinearRegressor):
         The seed of the folds and the draws.
     """
 
-    _accepts_missing_response = True
     result_: ModelAverage
-
-    def __init__(
-        self,
-        *,
-        method: str = "crossfit",
-        constraint: str = "box",
-        n_groups: int = 10,
-        group_size: int | None = None,
-        n_imputations: int | None = None,
-        propensity_penalty: str = "scad",
-        propensity_columns: Sequence[str | int] | None = None,
-        n_folds: int = 10,
-        n_outer_folds: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.method = method
-        self.constraint = constraint
-        self.n_groups = n_groups
-        self.group_size = group_size
-        self.n_imputations = n_imputations
-        self.propensity_penalty = propensity_penalty
-        self.propensity_columns = propensity_columns
-        self.n_folds = n_folds
-        self.n_outer_folds = n_outer_folds
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, propensity: Any = None) -> Self:
         """Fit the average.
@@ -111,12 +73,7 @@ class ModelAveragingRegressor(LinearRegressor):
         propensity : (n_samples,), optional
             Each row's known chance that y is observed, used as given instead of a model.
         """
-        matrix = self._training_matrix(X)
-        options = Options(**self.get_params())
-        y = as_vector(y, "y", matrix.n_rows, allow_nan=True)
-        if propensity is not None:
-            propensity = as_vector(propensity, "propensity", matrix.n_rows, allow_nan=True)
-        return self._keep(fit_average(matrix, y, propensity, options))
+        return self._fit(X, y, propensity=propensity)
 
     @property
     def weights_(self) -> Array:
@@ -194,11 +151,8 @@ class ModelAveragingRegressor(LinearRegressor):
         weights = None if weights is None else weights[rows]
         return float(r2_score(y[rows], predictions[rows], sample_weight=weights))
 
-    def _summary(self) -> Summary:
-        return describe_average(self.result_, self._labels)
 
-
-class MissingResponseScreen(SelectorMixin, Estimator):
+class MissingResponseScreen(SelectorMixin, Estimator, ScreenMethod):
     """Keep the columns that covary most with a response that has gaps.
 
     For each column in turn, a missing y is imputed from the rows that are near in that column
@@ -214,29 +168,11 @@ class MissingResponseScreen(SelectorMixin, Estimator):
         The seed of the draws.
     """
 
-    _accepts_missing_response = True
     result_: ColumnScreen
-
-    def __init__(
-        self,
-        *,
-        n_features: int | None = None,
-        n_imputations: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_features = n_features
-        self.n_imputations = n_imputations
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
         """Score the columns of X, of shape (n_samples, n_features)."""
-        matrix = self._training_matrix(X)
-        check_optional_count("n_features", self.n_features)
-        check_imputations(self.n_imputations)
-        y = as_vector(y, "y", matrix.n_rows, allow_nan=True)
-        count = self.n_features or int(len(y) / np.log(max(len(y), 2)))
-        self.result_ = screen_columns(matrix, y, count, self.n_imputations, self.random_state)
-        return self
+        return self._fit(X, y)
 
     def transform(self, X: Any) -> Array:
         """The kept columns, in their original order."""
@@ -251,16 +187,8 @@ class MissingResponseScreen(SelectorMixin, Estimator):
         check_is_fitted(self)
         return self.result_.support
 
-    def _summary(self) -> Summary:
-        return describe_screen(self.result_, self._labels)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
-
-
-class PenalizedLogistic(ClassifierMixin, Estimator):
+class PenalizedLogistic(ClassifierMixin, Estimator, PenalizedLogisticMethod):
     """Logistic regression for two classes that selects a few of many columns.
 
     The penalty applies to standardised columns. Coefficients are in the units of X.
@@ -285,37 +213,9 @@ class PenalizedLogistic(ClassifierMixin, Estimator):
 
     result_: LogisticFit
 
-    def __init__(
-        self,
-        *,
-        penalty: str = "scad",
-        alpha: float | None = None,
-        n_alphas: int = 50,
-        eps: float = 0.05,
-        tol: float = 1e-9,
-        max_iter: int = 1000,
-    ) -> None:
-        self.penalty = penalty
-        self.alpha = alpha
-        self.n_alphas = n_alphas
-        self.eps = eps
-        self.tol = tol
-        self.max_iter = max_iter
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the path. ``sample_weight`` counts how many rows each one stands for."""
-        matrix = self._training_matrix(X)
-        check_choice("penalty", self.penalty, PENALTIES)
-        if self.alpha is not None:
-            check_positive("alpha", self.alpha)
-        check_count("n_alphas", self.n_alphas, 2)
-        check_fraction("eps", self.eps)
-        check_positive("tol", self.tol)
-        check_count("max_iter", self.max_iter)
-        counts = as_weights(sample_weight, matrix.n_rows)
-        classes, events = as_two_classes(y, matrix.n_rows, counts)
-        fit = fit_logistic(column_major(matrix), events, counts, **self.get_params())
-        return self._keep(replace(fit, classes=classes))
+        return self._fit(X, y, weights=sample_weight)
 
     @property
     def classes_(self) -> Array:
@@ -364,9 +264,6 @@ class PenalizedLogistic(ClassifierMixin, Estimator):
         """The likelier class of each row."""
         second = self.decision_function(X) > 0
         return self.classes_[second.astype(np.intp)]
-
-    def _summary(self) -> Summary:
-        return describe_logistic(self.result_, self._labels, self.penalty, self.classes_[1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from oblong.core.errors import InputError, quote_names
+from oblong.core.errors import InputError
 from oblong.core.records import Array
 
 _LEAST_PROPENSITY = 1e-10
@@ -50,27 +50,3 @@ def column_numbers(columns: Any, labels: list[str]) -> Array:
     if not numbers:
         raise InputError("propensity_columns is empty. Name some columns, or pass None for all.")
     return np.unique(numbers)
-
-
-def as_two_classes(y: Any, n_rows: int, counts: Array | None) -> tuple[Array, Array]:
-    """The two sorted labels, and 1.0 for each row that has the second."""
-    # These are slow to import, and the command line never needs them.
-    import pandas as pd
-    from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import column_or_1d
-
-    if y is None:
-        raise InputError("This estimator requires y to be passed, but the target y is None.")
-    y = column_or_1d(y, warn=True)
-    if len(y) != n_rows:
-        raise InputError(f"X has {n_rows:,} rows but y has {len(y):,}.")
-    if (blank := pd.isna(y)).any():
-        raise InputError(f"y is missing at row {blank.argmax():,} (counting from 0).")
-    check_classification_targets(y)
-    classes = np.unique(y if counts is None else y[counts > 0])
-    if len(classes) != 2:
-        raise InputError(
-            f"Only binary classification is supported, and y has {len(classes)} class(es): "
-            f"{quote_names(classes.tolist())}."
-        )
-    return classes, (y == classes[1]).astype(np.float64)

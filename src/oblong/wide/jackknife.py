@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oblong.core.penalized import Design
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.wide.candidates import Average, Sample, without_rows
+from oblong.linear.penalized import ScaledColumns
+from oblong.wide.candidates import Average, TrainingRows, without_rows
 from oblong.wide.screening import leading_columns
 from oblong.wide.weights import box_weights, simplex_weights
 
 _MAX_LEVERAGE = 1 - 1e-8
 
 
-def delete_one_predictions(Z: Array, sample: Sample, group: Array) -> tuple[Array, float, Array]:
+def delete_one_predictions(
+    Z: Array, sample: TrainingRows, group: Array
+) -> tuple[Array, float, Array]:
     """A group's slopes and intercept, and its prediction of each weighted row without that row."""
     rows = np.flatnonzero(sample.design.weights)
     fit, leverages = sample.least_squares("group", group)
@@ -23,8 +25,8 @@ def delete_one_predictions(Z: Array, sample: Sample, group: Array) -> tuple[Arra
     pivotal = leverages > _MAX_LEVERAGE
     predictions = sample.y[rows] - residuals / np.where(pivotal, 1.0, 1 - leverages)
     for position in np.flatnonzero(pivotal):
-        design = Design.of(Z[:, group], without_rows(sample.design.weights, rows[position]))
-        refit, _ = Sample(design, sample.y).least_squares("group", np.arange(len(group)))
+        design = ScaledColumns.of(Z[:, group], without_rows(sample.design.weights, rows[position]))
+        refit, _ = TrainingRows(design, sample.y).least_squares("group", np.arange(len(group)))
         predictions[position] = refit.predict(Z[rows[position], group][None]).item()
     return fit.slopes[0], fit.intercepts[0], predictions
 
@@ -33,7 +35,7 @@ def average_groups(
     Z: Array, y: Array, row_weights: Array, group_size: int, constraint: str
 ) -> tuple[Array, float, Array, float]:
     """Slopes, intercept, group weights and criterion, for columns that are in ranked order."""
-    sample = Sample(Design.of(Z, row_weights), y)
+    sample = TrainingRows(ScaledColumns.of(Z, row_weights), y)
     groups = np.split(np.arange(Z.shape[1]), range(group_size, Z.shape[1], group_size))
     fits = [delete_one_predictions(Z, sample, group) for group in groups]
     slopes, intercepts, predictions = zip(*fits, strict=True)

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.special import expit
 
 from oblong.core.errors import Caution
-from oblong.core.penalized import Design, alpha_max, penalized_path
 from oblong.core.records import Array
+from oblong.linear.losses import LOGISTIC
+from oblong.linear.penalized import ScaledColumns, alpha_max, penalized_path
 from oblong.wide.records import LogisticFit
 
 _SEPARATED_SHARE = 0.05
@@ -28,20 +29,20 @@ def fit_logistic(
     With ``alpha`` the path runs down to it. Otherwise the path ends once it has more than one
     slope for five rows of the rarer class or separates the classes, and its best fit is chosen.
     """
-    design = Design.of(Z, counts)
+    design = ScaledColumns.of(Z, counts)
     # Weights count rows, unless they sum to less than the rows that have any.
     n_rows = len(Z) if counts is None else max(counts.sum(), np.count_nonzero(counts))
     share = float(design.weights @ events)
     null_loss = -share * np.log(share) - (1 - share) * np.log1p(-share)
     least_loss = _SEPARATED_SHARE * null_loss
-    top = alpha_max(design, events, loss="logistic") or 1.0
+    top = alpha_max(design, events, loss=LOGISTIC) or 1.0
     alphas = np.geomspace(top, eps * top if alpha is None else alpha, n_alphas)
     path = penalized_path(
         design,
         events,
         alphas,
         penalty=penalty,
-        loss="logistic",
+        loss=LOGISTIC,
         tol=tol,
         max_iter=max_iter,
         max_nonzero=None if alpha else max(1, int(n_rows * min(share, 1 - share) / 5 + 1e-9)),

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from oblong.core.errors import Caution
+from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array
-from oblong.core.scaling import Scaling
 from oblong.wide.logistic import fit_logistic, ridge_logistic
 from oblong.wide.records import PROPENSITY_FLOOR, Missingness, ResponseModel
 from oblong.wide.screening import leading_columns

@@ -5,13 +5,13 @@ from typing import Any
 
 from oblong.core.errors import InputError
 from oblong.core.options import check_choice, check_count, check_optional_count
-from oblong.core.penalized import PENALTIES
+from oblong.linear.penalized import PENALTIES
 
 _MAX_IMPUTATIONS = 100_000
 
 
 @dataclass(frozen=True)
-class Options:
+class AverageOptions:
     """See ``ModelAveragingRegressor`` for what each means."""
 
     method: str

@@ -7,9 +7,9 @@ from scipy.special import expit
 
 from oblong.core.errors import Caution
 from oblong.core.inference import critical_value
-from oblong.core.matrix import Matrix
+from oblong.core.linalg.products import linear_predictor
 from oblong.core.records import Array, Record
-from oblong.core.rows import linear_predictor
+from oblong.core.rows.matrix import Matrix
 
 PROPENSITY_FLOOR = 0.05
 

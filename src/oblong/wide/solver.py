@@ -6,11 +6,11 @@ import numpy as np
 
 from oblong.core.errors import Caution, InputError
 from oblong.core.folds import split_folds
-from oblong.core.matrix import Matrix
+from oblong.core.linalg.scaling import fit_scaling
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
-from oblong.core.scaling import fit_scaling
+from oblong.core.rows.matrix import Matrix
 from oblong.core.threads import one_blas_thread
 from oblong.wide.columns import shrink_to_rows, standardised
 from oblong.wide.crossfit import crossfit_average
@@ -18,7 +18,7 @@ from oblong.wide.inference import doubly_robust_mean
 from oblong.wide.inputs import check_propensity, column_numbers, observed_rows
 from oblong.wide.jackknife import jackknife_average
 from oblong.wide.missingness import fit_missingness
-from oblong.wide.options import Options
+from oblong.wide.options import AverageOptions
 from oblong.wide.records import ColumnScreen, Missingness, ModelAverage
 from oblong.wide.screening import imputed_covariances, leading_columns, map_columns
 
@@ -44,7 +44,9 @@ def screen_columns(
     return ColumnScreen(len(y), n_missing, covariances, leading_columns(covariances, count))
 
 
-def fit_average(X: Matrix, y: Array, propensity: Array | None, options: Options) -> ModelAverage:
+def fit_average(
+    X: Matrix, y: Array, propensity: Array | None, options: AverageOptions
+) -> ModelAverage:
     """Fit y, which is NaN where missing. ``propensity`` replaces the fitted probabilities."""
     observed = observed_rows(y, _MIN_OBSERVED)
     if options.method == "crossfit" and min(observed.sum(), X.n_columns) > _MAX_SHORTER_SIDE:
@@ -66,7 +68,9 @@ def fit_average(X: Matrix, y: Array, propensity: Array | None, options: Options)
 
 
 @one_blas_thread()
-def fit_once(X: Matrix, y: Array, propensity: Array | None, options: Options) -> ModelAverage:
+def fit_once(
+    X: Matrix, y: Array, propensity: Array | None, options: AverageOptions
+) -> ModelAverage:
     Z, scaling = standardised(X)
     observed = ~np.isnan(y)
     y_scaling = fit_scaling(y[:, None])
@@ -143,7 +147,7 @@ def _with_outer_error(
     X: Matrix,
     y: Array,
     propensity: Array | None,
-    options: Options,
+    options: AverageOptions,
     n_folds: int,
 ) -> ModelAverage:
     """Add the error on rows that no step has seen, weighted to stand for all rows."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from oblong.core.errors import quote_names
 from oblong.core.inference import INTERCEPT, estimate_columns
+from oblong.core.option_names import option
 from oblong.core.summary import Summary, Table
 from oblong.wide.records import (
     PROPENSITY_FLOOR,
@@ -62,7 +63,7 @@ def describe_average(fit: ModelAverage, labels: list[str]) -> Summary:
     if n_missing:
         notes.append("Whether y is missing may depend on the columns, but not on y itself.")
     if fit.cv_error is None:
-        notes.append("For a prediction error, set n_outer_folds (--outer-folds) to 5 or more.")
+        notes.append(f"For a prediction error, set {option('n_outer_folds')} to 5 or more.")
     finding = [
         f"Predictions rest most on {quote_names(names[:3])}."
         if names

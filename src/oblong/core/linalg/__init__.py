@@ -1,0 +1,1 @@
+"""Tiles, triangular factors and products over blocks of rows."""

@@ -1,0 +1,60 @@
+"""Loops over a row-major X. Sums are of [1, X, y] less a shift whose last entry is y's.
+
+Unsigned positions spare Numba's test for negative ones.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from oblong.core.jit import lean_kernel, prefetch
+from oblong.core.records import Array
+
+_CELLS_AHEAD = 1024
+
+
+@lean_kernel
+def read_ahead(X: Array, i: int, step: int, n_steps: int) -> None:
+    """Keep memory busy: each step of the work on a row asks for its share of a later one."""
+    share = (X.shape[1] + 8 * n_steps - 1) // (8 * n_steps) * 8
+    for j in range(step * share, min(step * share + share, X.shape[1]), 64 // X.itemsize):
+        prefetch(X, i * X.shape[1] + j + _CELLS_AHEAD)
+
+
+@lean_kernel
+def add_row(X: Array, i: Any, y: float, shift: Array, factor: float, sums: Array, at: Any) -> None:
+    last = np.uint64(X.shape[1])
+    sums[at, 0] += factor
+    for j in range(X.shape[1]):
+        sums[at, j + 1] += factor * (X[i, j] - shift[j])
+    sums[at, last + np.uint64(1)] += factor * (y - shift[last])
+
+
+@lean_kernel
+def _residual(X: Array, i: int, y: float, shift: Array, coefficients: Array) -> float:
+    fitted = coefficients[0]
+    for j in range(X.shape[1]):
+        fitted += (X[i, j] - shift[j]) * coefficients[j + 1]
+    return (y - shift[np.uint64(X.shape[1])]) - fitted
+
+
+@lean_kernel
+def add_to_buckets(
+    X: Array, y: Array, buckets: Array, factors: Array, shift: Array, sums: Array
+) -> None:
+    for i in range(len(X)):
+        read_ahead(X, i, 0, 1)
+        add_row(X, i, y[i], shift, factors[i], sums, np.uint64(buckets[i]))
+
+
+@lean_kernel
+def add_gradient(X: Array, y: Array, shift: Array, coefficients: Array, sums: Array) -> None:
+    """Add each row times its residual to ``sums[0]``, while the row is in cache."""
+    squares = 0.0
+    for i in range(len(X)):
+        read_ahead(X, i, 0, 2)
+        residual = _residual(X, i, y[i], shift, coefficients)
+        read_ahead(X, i, 1, 2)
+        add_row(X, i, y[i], shift, residual, sums, np.uint64(0))
+        squares += residual * residual
+    sums[1, 0] += squares

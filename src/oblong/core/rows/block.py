@@ -1,0 +1,76 @@
+"""Consecutive rows, with each column in its role."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oblong.core.records import Array
+from oblong.core.rows.keys import Keys, stack_keys
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES
+
+
+@dataclass(frozen=True)
+class Block:
+    """One or more consecutive rows.
+
+    ``y`` and the numeric roles are contiguous float64, and finite unless the method accepts gaps.
+    ``y`` is empty if there is no response. ``start`` numbers the first row: no two rows of a source
+    share a number, and each pass gives a row the same one.
+    """
+
+    X: Matrix
+    y: Array
+    weights: Array | None = None
+    frequencies: Array | None = None
+    offset: Array | None = None
+    propensity: Array | None = None
+    clusters: tuple[Keys, ...] = ()
+    absorb: tuple[Keys, ...] = ()
+    time: tuple[Keys, ...] = ()
+    instruments: Matrix | None = None
+    start: int = 0
+
+    def select(self, rows: slice | Array) -> "Block":
+        """A view of a range of rows, or a copy of those at some positions, numbered afresh."""
+        roles: dict[str, Any] = {}
+        for role in NUMBER_ROLES:
+            if (values := getattr(self, role)) is not None:
+                roles[role] = values[rows]
+        for role in KEY_ROLES:
+            roles[role] = tuple(keys.select(rows) for keys in getattr(self, role))
+        return Block(
+            self.X.select(rows),
+            self.y[rows] if len(self.y) else self.y,
+            instruments=self.instruments and self.instruments.select(rows),
+            start=self.start + (rows.start if isinstance(rows, slice) else 0),
+            **roles,
+        )
+
+
+def stack_blocks(blocks: Sequence[Block]) -> Block:
+    """Consecutive blocks as one, whose X is a column-major array."""
+    first = blocks[0]
+    roles: dict[str, Any] = {}
+    for role in ("y", *NUMBER_ROLES):
+        if getattr(first, role) is not None:
+            roles[role] = np.concatenate([getattr(block, role) for block in blocks])
+    for role in KEY_ROLES:
+        columns = zip(*(getattr(block, role) for block in blocks), strict=True)
+        roles[role] = tuple(map(stack_keys, columns))
+    if first.instruments is not None:
+        roles["instruments"] = _stack([it.instruments for it in blocks if it.instruments])
+    return Block(_stack([block.X for block in blocks]), **roles)
+
+
+def _stack(matrices: Sequence[Matrix]) -> Matrix:
+    if len(matrices) == 1:
+        values = matrices[0].to_numpy()
+    else:
+        values = np.empty((sum(it.n_rows for it in matrices), matrices[0].n_columns), order="F")
+        stop = 0
+        for matrix in matrices:
+            values[stop : (stop := stop + matrix.n_rows)] = matrix.to_numpy()
+    return Matrix(values, len(values), matrices[0].names)

@@ -1,0 +1,58 @@
+"""Keys: the groups that rows belong to, with ids that mean the same in every block."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oblong.core.records import Array
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from oblong.core.rows.labels import Labels
+
+
+@dataclass(frozen=True)
+class Keys:
+    """One group for each row: a column of labels, or the combination of several.
+
+    Text and combinations are hashed to 64 bits, and the hash may change with Polars' version.
+    So ``ids`` serve one fit, and a saved model keeps the ``names``.
+    """
+
+    ids: Array
+    parts: tuple["Labels", ...]
+
+    @classmethod
+    def of(cls, parts: Sequence["Labels"]) -> "Keys":
+        ids = parts[0].ids()
+        for part in parts[1:]:
+            ids = _scrambled(ids) + part.ids()
+        return cls(ids, tuple(parts))
+
+    def select(self, rows: slice | Array) -> "Keys":
+        return Keys(self.ids[rows], tuple(part.select(rows) for part in self.parts))
+
+    def names_at(self, rows: Array) -> list["pl.Series"]:
+        """The labels of some rows, as one column of text for each part."""
+        return [part.names_at(rows) for part in self.parts]
+
+
+def stack_keys(keys: Sequence[Keys]) -> Keys:
+    """The keys of consecutive blocks as one."""
+    import polars as pl
+
+    from oblong.core.rows.labels import encode_labels
+
+    columns = zip(*(it.names_at(np.arange(len(it.ids))) for it in keys), strict=True)
+    return Keys.of([encode_labels(pl.concat(pieces)) for pieces in columns])
+
+
+def _scrambled(ids: Array) -> Array:
+    """SplitMix64's finaliser, a bijection that spreads neighbouring ids over all 64 bits."""
+    z = ids.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (z ^ (z >> np.uint64(31))).view(np.int64)

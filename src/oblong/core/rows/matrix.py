@@ -1,0 +1,88 @@
+"""A table of numbers that is read where it lies, whatever its layout and types."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from oblong.core.errors import InputError
+from oblong.core.records import Array
+from oblong.core.rows.columns import Columns
+
+
+class Matrix:
+    """Rows by columns, over one 2-D array or a list of 1-D columns, without a copy.
+
+    ``names`` is None when the source had no column names. Values are not checked on the way in:
+    a pass over the data sees NaN in its sums, and then calls ``check_finite`` to name the cell.
+    """
+
+    def __init__(
+        self,
+        data: Array | Columns | Sequence[Array],
+        n_rows: int,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        self.data: Array | Columns
+        if isinstance(data, np.ndarray | Columns):
+            self.data = data
+        else:
+            self.data = Columns.of(data) if data else np.empty((n_rows, 0))
+        self.n_rows = n_rows
+        self.n_columns = len(self.data) if isinstance(self.data, Columns) else self.data.shape[1]
+        self.names = names
+
+    @property
+    def labels(self) -> list[str]:
+        return column_labels(self.names, self.n_columns)
+
+    def select(self, rows: slice | Array) -> "Matrix":
+        """A view of consecutive rows, or a copy of the rows at some positions."""
+        data = self.data
+        if not isinstance(rows, slice):
+            taken = data.take(rows) if isinstance(data, Columns) else data[rows]
+            return Matrix(taken, len(taken), self.names)
+        span = range(self.n_rows)[rows]
+        view = data.narrow(span) if isinstance(data, Columns) else data[rows]
+        return Matrix(view, len(span), self.names)
+
+    def to_numpy(self) -> Array:
+        """The values as float64, in either memory order. This may be the caller's own array."""
+        if isinstance(self.data, Columns):
+            return self.data.to_numpy()
+        return self.data.astype(np.float64, copy=False)
+
+    def checked(self, *, allow_nan: bool = False) -> Array:
+        """``to_numpy``, with an error that names the first cell that is not finite."""
+        values = self.to_numpy()
+        check_finite(values, self.names, allow_nan=allow_nan)
+        return values
+
+    def check_finite(self, first_row: int = 0) -> None:
+        for start in range(0, self.n_rows, 8192):
+            part = self.select(slice(start, start + 8192))
+            check_finite(part.to_numpy(), self.names, first_row=first_row + start)
+
+
+def column_labels(names: Sequence[str] | Array | None, n_columns: int) -> list[str]:
+    return [f"x{j}" for j in range(n_columns)] if names is None else list(names)
+
+
+def check_finite(
+    X: Array, names: Sequence[str] | None, *, allow_nan: bool = False, first_row: int = 0
+) -> None:
+    """Raise an error that names the first infinite (or missing) cell of a 2-D array."""
+    usable = ~np.isinf(X) if allow_nan else np.isfinite(X)
+    if not usable.all():
+        row, column = np.unravel_index(usable.argmin(), usable.shape)
+        what = "NaN" if np.isnan(X[row, column]) else "infinity"
+        raise InputError(
+            f"Column {column_labels(names, X.shape[1])[column]!r} holds {what} at row "
+            f"{first_row + row:,} (counting from 0). Drop that row or replace the value."
+        )
+
+
+def read_only(values: Array) -> Array:
+    """A view that Numba types the same whether or not the caller's array was writable."""
+    view = values.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,76 @@
+"""The names of what a fit is given: its columns, its response, and the columns with a role."""
+
+from dataclasses import dataclass, field
+
+from oblong.core.records import Array, Record
+
+# A role's name is its keyword in oblong.fit, and its field in Roles and in Block.
+NUMBER_ROLES = ("weights", "frequencies", "offset", "propensity")
+KEY_ROLES = ("clusters", "absorb", "time")
+# The argument of an estimator's methods that takes each role.
+ARGUMENTS = {role: role for role in (*NUMBER_ROLES, *KEY_ROLES)} | {"weights": "sample_weight"}
+
+Key = tuple[str, ...]  # A column, or several whose combination is meant.
+
+
+@dataclass(frozen=True)
+class Roles(Record):
+    """The columns that are neither the response nor predictors. ``time`` has at most one key."""
+
+    weights: str | None = None
+    frequencies: str | None = None
+    offset: str | None = None
+    propensity: str | None = None
+    clusters: tuple[Key, ...] = ()
+    absorb: tuple[Key, ...] = ()
+    time: tuple[Key, ...] = ()
+
+    @property
+    def given(self) -> list[str]:
+        return [role for role in (*NUMBER_ROLES, *KEY_ROLES) if getattr(self, role)]
+
+    @property
+    def number_columns(self) -> list[str]:
+        return [name for role in NUMBER_ROLES if (name := getattr(self, role))]
+
+    @property
+    def key_columns(self) -> list[str]:
+        return [name for role in KEY_ROLES for key in getattr(self, role) for name in key]
+
+    def key_names(self, role: str) -> list[str]:
+        return [":".join(key) for key in getattr(self, role)]
+
+
+@dataclass(frozen=True)
+class TermSpan(Record):
+    """Columns ``start`` to ``stop`` of X come from one term, a product of ``factors``.
+
+    ``categories`` are those of the factors that have levels. ``base_columns`` belong to a
+    category's reference level, and are the ones to give up first if some prove redundant.
+    """
+
+    name: str
+    start: int
+    stop: int
+    factors: tuple[str, ...]
+    categories: tuple[str, ...]
+    base_columns: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Variables(Record):
+    """What the blocks of a source hold.
+
+    ``named`` is False if the labels are only x0, x1... ``terms`` lists all but the plain numeric
+    columns. With ``classes``, y holds positions among them. ``instrumented`` are labels of X, and
+    ``instruments`` label the columns that stand in for those.
+    """
+
+    labels: list[str]
+    named: bool = True
+    terms: tuple[TermSpan, ...] = ()
+    response: str | None = None
+    classes: Array | None = None
+    roles: Roles = field(default_factory=Roles)
+    instrumented: tuple[str, ...] = ()
+    instruments: tuple[str, ...] = ()

@@ -1,0 +1,98 @@
+"""``oblong.fit``: any estimator on a table."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Sequence
+from typing import Any
+
+from oblong.core.errors import warn_all
+from oblong.core.method import Method
+from oblong.fitting.model import TableModel, read_options
+from oblong.fitting.route import connect, fit_table, name_columns
+from oblong.tables.formula.draft import Request
+from oblong.tables.read.source import open_source
+from oblong.tall.method import ExactMethod
+
+
+def fit(
+    formula: str,
+    data: Any,
+    estimator: Any = None,
+    *,
+    cov_type: str | None = None,
+    weights: str | None = None,
+    frequencies: str | None = None,
+    clusters: str | Sequence[str] | None = None,
+    time: str | None = None,
+    absorb: str | Sequence[str] | None = None,
+    offset: str | None = None,
+    propensity: str | None = None,
+    drop: str | Sequence[str] = (),
+    scheduler: Any = None,
+    **reading: Any,
+) -> TableModel:
+    """Fit an estimator to a table, as a formula describes.
+
+    Rows that lack a needed value are dropped and counted. Estimators that can work a block at a
+    time stream files of any size; the others get the design in memory.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"log(wage) ~ education * region + poly(experience, 2)"`` or ``"y ~ ."``.
+        Leave the left side empty for a method with no response.
+    data : frame, dict of columns, path, glob, list of paths, or Dask frame
+    estimator : estimator, default=LeastSquares()
+        It is copied, not changed.
+    cov_type : str, optional
+        The kind of standard errors, in place of the estimator's own.
+    weights, frequencies : str, optional
+        The column of each row's weight, or of how many rows it stands for.
+    clusters, absorb : str or list of str, optional
+        The columns that say which clusters a row is in, and the categories whose effects are
+        absorbed. ``"state:year"`` is the combination of two columns.
+    time, offset, propensity : str, optional
+        The column of each row's period, of a term whose coefficient is 1, or of the known chance
+        that its response is observed.
+    drop : str or list of str
+        Columns that ``.`` leaves out.
+    scheduler : str or distributed.Client, optional
+        Have this Dask scheduler's workers read the files.
+    **reading
+        ``encoding`` (default ``"utf-8"``), ``decimal`` (``"."`` or ``","``), ``missing``
+        (further spellings of a missing value) and ``sheet``.
+
+    Returns
+    -------
+    TableModel
+    """
+    options = read_options(reading, fit)
+    roles = name_columns(
+        weights=weights,
+        frequencies=frequencies,
+        clusters=clusters,
+        time=time,
+        absorb=absorb,
+        offset=offset,
+        propensity=propensity,
+    )
+    method = ExactMethod() if estimator is None else _copy_as_method(estimator)
+    if cov_type is not None:
+        method.set_options(cov_type=cov_type)
+    caller = sys._getframe(1)
+    dropped = [drop] if isinstance(drop, str) else list(map(str, drop))
+    context = ChainMap(caller.f_locals, caller.f_globals)
+    request = Request(formula, drop=dropped, roles=roles, context=context)
+    source = open_source(data, options)
+    with connect(scheduler):
+        model = fit_table(method, source, request, on_dask=scheduler is not None).model
+    warn_all([*model.cautions_, *getattr(model.method.result_, "cautions", ())])
+    return model
+
+
+def _copy_as_method(estimator: Any) -> Method:
+    from sklearn.base import clone
+
+    from oblong.fitting.foreign import ForeignMethod
+
+    return clone(estimator) if isinstance(estimator, Method) else ForeignMethod(clone(estimator))

@@ -1,0 +1,212 @@
+"""An estimator fitted to a table, with the recipe to apply it to other tables."""
+
+import difflib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oblong.core.errors import Caution, InputError
+from oblong.core.method import Method
+from oblong.core.records import Array
+from oblong.core.rows.block import Block, stack_blocks
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.variables import ARGUMENTS, Roles
+from oblong.core.summary import Summary
+from oblong.fitting.new_rows import NewRows
+from oblong.tables.blocks import Recipe, select_columns
+from oblong.tables.formula.records import Design
+from oblong.tables.read.cells import ReadOptions
+from oblong.tables.read.source import Source, open_source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_READING = [field.name for field in fields(ReadOptions)]
+# New rows must have these roles' columns if the fit did. The others are used where present.
+_NEEDED_ROLES = ("offset", "absorb")
+# These would change the estimator behind the design's back.
+_NOT_PASSED_ON = ("fit", "fit_rows", "fit_predict", "fit_transform", "partial_fit", "merge")
+
+
+def read_options(keywords: Mapping[str, Any], function: Callable[..., Any]) -> ReadOptions:
+    """The reading options among a function's further keywords. Any other is a mistake."""
+    for name in keywords.keys() - _READING:
+        known = [it for it in inspect.signature(function).parameters if it != "reading"] + _READING
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(known)}."
+        raise UnknownKeywordError(f"{function.__name__}() has no keyword {name!r}. {hint}")
+    return ReadOptions.of(**keywords)
+
+
+class UnknownKeywordError(InputError, TypeError):
+    pass
+
+
+@dataclass(eq=False, repr=False)
+class TableModel:
+    """An estimator fitted to a table. `oblong.fit` returns one.
+
+    It has its estimator's attributes and methods, such as ``coef_`` and ``wald_test``. Where the
+    estimator takes ``X``, the model takes whatever `oblong.fit` does, with the same reading
+    options, and finds the response and weights there too. A row that lacks a value that the
+    estimator needs gets NaN.
+
+    Attributes
+    ----------
+    design_ : Design
+        The terms, with the levels and transforms that were learnt from the table.
+    n_dropped_ : int
+        Rows left out of the fit for missing values.
+    cautions_ : tuple of Caution
+        Warnings about the table, which the summary repeats.
+    """
+
+    method: Method
+    design_: Design
+    n_dropped_: int = 0
+    cautions_: tuple[Caution, ...] = ()
+    inputs_: tuple[Path, ...] = ()
+
+    @property
+    def estimator_(self) -> Any:
+        """The fitted estimator. Its columns are the design's, such as ``region[T.west]``."""
+        estimator = self.method.as_estimator()
+        if isinstance(estimator, Method):
+            self.method = estimator
+        return estimator
+
+    def __repr__(self) -> str:
+        return f"TableModel({self.estimator_!r}, {len(self.design_.terms):,} terms)"
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("_", "set_")) or name in (*_NOT_PASSED_ON, "method", "estimator_"):
+            raise AttributeError(f"A model from oblong.fit has no {name}.")
+        found = getattr(self.estimator_, name)
+        takes_rows = callable(found) and list(inspect.signature(found).parameters)[:1] == ["X"]
+        return partial(self._for_each_row, name) if takes_rows else found
+
+    def __dir__(self) -> list[str]:
+        own = (name for name in dir(self.estimator_) if not name.startswith(("_", "set_")))
+        return sorted({*super().__dir__(), *own} - {*_NOT_PASSED_ON})
+
+    def summary(self) -> Summary:
+        """The estimator's summary, with what happened to the table before the fit."""
+        summary = self.method.describe()
+        n_dropped, cautions = summary.n_dropped + self.n_dropped_, summary.cautions
+        return replace(summary, n_dropped=n_dropped, cautions=[*self.cautions_, *cautions])
+
+    def tidy(self) -> "pd.DataFrame":
+        """The estimates as a pandas frame, one row per term."""
+        import pandas as pd
+
+        return pd.DataFrame(self.summary().estimates)
+
+    def predict(self, data: Any, **options: Any) -> Array:
+        """Predictions of shape (n_rows,), on the scale of the formula's left side."""
+        return self._for_each_row("predict", data, **options)
+
+    def predict_interval(self, data: Any, level: float = 0.95, **options: Any) -> Array:
+        """Lower and upper limits, of shape (n_rows, 2). ``kind`` goes to the estimator."""
+        return self._for_each_row("predict_interval", data, level, **options)
+
+    def predict_proba(self, data: Any, **reading: Any) -> Array:
+        """A classifier's probabilities, of shape (n_rows, n_classes)."""
+        return self._for_each_row("predict_proba", data, **reading)
+
+    def transform(self, data: Any, **reading: Any) -> Array:
+        """A transformer's output, of shape (n_rows, n_outputs)."""
+        return self._for_each_row("transform", data, **reading)
+
+    def response(self, data: Any, **reading: Any) -> Array:
+        """The formula's left side on some rows, of shape (n_rows,), to set beside predictions."""
+        if self.design_.response is None:
+            raise InputError("This model has no response.")
+        source = self.open(data, read_options(reading, self.response))
+        rows = self.new_rows(source, ["y"], predictors=False)
+        return rows.collect(self._response_of, lambda: np.empty(0))
+
+    def score(self, data: Any, **reading: Any) -> float:
+        """The estimator's score on the usable rows of a table, which are held in memory."""
+        source = self.open(data, read_options(reading, self.score))
+        rows = self.new_rows(source, self.arguments_of("score"))
+        blocks = [block for chunk in rows.apply(lambda it: it) for block in chunk.results]
+        if not blocks:
+            raise InputError(f"{source.name} has no usable row.")
+        return float(self.on_blocks("score")(stack_blocks(blocks)))
+
+    def open(self, data: Any, options: ReadOptions) -> Source:
+        """Open a table, with the codes for missing values that the model remembers."""
+        return open_source(data, replace(options, missing=options.missing + self.design_.missing))
+
+    def new_rows(self, source: Source, arguments: list[str], *, predictors: bool = True) -> NewRows:
+        """The rows of a table, with the response and the roles that ``arguments`` name."""
+        variables, accepts = self.method.variables_, self.method.accepts
+        roles = {}
+        for role in variables.roles.given:
+            alone = Roles(**{role: getattr(variables.roles, role)})
+            is_present = all(map(source.has, alone.number_columns + alone.key_columns))
+            if ARGUMENTS[role] in arguments and (is_present or role in _NEEDED_ROLES):
+                roles[role] = getattr(alone, role)
+        response = self.design_.response if "y" in arguments else None
+        terms, labels = (self.design_.terms, variables.labels) if predictors else ((), [])
+        recipe = Recipe(
+            replace(self.design_, terms=terms, response=response),
+            replace(variables, labels=labels, roles=Roles(**roles)),
+        )
+        left = [(response,)] if response else []
+        selection = select_columns(terms, left, Roles(**roles), accepts.missing_x, False)
+        if not (selection.numbers or selection.labels):
+            raise InputError("The model has only an intercept, which is its one prediction.")
+        return NewRows(source, recipe, selection)
+
+    def arguments_of(self, name: str) -> list[str]:
+        """The parameters of one of the estimator's methods."""
+        if not hasattr(self.estimator_, name):
+            raise InputError(f"{type(self.estimator_).__name__} has no {name}.")
+        return list(inspect.signature(getattr(self.estimator_, name)).parameters)
+
+    def on_blocks(self, name: str, *args: Any, **kwargs: Any) -> Callable[[Block], Array]:
+        """One of the estimator's methods, given the parts of a block that it has parameters for."""
+        arguments, estimator = self.arguments_of(name), self.estimator_
+
+        def call(block: Block) -> Array:
+            parts = {ARGUMENTS[role]: getattr(block, role) for role in ARGUMENTS}
+            parts["y"] = self._response_of(block)
+            given = {
+                key: it
+                for key, it in parts.items()
+                if key in arguments and it is not None and len(it)
+            }
+            X = block.X if isinstance(estimator, Method) else block.X.to_numpy()
+            return np.asarray(getattr(estimator, name)(X, *args, **given, **kwargs))
+
+        return call
+
+    def sample_block(self) -> Block:
+        """A row of zeros, to learn the type and width of a method's results."""
+        labels = self.method.labels
+        y = np.zeros(0 if self.design_.response is None else 1)
+        return Block(Matrix(np.zeros((1, len(labels))), 1, labels), y)
+
+    def _response_of(self, block: Block) -> Array:
+        classes = self.method.variables_.classes
+        return block.y if classes is None else classes[block.y.astype(np.intp)]
+
+    def _for_each_row(self, name: str, data: Any, *args: Any, **keywords: Any) -> Array:
+        arguments = self.arguments_of(name)
+        if columns := [
+            it for it in keywords if it in ("y", *ARGUMENTS.values()) and it in arguments
+        ]:
+            raise InputError(
+                f"{name} finds {columns[0]} in the table, under the fit's column name."
+            )
+        own = {key: keywords.pop(key) for key in arguments if key in keywords}
+        source = self.open(data, read_options(keywords, getattr(self.estimator_, name)))
+        function = self.on_blocks(name, *args, **own)
+        rows = self.new_rows(source, arguments)
+        return rows.collect(function, lambda: function(self.sample_block()))

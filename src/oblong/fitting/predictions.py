@@ -1,0 +1,85 @@
+"""A model's results for a source, streamed to a table."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from oblong.core.errors import InputError
+from oblong.core.option_names import option
+from oblong.core.options import check_fraction
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.fitting.model import TableModel
+from oblong.tables.formula.records import Design
+from oblong.tables.read.source import Source
+from oblong.tables.write.writer import Writer, check_new_names, spread_rows
+
+
+def _as_table_model(model: Any, source: Source, keep: Sequence[str]) -> TableModel:
+    """An estimator saved alone finds its columns by name or, if it has no names, by position."""
+    if isinstance(model, TableModel):
+        return model
+    names = model.labels
+    if not (model.variables_.named or all(map(source.has, names))):
+        names = source.columns_except(keep)
+        if len(names) != model.n_features_in_:
+            raise InputError(
+                f"The model was fitted to {model.n_features_in_:,} columns without names, but "
+                f"{source.name} has {len(names):,} besides those in {option('keep')}."
+            )
+    return TableModel(model, Design(tuple(names)))
+
+
+def _results(
+    model: TableModel, level: float | None
+) -> tuple[Callable[[Block], dict[str, Array]], list[str]]:
+    """What the model has to say about some rows, by column name, and the arguments it needs."""
+    estimator = model.estimator_
+    outputs: list[tuple[list[str], str, tuple[Any, ...]]] = []
+    if hasattr(estimator, "predict"):
+        outputs.append(
+            (["cluster" if hasattr(estimator, "n_clusters_") else "prediction"], "predict", ())
+        )
+    else:
+        outputs.append((list(estimator.get_feature_names_out()), "transform", ()))
+    if hasattr(estimator, "predict_proba"):
+        names = [f"probability[{str(it).removesuffix('.0')}]" for it in estimator.classes_]
+        outputs.append((names, "predict_proba", ()))
+    if level is not None:
+        check_fraction("level", level)
+        outputs.append((["lower", "upper"], "predict_interval", (level,)))
+    functions = [(names, model.on_blocks(method, *args)) for names, method, args in outputs]
+
+    def results(block: Block) -> dict[str, Array]:
+        return {
+            name: column
+            for names, function in functions
+            for name, column in zip(names, function(block).reshape(-1, len(names)).T, strict=True)
+        }
+
+    return results, [it for _, method, _ in outputs for it in model.arguments_of(method)]
+
+
+def write_predictions(
+    model: Any, writer: Writer, keep: Sequence[str], level: float | None
+) -> tuple[int, int]:
+    """Write one row for each row of the writer's source. Count all rows, and those with results."""
+    model = _as_table_model(model, writer.source, keep)
+    (results, arguments), n_rows, n_predicted = _results(model, level), 0, 0
+    empty = {name: values[:0] for name, values in results(model.sample_block()).items()}
+    check_new_names(empty, keep)
+
+    def frames() -> Iterator[pl.DataFrame]:
+        nonlocal n_rows, n_predicted
+        for chunk in model.new_rows(writer.source, arguments).apply(results, keep):
+            columns = [] if chunk.copied is None else chunk.copied.get_columns()
+            for name in empty:
+                values = np.concatenate([block[name] for block in chunk.results or [empty]])
+                columns.append(spread_rows(values, chunk.kept, chunk.n_rows, name))
+            n_rows, n_predicted = n_rows + chunk.n_rows, n_predicted + len(values)
+            yield pl.DataFrame(columns)
+
+    writer.write(frames())
+    return n_rows, n_predicted

@@ -1,0 +1,332 @@
+"""The one penalised solver: lasso, SCAD and MCP paths for squared and logistic loss.
+
+With row weights ``a`` that sum to 1 and column weights ``c``, it minimises
+
+    sum_i a_i loss(y_i, b0 + x_i'b) + sum_j penalty(|b_j|; alpha c_j)
+
+where the loss is half the squared residual, or the negative log-likelihood. The lasso's ``alpha``
+is therefore scikit-learn's. SCAD has shape 3.7 and MCP shape 3. Under logistic loss the penalty
+is ``4 penalty(|b_j| / 4)``, which keeps each coordinate's problem convex; the lasso is unchanged.
+
+    design = ScaledColumns.of(X)
+    path = penalized_path(design, y, alpha_max(design, y) * np.geomspace(1, 0.01, 50))
+
+To minimise ``b'Gb / 2 - t'b + alpha sum_j c_j |b_j|`` for a q × q matrix ``G = R'R``, pass
+``ScaledColumns.of(R, fit_intercept=False, standardize=False)``, ``y = solve(R', t)`` and
+``alpha / q``.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oblong.core.linalg.scaling import Scaling, fit_scaling
+from oblong.core.records import Array
+from oblong.core.rows.matrix import read_only
+from oblong.core.threads import one_blas_thread, stop_if_abandoned
+from oblong.linear import penalized_kernels as kernels
+from oblong.linear.losses import SQUARED, Loss
+
+# Where each penalty starts to level off, in units of alpha, and how fast.
+PENALTIES = {"scad": (1.0, 1 / 2.7), "mcp": (0.0, 1 / 3), "lasso": (0.0, 0.0)}
+_ROUNDS_PER_CALL = 20
+_LEAST_VARIANCE = 1e-20
+
+
+@dataclass(frozen=True)
+class ScaledColumns:
+    """Columns and row weights, ready for any number of paths.
+
+    Columns are centred and scaled as they are read, so a column-major X is never copied, and the
+    folds of a cross-validation can share it by giving their held-out rows weight zero.
+    """
+
+    columns: Array
+    weights: Array
+    scaling: Scaling
+    spreads: Array
+    fit_intercept: bool
+
+    @classmethod
+    def of(
+        cls,
+        X: Array,
+        row_weights: Array | None = None,
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+    ) -> "ScaledColumns":
+        """``standardize`` penalises the slopes of columns scaled to weighted mean square 1."""
+        columns = read_only(np.ascontiguousarray(X.T, dtype=np.float64))
+        weights = np.ones(len(X)) if row_weights is None else np.asarray(row_weights, np.float64)
+        weights = weights / weights.sum()
+        scaling = fit_scaling(columns.T, weights)
+        centres, spreads = scaling.mean, np.where(scaling.constant, 0.0, scaling.scale)
+        if not fit_intercept:
+            centres, spreads = np.zeros_like(centres), np.hypot(centres, spreads)
+        scales = np.where((spreads > 0) & standardize, spreads, 1.0)
+        scaling = Scaling(centres, scales, spreads == 0)
+        return cls(columns, weights, scaling, spreads / scales, fit_intercept)
+
+
+@dataclass(frozen=True)
+class PenalizedPath:
+    """The fits along a path, in the units of X.
+
+    Attributes
+    ----------
+    alphas, intercepts : (n_fits,)
+    coefs : (n_fits, n_columns)
+    losses : (n_fits,)
+        The weighted mean loss, without the penalty.
+    n_iter : (n_fits,)
+        The steps that each fit took.
+    converged
+        Whether every fit met the tolerance.
+    saturated
+        Whether the path ended because the loss fell below ``min_loss``.
+    """
+
+    alphas: Array
+    coefs: Array
+    intercepts: Array
+    losses: Array
+    n_iter: Array
+    converged: bool
+    saturated: bool
+
+
+@one_blas_thread()
+def alpha_max(
+    design: ScaledColumns, y: Array, *, loss: Loss = SQUARED, column_weights: Array | None = None
+) -> float:
+    """The smallest alpha at which every penalised slope is zero."""
+    solver = _Solver(design, y, "lasso", loss, column_weights, 1e-10)
+    solver.solve(1e200, 1e200, 1000)
+    penalised = solver.costs > 0
+    return float(np.max(solver.gradients[penalised] / solver.costs[penalised], initial=0.0))
+
+
+@one_blas_thread()
+def penalized_path(
+    design: ScaledColumns,
+    y: Array,
+    alphas: Array,
+    *,
+    penalty: str = "lasso",
+    loss: Loss = SQUARED,
+    column_weights: Array | None = None,
+    tol: float = 1e-7,
+    max_iter: int = 1000,
+    max_nonzero: int | None = None,
+    min_loss: float = 0.0,
+) -> PenalizedPath:
+    """Fit each alpha in turn, starting from the fit before it.
+
+    Parameters
+    ----------
+    y : (n_rows,)
+        Finite numbers; 0 or 1 for logistic loss.
+    alphas : (n_alphas,)
+        Not negative, and best in falling order.
+    penalty : {"lasso", "scad", "mcp"}
+    column_weights : (n_columns,), optional
+        Multiply alpha. Zero leaves a column unpenalised, and infinity leaves it out.
+    tol
+        The optimality conditions hold to ``tol`` times the spreads of y and of the column. Values
+        down to about 1e-13 can be met, and cost little more.
+    max_iter
+        The most steps for one alpha. A step enlarges the working set or solves on it.
+    max_nonzero, min_loss
+        End the path, without that fit, once one has more nonzero slopes or a smaller loss.
+    """
+    solver = _Solver(design, y, penalty, loss, column_weights, tol)
+    alphas = np.asarray(alphas, dtype=np.float64)
+    coefs = np.zeros((len(alphas), len(design.columns)))
+    intercepts, losses = np.zeros((2, len(alphas)))
+    steps: list[int] = []
+    for k, alpha in enumerate(alphas):
+        stop_if_abandoned()
+        n_iter = solver.solve(alpha, 2 * alpha - alphas[max(k - 1, 0)], max_iter)
+        losses[k] = solver.mean_loss()
+        members, slopes = solver.members[1 : solver.size], solver.slopes[1 : solver.size]
+        if losses[k] < min_loss or (
+            max_nonzero is not None and np.count_nonzero(slopes) > max_nonzero
+        ):
+            break
+        coefs[k, members] = slopes = slopes / design.scaling.scale[members]
+        intercepts[k] = solver.offset + solver.slopes[0] - slopes @ design.scaling.mean[members]
+        steps.append(n_iter)
+    kept, counts = slice(len(steps)), np.array(steps, dtype=np.int64)
+    return PenalizedPath(
+        alphas[kept],
+        coefs[kept],
+        intercepts[kept],
+        losses[kept],
+        np.minimum(counts, max_iter),
+        bool((counts <= max_iter).all()),
+        bool((losses[: len(steps) + 1] < min_loss).any()),
+    )
+
+
+class _Solver:
+    """Solves on a working set of columns, then admits any that break the optimality conditions.
+
+    Slot 0 of the working set is the intercept. Its Gram matrix and the Cholesky factor of its
+    nonzero slopes are updated rather than rebuilt, from one step and one alpha to the next.
+    """
+
+    def __init__(
+        self,
+        design: ScaledColumns,
+        y: Array,
+        penalty: str,
+        loss: Loss,
+        column_weights: Array | None,
+        tol: float,
+    ) -> None:
+        n_columns, n_rows = design.columns.shape
+        self.design, self.loss = design, loss
+        stretch = 1 / loss.most_curvature
+        flat, bend = PENALTIES[penalty]
+        self.shape = (flat * stretch, bend / stretch)
+        self.least_curvature = 1 / stretch if bend else 0.0
+        centred = design.fit_intercept and loss.is_quadratic
+        self.offset = float(design.weights @ y) if centred else 0.0
+        self.y = np.asarray(y, dtype=np.float64) - self.offset
+        tolerance = tol * np.sqrt(
+            design.weights @ self.y**2 if loss.is_quadratic else loss.most_curvature
+        )
+
+        costs = np.ones(n_columns) if column_weights is None else np.asarray(column_weights, float)
+        usable = np.isfinite(costs) & ~design.scaling.constant
+        self.costs = np.where(usable, costs, 1.0)
+        self.slack = tolerance * design.spreads
+        # Zero marks a column that the scan skips: unusable, or in the working set already.
+        self.inverse_scales = usable / design.scaling.scale
+        self.gradients, self.violators = np.zeros(n_columns), np.empty(n_columns, np.int64)
+
+        self.size, self.rank = 1, 0
+        self.members, self.order = np.zeros((2, n_columns + 1), np.int64)
+        self.slopes, self.slot_costs, self.slot_slack = np.zeros((3, n_columns + 1))
+        self.slot_slack[0] = tolerance
+        self.concavities = np.full(n_columns + 1, -1.0)
+        self.basis = np.full((1, n_rows), float(design.fit_intercept))
+        self.gram, self.factor = np.full((1, 1), float(design.fit_intercept)), np.zeros((1, 1))
+        self.predictor = np.zeros(n_rows)
+        self.least_variance = _LEAST_VARIANCE
+        self._update_residual()
+
+    def solve(self, alpha: float, likely: float, max_iter: int) -> int:
+        """Move to the fit at alpha. Returns the steps taken: ``max_iter + 1`` if too few."""
+        step = self._quadratic_step if self.loss.is_quadratic else self._reweighted_step
+        for n_iter in range(1, max_iter + 1):
+            if step(alpha * self.slot_costs[: self.size]) and not self._admit(alpha, likely):
+                return n_iter
+        return max_iter + 1
+
+    def mean_loss(self) -> float:
+        return float(self.design.weights @ self.loss.values(self.y, self.predictor))
+
+    def _update_residual(self) -> None:
+        kernels.combine(self.basis, self.slopes, self.size, self.predictor)
+        self.residual = self.design.weights * self.loss.residuals(self.y, self.predictor)
+
+    def _descend(self, gradient: Array, levels: Array) -> bool:
+        self.rank, converged = kernels.descend(
+            self.gram,
+            gradient,
+            self.slopes[: self.size],
+            levels,
+            self.slot_slack,
+            *self.shape,
+            self.least_curvature,
+            self.factor,
+            self.order,
+            self.concavities,
+            self.rank,
+            _ROUNDS_PER_CALL,
+        )
+        self._update_residual()
+        return converged
+
+    def _quadratic_step(self, levels: Array) -> bool:
+        return self._descend(self.basis[: self.size] @ self.residual, levels)
+
+    def _reweighted_step(self, levels: Array) -> bool:
+        """One step of reweighted least squares, unless the fit is optimal already.
+
+        A step that fails is undone, and the next assumes more curvature. At the loss's bound,
+        every step lowers the objective.
+        """
+        basis, slopes = self.basis[: self.size], self.slopes[: self.size]
+        gradient = basis @ self.residual
+        if kernels.is_optimal(gradient, slopes, levels, self.slot_slack, *self.shape):
+            return True
+        variances = np.maximum(self.loss.curvatures(self.predictor), self.least_variance)
+        rooted = basis * np.sqrt(self.design.weights * variances)
+        self.gram[: self.size, : self.size] = rooted @ rooted.T
+        self.rank, self.concavities[: self.size] = 0, -1.0
+
+        def objective() -> float:
+            return self.mean_loss() + kernels.total_penalty(slopes, levels, *self.shape)
+
+        start, before = slopes.copy(), objective()
+        self._descend(gradient, levels)
+        if (
+            not objective() <= before * (1 + 1e-13)
+            and self.least_variance < self.loss.most_curvature
+        ):
+            slopes[:] = start
+            self._update_residual()
+            self.least_variance = min(max(8 * self.least_variance, 0.004), self.loss.most_curvature)
+        else:
+            self.least_variance = max(self.least_variance / 4, _LEAST_VARIANCE)
+        return False
+
+    def _admit(self, alpha: float, likely: float) -> bool:
+        """Add the worst violators to the working set. Returns whether there were any."""
+        design = self.design
+        count = kernels.scan(
+            design.columns,
+            design.scaling.mean,
+            self.inverse_scales,
+            design.spreads,
+            self.costs,
+            self.slack,
+            self.residual,
+            alpha,
+            likely,
+            self.gradients,
+            self.violators,
+        )
+        if count == 0:
+            return False
+        new, most = self.violators[:count], 16 + self.size // 4
+        if count > most:
+            excess = (self.gradients[new] - alpha * self.costs[new]) / design.spreads[new]
+            new = np.sort(new[np.argsort(-excess, kind="stable")[:most]])
+        start, stop = self.size, self.size + len(new)
+        if stop > len(self.gram):
+            self._reserve(min(max(2 * stop, 100), len(self.members)))
+        rows = self.basis[start:stop]
+        np.subtract(design.columns[new], design.scaling.mean[new, None], out=rows)
+        rows *= self.inverse_scales[new, None]
+        if self.loss.is_quadratic:
+            self.gram[start:stop, :stop] = block = (rows * design.weights) @ self.basis[:stop].T
+            self.gram[:stop, start:stop] = block.T
+        self.members[start:stop] = new
+        self.slot_costs[start:stop] = self.costs[new]
+        self.slot_slack[start:stop] = self.slack[new]
+        self.inverse_scales[new] = 0.0
+        self.size = stop
+        return True
+
+    def _reserve(self, capacity: int) -> None:
+        def enlarged(old: Array, width: int) -> Array:
+            new = np.empty((capacity, width))
+            new[: len(old), : old.shape[1]] = old
+            return new
+
+        self.basis = enlarged(self.basis, len(self.y))
+        self.gram, self.factor = enlarged(self.gram, capacity), enlarged(self.factor, capacity)

@@ -1,0 +1,301 @@
+"""Loops of the penalised solver.
+
+Every penalty has the derivative ``max(0, level - bend * max(0, |b| - flat * level))``: constant
+up to one knot, then falling to zero at a second. The lasso has ``bend = 0``.
+
+``range(max(start, 0), stop)`` tells the compiler that no index is negative, so it can vectorise.
+"""
+
+import numpy as np
+
+from oblong.core.jit import kernel
+from oblong.core.records import Array
+
+# Added to each pivot. Along a direction in which columns are dependent, a Newton step is then
+# long enough to bring one of them to zero.
+_DAMPING = 1e-12
+# A sweep is cheaper than taking a wrongly chosen column back out of the Cholesky factor.
+_SWEEPS_PER_ROUND = 8
+
+
+@kernel
+def combine(basis: Array, slopes: Array, size: int, out: Array) -> None:
+    """The linear predictor of the working set."""
+    out[:] = 0.0
+    for slot in range(size):
+        slope = slopes[slot]
+        if slope != 0.0:
+            for i in range(len(out)):
+                out[i] += slope * basis[slot, i]
+
+
+@kernel
+def _correlate(columns: Array, j: int, centre: float, residual: Array) -> float:
+    total = 0.0
+    for i in range(len(residual)):
+        total += (columns[j, i] - centre) * residual[i]
+    return total
+
+
+@kernel
+def scan(
+    columns: Array,
+    centres: Array,
+    inverse_scales: Array,
+    spreads: Array,
+    costs: Array,
+    slack: Array,
+    residual: Array,
+    alpha: float,
+    likely: float,
+    gradients: Array,
+    violators: Array,
+) -> int:
+    """List the columns outside the working set that want to enter it, and count them.
+
+    ``gradients`` keeps each column's last |gradient|. Columns where that exceeded ``likely``
+    times their cost are tried first, and the rest only if none of those violates.
+    """
+    count = 0
+    for j in range(len(gradients)):
+        if inverse_scales[j] != 0.0 and gradients[j] >= likely * costs[j]:
+            gradients[j] = abs(_correlate(columns, j, centres[j], residual)) * inverse_scales[j]
+            violators[count] = j
+            count += gradients[j] > alpha * costs[j] + slack[j]
+    if count:
+        return count
+    products, total = np.dot(columns, residual), residual.sum()
+    for j in range(len(gradients)):
+        product = products[j] - centres[j] * total
+        # Centring after the product would lose the digits of a column that lies far from zero.
+        if abs(centres[j]) * inverse_scales[j] > 100.0 * spreads[j]:
+            product = _correlate(columns, j, centres[j], residual)
+        gradients[j] = abs(product) * inverse_scales[j]
+        violators[count] = j
+        count += gradients[j] > alpha * costs[j] + slack[j]
+    return count
+
+
+@kernel
+def _sweep(
+    gram: Array,
+    gradient: Array,
+    slopes: Array,
+    levels: Array,
+    flat: float,
+    bend: float,
+    least_curvature: float,
+) -> None:
+    for j in range(len(slopes)):
+        curvature, level = max(gram[j, j], least_curvature), levels[j]
+        target = curvature * slopes[j] + gradient[j]
+        size = 0.0
+        if abs(target) > level and curvature > 0.0:
+            size = (abs(target) - level) / curvature
+            if bend > 0.0 and size > flat * level:
+                size = (abs(target) - level - bend * flat * level) / (curvature - bend)
+                size = min(size, abs(target) / curvature)
+        updated = np.copysign(size, target) if size else 0.0
+        change = updated - slopes[j]
+        if change != 0.0:
+            slopes[j] = updated
+            for k in range(len(slopes)):
+                gradient[k] -= change * gram[j, k]
+
+
+@kernel
+def _imbalance(gradient: float, slope: float, level: float, flat: float, bend: float) -> float:
+    """How far one coordinate is from its optimality condition, with its sign."""
+    if slope == 0.0:
+        return np.copysign(max(abs(gradient) - level, 0.0), gradient)
+    derivative = max(0.0, level - bend * max(0.0, abs(slope) - flat * level))
+    return gradient - np.copysign(derivative, slope)
+
+
+@kernel
+def _piece(size: float, level: float, flat: float, bend: float) -> tuple[float, float, float]:
+    """The ends of the quadratic piece of the penalty that holds ``size``, and its concavity."""
+    if level == 0.0:
+        return -np.inf, np.inf, 0.0
+    if bend == 0.0:
+        return 0.0, np.inf, 0.0
+    first, second = flat * level, flat * level + level / bend
+    if size < first:
+        return 0.0, first, 0.0
+    return (first, second, bend) if size < second else (second, np.inf, 0.0)
+
+
+@kernel
+def _forward(factor: Array, rank: int, values: Array) -> None:
+    for i in range(rank):
+        value = values[i] / factor[i, i]
+        values[i] = value
+        for k in range(i + 1, rank):
+            values[k] -= value * factor[i, k]
+
+
+@kernel
+def _backward(factor: Array, rank: int, values: Array) -> None:
+    for i in range(rank - 1, -1, -1):
+        total = 0.0
+        for k in range(max(i + 1, 0), rank):
+            total += factor[i, k] * values[k]
+        values[i] = (values[i] - total) / factor[i, i]
+
+
+@kernel
+def _remove(factor: Array, order: Array, concavities: Array, rank: int, position: int) -> int:
+    """Take one variable out of the Cholesky factor, by Givens rotations."""
+    concavities[order[position]] = -1.0
+    rank -= 1
+    for i in range(rank + 1):
+        for k in range(max(position, i - 1, 0), rank):
+            factor[i, k] = factor[i, k + 1]
+    for i in range(max(position, 0), rank):
+        order[i] = order[i + 1]
+        upper, lower = factor[i], factor[i + 1]
+        length = np.sqrt(upper[i] ** 2 + lower[i] ** 2)
+        cosine, sine = upper[i] / length, lower[i] / length
+        for k in range(i, rank):
+            upper[k], lower[k] = (
+                cosine * upper[k] + sine * lower[k],
+                cosine * lower[k] - sine * upper[k],
+            )
+    return rank
+
+
+@kernel
+def _refresh_factor(
+    gram: Array,
+    slopes: Array,
+    levels: Array,
+    flat: float,
+    bend: float,
+    factor: Array,
+    order: Array,
+    concavities: Array,
+    rank: int,
+) -> int:
+    """Update the factor to the Hessian of the nonzero slopes, short of any that spoil convexity."""
+    for position in range(rank - 1, -1, -1):
+        j = order[position]
+        if slopes[j] == 0.0 or concavities[j] != _piece(abs(slopes[j]), levels[j], flat, bend)[2]:
+            rank = _remove(factor, order, concavities, rank, position)
+    column = np.empty(len(slopes))
+    for j in range(len(slopes)):
+        if slopes[j] == 0.0 or concavities[j] >= 0.0:
+            continue
+        for i in range(rank):
+            column[i] = gram[j, order[i]]
+        _forward(factor, rank, column)
+        concavity = _piece(abs(slopes[j]), levels[j], flat, bend)[2]
+        pivot = gram[j, j] * (1.0 + _DAMPING) - concavity
+        for i in range(rank):
+            pivot -= column[i] ** 2
+            factor[i, rank] = column[i]
+        if pivot > 0.0:
+            factor[rank, rank] = np.sqrt(pivot)
+            order[rank], concavities[j] = j, concavity
+            rank += 1
+    return rank
+
+
+@kernel
+def _newton(
+    gram: Array,
+    gradient: Array,
+    slopes: Array,
+    levels: Array,
+    flat: float,
+    bend: float,
+    factor: Array,
+    order: Array,
+    concavities: Array,
+    rank: int,
+) -> int:
+    """Minimise over the factored slopes. One that reaches the end of its piece is held there."""
+    before, step = slopes.copy(), np.empty(rank)
+    imbalances = np.empty(len(slopes))
+    for j in order[:rank]:
+        imbalances[j] = _imbalance(gradient[j], slopes[j], levels[j], flat, bend)
+    while rank:
+        for i in range(rank):
+            step[i] = imbalances[order[i]]
+        _forward(factor, rank, step)
+        _backward(factor, rank, step)
+        length, blocker, stop = 1.0, -1, 0.0
+        for i in range(rank):
+            j = order[i]
+            low, high, _ = _piece(abs(before[j]), levels[j], flat, bend)
+            end = (high if step[i] * before[j] > 0.0 else low) * np.sign(before[j])
+            if abs(end - slopes[j]) < length * abs(step[i]):
+                length, blocker, stop = abs((end - slopes[j]) / step[i]), i, end
+        for i in range(rank):
+            slopes[order[i]] += length * step[i]
+            imbalances[order[i]] *= 1.0 - length
+        if blocker < 0:
+            break
+        slopes[order[blocker]] = stop
+        rank = _remove(factor, order, concavities, rank, blocker)
+    for j in range(len(slopes)):
+        change = slopes[j] - before[j]
+        if change != 0.0:
+            for k in range(len(slopes)):
+                gradient[k] -= change * gram[j, k]
+    return rank
+
+
+@kernel
+def is_optimal(
+    gradient: Array, slopes: Array, levels: Array, slack: Array, flat: float, bend: float
+) -> bool:
+    worst = 0.0
+    for j in range(len(slopes)):
+        worst = max(
+            worst, abs(_imbalance(gradient[j], slopes[j], levels[j], flat, bend)) - slack[j]
+        )
+    return worst <= 0.0
+
+
+@kernel
+def descend(
+    gram: Array,
+    gradient: Array,
+    slopes: Array,
+    levels: Array,
+    slack: Array,
+    flat: float,
+    bend: float,
+    least_curvature: float,
+    factor: Array,
+    order: Array,
+    concavities: Array,
+    rank: int,
+    max_rounds: int,
+) -> tuple[int, bool]:
+    """Minimise a penalised quadratic: sweeps find the support, and Newton steps solve on it.
+
+    ``gradient`` is the negative gradient of the quadratic at ``slopes``. ``factor[:rank, :rank]``
+    is the upper Cholesky factor of the Hessian of the variables ``order[:rank]``, kept between
+    calls; ``concavities`` is -1 for the others. Returns the new rank and whether it converged.
+    """
+    for _ in range(max_rounds):
+        if is_optimal(gradient, slopes, levels, slack, flat, bend):
+            return rank, True
+        for _ in range(_SWEEPS_PER_ROUND):
+            _sweep(gram, gradient, slopes, levels, flat, bend, least_curvature)
+        rank = _refresh_factor(gram, slopes, levels, flat, bend, factor, order, concavities, rank)
+        rank = _newton(gram, gradient, slopes, levels, flat, bend, factor, order, concavities, rank)
+    return rank, False
+
+
+@kernel
+def total_penalty(slopes: Array, levels: Array, flat: float, bend: float) -> float:
+    total = 0.0
+    for j in range(len(slopes)):
+        size, level = abs(slopes[j]), levels[j]
+        if size > 0.0:
+            if bend > 0.0:
+                size = min(size, flat * level + level / bend)
+            total += level * size - bend * max(0.0, size - flat * level) ** 2 / 2
+    return total

@@ -1,0 +1,19 @@
+"""What a saved model holds. Files use these names and no others, whatever the code calls things.
+
+Each module lists the ``ESTIMATORS`` with their options, the ``RECORDS`` with their fields, and the
+``MIGRATIONS`` by the version that they upgrade from. A field that an older file lacks takes its
+default. Any other change to what a field means needs a higher version and a migration.
+"""
+
+from oblong.store.layout import Migration, Stored
+from oblong.store.schema import blocks, clusters, core, linear, slopes, tables, tall, wide
+
+FORMAT_VERSION = 2
+
+_PARTS = (core, tables, linear, tall, wide, blocks, slopes, clusters)
+ESTIMATORS: dict[str, Stored] = {k: it for part in _PARTS for k, it in part.ESTIMATORS.items()}
+RECORDS: dict[str, Stored] = {k: it for part in _PARTS for k, it in part.RECORDS.items()}
+
+
+def migrations_from(version: int) -> dict[str, Migration]:
+    return {k: it for part in _PARTS for k, it in part.MIGRATIONS.get(version, {}).items()}

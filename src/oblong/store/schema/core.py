@@ -1,0 +1,26 @@
+"""The stored form of what ``oblong.core`` defines."""
+
+from oblong.store.layout import Migration, Stored
+
+ESTIMATORS: dict[str, Stored] = {}
+
+RECORDS: dict[str, Stored] = {
+    "Caution": Stored("core.errors:Caution", "kind message"),
+    "HypothesisTest": Stored(
+        "core.inference:HypothesisTest", "statistic df p_value df_denominator"
+    ),
+    "Roles": Stored(
+        "core.rows.variables:Roles", "weights frequencies offset propensity clusters absorb time"
+    ),
+    "TermSpan": Stored(
+        "core.rows.variables:TermSpan", "name start stop factors categories base_columns"
+    ),
+    "Variables": Stored(
+        "core.rows.variables:Variables",
+        "labels named terms response classes roles instrumented instruments",
+    ),
+    "Triangle": Stored("core.linalg.triangle:Triangle", "factor shift n_rows weighted"),
+    "Scaling": Stored("core.linalg.scaling:Scaling", "mean scale constant"),
+}
+
+MIGRATIONS: dict[int, dict[str, Migration]] = {}

@@ -1,0 +1,27 @@
+"""The stored form of what ``oblong.tables`` defines."""
+
+from oblong.store.layout import Fields, Migration, Stored
+
+ESTIMATORS: dict[str, Stored] = {}
+
+RECORDS: dict[str, Stored] = {
+    "Factor": Stored(
+        "tables.formula.records:Factor",
+        "label expression columns texts names levels contrasts reference base",
+    ),
+    "Design": Stored("tables.formula.records:Design", "terms response intercept missing"),
+}
+
+
+def _respell_levels(factor: Fields) -> Fields:
+    """Version 1 spelled a date as its source did. Levels that would now coincide stay apart."""
+    if not factor["levels"]:
+        return factor
+    from oblong.core.rows.labels import spell_values
+
+    levels = tuple(spell_values(factor["levels"]))
+    is_whole = isinstance(factor["levels"], tuple) and len(set(levels)) == len(levels)
+    return factor | {"levels": levels} if is_whole else factor
+
+
+MIGRATIONS: dict[int, dict[str, Migration]] = {1: {"Factor": _respell_levels}}

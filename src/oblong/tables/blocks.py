@@ -1,0 +1,81 @@
+"""Making a block from cells."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oblong.core.errors import InputError
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.keys import Keys
+from oblong.core.rows.passes import Part
+from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES, Roles, Variables
+from oblong.tables.formula.design import Term, expand, inputs_of, response_of
+from oblong.tables.formula.records import Design
+from oblong.tables.read.cells import Cells
+from oblong.tables.read.scan import Selection
+
+_NEVER_NEGATIVE = {"weights": "weight", "frequencies": "frequency"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Makes a block from cells. It travels to Dask's workers."""
+
+    design: Design
+    variables: Variables
+    instruments: Sequence[Term] = ()
+
+    def block(self, cells: Cells, start: int = 0) -> Block:
+        design, variables = self.design, self.variables
+        roles = _role_values(variables.roles, cells)
+        if self.instruments:
+            roles["instruments"] = expand(self.instruments, cells, list(variables.instruments))
+        y = np.empty(0) if design.response is None else response_of(design.response, cells)
+        return Block(expand(design.terms, cells, variables.labels), y, start=start, **roles)
+
+    def summarise(self, summarise: Callable[[Block], Part], cells: Cells, start: int) -> Part:
+        return summarise(self.block(cells, start))
+
+
+def _role_values(roles: Roles, cells: Cells) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for role in NUMBER_ROLES:
+        if name := getattr(roles, role):
+            values[role] = _role_numbers(role, name, cells)
+    for role in KEY_ROLES:
+        keys = getattr(roles, role)
+        values[role] = tuple(Keys.of([cells.labels[name] for name in key]) for key in keys)
+    return values
+
+
+def _role_numbers(role: str, name: str, cells: Cells) -> Array:
+    values = np.ascontiguousarray(cells.numbers[name])
+    if role in _NEVER_NEGATIVE and values.min() < 0:
+        raise InputError(
+            f"{cells.where(int(values.argmin()))}: the {_NEVER_NEGATIVE[role]} {name!r} is "
+            f"{values.min():g}. {role.capitalize()} cannot be negative."
+        )
+    return values
+
+
+def select_columns(
+    terms: Sequence[Term], response: Sequence[Term], roles: Roles, missing_x: bool, missing_y: bool
+) -> Selection:
+    """The columns that a block is made from, and which of them a row may lack."""
+    numbers, labels = inputs_of(terms)
+    y_numbers, y_labels = inputs_of(response)
+    optional = {*numbers, *labels} if missing_x else set()
+    optional = (
+        optional | {*y_numbers, *y_labels} if missing_y else optional - {*y_numbers, *y_labels}
+    )
+    optional -= {*roles.number_columns, *roles.key_columns}
+    if roles.propensity:  # Only the rows that have a response need one.
+        optional.add(roles.propensity)
+    return Selection(
+        list(dict.fromkeys([*numbers, *y_numbers, *roles.number_columns])),
+        list(dict.fromkeys([*labels, *y_labels, *roles.key_columns])),
+        frozenset(optional),
+    )

@@ -1,0 +1,44 @@
+"""Column names that neither Python nor formulaic would read as one word, such as ``PM2.5``."""
+
+import keyword
+import re
+
+from oblong.tables.read.source import Source
+
+_QUOTED = (
+    r"""`(?P<ticked>[^`]*)`|\bQ\((?P<q>["'])(?P<named>.*?)(?P=q)\)|(?P<text>"[^"]*"|'[^']*')"""
+)
+_ALIAS = re.compile(r"\b_column(\d+)_\b")
+
+
+class Aliases:
+    """Gives each column a stand-in that is a plain identifier."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.names: dict[str, int] = {}
+
+    def of(self, name: str) -> str:
+        return f"_column{self.names.setdefault(self.source.resolve(name), len(self.names))}_"
+
+    def hide(self, formula: str) -> str:
+        folded = formula.casefold()
+        odd = [
+            name
+            for name in self.source.headers[0].names
+            if name.casefold() in folded
+            and (keyword.iskeyword(name) or not name.isidentifier())
+            and re.search(r"[^\W\d]", name)
+        ]
+        bare = "|".join(map(re.escape, sorted(odd, key=len, reverse=True))) or "(?!)"
+
+        def swap(match: re.Match[str]) -> str:
+            name = match["ticked"] or match["named"] or match["bare"]
+            # Inside a function Python would read ^ as "exclusive or".
+            return self.of(name) if name else "**" if match[0] == "^" else match[0]
+
+        return re.sub(rf"{_QUOTED}|(?<![\w.])(?P<bare>(?i:{bare}))(?![\w.(])|\^", swap, formula)
+
+    def show(self, text: str) -> str:
+        names = list(self.names) if _ALIAS.search(text) else []
+        return _ALIAS.sub(lambda it: names[int(it[1])] if int(it[1]) < len(names) else it[0], text)

@@ -1,0 +1,94 @@
+"""From the text of a factor to a draft of it, with its columns found."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from oblong.core.errors import InputError, quote_names
+from oblong.tables.formula.aliases import Aliases
+from oblong.tables.formula.contrasts import read_coding
+from oblong.tables.formula.design import COLUMN
+from oblong.tables.formula.draft import Coding, Request, column_factor
+from oblong.tables.formula.expressions import FUNCTIONS, UserCode, function_name
+from oblong.tables.formula.records import Factor
+from oblong.tables.formula.transforms import TRANSFORMS
+
+
+class _Binder(ast.NodeTransformer):
+    """Turns the columns in an expression into ``_0``, ``_1``... and constants into their values."""
+
+    def __init__(self, aliases: Aliases, context: Mapping[str, Any]) -> None:
+        self.aliases, self.context = aliases, context
+        self.columns: dict[str, int] = {}
+        self.namespace: dict[str, Any] = {}
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if not isinstance(node.func, ast.Name):
+            return self.generic_visit(node)
+        name = node.func.id
+        if name not in FUNCTIONS and name not in TRANSFORMS:
+            if not callable(self.context.get(name)):
+                raise InputError(
+                    f"The formula calls {name!r}, which is not a known function. Use "
+                    f"{quote_names(['C', 'I', *TRANSFORMS, 'log', 'sqrt'], 10)} or one of NumPy's."
+                )
+            self.namespace[name] = self.context[name]
+        node.args = [self.visit(argument) for argument in node.args]
+        node.keywords = [self.visit(each) for each in node.keywords]
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        is_numpy = isinstance(node.value, ast.Name) and node.value.id in ("np", "numpy")
+        return node if is_numpy else self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        name, source = self.aliases.show(node.id), self.aliases.source
+        if name in self.context and name not in source.headers[0].names:
+            value = self.context[name]
+            if isinstance(value, ModuleType):
+                self.namespace[name] = value
+                return node
+            if isinstance(value, Real | str | list | tuple) and not source.has(name):
+                return ast.parse(repr(np.asarray(value).tolist()), mode="eval").body
+        position = self.columns.setdefault(source.resolve(name), len(self.columns))
+        return ast.Name(f"_{position}")
+
+
+class FactorReader:
+    """Turns the text of each factor into a draft of it."""
+
+    def __init__(self, aliases: Aliases, request: Request) -> None:
+        self.aliases, self.context = aliases, request.context
+        self.codings = {aliases.source.resolve(name): Coding() for name in request.categories}
+
+    def bind(self, text: str, label: str) -> Factor:
+        """A factor whose columns are all taken for numbers."""
+        source, label = self.aliases.source, self.aliases.show(label)
+        if text.isidentifier():
+            return column_factor(source.resolve(label), False)
+        tree = ast.parse(text, mode="eval").body
+        levels = None
+        if isinstance(tree, ast.Call) and function_name(tree) == "C" and tree.args:
+            self.codings[label] = read_coding(tree, self.context)
+            tree, levels = tree.args[0], ()
+        binder = _Binder(self.aliases, self.context)
+        code = UserCode(ast.unparse(binder.visit(tree)), binder.namespace)
+        if not binder.columns:
+            raise InputError(f"The term {label} uses no column.")
+        if code.text == COLUMN:
+            return replace(
+                column_factor(next(iter(binder.columns)), levels is not None), label=label
+            )
+        return Factor(label, code, tuple(binder.columns), levels=levels)
+
+    def with_kinds(self, factor: Factor, is_number: Mapping[str, bool]) -> Factor:
+        if factor.expression != COLUMN:
+            return replace(factor, texts=tuple(it for it in factor.columns if not is_number[it]))
+        if is_number[factor.columns[0]] and factor.label not in self.codings:
+            return factor
+        return replace(factor, texts=factor.columns, levels=())

@@ -1,0 +1,127 @@
+"""From a formula to a draft of its design."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from oblong.core.errors import Caution, InputError, quote_names
+from oblong.tables.formula.aliases import Aliases
+from oblong.tables.formula.design import COLUMN, Term
+from oblong.tables.formula.draft import (
+    Draft,
+    Request,
+    column_factor,
+    draft_columns,
+    other_columns,
+    unnamed_cautions,
+)
+from oblong.tables.formula.expressions import MAX_LENGTH
+from oblong.tables.formula.records import Factor
+from oblong.tables.read.source import Source
+
+if TYPE_CHECKING:
+    from oblong.tables.formula.tree import TermTexts, Tree
+
+_NAME = r"[^\W\d]\w*"
+# A sum of whole columns spares the import of formulaic, which takes longer than a small fit.
+_PLAIN = re.compile(rf"\s*({_NAME})?\s*~\s*(\.|{_NAME}(?:\s*\+\s*{_NAME})*)\s*")
+
+
+def draft_formula(source: Source, request: Request) -> Draft:
+    formula = request.formula
+    if not isinstance(formula, str) or not formula.strip() or len(formula) > 10 * MAX_LENGTH:
+        raise InputError("The formula must be text such as 'y ~ a + b'.")
+    aliases = Aliases(source)
+    text = aliases.hide(formula)
+    if plain := _PLAIN.fullmatch(text):
+        y = plain[1] and aliases.show(plain[1])
+        x = None if plain[2] == "." else [aliases.show(it.strip()) for it in plain[2].split("+")]
+        return draft_columns(source, replace(request, y=y, x=x))
+    try:
+        return _Drafter(aliases, request).draft(text)
+    except InputError:
+        raise
+    except Exception as error:  # formulaic and Python raise many kinds for bad syntax.
+        reason = aliases.show(str(error).partition("\n")[0]).rstrip(".")
+        raise InputError(f"Cannot read the formula {formula[:80]!r}: {reason}.") from error
+
+
+class _Drafter:
+    def __init__(self, aliases: Aliases, request: Request) -> None:
+        from oblong.tables.formula.factors import FactorReader
+
+        self.aliases, self.request, self.source = aliases, request, aliases.source
+        self.reader = FactorReader(aliases, request)
+        self.bound: dict[str, Factor] = {}
+        self.cautions: list[Caution] = []
+        self.has_dot = False
+
+    def draft(self, text: str) -> Draft:
+        from oblong.tables.formula.tree import read_tree
+
+        tree = read_tree(text, self.aliases, self._others)
+        if repeated := set(map(frozenset, tree.instrumented)) & set(
+            map(frozenset, tree.terms + tree.instruments)
+        ):
+            names = [self.aliases.show(":".join(sorted(term))) for term in repeated]
+            raise InputError(
+                f"{quote_names(names)} is instrumented, so it cannot also be an ordinary term or "
+                "an instrument."
+            )
+        left: list[TermTexts] = [(tree.response,)] if tree.response else []
+        exogenous = set(map(frozenset, tree.terms))
+        excluded = [it for it in dict.fromkeys(tree.instruments) if frozenset(it) not in exogenous]
+        sides = [left, tree.terms + list(dict.fromkeys(tree.instrumented)), excluded]
+        bound = [self._bind(side, tree) for side in sides]
+        is_number = self.source.kinds(
+            name for side in bound for term in side for it in term for name in it.columns
+        )
+        responses, terms, instruments = (
+            [tuple(self.reader.with_kinds(it, is_number) for it in term) for term in side]
+            for side in bound
+        )
+        if responses and responses[0] in terms + instruments:
+            label = responses[0][0].label
+            raise InputError(f"{label!r} is the response, so it cannot be a predictor.")
+        if tree.instrumented and not instruments:
+            raise InputError("There are too few instruments: each is already an ordinary term.")
+        roles = self.request.roles
+        return Draft(
+            list(map(_simplest, terms)),
+            responses[0][0] if responses else None,
+            replace(roles, absorb=tuple(dict.fromkeys([*self._absorbed(tree), *roles.absorb]))),
+            tree.intercept,
+            self.reader.codings,
+            self.cautions,
+            n_instrumented=len(terms) - len(tree.terms),
+            instruments=list(map(_simplest, instruments)),
+            names_its_columns=not self.has_dot,
+        )
+
+    def _bind(self, terms: Sequence["TermTexts"], tree: "Tree") -> list[tuple[Factor, ...]]:
+        for text in (text for term in terms for text in term if text not in self.bound):
+            self.bound[text] = self.reader.bind(text, tree.labels.get(text, text))
+        return [tuple(self.bound[text] for text in term) for term in terms]
+
+    def _absorbed(self, tree: "Tree") -> list[tuple[str, ...]]:
+        terms = self._bind(tree.absorbed, tree)
+        if computed := [it.label for term in terms for it in term if it.expression != COLUMN]:
+            raise InputError(
+                f"Only whole columns can be absorbed, not {quote_names(computed)}. Add it to the "
+                "table as a column."
+            )
+        return [tuple(it.columns[0] for it in term) for term in terms]
+
+    def _others(self, tree: "Tree") -> list[str]:
+        """What "." means: every column that no other part of the formula, and no role, uses."""
+        left: list[TermTexts] = [(tree.response,)] if tree.response else []
+        parts = self._bind(left + tree.instrumented + tree.instruments + tree.absorbed, tree)
+        self.cautions, self.has_dot = unnamed_cautions(self.source, self.request), True
+        used = [name for term in parts for factor in term for name in factor.columns]
+        return other_columns(self.source, self.request, used)
+
+
+def _simplest(factors: tuple[Factor, ...]) -> Term:
+    is_plain = factors == (column_factor(factors[0].columns[0], False),)
+    return factors[0].label if is_plain else factors

@@ -1,0 +1,89 @@
+"""From a draft to a design: learning what the terms need from all the rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from oblong.core.errors import Caution, quote_names
+from oblong.tables.formula.design import Term, factors_of
+from oblong.tables.formula.draft import Coding, Draft
+from oblong.tables.formula.levels import code_levels, find_levels
+from oblong.tables.formula.records import Design, Factor
+from oblong.tables.formula.redundancy import full_rank_pieces
+from oblong.tables.formula.transforms import settle_transforms
+from oblong.tables.read.scan import Scan
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A design, and what only its fit needs. ``instrumented`` are the last of its terms."""
+
+    design: Design
+    instrumented: Sequence[Term]
+    instruments: Sequence[Term]
+    cautions: Sequence[Caution]
+
+
+def settle(draft: Draft, scan: Scan) -> Settled:
+    """Only categories and learnt transforms cost a pass over the rows."""
+    factors = {it.label: it for it in factors_of([*draft.terms, *draft.instruments])}
+    settled = settle_transforms([*factors.values(), *filter(None, [draft.response])], scan)
+    response = settled[-1] if draft.response else None
+    factors = dict(zip(factors, settled, strict=False))
+    categories = [factor for factor in settled if factor.levels is not None]
+    cautions = list(draft.cautions)
+    if categories:
+        categories, noticed = find_levels(categories, draft.codings, scan)
+        cautions += noticed
+    if response is not None and response.levels is not None:
+        # Classes are sorted whatever order a source declares, as in scikit-learn.
+        response = replace(response, levels=tuple(sorted(categories.pop().levels or ())))
+    factors |= {factor.label: factor for factor in categories}
+
+    # Absorbed effects span the constant, so categories give up a level beside them too.
+    intercept = draft.intercept or bool(draft.roles.absorb)
+    n_exogenous = len(draft.terms) - draft.n_instrumented
+    terms, first_stage = (
+        _coded(terms, factors, draft.codings, intercept)
+        for terms in (
+            draft.terms,
+            [*draft.terms[:n_exogenous], *draft.instruments] if draft.instruments else [],
+        )
+    )
+    if single := [it.label for it in categories if len(it.levels or ()) == 1 and intercept]:
+        cautions.append(Caution("data", f"Left out for having one level: {quote_names(single)}."))
+    design = Design(_flat(terms), response, intercept, scan.source.tables[0].missing)
+    return Settled(design, _flat(terms[n_exogenous:]), _flat(first_stage[n_exogenous:]), cautions)
+
+
+def _flat(terms: Sequence[list[Term]]) -> tuple[Term, ...]:
+    return tuple(piece for pieces in terms for piece in pieces)
+
+
+def _coded(
+    terms: Sequence[Term],
+    factors: Mapping[str, Factor],
+    codings: Mapping[str, Coding],
+    intercept: bool,
+) -> list[list[Term]]:
+    """The pieces of each term, with their columns named."""
+
+    def coded(label: str, reduced: bool) -> Factor:
+        factor = factors[label]
+        if factor.levels is not None:
+            return code_levels(factor, codings.get(label), reduced=reduced)
+        if factor.reference is None:
+            return replace(factor, names=factor.names or (label,))
+        if reduced:
+            return replace(factor, names=factor.names[1:])
+        return replace(factor, reference=None)
+
+    if not factors:
+        return [[term] for term in terms]
+    spanning = {
+        label for label, it in factors.items() if it.levels is not None or it.reference is not None
+    }
+    labels = [[term] if isinstance(term, str) else [it.label for it in term] for term in terms]
+    return [
+        [term] if isinstance(term, str) else [tuple(coded(*it) for it in p.items()) for p in pieces]
+        for term, pieces in zip(terms, full_rank_pieces(labels, spanning, intercept), strict=True)
+    ]

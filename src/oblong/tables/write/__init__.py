@@ -1,0 +1,1 @@
+"""From cells back to files."""

@@ -1,0 +1,160 @@
+"""The options and rules of the three ways to fit a tall linear model.
+
+The exact fit loads no Numba on small tables, which keeps the command line quick to start.
+"""
+
+from dataclasses import dataclass, replace
+
+from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.linalg.triangle import check_width
+from oblong.core.method import Accepts, Method
+from oblong.core.options import as_generator, check_choice, check_count, check_positive
+from oblong.core.rows.passes import Rows
+from oblong.core.summary import Summary
+from oblong.linear.covariance.choice import COV_TYPES, ROBUST_TYPES, choose_covariance
+from oblong.linear.exact import fit_exact
+from oblong.linear.records import LinearFit
+from oblong.tall.rank import LostColumnsError
+from oblong.tall.summary import describe
+
+SKETCHES = ("iboss", "iboss-independent", "uniform", "leverage", "srht", "vanilla")
+_MIXING_SKETCHES = ("srht", "vanilla")
+_UNREFINED_COV_TYPES = ("classical", "hc0", "hc1", "means")
+# Below this width, the exact Gram matrix costs less than the five or so passes of refinement.
+_MIN_ITERATIVE_COLUMNS = 250
+
+
+class TallMethod(Method):
+    def describe(self) -> Summary:
+        return describe(self.result_)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExactMethod(TallMethod):
+    public_name = "LeastSquares"
+
+    fit_intercept: bool = True
+    cov_type: str = "auto"
+
+    @property
+    def accepts(self) -> Accepts:
+        return Accepts(streams=True, roles=("weights", "clusters"))
+
+    def check_options(self) -> None:
+        check_choice("cov_type", self.cov_type, COV_TYPES)
+
+    def solve(self, rows: Rows) -> LinearFit:
+        return fit_exact(rows, fit_intercept=self.fit_intercept, cov_type=self.cov_type)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DataAveragingMethod(TallMethod):
+    public_name = "DataAveragingRegressor"
+
+    refine: bool = True
+    cov_type: str | None = None
+    solver: str = "auto"
+    tol: float = 0.05
+    pilot_size: int | str | None = None
+    sparse_first: bool = True
+    random_state: int | None = 0
+
+    @property
+    def accepts(self) -> Accepts:
+        return Accepts(streams=True, roles=("weights", "clusters") if self.refine else ())
+
+    @property
+    def title(self) -> str:
+        return "Data averaging" if self.refine else "Unrefined averaging"
+
+    def check_options(self) -> None:
+        check_choice("refine", self.refine, (True, False))
+        check_choice("solver", self.solver, ("auto", "iterative", "exact"))
+        check_positive("tol", self.tol)
+        if not self.refine:
+            cov_type = self.cov_type or "hc0"
+            check_choice("cov_type for unrefined averaging", cov_type, _UNREFINED_COV_TYPES)
+
+    def solve(self, rows: Rows) -> LinearFit:
+        if self.pilot_size is not None and self.pilot_size != "all":
+            check_count("pilot_size (unless it is 'all')", self.pilot_size, 2 * len(rows.labels))
+        return self._solve_refined(rows) if self.refine else self._solve_unrefined(rows)
+
+    def _solve_refined(self, rows: Rows) -> LinearFit:
+        check_width(len(rows.labels))
+        roles, rng = rows.variables.roles, as_generator(self.random_state)
+        cov_type = choose_covariance(self.cov_type or "auto", roles).name
+        # A pass over files costs more than the Gram matrix, and robust errors need one anyway.
+        may_pay = rows.in_memory and len(rows.labels) >= _MIN_ITERATIVE_COLUMNS
+        forced = self.solver == "iterative"
+        may_iterate = forced or (self.solver == "auto" and may_pay)
+        if may_iterate and cov_type == "classical" and not roles.given:
+            from oblong.tall.refinement import has_ample_rows, refine
+
+            n_rows = rows.count()
+            iterate = forced or has_ample_rows(n_rows, len(rows.labels))
+            if iterate and (fit := refine(rows, n_rows, tol=self.tol, rng=rng)):
+                return fit
+        return replace(fit_exact(rows, fit_intercept=True, cov_type=cov_type), triangle=None)
+
+    def _solve_unrefined(self, rows: Rows) -> LinearFit:
+        from oblong.tall.averaging import average_groups
+
+        cov_type, n_rows = self.cov_type or "hc0", _count_rows(rows, self.title)
+        try:
+            return average_groups(
+                rows,
+                n_rows,
+                cov_type=cov_type,
+                pilot_size=n_rows if isinstance(self.pilot_size, str) else self.pilot_size,
+                sparse_first=self.sparse_first,
+                rng=as_generator(self.random_state),
+            )
+        except LostColumnsError as lost:
+            return _fit_exact_instead(rows, "classical" if cov_type == "means" else cov_type, lost)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SketchMethod(TallMethod):
+    public_name = "SketchedRegressor"
+
+    sketch: str = "iboss"
+    sketch_size: int | None = None
+    cov_type: str = "classical"
+    random_state: int | None = 0
+
+    @property
+    def accepts(self) -> Accepts:
+        return Accepts(streams=True)
+
+    @property
+    def title(self) -> str:
+        return "A sketch"
+
+    def check_options(self) -> None:
+        check_choice("sketch", self.sketch, SKETCHES)
+        types = ("classical", *(() if self.sketch in _MIXING_SKETCHES else ROBUST_TYPES))
+        check_choice(f"cov_type for the {self.sketch} sketch", self.cov_type, types)
+
+    def solve(self, rows: Rows) -> LinearFit:
+        from oblong.tall.sketches import fit_on_sketch
+
+        n_rows, rng = _count_rows(rows, self.title), as_generator(self.random_state)
+        try:
+            return fit_on_sketch(rows, n_rows, self.sketch, self.sketch_size, self.cov_type, rng)
+        except LostColumnsError as lost:
+            return _fit_exact_instead(rows, self.cov_type, lost)
+
+
+def _count_rows(rows: Rows, title: str) -> int:
+    if not rows.labels:
+        raise InputError(f"{title} needs at least one column. Use the exact fit.")
+    check_width(len(rows.labels))
+    return rows.count()
+
+
+def _fit_exact_instead(rows: Rows, cov_type: str, lost: LostColumnsError) -> LinearFit:
+    fit = fit_exact(rows, fit_intercept=True, cov_type=cov_type)
+    names = quote_names(lost.args[0])
+    message = f"The sketch says nothing about {names}, so this is the exact fit on all rows."
+    return replace(fit, cautions=(*fit.cautions, Caution("data", message)), triangle=None)
