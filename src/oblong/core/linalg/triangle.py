@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oblong.core.errors import InputError
+from oblong.core.linalg.gram import gram_products
 from oblong.core.linalg.tiles import design_tiles
 from oblong.core.records import Array, Record
 from oblong.core.rows.block import Block
@@ -141,11 +142,7 @@ def _count(block: Block) -> int:
 
 def _block_gram(block: Block) -> Gram:
     shift = typical_row(block)
-    products = np.zeros((len(shift) + 1,) * 2)
-    term = np.empty_like(products)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _, tile in design_tiles(block.X, shift, block.y, block.weights):
-            products += np.matmul(tile.T, tile, out=term)
+    products = gram_products(block.X, shift, block.y, block.weights)
     if not np.isfinite(products.trace()):
         block.X.check_finite(block.start)
     return Gram(products, shift, _count(block), block.weights is not None)
