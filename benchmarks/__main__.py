@@ -4,11 +4,12 @@ import argparse
 import sys
 import warnings
 from importlib import import_module
+from pathlib import Path
 
 from benchmarks.harness import measure
 from studies.runner import show
 
-FAMILIES = ["tall", "tables", "wide", "blocks", "slopes", "clusters", "stopping"]
+FAMILIES = sorted({it.stem for it in Path(__file__).parent.glob("[a-z]*.py")} - {"harness"})
 SUITES = ["headline", "breadth"]
 
 
@@ -30,6 +31,8 @@ def main():
             if rows:
                 show(f"{family}: {suite}", rows)
             compared += [row for row in rows if row["speed-up"]]
+    if differing := [row for row in compared if not row["answers agree"]]:
+        show("Answers that differ, or were not compared", differing)
     missed = [row for row in compared if row["speed-up"] < row["target"]]
     if missed:
         show("Below target, worst first", sorted(missed, key=lambda r: r["speed-up"] / r["target"]))
