@@ -2,26 +2,61 @@
 
 import numpy as np
 
-from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.tiles import column_runs, design_tiles
 from oblong.core.records import Array
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.matrix import Matrix, read_only
+from oblong.core.threads import stop_if_abandoned
+
+# Only the blocks of a large table reach this size, so a small fit never waits for Numba to load.
+_MIN_KERNEL_CELLS = 2**20
+# Wider, the sums no longer stay in a core's cache, and BLAS is quicker.
+_MAX_KERNEL_COLUMNS = 512
+_TILE_CELLS = 3072  # Half of a 48 kB first-level cache.
+_NOTHING = read_only(np.empty(0))
 
 
-def gram_products(X: Matrix, shift: Array, y: Array | None, weights: Array | None = None) -> Array:
-    """The sum of w a a' over the rows a of [1, X, y] less ``shift``, whose last entry is y's."""
-    return _products(X, shift, y, weights, None)
+def gram_products(
+    X: Matrix,
+    shift: Array,
+    y: Array | None,
+    weights: Array | None = None,
+    *,
+    compiled: bool = False,
+) -> Array:
+    """The sum of w a a' over the rows a of [1, X, y] less ``shift``, whose last entry is y's.
+
+    ``compiled`` says that the caller loads Numba anyway, so that small blocks use the kernel too.
+    """
+    return _products(X, shift, y, weights, None, compiled)
 
 
 def score_products(
-    X: Matrix, shift: Array, y: Array, weights: Array | None, coefficients: Array
+    X: Matrix,
+    shift: Array,
+    y: Array,
+    weights: Array | None,
+    coefficients: Array,
+    *,
+    compiled: bool = False,
 ) -> Array:
     """The sum of (w e)² a a', in the same one read. e is y's residual under ``coefficients``."""
-    return _products(X, shift, y, weights, np.append(-coefficients, 1.0))
+    return _products(X, shift, y, weights, np.append(-coefficients, 1.0), compiled)
 
 
 def _products(
-    X: Matrix, shift: Array, y: Array | None, weights: Array | None, to_residual: Array | None
+    X: Matrix,
+    shift: Array,
+    y: Array | None,
+    weights: Array | None,
+    to_residual: Array | None,
+    compiled: bool,
 ) -> Array:
+    is_large = compiled or X.n_rows * (X.n_columns + 2) >= _MIN_KERNEL_CELLS
+    if is_large and 0 < X.n_columns <= _MAX_KERNEL_COLUMNS:
+        from oblong.core.linalg.vectors import HAS_FMA
+
+        if HAS_FMA and (products := kernel_products(X, shift, y, weights, to_residual)) is not None:
+            return products
     products = np.zeros((len(shift) + 1,) * 2)
     term = np.empty_like(products)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -30,3 +65,57 @@ def _products(
                 tile *= (tile @ to_residual)[:, None]
             products += np.matmul(tile.T, tile, out=term)
     return products
+
+
+def kernel_products(
+    X: Matrix, shift: Array, y: Array | None, weights: Array | None, to_residual: Array | None
+) -> Array | None:
+    """The products from the kernel, or None if X has a type that it cannot read."""
+    from oblong.core.linalg import gram_kernels, tile_kernels, vectors
+
+    n_columns = X.n_columns
+    padded = -(-(n_columns + 2) // vectors.BLOCK_ROWS) * vectors.BLOCK_ROWS
+    length = int(np.clip(_TILE_CELLS // padded // 8 * 8, 64, 128))
+    places = np.array([n_columns, *range(n_columns), n_columns + 1])  # Of [1, X, y] in a tile.
+    shifts, mix = np.zeros((2, padded))
+    shifts[places[1:]] = shift
+    if to_residual is not None:
+        mix[places] = to_residual
+    tile, sums = _aligned_zeros(length + 1, padded), _aligned_zeros(padded, padded)
+    y = read_only(np.full(X.n_rows, shift[-1]) if y is None else np.ascontiguousarray(y, float))
+    scratch = tile_kernels.scratch_for(length)
+    for layout, start, rows in column_runs(X, slice(0, X.n_rows)):
+        if layout is None:
+            return None
+        stop_if_abandoned()
+        gram_kernels.add_products(
+            layout,
+            start,
+            _is_row_major(X),
+            y[rows],
+            _NOTHING if weights is None else read_only(np.ascontiguousarray(weights[rows], float)),
+            shifts,
+            mix[: 0 if to_residual is None else None],
+            tile,
+            scratch,
+            sums,
+        )
+    return sums[np.minimum(places, places[:, None]), np.maximum(places, places[:, None])]
+
+
+def _is_row_major(X: Matrix) -> bool:
+    """Whether each row is consecutive floats, and near enough to the next to read ahead."""
+    data = X.data
+    return (
+        isinstance(data, np.ndarray)
+        and data.dtype.kind == "f"
+        and data.strides[1] == data.itemsize
+        and X.n_columns <= data.strides[0] // data.itemsize <= 4 * X.n_columns
+    )
+
+
+def _aligned_zeros(n_rows: int, n_columns: int) -> Array:
+    """No vector then straddles two cache lines."""
+    cells = np.zeros(n_rows * n_columns + 8)
+    first = -cells.ctypes.data // 8 % 8
+    return cells[first : first + n_rows * n_columns].reshape(n_rows, n_columns)

@@ -1,85 +1,61 @@
-"""The loops that copy rows of any layout and numeric type into a float64 tile."""
+"""The loops that copy rows of any layout and numeric type into a float64 tile.
 
-from typing import Any
+A layout gives each column's address, stride and type code, as ``Segment.layout`` describes.
+"""
 
 import numpy as np
-from numba import carray, types
 
-from oblong.core.jit import intrinsic, kernel, lean_kernel, prefetch
+from oblong.core.jit import lean_kernel, prefetch
+from oblong.core.linalg.vectors import WIDTH, convert_run, transpose_square
 from oblong.core.records import Array
 
 _GROUP = 8  # One cache line of a tile.
 
 
-@intrinsic
-def _pointer(context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(types.int64), generate
+def scratch_for(n_rows: int) -> Array:
+    """What ``gather_rows`` needs: a converted run for each lane, and then the runs' addresses."""
+    return np.empty((WIDTH + 1, max(n_rows, WIDTH)), dtype=np.int64)
 
 
-@kernel
-def _copy_as(dtype: Any, size: int, address: int, stride: int, shift: float, out: Array) -> None:
-    if stride == size:
-        values = carray(_pointer(address), len(out), dtype)
-        for i in range(len(out)):
-            out[i] = values[i] - shift
-    else:
-        for i in range(len(out)):
-            out[i] = carray(_pointer(address + i * stride), 1, dtype)[0] - shift
+@lean_kernel
+def _copy_run(code: int, address: int, stride: int, n_rows: int, target: int, step: int) -> None:
+    convert_run(code, address, stride, n_rows, target, step)
 
 
-@kernel
-def _copy_run(code: int, address: int, stride: int, shift: float, out: Array) -> None:
-    if code == 0:
-        _copy_as(np.float64, 8, address, stride, shift, out)
-    elif code == 1:
-        _copy_as(np.float32, 4, address, stride, shift, out)
-    elif code == 2:
-        _copy_as(np.int64, 8, address, stride, shift, out)
-    elif code == 3:
-        _copy_as(np.int32, 4, address, stride, shift, out)
-    elif code == 4:
-        _copy_as(np.int16, 2, address, stride, shift, out)
-    elif code == 5:
-        _copy_as(np.int8, 1, address, stride, shift, out)
-    else:
-        _copy_as(np.uint8, 1, address, stride, shift, out)
-
-
-@kernel
-def _copy_column(layout: Array, j: int, start: int, shift: float, out: Array) -> None:
-    stride = layout[j, 1]
-    _copy_run(layout[j, 2], layout[j, 0] + start * stride, stride, shift, out)
-
-
-@kernel
+@lean_kernel
 def gather_columns(
     layout: Array, start: int, shift: Array, columns: Array, low: int, high: int
 ) -> None:
     """Fill ``columns[:, low:high]`` with the rows from ``start`` on, less ``shift``."""
     for j in range(len(layout)):
-        _copy_column(layout, j, start, shift[j], columns[j][low:high])
+        run, stride = columns[j][low:high], layout[j, 1]
+        target = np.int64(run.ctypes.data)
+        _copy_run(layout[j, 2], layout[j, 0] + start * stride, stride, high - low, target, 8)
+        for i in range(len(run)):
+            run[i] -= shift[j]
 
 
-@kernel
-def gather_rows(layout: Array, start: int, tile: Array) -> None:
-    """Fill a row-major tile with the rows from ``start`` on."""
-    n_rows, n_columns = tile.shape
-    runs = np.empty((_GROUP, n_rows))
-    for first in range(0, n_columns, _GROUP):
-        width, at = min(_GROUP, n_columns - first), np.uint64(first)
-        for k in range(width):
-            _copy_column(layout, first + k, start, 0.0, runs[k])
-        if width == _GROUP:  # A fixed count lets the loop unroll.
-            for i in range(n_rows):
-                for k in range(_GROUP):
-                    tile[i, at + np.uint64(k)] = runs[k, i]
-        else:
-            for k in range(width):
-                for i in range(n_rows):
-                    tile[i, at + np.uint64(k)] = runs[k, i]
+@lean_kernel
+def gather_rows(layout: Array, start: int, n_rows: int, tile: Array, scratch: Array) -> None:
+    """Fill the first rows and columns of a row-major tile with the rows from ``start`` on."""
+    n_columns, at, stride = len(layout), np.int64(tile.ctypes.data), 8 * tile.shape[1]
+    runs, run_bytes = np.int64(scratch.ctypes.data), 8 * scratch.shape[1]
+    is_small = n_columns < WIDTH or n_rows < WIDTH
+    for group in range(0, n_columns, WIDTH):
+        first = group if is_small else min(group, n_columns - WIDTH)  # The last may overlap.
+        for k in range(min(WIDTH, n_columns - first)):
+            step, code = layout[first + k, 1], layout[first + k, 2]
+            address = layout[first + k, 0] + start * step
+            if is_small:
+                _copy_run(code, address, step, n_rows, at + 8 * (first + k), stride)
+            elif code == 0 and step == 8:
+                scratch[WIDTH, k] = address
+            else:
+                scratch[WIDTH, k] = runs + k * run_bytes
+                _copy_run(code, address, step, n_rows, scratch[WIDTH, k], 8)
+        for row in range(0, 0 if is_small else n_rows, WIDTH):
+            i = min(row, n_rows - WIDTH)
+            transpose_square(runs + WIDTH * run_bytes, 8 * i, at + i * stride + 8 * first, stride)
 
 
 @lean_kernel

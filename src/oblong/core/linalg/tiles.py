@@ -36,7 +36,7 @@ def _is_plain_row_major(X: Matrix) -> bool:
     )
 
 
-def _runs(X: Matrix, rows: slice) -> Iterator[tuple[Array | None, int, slice]]:
+def column_runs(X: Matrix, rows: slice) -> Iterator[tuple[Array | None, int, slice]]:
     """For each run of these rows: how a kernel finds its columns, its start, and its place."""
     if isinstance(X.data, Columns):
         done = 0
@@ -65,7 +65,7 @@ def _copy_with_kernels(X: Matrix, rows: slice, shift: Array, columns: Array) -> 
     if _is_plain_row_major(X):
         tile_kernels.transpose(read_only(X.select(rows).data), shift, columns)  # type: ignore[arg-type]
         return
-    for layout, start, place in _runs(X, rows):
+    for layout, start, place in column_runs(X, rows):
         if layout is None:
             _copy_with_numpy(X, rows, shift, columns)
             return
@@ -118,10 +118,12 @@ def row_major_tiles(X: Matrix) -> Tiles:
     buffer = np.empty((0, 0))
     for rows in _spans(X, _LONG_TILE_ROWS if X.n_columns <= _FEW_COLUMNS else 0):
         buffer = buffer if len(buffer) else np.empty((rows.stop - rows.start, X.n_columns))
-        tile = buffer[: rows.stop - rows.start]
-        for layout, start, place in _runs(X, rows):
+        tile, scratch = buffer[: rows.stop - rows.start], tile_kernels.scratch_for(len(buffer))
+        for layout, start, place in column_runs(X, rows):
             if layout is None:
                 tile[place] = X.select(rows).select(place).to_numpy()
             else:
-                tile_kernels.gather_rows(layout, start, tile[place])
+                tile_kernels.gather_rows(
+                    layout, start, place.stop - place.start, tile[place], scratch
+                )
         yield rows, read_only(tile)

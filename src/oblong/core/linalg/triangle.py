@@ -1,12 +1,14 @@
 """The triangular factor of [1, X, y], which holds all that least squares needs from the rows."""
 
+import operator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from oblong.core.errors import InputError
 from oblong.core.linalg.gram import gram_products
-from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.tiles import design_tiles, float_tiles
 from oblong.core.records import Array, Record
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
@@ -18,6 +20,10 @@ _MAX_COLUMN_INFLATION = 1e5
 _MAX_RESPONSE_INFLATION = 1e6
 _FEW_ROWS = 256  # With so few, the stable route costs nothing.
 _SHIFT_ROWS = 15
+# The Gram matrix's rounding is below the jitter, and a column that the earlier ones leave this
+# share of is past the inflation allowed.
+_JITTER, _REPEAT_SHARE = 1e-12, 1e-7
+_EXACT = 1e-14  # A tenth of what the rank rule in oblong.linear.solution takes for rounding.
 
 
 @dataclass(frozen=True)
@@ -91,21 +97,57 @@ class Gram:
 
     def cholesky(self) -> Triangle | None:
         """The factor, or None if the products have lost too many digits to give it."""
-        squares = self.products.diagonal()
-        varies = self.products.any(axis=0)
+        return self._factor(np.ones(len(self.products), dtype=bool))
+
+    def without_repeats(self) -> tuple[Triangle, Array] | None:
+        """The factor, if some columns of X are exact combinations of earlier ones.
+
+        For each it gives the vector that [1, X - shift] must map to zero, which only the rows show.
+        """
+        if (unit := self._unit_diagonal()) is None:
+            return None
+        scaled = unit[0][:-1, :-1]
+        try:
+            pivots = np.linalg.cholesky(scaled + _JITTER * np.eye(len(scaled))).diagonal()
+        except np.linalg.LinAlgError:
+            return None
+        kept = np.append(pivots**2 > _REPEAT_SHARE, True)
+        if kept.all() or (triangle := self._factor(kept)) is None:
+            return None
+        used = np.flatnonzero(kept[:-1] & (triangle.factor.diagonal()[:-1] != 0))
+        null_vectors = np.eye(len(scaled))[:, ~kept[:-1]]
+        inverse = invert_triangle(triangle.factor[np.ix_(used, used)])
+        null_vectors[used] = -inverse @ triangle.factor[np.ix_(used, ~kept)]
+        return triangle, null_vectors
+
+    def _unit_diagonal(self) -> tuple[Array, Array] | None:
+        """The products of columns scaled to length 1, and their lengths."""
+        squares, varies = self.products.diagonal(), self.products.any(axis=0)
         if not (np.isfinite(self.products).all() and (squares[varies] > 1e-250).all()):
             return None
         norms = np.where(varies, np.sqrt(squares), 1.0)
         scaled = self.products / norms / norms[:, None]
         np.fill_diagonal(scaled, 1.0)
+        return scaled, norms * varies
+
+    def _factor(self, kept: Array) -> Triangle | None:
+        if (unit := self._unit_diagonal()) is None:
+            return None
+        scaled, norms = unit
         try:
-            factor = np.linalg.cholesky(scaled).T
+            factor = np.linalg.cholesky(scaled if kept.all() else scaled[np.ix_(kept, kept)]).T
         except np.linalg.LinAlgError:
             return None
-        inflation = np.square(invert_triangle(factor[:-1, :-1])).sum(axis=1).max()
+        inverse = invert_triangle(factor[:-1, :-1])
+        inflation = np.square(inverse).sum(axis=1).max()
         if inflation > _MAX_COLUMN_INFLATION or factor[-1, -1] ** -2 > _MAX_RESPONSE_INFLATION:
             return None
-        return Triangle(factor * (norms * varies), self.shift, self.n_rows, self.weighted)
+        if not kept.all():
+            whole, columns = np.zeros_like(scaled), np.flatnonzero(kept)[:-1]
+            whole[np.ix_(kept, kept)] = factor
+            whole[np.ix_(columns, ~kept)] = inverse.T @ scaled[np.ix_(columns, ~kept)]
+            factor = np.triu(whole)
+        return Triangle(factor * norms, self.shift, self.n_rows, self.weighted)
 
 
 def factorise(rows: Rows) -> Triangle:
@@ -114,8 +156,31 @@ def factorise(rows: Rows) -> Triangle:
     gram = rows.reduce(_block_gram, Gram.merge, "Summing the rows")
     if gram.n_rows == 0:
         raise InputError("Every weight is zero, so no row is left to fit.")
-    triangle = gram.cholesky() if gram.n_rows > _FEW_ROWS else None
+    triangle = None
+    if gram.n_rows > _FEW_ROWS:
+        triangle = gram.cholesky() or _with_checked_repeats(rows, gram)
     return triangle or rows.reduce(_block_triangle, Triangle.merge, "Factorising the rows")
+
+
+def _with_checked_repeats(rows: Rows, gram: Gram) -> Triangle | None:
+    """One read tells an exact repeat from a near one, at a fraction of the cost of QR."""
+    if (found := gram.without_repeats()) is None:
+        return None
+    triangle, null_vectors = found
+    null_vectors[0] -= gram.shift[:-1] @ null_vectors[1:]
+    squares = rows.reduce(partial(_null_squares, null_vectors), operator.add, "Checking columns")
+    sizes = np.hypot.reduce(triangle.shifted_to(np.zeros_like(gram.shift))[:, :-1], axis=0)
+    return triangle if (np.sqrt(squares) <= _EXACT * (sizes @ np.abs(null_vectors))).all() else None
+
+
+def _null_squares(null_vectors: Array, block: Block) -> Array:
+    squares = np.zeros(null_vectors.shape[1])
+    for rows, tile in float_tiles(block.X):
+        leftovers = np.square(tile @ null_vectors[1:] + null_vectors[0])
+        squares += (
+            leftovers.sum(axis=0) if block.weights is None else block.weights[rows] @ leftovers
+        )
+    return squares
 
 
 def check_width(n_columns: int) -> None:

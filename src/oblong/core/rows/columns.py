@@ -9,7 +9,7 @@ import numpy as np
 
 from oblong.core.records import Array
 
-# In the order of the branches in tile_kernels._copy_run.
+# A kernel knows a type by its position here, and the floats come first.
 KERNEL_TYPES = [np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "i1", "u1", "?")]
 
 
