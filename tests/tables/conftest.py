@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oblong.tables.read import delimited, scan, typed
+from oblong.tables.read import cache, delimited, typed
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def frame():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    """Make a small file many chunks, none of which is kept between passes."""
+    """Make a small file many chunks, which wait on disk between passes."""
     monkeypatch.setattr(delimited, "CHUNK_BYTES", 4200)
     monkeypatch.setattr(delimited, "_BYTES_PER_COLUMN", 1)
     monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 1024)
@@ -34,4 +34,4 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(typed, "CHUNK_CELLS", 1)
     monkeypatch.setattr(typed, "_MIN_CHUNK_ROWS", 130)
     monkeypatch.setattr(typed, "PART_ROWS", 250)
-    monkeypatch.setattr(scan, "CACHE_BYTES", 0)
+    monkeypatch.setattr(cache, "CACHE_BYTES", 0)

@@ -46,11 +46,15 @@ class Rows:
         """
         raise NotImplementedError
 
+    def expect_one_pass(self) -> None:
+        """Say that the next pass is probably the last, so that files keep no copy on disk."""
+
     def count(self) -> int:
         return self.reduce(_count, operator.add, "Counting rows")
 
     def gather(self) -> Block:
         """All the rows as one block in memory."""
+        self.expect_one_pass()
         return stack_blocks(self.reduce(_listed, operator.add, "Reading"))
 
     def map(self, change: Callable[[Block], Block], variables: Variables | None = None) -> "Rows":
@@ -81,6 +85,9 @@ class _MappedRows(Rows):
     ) -> Part:
         each = partial(_summarise_changed, self.change, summarise)
         return self.rows.reduce(each, merge, description, longest=longest)
+
+    def expect_one_pass(self) -> None:
+        self.rows.expect_one_pass()
 
 
 def _summarise_changed(

@@ -48,6 +48,14 @@ class Cells:
     blank: Array | None = None
     rows: Array | range | None = None
 
+    @property
+    def n_bytes(self) -> int:
+        """About how much memory the cells take."""
+        return 8 * self.n_rows * (len(self.numbers) + len(self.labels))
+
+    def __sizeof__(self) -> int:
+        return self.n_bytes  # Dask goes by this to place cells, and to spill them.
+
     def where(self, row: int) -> str:
         return self.locate(int(row if self.rows is None else self.rows[row]))
 

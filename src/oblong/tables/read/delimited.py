@@ -218,9 +218,28 @@ def _lines(data: bytes) -> Iterator[str]:
     return io.StringIO(data.decode(), newline="")
 
 
+def _count(data: bytes, character: str) -> int:
+    """Ten times as fast as ``bytes.count``, and it releases the GIL."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _may_pad_numbers(data: bytes, separator: str) -> bool:
+    """Whether any field starts with a plus, or with a zero and another digit."""
+    if re.match(rb"0\d|[+]", data):
+        return True
+    codes, step = np.frombuffer(data, np.uint8), 2**17  # Steps that stay in the CPU's cache.
+    for piece in (codes[k : k + step + 2] for k in range(0, len(codes), step)):
+        before, first, second = piece[:-2], piece[1:-1], piece[2:]
+        # Line ends, blanks and quotes all come before the other printing characters.
+        starts = (before == ord(separator)) | (before <= ord('"'))
+        if (starts & ((first == ord("0")) & (second - ord("0") < 10) | (first == ord("+")))).any():
+            return True
+    return False
+
+
 def _close_quote(data: bytes, read: Callable[[int], bytes]) -> bytes:
     """Read on to the end of a quoted field that holds a line break."""
-    if b'"' not in data or np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')) % 2 == 0:
+    if b'"' not in data or _count(data, '"') % 2 == 0:
         return data
     more = bytearray()
     while len(more) < _LONGEST_QUOTE and (line := read(0)):
@@ -259,7 +278,7 @@ class DelimitedChunk:
         frame = None
         # Polars takes a point for a decimal mark even when told that commas are.
         if not ((table.dialect.decimal == "," and b"." in self.data) or numbers.keys() & labels):
-            frame = self._parse(numbers, labels, table.dialect.common_missing)
+            frame = self._parse_typed(numbers, labels)
         if frame is not None:
             values = columns_of(frame.drop(labels) if labels else frame)
         else:
@@ -271,6 +290,20 @@ class DelimitedChunk:
         coded = {name: encode_labels(frame[name], absent) for name in labels}
         return Cells(frame.height, without_codes(values, table.missing), coded, locate, blank)
 
+    def _parse_typed(
+        self, numbers: Mapping[str, int], labels: Mapping[str, int]
+    ) -> pl.DataFrame | None:
+        """Labels that are whole numbers are read as integers, unless 007 might pass for 7."""
+        dialect, columns = self.table.dialect, {**numbers, **labels}
+        dtypes: dict[str, Any] = dict.fromkeys(numbers, pl.Float64())
+        whole = [name for name, position in labels.items() if position in dialect.whole]
+        if whole and not _may_pad_numbers(self.data, dialect.separator):
+            integers = dict.fromkeys(whole, pl.Int64())
+            frame = self._parse(columns, dtypes | integers, dialect.common_missing)
+            if frame is not None and not any(frame[name].lt(0).any() for name in whole):
+                return frame
+        return self._parse(columns, dtypes, dialect.common_missing)
+
     def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
         return tell_kinds(self.verbatim(columns), self.table.dialect.decimal, self.table.missing)
 
@@ -278,19 +311,19 @@ class DelimitedChunk:
         return self._text(columns)[0][list(columns)]
 
     def _text(self, columns: Mapping[str, int]) -> tuple[pl.DataFrame, Array | None]:
-        frame = self._parse({}, columns, [])
+        frame = self._parse(columns, {}, [])
         return self._parse_irregular(columns) if frame is None else (frame, None)
 
     def _parse(
-        self, numbers: Mapping[str, int], texts: Mapping[str, int], missing: list[str]
+        self, columns: Mapping[str, int], dtypes: Mapping[str, Any], missing: list[str]
     ) -> pl.DataFrame | None:
-        dialect = self.table.dialect
+        """Some columns, as text unless ``dtypes`` has them; None if Polars cannot be trusted."""
+        dialect, text = self.table.dialect, pl.String()
         width = len(dialect.headings)
-        fields: list[tuple[str, Any]] = [(f"\0{k}", pl.String()) for k in range(width)]
-        for columns, dtype in ((numbers, pl.Float64()), (texts, pl.String())):
-            for name, position in columns.items():
-                fields[position] = (name, dtype)
-        selection = sorted([*numbers.values(), *texts.values()])
+        fields: list[tuple[str, Any]] = [(f"\0{k}", text) for k in range(width)]
+        for name, position in columns.items():
+            fields[position] = (name, dtypes.get(name, text))
+        selection = sorted({*columns.values(), width - 1})
         try:
             frame = pl.read_csv(
                 self.data,
@@ -303,10 +336,12 @@ class DelimitedChunk:
             )
         except pl.exceptions.PolarsError:
             return None
-        # Polars itself refuses a long row if it reads every column, and a short one ends in a null.
-        last = frame.to_series(-1)
-        if len(numbers) == width and not last.has_nulls():
-            return frame
+        # A short row ends in a null. With none of those, a long row shows in the separators' count.
+        last, n_separators = frame.to_series(-1), frame.height * (width - 1)
+        if width - 1 not in columns.values():
+            frame = frame.drop(last.name)
+        if not last.has_nulls() and b'"' not in self.data:
+            return frame if _count(self.data, dialect.separator) == n_separators else None
         if last.has_nulls() and (last.is_null() & frame.to_series(0).is_null()).any():
             blank = re.compile(rb'\n[ "%b]*\r?\n' % re.escape(dialect.separator.encode()))
             if blank.match(b"\n" + self.data[: 4 * width]) or blank.search(self.data):

@@ -27,13 +27,17 @@ _DECIMAL_SAMPLE = 20_000
 
 @dataclass(frozen=True)
 class Dialect:
-    """How a text table is laid out. ``common_missing`` are the spellings seen in its gaps."""
+    """How a text table is laid out. ``common_missing`` are the spellings seen in its gaps.
+
+    ``whole`` has the positions of the columns that start with a plain whole number.
+    """
 
     separator: str
     decimal: str | None
     headings: list[str]
     n_lines_above: int
     common_missing: list[str]
+    whole: frozenset[int]
 
 
 def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -62,7 +66,8 @@ def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> Dialect:
     cells = pl.Series([cell for fields in body for cell in fields], dtype=pl.String)
     decimal = options.decimal or _decimal_mark(cells.head(_DECIMAL_SAMPLE), separator, name)
     seen = cells.filter(cells.is_in(MISSING_LABELS)).unique().to_list()
-    return Dialect(separator, decimal, headings, n_lines_above, [*seen, *options.missing])
+    whole = frozenset(k for fields in body[:1] for k, it in enumerate(fields) if it.isdecimal())
+    return Dialect(separator, decimal, headings, n_lines_above, [*seen, *options.missing], whole)
 
 
 def _split(lines: Sequence[str], name: str) -> tuple[str, list[tuple[int, list[str]]]]:

@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, chain
@@ -16,11 +16,10 @@ from oblong.core.records import Array
 from oblong.core.rows.partitions import reduce_partitions
 from oblong.core.rows.passes import Part, merge_all, row_ranges
 from oblong.core.threads import map_threads
+from oblong.tables.read.cache import CellCache
 from oblong.tables.read.cells import Cells, Chunk, InputTable
 from oblong.tables.read.source import Source
 
-# Rows that fit in this much are kept, so that later passes need not parse them again.
-CACHE_BYTES = 2**27
 # Polars spreads each chunk over the cores, so more readers would only hold more memory.
 MOST_READERS = 4
 
@@ -86,11 +85,15 @@ def _read_complete(
 
 
 class Scan:
-    """Reads chunks on the thread pool. ``tally`` is known once a pass has finished."""
+    """Reads chunks on the thread pool. ``tally`` is known once a pass has finished.
+
+    Files are parsed once, unless ``spills`` is turned off and their cells do not fit in memory.
+    """
 
     def __init__(self, source: Source, selection: Selection) -> None:
         self.source, self.selection, self.tally = source, selection, Tally()
-        self._cache: list[tuple[Cells, Tally, float]] = []
+        self.spills = bool(source.paths)
+        self._cache: CellCache | None = None
 
     def reduce(
         self,
@@ -120,90 +123,89 @@ class Scan:
         )
 
     def try_reduce(
-        self,
-        summarise: Summarise[Part],
-        merge: Merge[Part],
-        description: str,
-        cut: Cut,
-        start: int = 0,
+        self, summarise: Summarise[Part], merge: Merge[Part], description: str, cut: Cut
     ) -> Part | None:
-        def blocks() -> Iterator[tuple[Cells, int]]:
-            first = start
-            for cells in self.complete_cells(description):
-                for rows in cut(cells.n_rows):
-                    yield cells.select(rows), first + rows.start
-                first += cells.n_rows
-
-        def summaries() -> Iterator[Part | None]:
-            yield None
-            yield from map_threads(lambda block: summarise(*block), blocks())
-
-        return merge_all(summaries(), lambda a, b: b if a is None else merge(a, b))  # type: ignore[arg-type]
+        return _reduce_cells(summarise, merge, cut, self.complete_cells(description), 0)
 
     def complete_cells(self, description: str) -> Iterator[Cells]:
+        with progress(description, 1) as advance:
+            for cells, share in self._cache or self._parse():
+                advance(share)
+                yield cells
+
+    def _parse(self) -> Iterator[tuple[Cells, float]]:
         chunks = self.source.chunks(self.selection.numbers, self.selection.labels)
         read = partial(_read_complete, self.selection)
-        items = self._cache or map_threads(read, chunks, most=MOST_READERS)
-        row_bytes = 8 * len(self.selection.numbers) + 4 * len(self.selection.labels)
-        total, kept, done, fits = Tally(), [], 0.0, True
-        with progress(description, len(self.source.tables)) as advance:
-            for count, (cells, tally, share) in enumerate(items):
-                total, done = total + tally, done + share / len(self.source.tables)
-                kept.append((cells, tally, share))
-                # Give up as soon as the rows so far point to a total well past the limit.
-                fits &= total.n_rows * row_bytes <= CACHE_BYTES * min(1, 2 * done)
-                if not fits and (count or done < 1):  # A lone chunk is in memory anyway.
-                    kept.clear()
-                advance(share)
-                if cells.n_rows:
-                    yield cells
-        self.tally, self._cache = total, kept
+        total, cache = Tally(), CellCache(self.spills)
+        for cells, tally, share in map_threads(read, chunks, most=MOST_READERS):
+            total += tally
+            if cells.n_rows:
+                cache.add(cells, share := share / len(self.source.tables))
+                yield cells, share
+        self.tally, self._cache = total, cache if cache.is_whole else None
+
+
+def _reduce_cells(
+    summarise: Summarise[Part], merge: Merge[Part], cut: Cut, chunks: Iterable[Cells], start: int
+) -> Part | None:
+    def blocks() -> Iterator[tuple[Cells, int]]:
+        first = start
+        for cells in chunks:
+            for rows in cut(cells.n_rows):
+                yield cells.select(rows), first + rows.start
+            first += cells.n_rows
+
+    def summaries() -> Iterator[Part | None]:
+        yield None
+        yield from map_threads(lambda block: summarise(*block), blocks())
+
+    return merge_all(summaries(), lambda a, b: b if a is None else merge(a, b))  # type: ignore[arg-type]
 
 
 class DaskScan(Scan):
-    """Has Dask's workers read the parts of the source."""
+    """Has Dask's workers read the parts of the source. They keep what they parse from files."""
 
     def __init__(self, source: Source, selection: Selection) -> None:
+        from dask.base import persist
         from dask.delayed import delayed
 
         super().__init__(source, selection)
         self._starts: list[int] = []
-        if source.partitions is None:
-            for header in source.headers:
-                header.positions([*selection.numbers, *selection.labels])
-            parts = (part for table in source.tables for part in table.split())
-            self._parts = [delayed(part, traverse=False) for part in parts]
-        else:
-            self._parts = list(source.partitions)
+        parse = delayed(partial(_parse_part, selection), name="parse")
+        if source.partitions is not None:
+            self._parts = list(map(parse, source.partitions))
+            return
+        for header in source.headers:
+            header.positions([*selection.numbers, *selection.labels])
+        parts = (part for table in source.tables for part in table.split())
+        self._parts = [parse(delayed(part, traverse=False)) for part in parts]
+        if source.paths:
+            self._parts = list(persist(*self._parts))
 
     def try_reduce(
-        self,
-        summarise: Summarise[Part],
-        merge: Merge[Part],
-        description: str,
-        cut: Cut,
-        start: int = 0,
+        self, summarise: Summarise[Part], merge: Merge[Part], description: str, cut: Cut
     ) -> Part | None:
         if not self._starts:  # Rows can be numbered only once the earlier parts are counted.
-            count = partial(_count_part, self.selection)
-            tallies = reduce_partitions(count, operator.add, zip(self._parts)) or []
+            tallies = reduce_partitions(_count_part, operator.add, zip(self._parts)) or []
             self.tally = sum(tallies, Tally())
-            self._starts = list(accumulate((tally.n_rows for tally in tallies), initial=start))
-        leaf = partial(_reduce_part, self.selection, summarise, merge, cut)
+            self._starts = list(accumulate((tally.n_rows for tally in tallies), initial=0))
+        leaf = partial(_reduce_part, summarise, merge, cut)
         return reduce_partitions(leaf, merge, zip(self._parts, self._starts, strict=False))
 
 
-def _count_part(selection: Selection, table: InputTable) -> list[Tally]:
-    chunks = Source([table]).chunks(selection.numbers, selection.labels)
-    return [sum((_read_complete(selection, item)[1] for item in chunks), Tally())]
+_Parsed = tuple[list[Cells], Tally]
+
+
+def _parse_part(selection: Selection, table: InputTable) -> _Parsed:
+    scan = Scan(Source([table]), selection)
+    return list(scan.complete_cells("")), scan.tally
+
+
+def _count_part(parsed: _Parsed) -> list[Tally]:
+    return [parsed[1]]
 
 
 def _reduce_part(
-    selection: Selection,
-    summarise: Summarise[Part],
-    merge: Merge[Part],
-    cut: Cut,
-    table: InputTable,
-    start: int,
+    summarise: Summarise[Part], merge: Merge[Part], cut: Cut, parsed: _Parsed, start: int
 ) -> Part | None:
-    return Scan(Source([table]), selection).try_reduce(summarise, merge, "", cut, start)
+    return _reduce_cells(summarise, merge, cut, parsed[0], start)
