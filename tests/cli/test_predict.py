@@ -105,7 +105,7 @@ def test_filling_changes_only_the_gaps(separator, mark, frame):
 
     Path("gaps.csv").write_text(spelled(",a,b,note\n" + "007,1.50,NA,NA\n8,,1e3,x\n" * 200))
     data = with_gaps("gaps.csv")
-    write_rows(data, Path("full.csv"), fill=np.full((400, 2), 2.5))
+    write_rows(data, Path("full.csv"), fill=dict.fromkeys("ab", np.full(400, 2.5)))
     assert Path("full.csv").read_text() == spelled(
         ",a,b,note\n" + "007,1.50,2.5,NA\n8,2.5,1e3,x\n" * 200
     )
@@ -115,7 +115,7 @@ def test_filling_a_typed_table_keeps_its_other_types(frame):
     table = pl.DataFrame({"a": [1, None, 3], "id": [2**60 + 1, 2, 3], "t": ["=x", None, "z"]})
     table.write_parquet("gaps.parquet")
     data = with_gaps("gaps.parquet")
-    write_rows(data, Path("full.parquet"), fill=np.full((3, 2), 2.5), add={"k": np.arange(3)})
+    write_rows(data, Path("full.parquet"), fill={"a": np.full(3, 2.5)}, add={"k": np.arange(3)})
     expected = table.with_columns(a=pl.Series([1, 2.5, 3], dtype=float), k=pl.Series([0, 1, 2]))
     assert pl.read_parquet("full.parquet").equals(expected)
 

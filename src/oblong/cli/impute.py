@@ -61,5 +61,5 @@ def impute(
     X = fitted.dataset.gather().X.to_numpy()
     filled = filled_table(imputer.result_.filler, X)
     filled[:, np.isnan(X).all(axis=0)] = np.nan
-    write_rows(fitted.dataset, out, fill=filled)
+    write_rows(fitted.dataset, out, fill=dict(zip(fitted.dataset.labels, filled.T, strict=True)))
     finish(fitted.model, output)

@@ -1,7 +1,7 @@
 """The steps that commands share. Libraries load inside them, so that --help stays quick."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -91,17 +91,22 @@ def write_rows(
     out: Path,
     *,
     add: Mapping[str, "Array"] | None = None,
-    fill: "Array | None" = None,
+    fill: Mapping[str, "Array"] | None = None,
 ) -> None:
-    """Copy the input to ``out``, with new columns or with its gaps filled from an array like X."""
-    from oblong.core.errors import InputError
-    from oblong.tables.formula.design import factors_of
-    from oblong.tables.write.writer import copy_rows
+    """Copy the input to ``out``, with new columns or with the gaps of some columns filled."""
+    from oblong.tables.write.copying import Changes, copy_rows
 
-    scan = dataset.scan
-    if fill is not None and any(factors_of(dataset.design.terms)):
-        raise InputError("Only plain columns can be filled in. Name them with --x.")
-    copy_rows(out, scan.source, scan.selection, add or {}, fill)
+    copy_rows(out, dataset.scan, [Changes(add or {}, fill or {})])
+
+
+def write_draws(dataset: "Dataset", out: Path, fills: Iterable[Mapping[str, "Array"]]) -> None:
+    """Write the input once for each way to fill it, with a column that numbers the draws."""
+    import numpy as np
+
+    from oblong.tables.write.copying import Changes, copy_rows
+
+    draws = (Changes({"draw": np.array(k)}, fill) for k, fill in enumerate(fills, start=1))
+    copy_rows(out, dataset.scan, draws)
 
 
 def finish(model: "TableModel", output: Output) -> None:

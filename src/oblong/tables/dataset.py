@@ -17,7 +17,14 @@ from oblong.core.rows.passes import Part, Rows
 from oblong.core.rows.variables import Variables
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.design import column_names, factors_of, term_spans, width_of
-from oblong.tables.formula.draft import Draft, Request, draft_columns, resolve_roles, without_text
+from oblong.tables.formula.draft import (
+    Draft,
+    Request,
+    draft_columns,
+    resolve_roles,
+    without_identifiers,
+    without_text,
+)
 from oblong.tables.formula.parser import draft_formula
 from oblong.tables.formula.settle import settle
 from oblong.tables.read.scan import DaskScan, Scan
@@ -42,6 +49,9 @@ class Dataset(Rows):
     ) -> Part:
         each = partial(self.recipe.summarise, summarise)
         return self.scan.reduce(each, merge, description, len(self.labels), longest)
+
+    def expect_one_pass(self) -> None:
+        self.scan.spills = False
 
     def rows(self) -> Rows:
         """Itself, or for the plain columns of a frame those very columns, which solvers prefer."""
@@ -74,13 +84,13 @@ def draft_request(source: Source, request: Request) -> Draft:
     return draft_formula(source, request)
 
 
-def _suited(draft: Draft, accepts: Accepts) -> Draft:
+def _suited(source: Source, draft: Draft, accepts: Accepts) -> Draft:
     response = draft.response
     if response is None:
         if accepts.response:
             flag = "with --y or " if on_command_line() else ""
             raise InputError(f"Name the response, {flag}on the left of the formula's ~.")
-        return without_text(draft)
+        return without_text(without_identifiers(source, draft))
     if not accepts.response:
         raise InputError("This method takes no response. Leave the left of the formula's ~ empty.")
     if accepts.response == "numbers":  # Text then gets the error that points at its cell.
@@ -95,7 +105,7 @@ def open_dataset(source: Source, draft: Draft, method: Method, on_dask: bool = F
     """Work out the design for a method, from all the rows that it can use."""
     accepts = method.accepts
     method.check_roles(draft.roles.given, bool(draft.instruments))
-    draft = _suited(draft, accepts)
+    draft = _suited(source, draft, accepts)
     if accepts.streams:
         check_width(len(draft.terms))
     selection = select_columns(

@@ -8,6 +8,7 @@ from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.rows.variables import KEY_ROLES, Roles
 from oblong.tables.formula.design import COLUMN, Term
 from oblong.tables.formula.records import Factor
+from oblong.tables.read.identifiers import find_identifiers
 from oblong.tables.read.source import Source
 
 
@@ -101,6 +102,26 @@ def draft_columns(source: Source, request: Request) -> Draft:
         cautions=cautions,
         names_its_columns=request.x is not None,
     )
+
+
+def without_identifiers(source: Source, draft: Draft) -> Draft:
+    """Leave out the identifiers that came in as "every other column"."""
+    if draft.names_its_columns:
+        return draft
+    plain = {
+        term if isinstance(term, str) else term[0].label: term
+        for term in draft.terms
+        if isinstance(term, str) or term == (column_factor(term[0].label, True),)
+    }
+    found = find_identifiers(source, [name for name in plain if name not in draft.codings])
+    if not found:
+        return draft
+    signs = ", ".join(f"{name!r} {sign}" for name, sign in list(found.items())[:8])
+    more = f", and {len(found) - 8:,} more" if len(found) > 8 else ""
+    message = f"Identifiers were left out: {signs}{more}. To use one, name the columns."
+    left_out = [plain[name] for name in found]
+    terms = [term for term in draft.terms if term not in left_out]
+    return replace(draft, terms=terms, cautions=[*draft.cautions, Caution("data", message)])
 
 
 def without_text(draft: Draft) -> Draft:

@@ -1,7 +1,7 @@
 """Writing tables of results: one row for each row of the input, atomically."""
 
 import gzip
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -13,9 +13,7 @@ import polars as pl
 from oblong.core.errors import InputError, quote_names
 from oblong.core.files import PathLike, atomic_write, check_output, scratch_folder
 from oblong.core.records import Array
-from oblong.tables.read.cells import Chunk
-from oblong.tables.read.delimited import DelimitedChunk, DelimitedTable
-from oblong.tables.read.scan import Selection, find_complete
+from oblong.tables.read.delimited import DelimitedTable
 from oblong.tables.read.source import ARROW_SUFFIXES, PARQUET_SUFFIXES, Source
 from oblong.tables.read.spelling import stack
 from oblong.tables.read.typed import explaining
@@ -119,26 +117,6 @@ class Writer:
             table = pl.concat(parts, how="vertical_relaxed")
             (table.sink_parquet if _suffix(self.path) in PARQUET_SUFFIXES else table.sink_ipc)(file)
 
-    def with_numbers(
-        self, frame: pl.DataFrame, chunk: Chunk, names: list[str], values: Array, gaps: Array
-    ) -> pl.DataFrame:
-        """Put ``values[gaps]``, a row for each name, into a frame. Text keeps its spelling."""
-        is_text = isinstance(chunk, DelimitedChunk)
-        if not isinstance(chunk, DelimitedChunk) or not self._writes_like(chunk.table):
-            changed = np.flatnonzero(gaps.any(axis=1) | is_text)
-            columns = {names[k]: values[k] for k in changed}
-            return _with_columns(frame, pl.DataFrame(columns, nan_to_null=True))
-        if not gaps.any():
-            return frame
-        text = pl.Series(values[gaps]).cast(pl.String)
-        if self.decimal_comma:
-            text = text.str.replace(".", ",", literal=True)
-        cells = stack(frame[names]).scatter(np.flatnonzero(gaps), text)
-        return _with_columns(frame, _unstack(cells, names))
-
-    def _writes_like(self, table: DelimitedTable) -> bool:
-        return self.is_text and (table.dialect.decimal == ",") == self.decimal_comma
-
 
 def spread_rows(values: Array, kept: Array | None, n_rows: int, name: str = "") -> pl.Series:
     """Values for the kept rows as a column of all rows, empty in the others."""
@@ -157,39 +135,3 @@ def check_new_names(new: Collection[str], copied: Sequence[str]) -> None:
         raise InputError(
             f"The output would have two columns named {quote_names(taken)}. Rename one."
         )
-
-
-def copy_rows(
-    path: PathLike,
-    source: Source,
-    selection: Selection,
-    add: Mapping[str, Array],
-    fill: Array | None,
-) -> None:
-    """Copy a source with columns added or gaps filled, given one value for each complete row.
-
-    The columns of ``fill`` are the selection numbers.
-    """
-    writer, names = Writer(path, source), source.columns_except([], unnamed=True)
-    check_new_names(add, names)
-
-    def frames() -> Iterable[pl.DataFrame]:
-        start = 0
-        for chunk, (numbers, labels, copied) in source.chunks(
-            selection.numbers, selection.labels, names
-        ):
-            cells, frame = chunk.read(numbers, labels), chunk.verbatim(copied)
-            kept, tally = find_complete(cells, selection)
-            rows = slice(start, start := start + tally.n_rows)
-            values = np.array([cells.numbers[name] for name in numbers], ndmin=2)
-            filled = np.full_like(values, np.nan)
-            if fill is not None:
-                filled[:, slice(None) if kept is None else kept] = fill[rows].T
-            gaps = np.isnan(values) & ~np.isnan(filled)
-            values[gaps] = filled[gaps]
-            frame = writer.with_numbers(frame, chunk, list(numbers), values, gaps)
-            yield frame.hstack(
-                [spread_rows(it[rows], kept, cells.n_rows, name) for name, it in add.items()]
-            )
-
-    writer.write(frames())

@@ -1,0 +1,85 @@
+"""Telling identifiers, which name rows, from columns that measure something."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from oblong.core.records import Array
+from oblong.core.rows.labels import Labels
+from oblong.tables.read.source import Source
+from oblong.tables.read.spelling import stack
+
+# More levels than this, with under two rows each, mark an identifier.
+_FEW_LEVELS = 20
+# In fewer rows, a measurement could count up by chance.
+_FEW_ROWS = 10
+# Whole numbers from here on have more digits than a float, or a spreadsheet, keeps.
+_LONG = 1e15
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_NAMES = re.compile(
+    r"([phu]|hh|uu|case|user|person|subject|patient|firm|geo)?id|identifier|idcode"
+    r"|zip(code)?|postcode|postal|fips|ssn|seqn|phone|rownames?"
+)
+
+
+def too_many_levels(n_levels: int, n_rows: int) -> bool:
+    """Whether text has so many different values that it cannot be a category."""
+    return n_levels == n_rows > 2 or n_levels > max(_FEW_LEVELS, n_rows / 2)
+
+
+def find_identifiers(source: Source, names: Sequence[str]) -> dict[str, str]:
+    """The identifiers among some columns, each with the sign that shows it, by the first chunk."""
+    is_number = source.kinds(names)
+    groups = [[name for name in names if is_number[name] == kind] for kind in (True, False)]
+    found: dict[str, str | None] = {}
+    for chunk, (numbers, texts) in source.chunks(*groups):
+        cells = chunk.read(numbers, texts)
+        found = {name: _sign_in_text(name, it) for name, it in cells.labels.items()}
+        whole = {name: k for name, k in numbers.items() if _is_whole(cells.numbers[name])}
+        found |= {name: _sign_in_numbers(name, cells.numbers[name]) for name in whole}
+        if whole:
+            found |= dict.fromkeys(_padded(chunk.verbatim(whole)), "has leading zeros")
+        if cells.n_rows:
+            break
+    return {name: sign for name in names if (sign := found.get(name))}
+
+
+def _is_whole(values: Array) -> bool:
+    first = values[:_FEW_ROWS]  # Most columns are ruled out by these.
+    return not ((first % 1 > 0).any() or (values % 1 > 0).any() or np.isnan(values).all())
+
+
+def _is_named_so(name: str) -> bool:
+    return any(_NAMES.fullmatch(word.lower()) for word in _WORDS.findall(name))
+
+
+def _sign_in_text(name: str, labels: Labels) -> str | None:
+    codes = labels.codes[~labels.is_missing()]
+    if too_many_levels(len(np.unique(codes)), len(codes)):
+        return "has a different value in most rows"
+    if labels.names.str.contains(r"^\d+$").all() and labels.names.str.contains(r"^0\d").any():
+        return "has leading zeros"
+    return "is named as one" if _is_named_so(name) else None
+
+
+def _sign_in_numbers(name: str, values: Array) -> str | None:
+    present = values[~np.isnan(values)]
+    low, high = present.min(), present.max()
+    if low < 0:
+        return None
+    if high >= _LONG:
+        return "has 16 digits or more"
+    if _is_named_so(name):
+        return "is named as one"
+    in_one_run = len(present) >= _FEW_ROWS and high - low < len(values)
+    return "numbers the rows" if in_one_run and len(np.unique(present)) == len(present) else None
+
+
+def _padded(frame: pl.DataFrame) -> list[str]:
+    names = [name for name, dtype in frame.schema.items() if dtype == pl.String]
+    if not names:
+        return []
+    is_padded = stack(frame[names]).str.contains(r"^\s*0\d+\s*$").fill_null(False).to_numpy()
+    return [names[k] for k in np.flatnonzero(is_padded.reshape(len(names), -1).any(axis=1))]
