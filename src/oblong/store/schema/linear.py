@@ -5,6 +5,10 @@ from oblong.store.layout import Migration, Stored
 ESTIMATORS: dict[str, Stored] = {}
 
 RECORDS: dict[str, Stored] = {
+    "HeldOut": Stored(
+        "linear.held_out:HeldOut",
+        "y predictor weights two_classes error std_error baseline_error evidence",
+    ),
     "Uncertainty": Stored("linear.records:Uncertainty", "cov_type root origin sigma df n_clusters"),
     "LinearFit": Stored(
         "linear.records:LinearFit",

@@ -1,0 +1,93 @@
+"""Pictures of predictions beside what was observed."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from oblong.core.records import Array
+from oblong.linear.held_out import HeldOut, roc_curve
+from oblong.report import drawing as draw
+from oblong.report.drawing import Panel
+
+_MAX_POINTS = 3000
+_MAX_BINS = 10
+_ROWS_PER_BIN = 15
+
+
+def _thinned(n_points: int) -> Array:
+    return np.linspace(0, n_points - 1, min(n_points, _MAX_POINTS)).astype(np.intp)
+
+
+def _observed(observed: Array, predicted: Array, title: str, ax: Axes) -> None:
+    shown = np.argsort(predicted)[_thinned(len(predicted))]
+    ends = [min(observed.min(), predicted.min()), max(observed.max(), predicted.max())]
+    ax.plot(ends, ends, color=draw.GREY, linewidth=0.8)
+    ax.scatter(predicted[shown], observed[shown], s=9, color=draw.BLUE, alpha=0.5, linewidths=0)
+    title = draw.of_total(title, len(shown), len(observed), "rows,")
+    draw.finish(ax, title, "Predicted", "Observed")
+
+
+def observed_panel(
+    observed: Array, predicted: Array, title: str = "Observed against predicted"
+) -> Panel:
+    caption = "Each row's response beside its prediction. Perfect predictions follow the line."
+    return Panel(partial(_observed, observed, predicted, title), caption)
+
+
+def _roc(events: Array, scores: Array, weights: Array | None, title: str, ax: Axes) -> None:
+    false, true = roc_curve(events, scores, weights)
+    shown = _thinned(len(false))
+    ax.plot([0, 1], [0, 1], color=draw.GREY, linewidth=0.8)
+    ax.plot(false[shown], true[shown], color=draw.BLUE)
+    draw.finish(ax, title, "False positive rate", "True positive rate")
+
+
+def roc_panel(
+    events: Array, scores: Array, weights: Array | None = None, title: str = "ROC curve"
+) -> Panel:
+    caption = "The rates of true and false positives at every threshold. Guessing follows the line."
+    return Panel(partial(_roc, events, scores, weights, title), caption)
+
+
+def _calibration(
+    events: Array, probabilities: Array, weights: Array | None, title: str, ax: Axes
+) -> None:
+    weights = np.ones(len(events)) if weights is None else weights
+    n_bins = np.clip(len(events) // _ROWS_PER_BIN, 2, _MAX_BINS)
+    edges = np.quantile(probabilities, np.arange(1, n_bins) / n_bins)
+    bins = np.searchsorted(edges, probabilities)
+    sums = np.array([np.bincount(bins, weights * it) for it in (1, probabilities, events, weights)])
+    total, predicted, observed, squares = sums[:, sums[0] > 0]
+    predicted, observed = predicted / total, observed / total
+    # Wilson's 95% interval, which keeps its width in a bin that has only one class.
+    pull = 1.96**2 * squares / total**2
+    centre = (observed + pull / 2) / (1 + pull)
+    margin = np.sqrt(pull * (observed * (1 - observed)).clip(0) + pull**2 / 4) / (1 + pull)
+    top = max(predicted.max(), (centre + margin).max())
+    ax.plot([0, top], [0, top], color=draw.GREY, linewidth=0.8)
+    ax.vlines(predicted, centre - margin, centre + margin, color=draw.BLUE, linewidth=1)
+    ax.scatter(predicted, observed, s=22, color=draw.BLUE, zorder=3)
+    draw.finish(ax, title, "Predicted probability", "Observed share")
+
+
+def calibration_panel(
+    events: Array, probabilities: Array, weights: Array | None = None, title: str = "Calibration"
+) -> Panel:
+    caption = (
+        "Rows in groups by their predicted probability, with 95% intervals for the observed share. "
+        "Calibrated probabilities follow the line."
+    )
+    return Panel(partial(_calibration, events, probabilities, weights, title), caption)
+
+
+def held_out_panels(held_out: HeldOut | None) -> dict[str, Panel]:
+    if held_out is None:
+        return {}
+    y, predictions, weights = held_out.y, held_out.predictions, held_out.weights
+    if not held_out.two_classes:
+        return {"predictions": observed_panel(y, predictions, "Held-out predictions")}
+    return {
+        "roc": roc_panel(y, held_out.predictor, weights, f"Held-out ROC, AUC {held_out.auc:.3f}"),
+        "calibration": calibration_panel(y, predictions, weights, "Held-out calibration"),
+    }
