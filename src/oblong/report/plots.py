@@ -16,8 +16,9 @@ from oblong.fitting.model import TableModel
 from oblong.report.block_panels import block_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
-from oblong.report.regression_panels import coefficient_panel, path_panel, spread_panel
+from oblong.report.regression_panels import coefficient_panel, path_panel
 from oblong.report.residual_panels import residual_panels
+from oblong.report.slope_panels import spread_panel
 from oblong.report.wide_panels import probability_panel, score_panel, weight_panel
 from oblong.slopes.records import AdaptiveLassoFit, RandomCoefficientFit
 from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage

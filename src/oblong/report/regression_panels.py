@@ -1,4 +1,4 @@
-"""Pictures of coefficients, penalty paths and the spread of random slopes."""
+"""Pictures of coefficients and penalty paths."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -61,32 +61,3 @@ def _path(alphas: Array, slopes: Array, chosen: int, names: Sequence[str], ax: A
 def path_panel(alphas: Array, slopes: Array, chosen: int, names: Sequence[str]) -> Panel:
     caption = "Each slope as the penalty falls. The dashed line marks the fit that was chosen."
     return Panel(partial(_path, alphas, slopes, chosen, names), caption)
-
-
-def _spreads(estimates: Mapping[str, Any], ax: Axes) -> None:
-    table = _slope_rows(estimates)
-    shown = draw.leading(np.fmax(table["sd"], table["sd_high"]))
-    sd, low, high, limits, verdicts = (
-        table[name][shown] for name in ("sd", "sd_low", "sd_high", "sd_limits", "verdict")
-    )
-    rows, bounded = draw.name_rows(ax, table["term"][shown]), limits == "bounds"
-    ax.axvline(0, color=draw.GREY, linewidth=0.8)
-    # An interval with no upper end runs to the edge.
-    largest = np.nanmax(np.r_[0.0, sd, low, high[np.isfinite(high)]]) or 1.0
-    high = np.minimum(high, 1.1 * largest)
-    ax.hlines(rows[bounded], low[bounded], high[bounded], color=draw.ORANGE, linewidth=7)
-    ax.hlines(rows[~bounded], low[~bounded], high[~bounded], color=draw.BLUE, linewidth=1.5)
-    faces = np.where(verdicts == "varies", draw.BLUE, "white").tolist()
-    ax.scatter(sd, rows, s=26, c=faces, edgecolors=draw.BLUE, zorder=3)
-    ax.set_xlim(-0.04 * largest, 1.1 * largest)
-    draw.write_values(ax, ["mean is curved" if v.startswith("add ") else v for v in verdicts])
-    title = draw.of_total("Spread of each slope", len(shown), len(table["term"]), "the widest")
-    draw.finish(ax, title, "Standard deviation between rows")
-
-
-def spread_panel(summary: Summary) -> Panel:
-    caption = (
-        "How much each slope varies between rows, with its 95% interval. A thick bar gives the "
-        "bounds of a spread that the design cannot identify."
-    )
-    return Panel(partial(_spreads, summary.estimates), caption)
