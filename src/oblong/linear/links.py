@@ -7,13 +7,24 @@ from scipy import special
 
 from oblong.core.records import Array
 
+_LARGEST_EXPONENT = 700.0  # exp overflows just past 709.
+
 
 class Link:
+    """An increasing map from the linear predictor to the mean."""
+
     def mean(self, predictor: Array) -> Array:
+        raise NotImplementedError
+
+    def predictor(self, mean: Array) -> Array:
+        """The inverse of ``mean``."""
         raise NotImplementedError
 
     def slope(self, predictor: Array) -> Array:
         """The derivative of the mean."""
+        raise NotImplementedError
+
+    def second_derivative(self, predictor: Array) -> Array:
         raise NotImplementedError
 
 
@@ -22,15 +33,54 @@ class Identity(Link):
     def mean(self, predictor: Array) -> Array:
         return predictor
 
+    def predictor(self, mean: Array) -> Array:
+        return mean
+
     def slope(self, predictor: Array) -> Array:
         return np.ones_like(predictor)
+
+    def second_derivative(self, predictor: Array) -> Array:
+        return np.zeros_like(predictor)
 
 
 @dataclass(frozen=True)
 class Logit(Link):
     def mean(self, predictor: Array) -> Array:
-        return special.expit(predictor)
+        # NumPy's exp is vectorised, which makes this several times as fast as SciPy's expit.
+        return 1 / (1 + np.exp(np.minimum(-predictor, _LARGEST_EXPONENT)))
+
+    def predictor(self, mean: Array) -> Array:
+        return special.logit(mean)
 
     def slope(self, predictor: Array) -> Array:
-        mean = self.mean(predictor)
-        return mean * (1 - mean)
+        odds = np.exp(-np.abs(predictor))
+        return odds / np.square(1 + odds)
+
+    def second_derivative(self, predictor: Array) -> Array:
+        return self.slope(predictor) * np.tanh(-predictor / 2)
+
+
+@dataclass(frozen=True)
+class Probit(Link):
+    def mean(self, predictor: Array) -> Array:
+        return special.ndtr(predictor)
+
+    def predictor(self, mean: Array) -> Array:
+        return special.ndtri(mean)
+
+    def slope(self, predictor: Array) -> Array:
+        return np.exp(-np.square(predictor) / 2) / np.sqrt(2 * np.pi)
+
+    def second_derivative(self, predictor: Array) -> Array:
+        return -predictor * self.slope(predictor)
+
+
+@dataclass(frozen=True)
+class Log(Link):
+    def mean(self, predictor: Array) -> Array:
+        return np.exp(predictor)
+
+    def predictor(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    slope = second_derivative = mean
