@@ -1,21 +1,32 @@
 """Sums of rows by bucket: a cluster, a level or a random group."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
-from oblong.core.linalg.row_kernels import add_to_buckets
+from oblong.core.linalg.row_kernels import add_rows, add_to_buckets
 from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import read_only
+from oblong.core.rows.pieces import Pieces
+
+_ROOM_CELLS = 2**22
 
 
 def bucket_sums(
     block: Block, buckets: Array, factors: Array, shift: Array, n_buckets: int
 ) -> Array:
-    """Sum [1, X, y] less ``shift``, each row times its factor, into that row's bucket."""
-    sums, y = np.zeros((n_buckets, len(shift) + 1)), read_only(block.y)
+    """Sum [1, X, y] less ``shift``, each row times its factor, into that row's bucket.
+
+    If ``buckets`` has several rows, each row of the block goes to a bucket from each.
+    """
+    sums, y, factors = np.zeros((n_buckets, len(shift) + 1)), read_only(block.y), read_only(factors)
     for rows, tile in row_major_tiles(block.X):
-        add_to_buckets(tile, y[rows], buckets[rows], factors[rows], shift, sums)
+        for each in np.atleast_2d(buckets):
+            add_to_buckets(tile, y[rows], each[rows], factors[rows], read_only(shift), sums)
     return checked_sums(sums, block)
 
 
@@ -24,3 +35,36 @@ def checked_sums(sums: Array, block: Block) -> Array:
     if not np.isfinite(np.sum(sums)):
         block.X.check_finite(block.start)
     return sums
+
+
+@dataclass(frozen=True)
+class KeySums:
+    """A row of ``sums`` for each of some distinct ``ids``, in order of first appearance."""
+
+    ids: Array
+    sums: Array
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def add_to(self, totals: Array, positions: Array) -> None:
+        add_rows(read_only(self.sums), read_only(positions), totals)
+
+    def in_pieces(self, room: int = 0) -> Pieces["KeySums"]:
+        """As a summary to merge. ``room`` is how many entries may wait to be combined."""
+        return Pieces((self,), _combine, room or _ROOM_CELLS // self.sums.shape[1])
+
+
+def key_sums(block: Block, ids: Array, factors: Array, shift: Array) -> KeySums:
+    """``bucket_sums`` with a bucket for each distinct id."""
+    index, buckets = KeyIndex.of(ids.ravel())
+    sums = bucket_sums(block, buckets.reshape(ids.shape), factors, shift, len(index.ids))
+    return KeySums(index.ids, sums)
+
+
+def _combine(pieces: Sequence[KeySums]) -> KeySums:
+    index, positions = KeyIndex.of(np.concatenate([piece.ids for piece in pieces]))
+    totals, stop = np.zeros((len(index.ids), pieces[0].sums.shape[1])), 0
+    for piece in pieces:
+        piece.add_to(totals, positions[stop : (stop := stop + len(piece))])
+    return KeySums(index.ids, totals)

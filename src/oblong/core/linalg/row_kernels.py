@@ -58,3 +58,11 @@ def add_gradient(X: Array, y: Array, shift: Array, coefficients: Array, sums: Ar
         add_row(X, i, y[i], shift, residual, sums, np.uint64(0))
         squares += residual * residual
     sums[1, 0] += squares
+
+
+@lean_kernel
+def add_rows(rows: Array, positions: Array, totals: Array) -> None:
+    for i in range(len(rows)):
+        at = np.uint64(positions[i])
+        for j in range(rows.shape[1]):
+            totals[at, j] += rows[i, j]

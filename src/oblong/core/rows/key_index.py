@@ -1,0 +1,48 @@
+"""Numbering the distinct ids of a key, without sorting them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oblong.core.records import Array
+from oblong.core.rows import key_kernels
+from oblong.core.rows.matrix import read_only
+
+# A slot for every id in the range beats hashing until most of the time goes to clearing slots.
+_MOST_SLOTS_PER_ID = 16
+
+
+@dataclass(frozen=True)
+class KeyIndex:
+    """Distinct int64 ``ids`` in order of first appearance, and the rows where each did so.
+
+    An id's slot in ``table`` is its distance from ``low``, or a hash if ``bits`` is not zero.
+    """
+
+    ids: Array
+    firsts: Array
+    table: Array
+    low: int
+    bits: int
+
+    @classmethod
+    def of(cls, ids: Array) -> tuple["KeyIndex", Array]:
+        """The index of some ids, and each one's position in it."""
+        low, high = (int(ids.min()), int(ids.max())) if len(ids) else (0, 0)
+        size, bits = high - low + 1, 0
+        if size > _MOST_SLOTS_PER_ID * max(len(ids), 64):
+            bits = (2 * len(ids)).bit_length()
+            size = 1 << bits
+        table, codes = np.full(size, -1, dtype=np.int32), np.empty(len(ids), dtype=np.int64)
+        known, firsts = np.empty((2, min(size, len(ids))), dtype=np.int64)
+        count = key_kernels.enter(_plain(ids), table, low, bits, known, firsts, codes)
+        return cls(known[:count].copy(), firsts[:count].copy(), table, low, bits), codes
+
+    def find(self, ids: Array, out: Array, first: int = 0) -> bool:
+        """Fill ``out`` with each id's position plus ``first``, or -1. Say if all were found."""
+        table, known = read_only(self.table), read_only(self.ids)
+        return key_kernels.find(_plain(ids), table, self.low, self.bits, known, first, out)
+
+
+def _plain(ids: Array) -> Array:
+    return read_only(np.ascontiguousarray(ids, dtype=np.int64))

@@ -1,0 +1,50 @@
+"""The loops of ``KeyIndex``. A table holds a position in each used slot, and -1 in the others."""
+
+from typing import Any
+
+import numpy as np
+
+from oblong.core.jit import lean_kernel
+from oblong.core.records import Array
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio: Fibonacci hashing.
+
+
+@lean_kernel
+def _slot(key: int, table: Array, low: int, bits: int, known: Array) -> Any:
+    if not bits:
+        return np.uint64(key - low)
+    slot = (np.uint64(key) * _GOLDEN) >> np.uint64(64 - bits)
+    while table[slot] >= 0 and known[np.uint32(table[slot])] != key:
+        slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
+    return slot
+
+
+@lean_kernel
+def enter(
+    ids: Array, table: Array, low: int, bits: int, known: Array, firsts: Array, codes: Array
+) -> int:
+    """Number the ids as they first appear, and return how many there are."""
+    count = 0
+    for i in range(len(ids)):
+        slot = _slot(ids[i], table, low, bits, known)
+        if table[slot] < 0:
+            table[slot], known[count], firsts[count] = count, ids[i], i
+            count += 1
+        codes[i] = table[slot]
+    return count
+
+
+@lean_kernel
+def find(
+    ids: Array, table: Array, low: int, bits: int, known: Array, first: int, codes: Array
+) -> bool:
+    """Give each id its position plus ``first``, or else -1. Say whether all were found."""
+    is_whole = True
+    for i in range(len(ids)):
+        position = -1
+        if bits or np.uint64(ids[i] - low) < np.uint64(len(table)):
+            position = table[_slot(ids[i], table, low, bits, known)]
+        codes[i] = position + first if position >= 0 else -1
+        is_whole &= position >= 0
+    return is_whole

@@ -1,0 +1,30 @@
+"""Summaries with an entry for each key, which may number millions."""
+
+from collections.abc import Callable, Sequence, Sized
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+Piece = TypeVar("Piece", bound=Sized)
+
+
+@dataclass(frozen=True)
+class Pieces(Generic[Piece]):
+    """The summaries of some blocks, kept apart while they hold at most ``room`` entries.
+
+    Combining at every merge would copy each entry once for each level of the tree. This way the
+    work stays near linear, and memory within a small multiple of the distinct keys.
+    """
+
+    pieces: tuple[Piece, ...]
+    combine: Callable[[Sequence[Piece]], Piece]
+    room: int
+
+    def merge(self, other: "Pieces[Piece]") -> "Pieces[Piece]":
+        pieces = self.pieces + other.pieces
+        sizes = list(map(len, pieces))
+        if sum(sizes) > max(self.room, 2 * max(sizes, default=0)):
+            pieces = (self.combine(pieces),)
+        return replace(self, pieces=pieces)
+
+    def combined(self) -> Piece:
+        return self.pieces[0] if len(self.pieces) == 1 else self.combine(self.pieces)
