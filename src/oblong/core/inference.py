@@ -9,7 +9,7 @@ from scipy import special
 
 from oblong.core.options import check_fraction
 from oblong.core.records import Array, Record
-from oblong.core.summary import format_p_value
+from oblong.core.summary import Table, format_p_value
 
 INTERCEPT = "Intercept"
 
@@ -40,35 +40,57 @@ class HypothesisTest(Record):
     def __str__(self) -> str:
         name, df = "chi-square", f"{self.df:,}"
         if self.df_denominator is not None:
-            name, df = "F", f"{df} and {self.df_denominator:,}"
+            name, df = "F", f"{df} and {round(self.df_denominator, 1):,.15g}"
         return f"{name} {self.statistic:.6g} on {df} df, p-value {format_p_value(self.p_value)}"
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A linear combination of coefficients. The attributes are ``tidy()``'s columns, and ``df``."""
+
+    term: str
+    estimate: float
+    std_error: float
+    statistic: float
+    p_value: float
+    conf_low: float
+    conf_high: float
+    df: float
+
+    def __str__(self) -> str:
+        return repr(Table("Contrast", {name: [it] for name, it in vars(self).items()}))
 
 
 def critical_value(level: float, df: float = np.inf) -> float:
     """The two-sided quantile of Student's t, or of the normal when ``df`` is infinite."""
+    return float(critical_values(level, df))
+
+
+def critical_values(level: float, df: Array | float) -> Array:
     check_fraction("level", level)
     upper = (1 + level) / 2
-    return float(special.ndtri(upper) if np.isinf(df) else special.stdtrit(df, upper))
+    return np.where(np.isinf(df), special.ndtri(upper), special.stdtrit(df, upper))
 
 
 def estimate_columns(
     terms: Sequence[str],
     estimates: Array,
     std_errors: Array | None = None,
-    df: float = np.inf,
+    df: Array | float = np.inf,
+    level: float = 0.95,
 ) -> dict[str, Any]:
-    """The columns of ``tidy()``, with 95% intervals when there are standard errors."""
+    """The columns of ``tidy()``, with intervals when there are standard errors."""
     columns: dict[str, Any] = {"term": list(terms), "estimate": estimates}
     if std_errors is None:
         return columns
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimates / std_errors
     below = -np.abs(statistic)
-    half_width = critical_value(0.95, df) * std_errors
+    half_width = critical_values(level, df) * std_errors
     return columns | {
         "std_error": std_errors,
         "statistic": statistic,
-        "p_value": 2 * (special.ndtr(below) if np.isinf(df) else special.stdtr(df, below)),
+        "p_value": 2 * np.where(np.isinf(df), special.ndtr(below), special.stdtr(df, below)),
         "conf_low": estimates - half_width,
         "conf_high": estimates + half_width,
     }

@@ -135,9 +135,11 @@ class Summary:
     estimates
         The columns of ``tidy()``.
     notes, cautions
-        How to read the result, and the checks that failed.
+        How to read the result, and the warnings.
     extras
         Further entries of the JSON form.
+    checks
+        Each check that the fit made, passed or not, and what it found.
     """
 
     title: str
@@ -150,6 +152,7 @@ class Summary:
     cautions: Sequence[Caution] = ()
     extras: Mapping[str, Any] = field(default_factory=dict)
     n_dropped: int = 0
+    checks: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def warnings(self) -> list[str]:
@@ -206,6 +209,8 @@ class Summary:
     def to_dict(self) -> dict[str, Any]:
         """The object that ``--json`` prints. Values that are not finite become None."""
         content = {"n_obs": self.n_obs, "n_dropped": self.n_dropped, "warnings": self.warnings}
+        if self.checks:
+            content["checks"] = self.checks
         if "term" in self.estimates:
             content["coefficients"] = as_records(self.estimates)
         return _plain(content | dict(self.extras))

@@ -1,22 +1,21 @@
-"""Standard errors, Wald tests and prediction intervals of a linear fit."""
+"""The errors of a linear fit's coefficients and of their combinations, where it has any."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from oblong.core.errors import InputError, quote_names
-from oblong.core.inference import INTERCEPT, HypothesisTest
+from oblong.core.inference import INTERCEPT, estimate_columns
 from oblong.core.linalg.tiles import design_tiles
-from oblong.core.linalg.triangle import triangulate
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads
-from oblong.linear.records import LinearFit
+from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.solution import column_norms
+
+# An estimate has no error if more than this share of its variance is hidden from the residuals.
+_MAX_HIDDEN_SHARE = 0.01
 
 
 def shown_terms(fit: LinearFit) -> tuple[list[str], slice]:
@@ -25,84 +24,70 @@ def shown_terms(fit: LinearFit) -> tuple[list[str], slice]:
     return [INTERCEPT, *fit.labels][shown], shown
 
 
-def standard_errors(fit: LinearFit) -> Array:
-    """For the intercept and each column, with NaN for those that were dropped."""
-    return np.where(fit.kept, column_norms(fit.uncertainty.coefficient_root.T), np.nan)
-
-
-def wald_test(fit: LinearFit, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
+def coefficient_columns(fit: LinearFit) -> dict[str, Any]:
+    """The columns of ``tidy()``."""
     terms, shown = shown_terms(fit)
-    matrix, offsets = _restrictions(hypothesis, terms)
-    if np.shape(value) not in ((), (len(matrix),)):
-        raise InputError(
-            f"value must be one number, or one for each of {len(matrix)} restrictions."
-        )
-    if dropped := [terms[j] for j in np.flatnonzero(matrix.any(axis=0) & ~fit.kept[shown])]:
-        raise InputError(
-            f"{quote_names(dropped)} was dropped from the fit, so it cannot be tested."
-        )
-    gaps = matrix @ np.append(fit.intercept, fit.slopes)[shown] - offsets - value
-    test = _f_test(gaps, matrix @ fit.uncertainty.coefficient_root[shown], fit.uncertainty.df)
-    if test is None:
-        raise InputError(
-            "These restrictions cannot be tested together: one follows from the others, or there "
-            "are too few clusters or residuals to estimate their joint covariance."
-        )
-    return test
-
-
-def _restrictions(hypothesis: Any, terms: Sequence[str]) -> tuple[Array, Array | float]:
-    items = [hypothesis] if isinstance(hypothesis, str) else list(hypothesis)
-    if items and all(isinstance(item, str) for item in items):
-        if all(item in terms for item in items):
-            return np.array([[term == item for term in terms] for item in items], dtype=float), 0.0
-        from formulaic.errors import FormulaicError
-        from formulaic.utils.constraints import LinearConstraints
-
-        try:
-            parsed = LinearConstraints.from_spec(_parseable(items), variable_names=terms)
-        except (FormulaicError, KeyError, RuntimeError, ValueError) as error:
-            raise InputError(
-                f"Cannot read {quote_names(items)} as linear restrictions on {quote_names(terms)}. "
-                "Write them like 'a = b' or '2 * `dose (mg)` + b = 1'."
-            ) from error
-        return parsed.constraint_matrix, parsed.constraint_values
-    matrix = np.atleast_2d(np.asarray(hypothesis, dtype=np.float64))
-    if matrix.shape[1:] != (len(terms),):
-        raise InputError(
-            f"Each restriction needs {len(terms)} entries: one for each of {quote_names(terms)}."
-        )
-    return matrix, 0.0
-
-
-def _parseable(equations: list[str]) -> list[str]:
-    """Bracket each right-hand side, because formulaic takes ``= -`` for one operator."""
-    return [
-        re.sub(r"(`[^`]*`)|=((?:`[^`]*`|[^,])*)", lambda m: m[1] or f"=({m[2]})", text)
-        for text in equations
-    ]
-
-
-def _f_test(gaps: Array, root: Array, df: float) -> HypothesisTest | None:
-    """Test ``gaps = 0``, given a root of their covariance; None if that is singular."""
-    errors = column_norms(root.T)
-    if len(gaps) > root.shape[1] or not (errors > 0).all():
-        return None
-    factor = triangulate((root / errors[:, None]).T)
-    if np.abs(factor.diagonal()).min() < 1e-12:
-        return None
-    statistic = np.square(np.linalg.solve(factor.T, gaps / errors)).mean()
-    return HypothesisTest(
-        float(statistic), len(gaps), float(special.fdtrc(len(gaps), df, statistic)), df
+    values = np.where(fit.estimated, np.append(fit.intercept, fit.slopes), np.nan)
+    return estimate_columns(
+        terms, values[shown], standard_errors(fit)[shown], degrees_of_freedom(fit)[shown]
     )
 
 
-def overall_test(fit: LinearFit) -> HypothesisTest | None:
-    """The F test that every slope is zero."""
-    kept = fit.kept[1:]
-    if not kept.any():
-        return None
-    return _f_test(fit.slopes[kept], fit.uncertainty.root[1:][kept], fit.uncertainty.df)
+def combination_columns(
+    fit: LinearFit, names: Sequence[str], values: Array, gradients: Array, level: float = 0.95
+) -> dict[str, Any]:
+    """The same for functions of the coefficients, given their gradients in intercept and slopes."""
+    df = combination_df(fit.uncertainty, gradients)
+    errors = column_norms((gradients @ fit.uncertainty.coefficient_root).T)
+    return estimate_columns(names, values, np.where(np.isnan(df), np.nan, errors), df, level)
+
+
+def standard_errors(fit: LinearFit) -> Array:
+    """For the intercept and each column; NaN if it was dropped or the data support no error."""
+    errors = column_norms(fit.uncertainty.coefficient_root.T)
+    return np.where(np.isnan(degrees_of_freedom(fit)), np.nan, errors)
+
+
+def degrees_of_freedom(fit: LinearFit) -> Array:
+    """Those of Student's t for the intercept and each column; NaN where there is no error."""
+    return np.where(fit.estimated, coefficient_df(fit.uncertainty), np.nan)
+
+
+def coefficient_df(uncertainty: Uncertainty) -> Array:
+    df = uncertainty.term_df
+    df = np.full(len(uncertainty.root), float(uncertainty.df)) if df is None else df
+    if (root := uncertainty.design_root) is not None:
+        df = np.where(is_hidden(uncertainty, unshifted(root, uncertainty.origin)), np.nan, df)
+    return np.where(df > 0, df, np.nan)
+
+
+def combination_df(uncertainty: Uncertainty, matrix: Array) -> Array:
+    """The same for each row of a matrix, whose columns are the intercept and the slopes."""
+    df = pooled_df(uncertainty, matrix)
+    if (root := uncertainty.design_root) is not None:
+        df[is_hidden(uncertainty, matrix @ unshifted(root, uncertainty.origin))] = np.nan
+    return df
+
+
+def pooled_df(uncertainty: Uncertainty, matrix: Array) -> Array:
+    """The harmonic mean of the terms' own, weighted by the variance that each brings to a row."""
+    if (term_df := uncertainty.term_df) is None:
+        return np.full(len(matrix), uncertainty.df if uncertainty.df > 0 else np.nan)
+    shares = _shares(matrix * column_norms(uncertainty.coefficient_root.T))
+    inverse = shares @ (1 / np.where(term_df > 0, term_df, 1.0))
+    df = 1 / np.maximum(inverse, 1 / uncertainty.df)
+    return np.where(matrix[:, term_df == 0].any(axis=1), np.nan, df)
+
+
+def is_hidden(uncertainty: Uncertainty, design_rows: Array) -> Array:
+    """Whether estimates, as combinations of the rows of ``design_root``, rest on one group."""
+    return _shares(design_rows)[:, : uncertainty.n_confined].sum(axis=1) > _MAX_HIDDEN_SHARE
+
+
+def _shares(parts: Array) -> Array:
+    """Each entry's share of its row's sum of squares."""
+    norms = column_norms(parts.T)
+    return np.square(parts / np.where(norms > 0, norms, 1.0)[:, None])
 
 
 def fitted_variances(fit: LinearFit, X: Matrix) -> Array:

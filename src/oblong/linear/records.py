@@ -16,6 +16,14 @@ class Uncertainty(Record):
 
     Kept so, variances are sums of squares, which lose no digits on ill-conditioned designs.
     ``sigma`` is the residual standard deviation, and ``df`` belongs to Student's t.
+
+    ``term_df`` replaces ``df`` for each coefficient, the intercept first, and is 0 for one that
+    rests on a single cluster. ``design_root`` is a root of the inverse Gram matrix whose first
+    ``n_confined`` columns each move one row or cluster alone. The residuals are zero along those,
+    so they say nothing of the noise there.
+
+    ``groups`` names the columns of the clusters, then that of the periods, and ``n_groups`` counts
+    their levels. ``variant`` names the kind of "hac". ``reason`` says why "auto" chose this type.
     """
 
     cov_type: str
@@ -23,17 +31,33 @@ class Uncertainty(Record):
     origin: Array
     sigma: float
     df: float
-    n_clusters: int | None = None
+    groups: tuple[str, ...] = ()
+    n_groups: tuple[int, ...] = ()
+    lags: int | None = None
+    variant: str = ""
+    reason: str = ""
+    term_df: Array | None = None
+    design_root: Array | None = None
+    n_confined: int = 0
 
     @property
     def coefficient_root(self) -> Array:
         """The root for the intercept and slopes themselves."""
-        return np.vstack([self.root[0] - self.origin @ self.root[1:], self.root[1:]])
+        return unshifted(self.root, self.origin)
+
+
+def unshifted(root: Array, origin: Array) -> Array:
+    """From rows for the coefficients of [1, X - origin] to rows for those of [1, X]."""
+    return np.vstack([root[0] - origin @ root[1:], root[1:]])
 
 
 @dataclass(frozen=True)
 class LinearFit(Record):
-    """A linear fit by any method. ``kept`` has an entry for the intercept, then one per column."""
+    """A linear fit by any method. ``kept`` has an entry for the intercept, then one per column.
+
+    ``constant`` holds the slopes that give 1 on every row, if they stand in for the intercept.
+    ``unbounded`` marks, as ``kept`` does, the coefficients that have no finite estimate.
+    """
 
     method: str
     labels: list[str]
@@ -51,3 +75,13 @@ class LinearFit(Record):
     column_order: Array | None = None
     lack_of_fit: HypothesisTest | None = None
     triangle: Triangle | None = None
+    constant: Array | None = None
+    unbounded: Array | None = None
+
+    @property
+    def estimated(self) -> Array:
+        return self.kept if self.unbounded is None else self.kept & ~self.unbounded
+
+    @property
+    def is_centred(self) -> bool:
+        return bool(self.kept[0]) or self.constant is not None

@@ -3,90 +3,21 @@
 from copy import copy
 from typing import Any, Self
 
-import numpy as np
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from oblong.core.errors import InputError, warn_all
-from oblong.core.estimator import LinearRegressor
-from oblong.core.inference import HypothesisTest, critical_value
-from oblong.core.linalg.products import linear_predictor
+from oblong.core.inference import HypothesisTest
 from oblong.core.linalg.triangle import Triangle, factorise
-from oblong.core.options import check_choice
 from oblong.core.records import Array
-from oblong.core.rows.inputs import as_weights
-from oblong.linear import estimates
+from oblong.linear import hypotheses
 from oblong.linear.exact import fit_triangle
-from oblong.linear.records import LinearFit
+from oblong.tall.base import TallRegressor
 from oblong.tall.method import DataAveragingMethod, ExactMethod, SketchMethod
 from oblong.tall.summary import adjusted_r_squared
 
 
-class _TallRegressor(LinearRegressor):
-    result_: LinearFit
-
-    @property
-    def std_errors_(self) -> Array:
-        """Standard errors in the order of ``tidy()``, intercept first; NaN for dropped columns."""
-        return estimates.standard_errors(self.result_)[estimates.shown_terms(self.result_)[1]]
-
-    @property
-    def covariance_(self) -> Array:
-        """The coefficients' covariance matrix, in the same order; zero for dropped columns."""
-        root = self.result_.uncertainty.coefficient_root[estimates.shown_terms(self.result_)[1]]
-        return root @ root.T
-
-    @property
-    def sigma_(self) -> float:
-        """The residual standard deviation."""
-        return self.result_.uncertainty.sigma
-
-    @property
-    def dropped_(self) -> list[str]:
-        """The constant or collinear columns that were left out. Their ``coef_`` is 0."""
-        return [self.result_.labels[j] for j in np.flatnonzero(~self.result_.kept[1:])]
-
-    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
-        """Test linear restrictions together, by an F test with the fit's own covariance.
-
-        Parameters
-        ----------
-        hypothesis : str, list of str, or array of shape (n_restrictions, n_terms)
-            Terms to test against ``value``, equations such as ``"a = b, 2 * c = 1"``, or a matrix
-            with one column per row of ``tidy()``.
-        value : float or array of shape (n_restrictions,), default=0
-            The right-hand side.
-        """
-        check_is_fitted(self)
-        return estimates.wald_test(self.result_, hypothesis, value)
-
-    def predict_interval(
-        self, X: Any, level: float = 0.95, *, kind: str = "observation", sample_weight: Any = None
-    ) -> Array:
-        """Lower and upper limits, of shape (n_samples, 2).
-
-        Parameters
-        ----------
-        X : array or frame of shape (n_samples, n_features)
-        level : float, default=0.95
-        kind : {"observation", "mean"}, default="observation"
-            Cover a new response, whose noise is taken as normal with variance ``sigma_ ** 2``
-            divided by its weight, or only its mean.
-        sample_weight : array of shape (n_samples,), optional
-            The new rows' weights, on the scale of those in the fit. The default is 1.
-        """
-        check_choice("kind", kind, ("observation", "mean"))
-        matrix = self._new_matrix(X)
-        quantile = critical_value(level, self.result_.uncertainty.df)
-        centre = linear_predictor(matrix, self.coef_, self.intercept_)
-        variances = estimates.fitted_variances(self.result_, matrix)
-        if kind == "observation":
-            weights = as_weights(sample_weight, matrix.n_rows)
-            variances += self.sigma_**2 / (1.0 if weights is None else weights)
-        return centre[:, None] + np.outer(np.sqrt(variances), [-quantile, quantile])
-
-
-class LeastSquares(_TallRegressor, ExactMethod):
+class LeastSquares(TallRegressor, ExactMethod):
     """Exact least squares, with weights and classical, robust or clustered errors.
 
     One pass forms the Gram matrix. If that is too ill conditioned to keep the digits, a second
@@ -166,10 +97,10 @@ class LeastSquares(_TallRegressor, ExactMethod):
     @property
     def f_test_(self) -> HypothesisTest | None:
         """The F test that every slope is zero; None if their covariance is singular."""
-        return estimates.overall_test(self.result_)
+        return hypotheses.overall_test(self.result_)
 
 
-class DataAveragingRegressor(_TallRegressor, DataAveragingMethod):
+class DataAveragingRegressor(TallRegressor, DataAveragingMethod):
     """Least squares by data averaging (Wang, Ouyang, Yu and Xu, 2023).
 
     The published estimator sorts the rows into two groups per column and fits their means. It
@@ -219,7 +150,7 @@ class DataAveragingRegressor(_TallRegressor, DataAveragingMethod):
         return self.result_.column_order
 
 
-class SketchedRegressor(_TallRegressor, SketchMethod):
+class SketchedRegressor(TallRegressor, SketchMethod):
     """Least squares on a small sketch of the rows.
 
     If the sketch misses a column that the data has, such as a rare dummy, the exact fit is

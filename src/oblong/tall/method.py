@@ -26,7 +26,7 @@ _MIN_ITERATIVE_COLUMNS = 250
 
 class TallMethod(Method):
     def describe(self) -> Summary:
-        return describe(self.result_)
+        return describe(self.result_, self.variables_)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import quote_names
-from oblong.core.inference import estimate_columns
-from oblong.core.summary import Summary, Table
-from oblong.linear.estimates import overall_test, shown_terms, standard_errors
+from oblong.core.inference import HypothesisTest
+from oblong.core.rows.variables import Variables
+from oblong.core.summary import Summary
+from oblong.linear import wording
+from oblong.linear.estimates import coefficient_columns, degrees_of_freedom
+from oblong.linear.hypotheses import overall_test
 from oblong.linear.records import LinearFit
 
 EXTREME_SKETCHES = ("iboss", "iboss-independent")
@@ -32,69 +35,56 @@ def adjusted_r_squared(fit: LinearFit) -> float:
     df = fit.n_rows - int(fit.kept.sum())
     if fit.r_squared is None or df <= 0:
         return np.nan
-    return 1 - (1 - fit.r_squared) * (fit.n_rows - int(fit.kept[0])) / df
+    return 1 - (1 - fit.r_squared) * (fit.n_rows - fit.is_centred) / df
 
 
-def describe(fit: LinearFit) -> Summary:
-    terms, shown = shown_terms(fit)
-    estimates = np.where(fit.kept, np.append(fit.intercept, fit.slopes), np.nan)
-    columns = estimate_columns(
-        terms, estimates[shown], standard_errors(fit)[shown], fit.uncertainty.df
-    )
+def describe(fit: LinearFit, variables: Variables) -> Summary:
+    columns, test = coefficient_columns(fit), overall_test(fit)
+    finding = [wording.slopes_finding(fit, columns, test), _explained(fit)]
+    checks = wording.design_checks(fit)
+    if fit.lack_of_fit is not None:
+        checks["Group means lie on a plane"] = str(fit.lack_of_fit)
     return Summary(
         title=_TITLES[fit.method] + (", weighted" if fit.weighted else ""),
         n_obs=fit.n_rows,
-        finding=_finding(fit, columns),
-        facts=_facts(fit),
-        tables=[Table("Coefficients, with 95% intervals", columns)],
+        finding=" ".join(filter(None, finding)),
+        facts=_facts(fit, variables, test),
+        tables=wording.coefficient_tables(fit, variables.terms, columns),
         estimates=columns,
         notes=_notes(fit),
         cautions=fit.cautions,
+        checks=checks,
         extras={
             "method": fit.method,
-            "cov_type": fit.uncertainty.cov_type,
+            **wording.design_extras(fit, variables),
             "r_squared": fit.r_squared,
             "sigma": fit.uncertainty.sigma,
         },
     )
 
 
-def _finding(fit: LinearFit, columns: dict[str, Any]) -> str:
-    sentences = []
-    if fit.r_squared is not None and fit.r_squared >= 0:
-        about = "" if fit.kept[0] else " about zero"
-        sentences.append(
-            f"The fit explains {fit.r_squared:.1%} of the response's variation{about}."
-        )
-    slopes = slice(int(fit.kept[0]), None)
-    strength = np.nan_to_num(np.abs(columns["statistic"][slopes]))
-    n_clear = int((columns["p_value"][slopes] < 0.05).sum())
-    if n_clear:
-        j = int(strength.argmax())
-        sentences.append(
-            f"{n_clear:,} of {len(strength):,} slopes differ from zero at the 5% level, most "
-            f"clearly that of {fit.labels[j]!r} ({fit.slopes[j]:+.4g} per unit)."
-        )
-    elif strength.any():
-        sentences.append("No slope differs from zero at the 5% level.")
-    return " ".join(sentences)
+def _explained(fit: LinearFit) -> str:
+    if fit.r_squared is None or not fit.r_squared >= 0:
+        return ""
+    about = "" if fit.is_centred else " about zero"
+    return f"The fit explains {fit.r_squared:.1%} of the response's variation{about}."
 
 
-def _facts(fit: LinearFit) -> dict[str, Any]:
-    uncertainty = fit.uncertainty
-    is_least_squares = fit.method in ("exact", "refined")
-    order = fit.column_order
-    facts = {
+def _facts(fit: LinearFit, variables: Variables, test: HypothesisTest | None) -> dict[str, Any]:
+    order, design = fit.column_order, wording.design_facts(fit, variables)
+    if fit.method == "refined":
+        design["Standard errors"] += " (approximate)"
+    tested = "all slopes are zero" if fit.constant is None else "the mean is constant"
+    if np.isnan(degrees_of_freedom(fit)[1:][fit.kept[1:]]).any():
+        tested = "the slopes with errors are zero"
+    facts = design | {
         "Rows in the sketch": fit.sketch_size,
         "Columns visited": None if order is None else quote_names([fit.labels[j] for j in order]),
         "Refinement steps": fit.n_iter if fit.method == "refined" else None,
-        "Standard errors": uncertainty.cov_type
-        + (" (approximate)" if fit.method == "refined" else ""),
-        "Clusters": uncertainty.n_clusters,
-        "Residual standard deviation": uncertainty.sigma,
+        "Residual standard deviation": fit.uncertainty.sigma,
         "R²": fit.r_squared,
-        "Adjusted R²": adjusted_r_squared(fit) if is_least_squares else None,
-        "Test that all slopes are zero": overall_test(fit),
+        "Adjusted R²": adjusted_r_squared(fit) if fit.method in ("exact", "refined") else None,
+        f"Test that {tested}": test,
         "Test for lack of fit": fit.lack_of_fit,
     }
     return {label: value for label, value in facts.items() if value is not None}

@@ -31,7 +31,7 @@ class Triangle(Record):
     """R with R'R = A'WA, where A = [1, X - shift[:-1], y - shift[-1]] and W holds the weights.
 
     The shift is a typical row, so that large means cost no digits. ``n_rows`` counts the rows of
-    positive weight. See ``oblong.linear.solution.solve`` for the fit.
+    positive weight, with frequencies. See ``oblong.linear.solution.solve`` for the fit.
     """
 
     factor: Array
@@ -174,12 +174,10 @@ def _with_checked_repeats(rows: Rows, gram: Gram) -> Triangle | None:
 
 
 def _null_squares(null_vectors: Array, block: Block) -> Array:
-    squares = np.zeros(null_vectors.shape[1])
+    squares, weights = np.zeros(null_vectors.shape[1]), block.total_weights
     for rows, tile in float_tiles(block.X):
         leftovers = np.square(tile @ null_vectors[1:] + null_vectors[0])
-        squares += (
-            leftovers.sum(axis=0) if block.weights is None else block.weights[rows] @ leftovers
-        )
+        squares += leftovers.sum(axis=0) if weights is None else weights[rows] @ leftovers
     return squares
 
 
@@ -193,32 +191,29 @@ def check_width(n_columns: int) -> None:
 
 def typical_row(block: Block) -> Array:
     """The median of a few spaced rows of [X, y]: a value each column really takes."""
-    usable = block.X.n_rows if block.weights is None else np.count_nonzero(block.weights)
+    weights = block.total_weights
+    usable = block.X.n_rows if weights is None else np.count_nonzero(weights)
     picks = np.arange(1, 2 * _SHIFT_ROWS, 2) * usable // (2 * _SHIFT_ROWS)
-    if usable and block.weights is not None:
-        picks = np.flatnonzero(block.weights)[picks]
+    if usable and weights is not None:
+        picks = np.flatnonzero(weights)[picks]
     sample = np.column_stack([block.X.select(picks).to_numpy(), block.y[picks]])
     return np.sort(sample, axis=0)[_SHIFT_ROWS // 2].copy()
 
 
-def _count(block: Block) -> int:
-    return block.X.n_rows if block.weights is None else int(np.count_nonzero(block.weights))
-
-
 def _block_gram(block: Block) -> Gram:
     shift = typical_row(block)
-    products = gram_products(block.X, shift, block.y, block.weights)
+    products = gram_products(block.X, shift, block.y, block.total_weights)
     if not np.isfinite(products.trace()):
         block.X.check_finite(block.start)
-    return Gram(products, shift, _count(block), block.weights is not None)
+    return Gram(products, shift, block.count(), block.weights is not None)
 
 
 def _block_triangle(block: Block) -> Triangle:
     shift = typical_row(block)
     factor = np.empty((0, len(shift) + 1))
-    for _, tile in design_tiles(block.X, shift, block.y, block.weights):
+    for _, tile in design_tiles(block.X, shift, block.y, block.total_weights):
         factor = triangulate(np.vstack([factor, tile]))
-    return Triangle(factor, shift, _count(block), block.weights is not None)
+    return Triangle(factor, shift, block.count(), block.weights is not None)
 
 
 def triangulate(matrix: Array) -> Array:

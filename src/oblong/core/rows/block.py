@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from oblong.core.errors import InputError
+from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.keys import Keys, stack_keys
 from oblong.core.rows.matrix import Matrix
@@ -32,6 +34,24 @@ class Block:
     time: tuple[Keys, ...] = ()
     instruments: Matrix | None = None
     start: int = 0
+
+    @property
+    def total_weights(self) -> Array | None:
+        """Each row's weight times its frequency; None if it has neither."""
+        if self.weights is None or self.frequencies is None:
+            return self.frequencies if self.weights is None else self.weights
+        return self.weights * self.frequencies
+
+    def count(self) -> int:
+        """The observations: the rows of positive weight, each as often as its frequency says."""
+        if self.frequencies is None:
+            return self.X.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+        if (odd := self.frequencies != np.rint(self.frequencies)).any():
+            raise InputError(
+                f"Frequencies count rows, so they must be whole numbers, but one is "
+                f"{self.frequencies[odd.argmax()]:g}. For other weights use {option('weights')}."
+            )
+        return int(self.frequencies.sum(where=True if self.weights is None else self.weights > 0))
 
     def select(self, rows: slice | Array) -> "Block":
         """A view of a range of rows, or a copy of those at some positions, numbered afresh."""

@@ -14,7 +14,7 @@ ROBUST_TYPES = tuple(it.name for it in ROBUST)
 COV_TYPES = ("auto", *COVARIANCES)
 
 
-def choose_covariance(cov_type: str, roles: Roles) -> Covariance:
+def choose_covariance(cov_type: str, roles: Roles, lags: int | None = None) -> Covariance:
     check_choice("cov_type", cov_type, COV_TYPES)
     if cov_type == "auto":
         cov_type = "cluster" if roles.clusters else "classical"

@@ -29,8 +29,8 @@ class Clustered(Covariance):
         message = f"With only {n_clusters} clusters, clustered errors tend to be too small."
         cautions = (Caution("data", message),) if n_clusters < _FEW_CLUSTERS else ()
         whitened = summed.sums @ scores.solution.root
-        factor = n_clusters / (n_clusters - 1) * (scores.n_rows - 1) / scores.df
-        return Meat(whitened.T @ whitened * factor, n_clusters - 1, n_clusters, cautions)
+        factor = n_clusters / (n_clusters - 1) * (scores.n_rows - 1) / (scores.df + scores.n_nested)
+        return Meat(whitened.T @ whitened * factor, n_clusters - 1, (n_clusters,), cautions)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _cluster_scores(solution: Solution, block: Block) -> _ClusterScores:
         residuals[rows] = tile @ to_residual
     [clusters] = block.clusters
     keys, buckets = np.unique(clusters.ids, return_inverse=True)
-    factors = residuals if block.weights is None else residuals * block.weights
+    factors = residuals if block.total_weights is None else residuals * block.total_weights
     sums = bucket_sums(block, buckets, factors, solution.shift, len(keys))[:, :-1]
-    counted = np.bincount(buckets, block.weights) > 0
+    counted = np.bincount(buckets, block.total_weights) > 0
     return _ClusterScores(keys[counted], sums[counted])

@@ -46,7 +46,7 @@ class Robust(Covariance):
         )
         cautions = (Caution("data", message),) if n_exact else ()
         factor = scores.n_rows / scores.df if self.scaled else 1.0
-        return Meat(products * factor, scores.df, cautions=cautions)
+        return Meat(products * factor, scores.row_df, cautions=cautions)
 
     def _products(self, solution: Solution, whiten: bool, block: Block) -> tuple[Array, int]:
         width = solution.rank if whiten else len(solution.shift) + 1

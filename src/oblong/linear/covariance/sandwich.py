@@ -1,11 +1,13 @@
 """The one sandwich. A fit supplies the scores and the bread, and a covariance sums the meat."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from oblong.core.errors import Caution
 from oblong.core.records import Array
+from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.linear.records import Uncertainty
 from oblong.linear.solution import Solution
@@ -19,17 +21,38 @@ class Scores:
     Other models reach this form through ``Rows.map``: demeaned columns for absorbed effects,
     fitted columns for instruments, and working weights and responses for a link.
 
-    ``n_absorbed`` counts the parameters that are not among the columns.
+    A row counts as often as its frequency says, and so it does in ``n_rows``.
+
+    ``n_absorbed`` counts the parameters that are not among the columns. Of those, ``n_nested`` are
+    nested in a cluster or period, and cost nothing in errors that are grouped by it. A known
+    ``dispersion`` replaces the residual variance, and Student's t becomes the normal.
+    ``absorbed_leverage`` gives each row's leverage on the absorbed effects, where that is known.
     """
 
     rows: Rows
     solution: Solution
     n_rows: int
     n_absorbed: int = 0
+    n_nested: int = 0
+    dispersion: float | None = None
+    absorbed_leverage: Callable[[Block], Array] | None = None
+    instrumented: bool = False
 
     @property
     def df(self) -> int:
         return self.n_rows - self.solution.rank - self.n_absorbed
+
+    @property
+    def row_df(self) -> float:
+        """For Student's t, when rows are independent."""
+        return self.df if self.dispersion is None else np.inf
+
+    def classical(self) -> Uncertainty:
+        solution = self.solution
+        if self.dispersion is None:
+            return classical(solution, self.n_rows - self.n_absorbed)
+        sigma = self.dispersion**0.5
+        return Uncertainty("classical", solution.root * sigma, solution.shift[:-1], sigma, np.inf)
 
 
 @dataclass(frozen=True)
@@ -38,7 +61,7 @@ class Meat:
 
     products: Array
     df: float
-    n_clusters: int | None = None
+    n_groups: tuple[int, ...] = ()
     cautions: tuple[Caution, ...] = ()
 
 
@@ -51,12 +74,15 @@ class Covariance:
         raise NotImplementedError
 
     def estimate(self, scores: Scores) -> tuple[Uncertainty, tuple[Caution, ...]]:
-        plain = classical(scores.solution, scores.n_rows - scores.n_absorbed)
-        if plain.df <= 0:
+        plain = scores.classical()
+        if scores.df <= 0:
             return plain, ()
         meat = self.meat(scores)
         root = sandwich_root(scores.solution, meat.products)
-        found = Uncertainty(self.name, root, plain.origin, plain.sigma, meat.df, meat.n_clusters)
+        groups = tuple(scores.rows.variables.roles.key_names("clusters"))
+        found = Uncertainty(
+            self.name, root, plain.origin, plain.sigma, meat.df, groups, meat.n_groups
+        )
         return found, meat.cautions
 
 
@@ -66,7 +92,7 @@ class Classical(Covariance):
     name = "classical"
 
     def estimate(self, scores: Scores) -> tuple[Uncertainty, tuple[Caution, ...]]:
-        return classical(scores.solution, scores.n_rows - scores.n_absorbed), ()
+        return scores.classical(), ()
 
 
 def classical(solution: Solution, n_rows: int) -> Uncertainty:

@@ -1,6 +1,6 @@
 """The stored form of what ``oblong.linear`` defines."""
 
-from oblong.store.layout import Migration, Stored
+from oblong.store.layout import Fields, Migration, Stored
 
 ESTIMATORS: dict[str, Stored] = {}
 
@@ -9,12 +9,24 @@ RECORDS: dict[str, Stored] = {
         "linear.held_out:HeldOut",
         "y predictor weights two_classes error std_error baseline_error evidence",
     ),
-    "Uncertainty": Stored("linear.records:Uncertainty", "cov_type root origin sigma df n_clusters"),
+    "Uncertainty": Stored(
+        "linear.records:Uncertainty",
+        "cov_type root origin sigma df groups n_groups lags variant reason term_df design_root "
+        "n_confined",
+    ),
     "LinearFit": Stored(
         "linear.records:LinearFit",
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
-        "n_iter sketch_size chosen_rows column_order lack_of_fit triangle",
+        "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded",
     ),
 }
 
-MIGRATIONS: dict[int, dict[str, Migration]] = {}
+
+def _list_groups(fields: Fields) -> Fields:
+    """Version 1 had one kind of clusters, and kept their count but not their name."""
+    kept = {name: value for name, value in fields.items() if name != "n_clusters"}
+    count = fields["n_clusters"]
+    return kept if count is None else kept | {"groups": ("clusters",), "n_groups": (count,)}
+
+
+MIGRATIONS: dict[int, dict[str, Migration]] = {1: {"Uncertainty": _list_groups}}

@@ -1,0 +1,79 @@
+"""What every estimator on a ``LinearFit`` offers after the fit."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from oblong.core.estimator import LinearRegressor
+from oblong.core.inference import Contrast, HypothesisTest
+from oblong.core.records import Array
+from oblong.linear import estimates, hypotheses
+from oblong.linear.records import LinearFit
+
+
+class CoefficientInference(LinearRegressor):
+    """Errors, tests and contrasts of the coefficients, whatever the link."""
+
+    @property
+    def _linear_fit(self) -> LinearFit:
+        return self.result_
+
+    @property
+    def std_errors_(self) -> Array:
+        """Standard errors in the order of ``tidy()``; NaN where the data support none."""
+        fit = self._linear_fit
+        return estimates.standard_errors(fit)[estimates.shown_terms(fit)[1]]
+
+    @property
+    def degrees_of_freedom_(self) -> Array:
+        """Those of each term's t distribution, in the same order."""
+        fit = self._linear_fit
+        return estimates.degrees_of_freedom(fit)[estimates.shown_terms(fit)[1]]
+
+    @property
+    def covariance_(self) -> Array:
+        """The covariance matrix, in that order. It is 0 if dropped, and NaN if without an error."""
+        fit = self._linear_fit
+        root = fit.uncertainty.coefficient_root
+        root[fit.kept & np.isnan(estimates.degrees_of_freedom(fit))] = np.nan
+        root = root[estimates.shown_terms(fit)[1]]
+        return root @ root.T
+
+    @property
+    def cov_type_(self) -> str:
+        """The kind of standard errors that the fit has, which is never "auto"."""
+        return self._linear_fit.uncertainty.cov_type
+
+    @property
+    def dropped_(self) -> list[str]:
+        """The constant or collinear columns that were left out. Their ``coef_`` is 0."""
+        fit = self._linear_fit
+        return [fit.labels[j] for j in np.flatnonzero(~fit.kept[1:])]
+
+    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
+        """Test linear restrictions together, by an F test with the fit's own covariance.
+
+        Parameters
+        ----------
+        hypothesis : str, list of str, or array of shape (n_restrictions, n_terms)
+            Names to test against ``value``, equations such as ``"a = b = 0, 2 * c = 1e-3"``, or a
+            matrix with one column per row of ``tidy()``. Write names as the summary prints them.
+            A formula's term, such as ``"C(region)"``, stands for all of its columns.
+        value : float or array of shape (n_restrictions,), default=0
+            The right-hand side.
+        """
+        check_is_fitted(self)
+        return hypotheses.wald_test(self._linear_fit, self.variables_.terms, hypothesis, value)
+
+    def contrast(self, combination: Any, level: float = 0.95) -> Contrast:
+        """Estimate one linear combination of the coefficients, with its error and interval.
+
+        Parameters
+        ----------
+        combination : str, or array of shape (n_terms,)
+            Such as ``"a + 2 * b"``, or a multiplier for each row of ``tidy()``.
+        level : float, default=0.95
+        """
+        check_is_fitted(self)
+        return hypotheses.contrast(self._linear_fit, self.variables_.terms, combination, level)

@@ -1,0 +1,144 @@
+"""Wald tests and contrasts of a linear fit, under its own covariance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from oblong.core.errors import InputError, quote_names
+from oblong.core.inference import INTERCEPT, Contrast, HypothesisTest
+from oblong.core.linalg.triangle import invert_triangle, triangulate
+from oblong.core.records import Array
+from oblong.core.rows.variables import TermSpan
+from oblong.linear.estimates import (
+    combination_columns,
+    combination_df,
+    degrees_of_freedom,
+    shown_terms,
+)
+from oblong.linear.records import LinearFit
+from oblong.linear.restrictions import read_restrictions
+from oblong.linear.solution import column_norms
+
+
+def wald_test(
+    fit: LinearFit, terms: Sequence[TermSpan], hypothesis: Any, value: Any = 0.0
+) -> HypothesisTest:
+    matrix, constants = _restrictions(fit, terms, hypothesis)
+    if np.shape(value) not in ((), (len(matrix),)):
+        raise InputError(
+            f"value must be one number, or one for each of {len(matrix)} restrictions."
+        )
+    gaps = matrix @ np.append(fit.intercept, fit.slopes) + constants - value
+    root = matrix @ fit.uncertainty.coefficient_root
+    if (test := _f_test(gaps, root, _supported_df(fit, matrix))) is None:
+        raise InputError(
+            "These restrictions cannot be tested together: one follows from the others, or there "
+            "are too few clusters or residuals to estimate their joint covariance."
+        )
+    return test
+
+
+def contrast(fit: LinearFit, terms: Sequence[TermSpan], combination: Any, level: float) -> Contrast:
+    matrix, constants = _restrictions(fit, terms, combination)
+    if len(matrix) != 1:
+        raise InputError(
+            f"A contrast is one combination of coefficients, but this is {len(matrix):,}. Use "
+            "wald_test to test several together."
+        )
+    name, df = combination if isinstance(combination, str) else "", _supported_df(fit, matrix)
+    estimate = matrix @ np.append(fit.intercept, fit.slopes) + constants
+    _, *columns = combination_columns(fit, [name], estimate, matrix, level).values()
+    return Contrast(name, *(float(column[0]) for column in (*columns, df)))
+
+
+def overall_test(fit: LinearFit) -> HypothesisTest | None:
+    """The F test that the slopes explain nothing. It leaves out any that have no error."""
+    return joint_test(fit, np.arange(len(fit.labels)))
+
+
+def joint_test(fit: LinearFit, columns: Array) -> HypothesisTest | None:
+    """The F test that some columns of X add nothing to a constant and the others."""
+    df = degrees_of_freedom(fit)[1:]
+    columns = columns[~np.isnan(df[columns])]
+    gaps, root, df = fit.slopes[columns], fit.uncertainty.root[1:][columns], df[columns]
+    if fit.constant is not None and np.isin(np.flatnonzero(fit.constant), columns).all():
+        # These columns hold the intercept, so they are free to move along it.
+        constant = fit.constant[columns]
+        pivot = np.flatnonzero(constant)[df[constant != 0].argmax()]
+        ratios, others = constant / constant[pivot], np.arange(len(columns)) != pivot
+        gaps, root = gaps - ratios * gaps[pivot], root - np.outer(ratios, root[pivot])
+        gaps, root, df = gaps[others], root[others], df[others]
+    return _f_test(gaps, root, df) if len(gaps) else None
+
+
+def _restrictions(fit: LinearFit, terms: Sequence[TermSpan], given: Any) -> tuple[Array, Array]:
+    """Rows of multipliers for the intercept and the slopes, and a constant to add to each."""
+    labels, shown = shown_terms(fit)
+    items = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    if items and all(isinstance(item, str) for item in items):
+        rows = read_restrictions(items, _positions(fit, terms), len(fit.kept))
+    else:
+        try:
+            matrix = np.atleast_2d(np.asarray(given, dtype=np.float64))
+        except (TypeError, ValueError) as error:
+            raise InputError("Give the restrictions as text, or as rows of numbers.") from error
+        if matrix.shape[1:] != (len(labels),):
+            raise InputError(
+                f"Each restriction needs {len(labels)} entries: one for each of "
+                f"{quote_names(labels)}."
+            )
+        rows = np.zeros((len(matrix), len(fit.kept) + 1))
+        rows[:, :-1][:, shown] = matrix
+    if not np.isfinite(rows).all():
+        raise InputError("The restrictions must hold finite numbers.")
+    if dropped := _involved(fit, rows[:, :-1], ~fit.kept):
+        raise InputError(f"{dropped} was dropped from the fit, so it cannot be tested.")
+    if unbounded := _involved(fit, rows[:, :-1], ~fit.estimated):
+        raise InputError(f"{unbounded} has no finite estimate, so it cannot be tested.")
+    return rows[:, :-1], rows[:, -1]
+
+
+def _positions(fit: LinearFit, terms: Sequence[TermSpan]) -> dict[str, list[int]]:
+    """A formula's term stands for those of its columns that the summary's own test takes."""
+    positions, has_error = {}, ~np.isnan(degrees_of_freedom(fit))
+    for term in terms:
+        columns = [j for j in range(term.start + 1, term.stop + 1) if j < len(fit.kept)]
+        positions[term.name] = (
+            positions.get(term.name, []) + [j for j in columns if has_error[j]] or columns
+        )
+    labels, shown = shown_terms(fit)
+    return positions | {label: [j] for j, label in enumerate(labels, shown.start)}
+
+
+def _involved(fit: LinearFit, matrix: Array, among: Array) -> str:
+    labels = [INTERCEPT, *fit.labels]
+    return quote_names([labels[j] for j in np.flatnonzero(matrix.any(axis=0) & among)])
+
+
+def _supported_df(fit: LinearFit, matrix: Array) -> Array:
+    df = combination_df(fit.uncertainty, matrix)
+    if np.isnan(df).any():
+        names = _involved(fit, matrix[np.isnan(df)], fit.kept)
+        raise InputError(
+            f"The data support no standard error for this use of {names}: it rests on a single "
+            "row, cluster or period, whose residuals cannot show its noise."
+        )
+    return df
+
+
+def _f_test(gaps: Array, root: Array, df: Array) -> HypothesisTest | None:
+    """Test ``gaps = 0``, given a root of their covariance; None if that is singular."""
+    errors = column_norms(root.T)
+    if len(gaps) > root.shape[1] or not (errors > 0).all():
+        return None
+    factor = triangulate((root / errors[:, None]).T)
+    if np.abs(factor.diagonal()).min() < 1e-12:
+        return None
+    statistic = float(np.square((gaps / errors) @ invert_triangle(factor)).mean())
+    if np.isinf(df).all():
+        return HypothesisTest.chi_square(statistic * len(gaps), len(gaps))
+    joint_df = float(df[0] if (df == df[0]).all() else 1 / np.mean(1 / df))
+    p_value = float(special.fdtrc(len(gaps), joint_df, statistic))
+    return HypothesisTest(statistic, len(gaps), p_value, joint_df)

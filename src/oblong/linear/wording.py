@@ -1,0 +1,148 @@
+"""The parts of a summary that every linear fit shares: its errors, coefficients and finding."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oblong.core.inference import HypothesisTest
+from oblong.core.records import Array
+from oblong.core.rows.variables import TermSpan, Variables
+from oblong.core.summary import Table, format_p_value
+from oblong.linear.estimates import degrees_of_freedom, shown_terms
+from oblong.linear.hypotheses import joint_test
+from oblong.linear.records import LinearFit, Uncertainty
+
+_LEVEL = 0.05
+_MAX_LISTED_LEVELS = 12  # A year of months, or a usual event study, is still worth reading.
+
+
+def name_errors(uncertainty: Uncertainty) -> str:
+    """The kind of errors in a few words, as a journal's table would give it."""
+    kind, groups = uncertainty.cov_type, " and ".join(uncertainty.groups)
+    if kind == "hac":
+        return f"{uncertainty.variant} ({uncertainty.lags:,} lag{'s' * (uncertainty.lags != 1)})"
+    if groups:
+        by = "" if groups == "clusters" else f" by {groups}"
+        return f"{'Cluster jackknife' if kind == 'jackknife' else 'Clustered'}{by}"
+    return f"Robust ({kind.upper()})" if kind.startswith("hc") else kind.capitalize()
+
+
+def design_facts(fit: LinearFit, variables: Variables) -> dict[str, Any]:
+    """The response, the weights, and the kind of errors with its reason."""
+    uncertainty, roles = fit.uncertainty, variables.roles
+    counts = [
+        f"{name} ({count:,})"
+        for name, count in zip(uncertainty.groups, uncertainty.n_groups, strict=True)
+    ]
+    periods = counts.pop() if uncertainty.cov_type == "hac" else None
+    errors = uncertainty.cov_type + (f", {name_errors(uncertainty)}" if periods else "")
+    facts = {
+        "Response": variables.response,
+        "Weights": roles.weights,
+        "Frequencies": roles.frequencies,
+        "Standard errors": errors,
+        "Why these errors": uncertainty.reason or None,
+        "Clusters": ", ".join(counts) or None,
+        "Periods": periods,
+    }
+    return {label: value for label, value in facts.items() if value is not None}
+
+
+def design_extras(fit: LinearFit, variables: Variables) -> dict[str, Any]:
+    """The same for programs, and for tables that set fits side by side."""
+    uncertainty = fit.uncertainty
+    return {
+        "response": variables.response,
+        "cov_type": uncertainty.cov_type,
+        "errors": name_errors(uncertainty),
+        "lags": uncertainty.lags,
+        "degrees_of_freedom": degrees_of_freedom(fit)[shown_terms(fit)[1]],
+    }
+
+
+def design_checks(fit: LinearFit) -> dict[str, str]:
+    """What every linear fit checks, and what it found."""
+    uncertainty, n_dropped = fit.uncertainty, int((~fit.kept[1:]).sum())
+    checks = {"Constant or collinear columns": f"{n_dropped:,} dropped" if n_dropped else "None"}
+    if uncertainty.reason:
+        checks["The kind of errors"] = f"{name_errors(uncertainty)}: {uncertainty.reason}"
+    else:
+        checks["The kind of errors"] = f"Not checked: {name_errors(uncertainty)}, as given"
+    if uncertainty.cov_type != "classical":
+        count = int(np.isnan(degrees_of_freedom(fit)[fit.estimated]).sum())
+        checks["Terms that rest on one row or group"] = (
+            f"{count:,}, left without errors" if count else "None"
+        )
+    return checks
+
+
+def coefficient_tables(
+    fit: LinearFit, terms: Sequence[TermSpan], columns: Mapping[str, Any]
+) -> list[Table]:
+    """The columns of ``tidy()``, with each category of many levels folded into its joint test."""
+    shown = shown_terms(fit)[1]
+    if fit.uncertainty.term_df is not None:
+        columns = {**columns, "df": np.round(degrees_of_freedom(fit)[shown], 1)}
+    folded: dict[str, list[int]] = {}
+    for term in terms:
+        if term.categories and term.stop - term.start > _MAX_LISTED_LEVELS:
+            folded.setdefault(term.name, []).extend(range(term.start, term.stop))
+    listed = np.ones(len(fit.kept), dtype=bool)
+    for positions in folded.values():
+        listed[1:][positions] = False
+    rows = np.flatnonzero(listed[shown])
+    listed_columns = {name: [cells[j] for j in rows] for name, cells in columns.items()}
+    tables = [Table("Coefficients, with 95% intervals", listed_columns)] if len(rows) else []
+    if folded:
+        tests = {
+            "term": list(folded),
+            "columns": [len(positions) for positions in folded.values()],
+            "joint test": [_folded_test(fit, np.array(it)) for it in folded.values()],
+        }
+        tables.append(Table("Categories of many levels, which tidy() lists in full", tests))
+    return tables
+
+
+def _folded_test(fit: LinearFit, columns: Array) -> str:
+    if (test := joint_test(fit, columns)) is not None:
+        return str(test)
+    if np.isnan(degrees_of_freedom(fit)[1:][columns]).all():
+        return "none: its levels have no errors"
+    return "none: more levels than these errors can test together"
+
+
+def slopes_finding(fit: LinearFit, columns: Mapping[str, Any], test: HypothesisTest | None) -> str:
+    """The overall test, and then the slopes that stand out even among so many (Holm's method)."""
+    slopes = slice(int(fit.kept[0]), None)
+    p_values = np.array(columns["p_value"][slopes])
+    if fit.constant is not None:  # These are levels of the response, not differences.
+        p_values[fit.constant != 0] = np.nan
+    tested = np.flatnonzero(~np.isnan(p_values))
+    ranked = tested[np.lexsort((-np.abs(columns["statistic"][slopes][tested]), p_values[tested]))]
+    n_clear = int(np.cumprod(p_values[ranked] * np.arange(len(ranked), 0, -1) < _LEVEL).sum())
+    sentences = []
+    if test is not None:
+        verdict = "are" if test.p_value < _LEVEL else "are not clearly"
+        sentences.append(
+            f"Taken together, the columns {verdict} related to the response (overall p-value "
+            f"{format_p_value(test.p_value)})."
+        )
+        if test.p_value >= _LEVEL:
+            return sentences[0]
+    if n_clear:
+        j = ranked[0]
+        named = f"{fit.labels[j]!r} ({fit.slopes[j]:+.4g} per unit)"
+        sentences.append(
+            f"The slope of {named} differs from zero at the 5% level."
+            if len(ranked) == 1
+            else f"{n_clear:,} of {len(ranked):,} slopes differ from zero at the 5% level, "
+            f"allowing for their number, most clearly that of {named}."
+        )
+    elif len(ranked):
+        sentences.append(
+            "No slope stands out at the 5% level, allowing for their number."
+            if test is None
+            else "The data cannot single out the columns that are responsible."
+        )
+    return " ".join(sentences)
