@@ -10,11 +10,11 @@ from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oblong
-from oblong.core.linalg import triangle
+from oblong.core.linalg import products, triangle
 from oblong.core.linalg.gram import kernel_products
 from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.rows.columns import KERNEL_TYPES, Columns
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.matrix import Matrix, read_only
 
 LAYOUTS = {
     "rows": lambda X: X,
@@ -43,6 +43,9 @@ def test_kernel_matches_numpy(n_rows, n_columns, layout, options):
     matrix = Matrix(LAYOUTS[layout](X), n_rows)
     found = kernel_products(matrix, shift, y, weights, to_residual)
     assert_allclose(found, expected, atol=1e-12 * expected.max())
+    predicted = np.empty(n_rows)
+    products._multiply_with_kernels(matrix, read_only(shift[1:]), predicted)
+    assert_allclose(predicted, X @ shift[1:], rtol=1e-13)
     assert_array_equal(np.vstack([tile.copy() for _, tile in row_major_tiles(matrix)]), X)
 
 

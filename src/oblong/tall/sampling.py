@@ -9,7 +9,7 @@ from operator import add
 import numpy as np
 
 from oblong.core.linalg.buckets import checked_sums
-from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.tiles import is_plain_row_major, row_major_tiles
 from oblong.core.linalg.triangle import typical_row
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
@@ -69,7 +69,9 @@ def _copy_chosen(choose: Callable[[Block], tuple[Array, Array]], block: Block) -
     def copy(run: slice) -> None:
         columns[:, run] = np.asarray(X.select(positions[run]).data).T
 
-    list(map_threads(copy, row_ranges(len(positions), X.n_columns, _COPY_CELLS // X.n_columns)))
+    # Columns that lie apart cost a call each, so their runs are longer.
+    longest = _COPY_CELLS // (X.n_columns if is_plain_row_major(X) else 32)
+    list(map_threads(copy, row_ranges(len(positions), X.n_columns, longest)))
     return [Sample(columns, block.y[positions], positions + block.start, marks)]
 
 

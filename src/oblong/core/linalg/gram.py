@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from oblong.core.linalg.tiles import column_runs, design_tiles
+from oblong.core.linalg.tiles import column_runs, design_tiles, is_worth_a_kernel
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.threads import stop_if_abandoned
 
-# Only the blocks of a large table reach this size, so a small fit never waits for Numba to load.
-_MIN_KERNEL_CELLS = 2**20
 # Wider, the sums no longer stay in a core's cache, and BLAS is quicker.
 _MAX_KERNEL_COLUMNS = 512
 _TILE_CELLS = 3072  # Half of a 48 kB first-level cache.
@@ -51,8 +49,7 @@ def _products(
     to_residual: Array | None,
     compiled: bool,
 ) -> Array:
-    is_large = compiled or X.n_rows * (X.n_columns + 2) >= _MIN_KERNEL_CELLS
-    if is_large and 0 < X.n_columns <= _MAX_KERNEL_COLUMNS:
+    if (compiled or is_worth_a_kernel(X)) and 0 < X.n_columns <= _MAX_KERNEL_COLUMNS:
         from oblong.core.linalg.vectors import HAS_FMA
 
         if HAS_FMA and (products := kernel_products(X, shift, y, weights, to_residual)) is not None:

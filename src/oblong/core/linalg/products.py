@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from oblong.core.linalg.tiles import float_tiles
+from oblong.core.linalg.tiles import column_runs, float_tiles, is_plain_row_major, is_worth_a_kernel
 from oblong.core.records import Array
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads
+
+_RUN_ROWS = 1024  # A run of sums and a run of a column stay in the first-level cache.
 
 
 def linear_predictor(X: Matrix, slopes: Array, intercept: float, first_row: int = 0) -> Array:
@@ -16,11 +18,39 @@ def linear_predictor(X: Matrix, slopes: Array, intercept: float, first_row: int 
     def fill(rows: slice) -> None:
         part, out = X.select(rows), prediction[rows]
         with np.errstate(over="ignore", invalid="ignore"):
-            for within, tile in float_tiles(part):
-                np.matmul(tile, slopes, out=out[within])
+            _multiply(part, slopes, out)
             out += intercept
             if not np.isfinite(out.sum()):
                 part.check_finite(first_row + rows.start)
 
     list(map_threads(fill, row_ranges(X.n_rows, X.n_columns)))
     return prediction
+
+
+def _multiply(X: Matrix, slopes: Array, out: Array) -> None:
+    """BLAS takes float64 arrays as they lie. Kernels spare large blocks of other kinds a copy."""
+    done = 0
+    if is_worth_a_kernel(X) and getattr(X.data, "dtype", None) != "float64":
+        done = _multiply_with_kernels(X, read_only(np.array(slopes, dtype=np.float64)), out)
+    if done < X.n_rows:
+        for within, tile in float_tiles(X.select(slice(done, None))):
+            np.matmul(tile, slopes, out=out[done:][within])
+
+
+def _multiply_with_kernels(X: Matrix, slopes: Array, out: Array) -> int:
+    """Returns how many of the first rows are done."""
+    from oblong.core.linalg import tile_kernels
+    from oblong.core.linalg.vectors import WIDTH
+
+    out[:] = 0.0
+    if is_plain_row_major(X):
+        tile_kernels.add_rows(read_only(X.data), slopes, out)  # type: ignore[arg-type]
+        return X.n_rows
+    scratch = tile_kernels.scratch_for(_RUN_ROWS)
+    for layout, start, rows in column_runs(X, slice(0, X.n_rows)):
+        if layout is None:
+            return rows.start
+        odd = slice(rows.stop - (rows.stop - rows.start) % WIDTH, rows.stop)
+        tile_kernels.add_columns(layout, start, slopes, scratch, out[rows.start : odd.start])
+        out[odd] = X.select(odd).to_numpy() @ slopes
+    return X.n_rows

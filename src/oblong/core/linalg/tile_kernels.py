@@ -1,4 +1,4 @@
-"""The loops that copy rows of any layout and numeric type into a float64 tile.
+"""The loops that read rows of any layout and numeric type as float64.
 
 A layout gives each column's address, stride and type code, as ``Segment.layout`` describes.
 """
@@ -6,9 +6,18 @@ A layout gives each column's address, stride and type code, as ``Segment.layout`
 import numpy as np
 
 from oblong.core.jit import lean_kernel, prefetch
-from oblong.core.linalg.vectors import WIDTH, convert_run, transpose_square
+from oblong.core.linalg.vectors import (
+    WIDTH,
+    convert_run,
+    fetch,
+    load,
+    splat,
+    store,
+    transpose_square,
+)
 from oblong.core.records import Array
 
+_CELLS_AHEAD = 1024
 _GROUP = 8  # One cache line of a tile.
 
 
@@ -72,3 +81,33 @@ def transpose(X: Array, shift: Array, columns: Array) -> None:
     for i in range(whole, n_rows):
         for j in range(n_columns):
             columns[j, i] = X[i, j] - shift[j]
+
+
+@lean_kernel
+def add_columns(layout: Array, start: int, slopes: Array, scratch: Array, out: Array) -> None:
+    """Add each column times its slope to ``out``, for whole vectors of rows, while in cache."""
+    length, runs = scratch.shape[1], np.int64(scratch.ctypes.data)
+    for first in range(0, len(out), length):
+        n_rows, sums = min(length, len(out) - first), np.int64(out.ctypes.data) + 8 * first
+        for j in range(len(layout)):
+            step, code, slope = layout[j, 1], layout[j, 2], splat(slopes[j])
+            address = layout[j, 0] + (start + first) * step
+            following = layout[min(j + 1, len(layout) - 1), 0] + (start + first) * step
+            if code != 0 or step != 8:
+                _copy_run(code, address, step, n_rows, runs, 8)
+                address = runs
+            for k in range(0, 8 * n_rows, 8 * WIDTH):
+                fetch(following + k)
+                store(sums + k, load(sums + k) + load(address + k) * slope)
+
+
+@lean_kernel
+def add_rows(X: Array, slopes: Array, out: Array) -> None:
+    """Add ``X @ slopes`` to ``out``, in double precision whatever the type of X."""
+    for i in range(len(X)):
+        product = 0.0
+        for j in range(0, X.shape[1], 64 // X.itemsize):
+            prefetch(X, i * X.shape[1] + j + _CELLS_AHEAD)
+        for j in range(X.shape[1]):
+            product += X[i, j] * slopes[j]
+        out[i] += product

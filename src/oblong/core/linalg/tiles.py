@@ -15,6 +15,8 @@ from oblong.core.threads import stop_if_abandoned
 Tiles = Iterator[tuple[slice, Array]]
 
 _TILE_CELLS = 2**16
+# Only the blocks of a large table reach this size, so a small fit never waits for Numba to load.
+_MIN_KERNEL_CELLS = 2**20
 # NumPy copies a few long columns as fast as a kernel does, and spares the loading of Numba.
 _FEW_COLUMNS = 128
 _FEW_ACROSS_ROWS = 32  # The same limit for row-major arrays, whose columns are strided.
@@ -29,7 +31,11 @@ def _spans(X: Matrix, least: int = 0) -> Iterator[slice]:
     return (slice(start, min(start + step, X.n_rows)) for start in range(0, X.n_rows, step))
 
 
-def _is_plain_row_major(X: Matrix) -> bool:
+def is_worth_a_kernel(X: Matrix) -> bool:
+    return X.n_rows * (X.n_columns + 2) >= _MIN_KERNEL_CELLS
+
+
+def is_plain_row_major(X: Matrix) -> bool:
     data = X.data
     return (
         isinstance(data, np.ndarray) and data.flags.c_contiguous and data.dtype in KERNEL_TYPES[:2]
@@ -62,7 +68,7 @@ def _copy_with_numpy(X: Matrix, rows: slice, shift: Array, columns: Array) -> No
 def _copy_with_kernels(X: Matrix, rows: slice, shift: Array, columns: Array) -> None:
     from oblong.core.linalg import tile_kernels
 
-    if _is_plain_row_major(X):
+    if is_plain_row_major(X):
         tile_kernels.transpose(read_only(X.select(rows).data), shift, columns)  # type: ignore[arg-type]
         return
     for layout, start, place in column_runs(X, rows):
@@ -112,11 +118,11 @@ def row_major_tiles(X: Matrix) -> Tiles:
     """X as read-only, C-contiguous floats, for kernels. An array that is so already comes whole."""
     from oblong.core.linalg import tile_kernels
 
-    if _is_plain_row_major(X):
+    if is_plain_row_major(X):
         yield slice(0, X.n_rows), read_only(X.data)  # type: ignore[arg-type]
         return
     buffer = np.empty((0, 0))
-    for rows in _spans(X, _LONG_TILE_ROWS if X.n_columns <= _FEW_COLUMNS else 0):
+    for rows in _spans(X):
         buffer = buffer if len(buffer) else np.empty((rows.stop - rows.start, X.n_columns))
         tile, scratch = buffer[: rows.stop - rows.start], tile_kernels.scratch_for(len(buffer))
         for layout, start, place in column_runs(X, rows):

@@ -39,7 +39,10 @@ class Matrix:
         """A view of consecutive rows, or a copy of the rows at some positions."""
         data = self.data
         if not isinstance(rows, slice):
-            taken = data.take(rows) if isinstance(data, Columns) else data[rows]
+            if isinstance(data, Columns):
+                taken = data.take(rows)
+            else:  # Reading down each column in turn is several times quicker, where they lie so.
+                taken = data.T.take(rows, axis=1).T if data.flags.f_contiguous else data[rows]
             return Matrix(taken, len(taken), self.names)
         span = range(self.n_rows)[rows]
         view = data.narrow(span) if isinstance(data, Columns) else data[rows]
