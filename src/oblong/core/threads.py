@@ -62,7 +62,7 @@ def one_blas_thread() -> Iterator[None]:
             for library in _blas("scipy.linalg" in sys.modules).lib_controllers:
                 if library.filepath not in _blas_before:
                     _blas_before[library.filepath] = library, library.num_threads
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
         yield
     finally:
         try:
@@ -72,12 +72,20 @@ def one_blas_thread() -> Iterator[None]:
             raise
 
 
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    # From 3.8, threadpoolctl ignores all threads but the first to set OpenBLAS's limit, until that
+    # one lets go. The last hold to end may be another thread's.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
 def _release(hold: object) -> None:
     with _blas_lock:
         _blas_holds.discard(hold)
         if not _blas_holds:
             for library, count in _blas_before.values():
-                library.set_num_threads(count)
+                _set_threads(library, count)
             _blas_before.clear()
 
 

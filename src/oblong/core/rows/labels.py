@@ -4,16 +4,26 @@ A label means the same however it arrives. 7, 7.0 and "7 " are one label, and so
 its midnight, whether from an array, a frame or a file.
 """
 
+import re
+import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from oblong.core.forking import can_use_polars
 from oblong.core.records import Array
 
-_MOMENT = r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(?:(\.\d*?[1-9])0*|\.0+)?(Z|[-+]\d\d:?\d\d)?$"
+_TRUTH_VALUES = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
+_WHOLE = re.compile(r"(-?\d+)\.0+|-0")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d:?\d\d)?")
+# Every label that ``spell`` could change matches this, so Polars can sift many for it.
+_MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|\.0+$|^-0$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
+_FEW_NAMES = 500
 _LARGEST_WHOLE_FLOAT = 2**53
 
 
@@ -35,9 +45,11 @@ class Labels:
     def ids(self) -> Array:
         """An int64 for each row that depends on its label alone. A whole number is its own."""
         whole = self.names.cast(pl.Int64, strict=False)
-        is_whole = (whole.cast(pl.String) == self.names).fill_null(False).to_numpy()
-        hashes = self.names.hash().to_numpy().view(np.int64)
-        return np.append(np.where(is_whole, whole.fill_null(0).to_numpy(), hashes), 0)[self.codes]
+        is_whole = whole.cast(pl.String).eq_missing(self.names).to_numpy()
+        ids = np.append(self.names.hash().to_numpy().view(np.int64), 0)
+        # Unlike fill_null, these need none of Polars' threads, so they work after a fork.
+        ids[:-1][is_whole] = whole.drop_nulls().to_numpy()[is_whole[~whole.is_null().to_numpy()]]
+        return ids[self.codes]
 
     def names_at(self, rows: Array) -> pl.Series:
         return self.names.gather(self.codes[rows])
@@ -83,27 +95,29 @@ class WholeNumbers(Labels):
         return pl.Series(self.values[rows]).cast(pl.String)
 
 
-def spell(names: pl.Series) -> pl.Series:
-    """Give one spelling to each label that sources write in several ways."""
-    names = names.str.strip_chars(" \t\r\n\0\xa0").str.normalize("NFC")
-    names = names.str.replace(r"^(-?\d+)\.0+$", "$1").str.replace(r"^-0$", "0")
-    names = names.str.replace(r"^(true|TRUE)$", "True").str.replace(r"^(false|FALSE)$", "False")
-    if not names.str.contains(_MOMENT).any():
-        return names
-    names = names.str.replace(_MOMENT, "$1 $2$3$4$5")
-    for pattern, replacement in (
-        (r"^(\d{4}-\d\d-\d\d \d\d:\d\d)(Z|[-+].*)?$", "$1:00$2"),
-        (r"^(\d{4}-\d\d-\d\d [\d:.]+[-+]\d\d)(\d\d)$", "$1:$2"),
-        (r"^(\d{4}-\d\d-\d\d [\d:.]+)Z$", "$1+00:00"),
-        (r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"),
-    ):
-        names = names.str.replace(pattern, replacement)
-    return names
+def spell(label: str) -> str:
+    """Give one spelling to a label that sources write in several ways."""
+    label = unicodedata.normalize("NFC", label.strip(" \t\r\n\0\xa0"))
+    if whole := _WHOLE.fullmatch(label):
+        return "0" if whole[1] in (None, "-0") else whole[1]
+    if _MOMENT.fullmatch(label):
+        with suppress(ValueError):
+            return str(datetime.fromisoformat(label)).removesuffix(" 00:00:00")
+    return _TRUTH_VALUES.get(label, label)
+
+
+def _spell_all(names: pl.Series) -> pl.Series:
+    if len(names) <= _FEW_NAMES or not can_use_polars():
+        return _as_text(spell_values(names.to_list()))
+    odd = names.str.contains(_MAY_CHANGE).arg_true()
+    return (
+        names.clone().scatter(odd, spell_values(names.gather(odd).to_list())) if len(odd) else names
+    )
 
 
 def spell_values(values: Sequence[object]) -> list[str]:
     """The labels that some Python values stand for."""
-    return spell(_as_text(values)).to_list()
+    return [spell(str(value)) for value in values]
 
 
 def encode_labels(column: Any, missing: Sequence[str] = ()) -> Labels:
@@ -170,8 +184,9 @@ def _from_polars(column: pl.Series, missing: Sequence[str]) -> Labels:
 def _coded(
     codes: Array, names: pl.Series, missing: Sequence[str], declared: bool = False
 ) -> Labels:
-    names = spell(names)
-    absent = names.is_in(["", *(spell_values(missing) if missing else ())]).to_numpy()
+    names, absent = _spell_all(names), np.zeros(len(names), dtype=bool)
+    for gap in {"", *spell_values(missing)}:  # Unlike is_in, == needs none of Polars' threads.
+        absent |= (names == gap).to_numpy()
     if absent.any():
         codes = np.where(np.append(absent, True)[codes], -1, codes)
     return Labels(codes, names, declared)

@@ -16,6 +16,7 @@ import polars as pl
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.files import PathLike
+from oblong.core.forking import require_polars
 from oblong.tables.read.cells import Chunk, InputTable, ReadOptions
 from oblong.tables.read.delimited import open_delimited
 from oblong.tables.read.foreign import STATS_READERS, WORKBOOKS, open_stats_file, open_workbook
@@ -220,6 +221,8 @@ def _frame_of(columns: Mapping[Any, Any]) -> Any:
 
 def open_source(data: Any, options: ReadOptions) -> Source:
     """Open a path, a glob, a list of those, a frame, or a dict of columns."""
+    if not (hasattr(data, "iloc") or isinstance(data, Mapping)):
+        require_polars()
     if paths := files_named(data):
         return Source([_open_file(path, options) for path in paths], paths)
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from oblong.core.errors import InputError
+from oblong.core.forking import require_polars
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.labels import encode_labels
@@ -160,6 +161,8 @@ class PandasTable:
         return pl.DataFrame({name: column.to_list() for name, column in self._series(columns)})
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
+        if labels or self.missing:
+            require_polars()
         locate = partial(_locate, self.name, 0)
         values = {name: self._numbers(name, column) for name, column in self._series(numbers)}
         coded = {name: encode_labels(column, self.missing) for name, column in self._series(labels)}
@@ -170,6 +173,7 @@ class PandasTable:
             raise _not_numbers(self.name, name, column.dtype)
         if column.dtype.kind in "fiub":
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
+        require_polars()
         text = pl.DataFrame(
             {name: encode_labels(column, self.missing).text().tolist()}, {name: pl.String}
         )
