@@ -10,6 +10,7 @@ _HOMES = {
     "LeastSquares": "tall.estimator",
     "DataAveragingRegressor": "tall.estimator",
     "SketchedRegressor": "tall.estimator",
+    "GeneralizedLinearRegressor": "generalized.estimator",
     "ModelAveragingRegressor": "wide.estimator",
     "MissingResponseScreen": "wide.estimator",
     "PenalizedLogistic": "wide.estimator",
@@ -48,6 +49,9 @@ if TYPE_CHECKING:
     )
     from oblong.fitting.api import fit as fit
     from oblong.fitting.model import TableModel as TableModel
+    from oblong.generalized.estimator import (
+        GeneralizedLinearRegressor as GeneralizedLinearRegressor,
+    )
     from oblong.report.comparison import compare as compare
     from oblong.report.page import report as report
     from oblong.report.plots import plot as plot

@@ -19,8 +19,10 @@ def table_for(family):
         "blocks": lambda: simulate.missing_blocks(160, 12),
         "slopes": lambda: simulate.random_slopes(5000, 4),
         "clusters": lambda: simulate.clustered_rows(400, 6, distance=9),
-    }[family.removesuffix(" classes")]()
+    }[family.split()[0]]()
     y = getattr(data, "y", None)
+    if family.endswith("counts"):
+        return data.X, y.clip(0).round()
     return data.X, (data.y_complete > 0).astype(int) if family.endswith("classes") else y
 
 
@@ -29,6 +31,7 @@ CHOICES = {
     "refined": ("tall", oblong.DataAveragingRegressor(solver="iterative")),
     "unrefined": ("tall", oblong.DataAveragingRegressor(refine=False)),
     "iboss": ("tall", oblong.SketchedRegressor()),
+    "poisson": ("tall counts", oblong.GeneralizedLinearRegressor()),
     "crossfit": ("wide", oblong.ModelAveragingRegressor()),
     "jackknife": ("wide", oblong.ModelAveragingRegressor(method="jackknife")),
     "screen": ("wide", oblong.MissingResponseScreen()),

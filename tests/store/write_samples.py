@@ -23,6 +23,8 @@ SAMPLES = {
     "averaging": ("y ~ x0 + x1", oblong.DataAveragingRegressor()),
     "averaging-unrefined": ("y ~ x0 + x1", oblong.DataAveragingRegressor(refine=False)),
     "sketch": ("y ~ x0 + x1", oblong.SketchedRegressor(sketch_size=40)),
+    "logit": ("g ~ x0 + x1", oblong.GeneralizedLinearRegressor(family="binomial")),
+    "separated": ("k ~ x0 + I(k == 0)", oblong.GeneralizedLinearRegressor(family="poisson")),
     "model-averaging": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor()),
     "jackknife": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor(method="jackknife")),
     "screen": ("some_y ~ x0 + x1 + x2 + x3", oblong.MissingResponseScreen(n_features=2)),

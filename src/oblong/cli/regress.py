@@ -28,6 +28,8 @@ Method = Literal[
     "srht",
     "vanilla",
 ]
+Family = Literal["binomial", "poisson", "gamma"]
+Link = Literal["logit", "probit", "log"]
 Covariance = Literal["auto", "classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
 
 
@@ -36,6 +38,8 @@ def regress(
     /,
     *,
     y: Response = None,
+    family: Family | None = None,
+    link: Link | None = None,
     method: Method = "exact",
     cov: Covariance | None = None,
     weights: str | None = None,
@@ -50,10 +54,14 @@ def regress(
     columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
-    """Fit a linear model to any number of rows.
+    """Fit a linear, logit, probit, Poisson or gamma model to any number of rows.
 
     Parameters
     ----------
+    family
+        For a response that is yes/no or a share (binomial), a count (poisson), or positive (gamma).
+    link
+        The binomial family's link is logit, unless this says probit. The others take only log.
     method
         Least squares on every row, data averaging, or one of six sketches.
     cov
@@ -78,9 +86,10 @@ def regress(
     scheduler
         The address of a Dask scheduler whose workers see the files at the same paths.
     """
+    from oblong.fitting.choice import choose_regression
     from oblong.fitting.route import connect
 
-    regression = _choose(method)
+    regression = choose_regression(_approximation(method), family, link)
     given: dict[str, Any] = {"cov_type": cov, "sketch_size": sketch_size}
     if "random_state" in regression.options():
         given["random_state"] = seed
@@ -104,12 +113,12 @@ def regress(
     finish(fitted.model, output)
 
 
-def _choose(method: str) -> "TallMethod":
-    from oblong.tall.method import DataAveragingMethod, ExactMethod, SketchMethod
+def _approximation(method: str) -> "TallMethod | None":
+    from oblong.tall.method import DataAveragingMethod, SketchMethod
 
     named = {
-        "exact": ExactMethod(),
+        "exact": None,
         "averaging": DataAveragingMethod(),
         "averaging-unrefined": DataAveragingMethod(refine=False),
     }
-    return named.get(method) or SketchMethod(sketch=method)
+    return named.get(method, SketchMethod(sketch=method))

@@ -14,6 +14,7 @@ from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.passes import Rows
+from oblong.core.rows.response_range import ResponseRange
 from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary
 
@@ -28,6 +29,7 @@ class Accepts:
     streams: bool = False
     roles: tuple[str, ...] = ()
     instruments: bool = False
+    response_range: ResponseRange | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -7,11 +7,11 @@ from typing import Any
 
 from oblong.core.errors import warn_all
 from oblong.core.method import Method
+from oblong.fitting.choice import choose_regression
 from oblong.fitting.model import TableModel, read_options
 from oblong.fitting.route import connect, fit_table, name_columns
 from oblong.tables.formula.draft import Request
 from oblong.tables.read.source import open_source
-from oblong.tall.method import ExactMethod
 
 
 def fit(
@@ -19,6 +19,8 @@ def fit(
     data: Any,
     estimator: Any = None,
     *,
+    family: str | None = None,
+    link: str | None = None,
     cov_type: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
@@ -44,6 +46,9 @@ def fit(
     data : frame, dict of columns, path, glob, list of paths, or Dask frame
     estimator : estimator, default=LeastSquares()
         It is copied, not changed.
+    family, link : str, optional
+        Fit a `GeneralizedLinearRegressor` with these: ``"binomial"`` (with the link ``"logit"`` or
+        ``"probit"``), ``"poisson"`` or ``"gamma"``.
     cov_type : str, optional
         The kind of standard errors, in place of the estimator's own.
     weights, frequencies : str, optional
@@ -76,7 +81,9 @@ def fit(
         offset=offset,
         propensity=propensity,
     )
-    method = ExactMethod() if estimator is None else _copy_as_method(estimator)
+    method = choose_regression(
+        None if estimator is None else _copy_as_method(estimator), family, link
+    )
     if cov_type is not None:
         method.set_options(cov_type=cov_type)
     caller = sys._getframe(1)

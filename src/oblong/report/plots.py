@@ -13,9 +13,12 @@ from oblong.core.estimator import Estimator
 from oblong.core.options import check_choice
 from oblong.core.rows.inputs import as_vector
 from oblong.fitting.model import TableModel
+from oblong.generalized.estimator import GeneralizedLinearRegressor
+from oblong.generalized.records import GeneralizedFit
 from oblong.report.block_panels import block_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
+from oblong.report.generalized_panels import calibration_on, generalized_panels
 from oblong.report.regression_panels import coefficient_panel, path_panel
 from oblong.report.residual_panels import residual_panels
 from oblong.report.slope_panels import spread_panel
@@ -66,6 +69,8 @@ def model_panels(model: Any) -> dict[str, Panel]:
         case AdaptiveLassoFit():
             path = path_panel(fit.path.alphas, fit.path.coefs, fit.path.chosen, names)
             return {"coefficients": coefficient_panel(summary), "path": path}
+        case GeneralizedFit():
+            return generalized_panels(fit, summary)
         case ClusterFit():
             return cluster_panels(fit)
     return {"coefficients": coefficient_panel(summary)}
@@ -78,6 +83,9 @@ def data_panels(model: Any, data: Any, y: Any) -> dict[str, Panel]:
     if y is None and not isinstance(model, TableModel):
         raise InputError("Residuals need the responses: pass y with data.")
     fitted = model.predict(data)
+    if isinstance(estimator, GeneralizedLinearRegressor):
+        given = model.response(data) if y is None else y
+        return {"calibration": calibration_on(estimator, fitted, given)}
     observed = model.response(data) if y is None else as_vector(y, "y", len(fitted), allow_nan=True)
     return residual_panels(fitted, observed)
 

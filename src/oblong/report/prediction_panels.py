@@ -60,15 +60,30 @@ def _calibration(
     sums = np.array([np.bincount(bins, weights * it) for it in (1, probabilities, events, weights)])
     total, predicted, observed, squares = sums[:, sums[0] > 0]
     predicted, observed = predicted / total, observed / total
-    # Wilson's 95% interval, which keeps its width in a bin that has only one class.
-    pull = 1.96**2 * squares / total**2
-    centre = (observed + pull / 2) / (1 + pull)
-    margin = np.sqrt(pull * (observed * (1 - observed)).clip(0) + pull**2 / 4) / (1 + pull)
-    top = max(predicted.max(), (centre + margin).max())
+    draw_calibration(ax, predicted, observed, wilson_limits(observed, total**2 / squares), title)
+
+
+def wilson_limits(shares: Array, sizes: Array) -> tuple[Array, Array]:
+    """Wilson's 95% interval, which keeps its width in a group that has only one class."""
+    pull = 1.96**2 / sizes
+    centre = (shares + pull / 2) / (1 + pull)
+    margin = np.sqrt(pull * (shares * (1 - shares)).clip(0) + pull**2 / 4) / (1 + pull)
+    return centre - margin, centre + margin
+
+
+def draw_calibration(
+    ax: Axes,
+    predicted: Array,
+    observed: Array,
+    limits: tuple[Array, Array],
+    title: str,
+    labels: tuple[str, str] = ("Predicted probability", "Observed share"),
+) -> None:
+    top = max(predicted.max(), limits[1].max())
     ax.plot([0, top], [0, top], color=draw.GREY, linewidth=0.8)
-    ax.vlines(predicted, centre - margin, centre + margin, color=draw.BLUE, linewidth=1)
+    ax.vlines(predicted, *limits, color=draw.BLUE, linewidth=1)
     ax.scatter(predicted, observed, s=22, color=draw.BLUE, zorder=3)
-    draw.finish(ax, title, "Predicted probability", "Observed share")
+    draw.finish(ax, title, *labels)
 
 
 def calibration_panel(

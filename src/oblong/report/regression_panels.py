@@ -21,19 +21,21 @@ def _slope_rows(estimates: Mapping[str, Any]) -> dict[str, Array]:
     return {name: np.asarray(cells)[first:] for name, cells in estimates.items()}
 
 
-def _coefficients(estimates: Mapping[str, Any], title: str, ax: Axes) -> None:
+def _coefficients(estimates: Mapping[str, Any], title: str, scale: str, ax: Axes) -> None:
     table = _slope_rows(estimates)
     shown = draw.leading(np.abs(table["statistic"]))
     draw.intervals(
         ax, *(table[name][shown] for name in ("term", "estimate", "conf_low", "conf_high"))
     )
     title = draw.of_total(title, len(shown), len(table["term"]), "the clearest")
-    draw.finish(ax, title, "Change in the response per unit")
+    draw.finish(ax, title, f"Change in the {scale} per unit")
 
 
-def coefficient_panel(summary: Summary, title: str = "Coefficients") -> Panel:
+def coefficient_panel(
+    summary: Summary, title: str = "Coefficients", scale: str = "response"
+) -> Panel:
     caption = "Each estimate with its 95% interval. A filled point's interval leaves out zero."
-    return Panel(partial(_coefficients, summary.estimates, title), caption)
+    return Panel(partial(_coefficients, summary.estimates, title, scale), caption)
 
 
 def _path(alphas: Array, slopes: Array, chosen: int, names: Sequence[str], ax: Axes) -> None:

@@ -11,6 +11,7 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import Keys
 from oblong.core.rows.passes import Part
+from oblong.core.rows.response_range import ResponseRange
 from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES, Roles, Variables
 from oblong.tables.formula.design import Term, expand, inputs_of, response_of
 from oblong.tables.formula.records import Design
@@ -27,6 +28,7 @@ class Recipe:
     design: Design
     variables: Variables
     instruments: Sequence[Term] = ()
+    response_range: ResponseRange | None = None
 
     def block(self, cells: Cells, start: int = 0) -> Block:
         design, variables = self.design, self.variables
@@ -34,6 +36,8 @@ class Recipe:
         if self.instruments:
             roles["instruments"] = expand(self.instruments, cells, list(variables.instruments))
         y = np.empty(0) if design.response is None else response_of(design.response, cells)
+        if self.response_range is not None and variables.classes is None:
+            self.response_range.check(y, variables.response, cells.where)
         return Block(expand(design.terms, cells, variables.labels), y, start=start, **roles)
 
     def summarise(self, summarise: Callable[[Block], Part], cells: Cells, start: int) -> Part:

@@ -139,4 +139,5 @@ def open_dataset(source: Source, draft: Draft, method: Method, on_dask: bool = F
     )
     if repeated := [name for name, count in Counter(variables.labels).items() if count > 1]:
         raise InputError(f"The design has several columns named {quote_names(repeated)}.")
-    return Dataset(Recipe(design, variables, settled.instruments), scan, settled.cautions)
+    recipe = Recipe(design, variables, settled.instruments, accepts.response_range)
+    return Dataset(recipe, scan, settled.cautions)

@@ -6,11 +6,21 @@ default. Any other change to what a field means needs a higher version and a mig
 """
 
 from oblong.store.layout import Migration, Stored
-from oblong.store.schema import blocks, clusters, core, linear, slopes, tables, tall, wide
+from oblong.store.schema import (
+    blocks,
+    clusters,
+    core,
+    generalized,
+    linear,
+    slopes,
+    tables,
+    tall,
+    wide,
+)
 
 FORMAT_VERSION = 2
 
-_PARTS = (core, tables, linear, tall, wide, blocks, slopes, clusters)
+_PARTS = (core, tables, linear, tall, generalized, wide, blocks, slopes, clusters)
 ESTIMATORS: dict[str, Stored] = {k: it for part in _PARTS for k, it in part.ESTIMATORS.items()}
 RECORDS: dict[str, Stored] = {k: it for part in _PARTS for k, it in part.RECORDS.items()}
 

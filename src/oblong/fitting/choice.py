@@ -1,0 +1,21 @@
+"""Which method a family and a link ask for, in ``oblong.fit`` and in ``oblong regress`` alike."""
+
+from oblong.core.errors import InputError
+from oblong.core.method import Method
+from oblong.core.option_names import option
+from oblong.generalized.families import FAMILIES
+from oblong.generalized.method import GeneralizedMethod
+from oblong.tall.method import ExactMethod
+
+
+def choose_regression(method: Method | None, family: str | None, link: str | None) -> Method:
+    """The method given, with any family and link set. Without one they choose it."""
+    given = {name: it for name, it in (("family", family), ("link", link)) if it is not None}
+    if method is None and given:
+        owners = [name for name, kind in FAMILIES.items() if link in kind.links]
+        if family is None and len(owners) != 1:
+            raise InputError(f"{option('link', link)} needs a {option('family')} too.")
+        return GeneralizedMethod(family=owners[0] if family is None else family, link=link)
+    method = ExactMethod() if method is None else method
+    method.set_options(**given)
+    return method

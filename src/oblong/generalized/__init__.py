@@ -1,0 +1,1 @@
+"""Generalised linear models: yes/no, count and positive responses on tall tables."""

@@ -1,0 +1,71 @@
+"""The pass after each Newton step: how well the model fits, and how far the step moved it."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.generalized.calibration import tally
+from oblong.generalized.families import Family
+from oblong.generalized.likelihood import Likelihood, Predictor, weighted
+
+# Past this size a predictor's last digits change no mean that matters, so its moves count less.
+_SATURATED = 40.0
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """``outward`` is the most that the step moved a row towards the bound that its response is on.
+
+    ``inward`` is the most that it moved a row in any other way. ``bins`` is the calibration tally.
+    """
+
+    loss: float
+    pearson: float
+    outward: float
+    inward: float
+    bins: Array
+
+    def merge(self, other: "Assessment") -> "Assessment":
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Assessment(
+                self.loss + other.loss,
+                self.pearson + other.pearson,
+                max(self.outward, other.outward),
+                max(self.inward, other.inward),
+                self.bins + other.bins,
+            )
+
+    @property
+    def change(self) -> float:
+        return max(self.outward, self.inward)
+
+
+def assess(likelihood: Likelihood, parameters: Array, step: Array, mean: float) -> Assessment:
+    """At the parameters that ``step`` led to. ``mean`` is the response's."""
+    centre = float(likelihood.family.loss.link.predictor(np.array(mean)))
+    summarise = partial(_assess, likelihood.family, likelihood.predictor, parameters, step, centre)
+    return likelihood.rows.reduce(summarise, Assessment.merge, "Checking the fit")
+
+
+def _assess(
+    family: Family, of: Predictor, parameters: Array, step: Array, centre: float, block: Block
+) -> Assessment:
+    loss, y, weights = family.loss, block.y, block.total_weights
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        predictor, moves = of.values(block, parameters, step)
+        if weights is not None:
+            predictor[weights == 0] = moves[weights == 0] = 0.0
+        if max(predictor.max(), -predictor.min()) > _SATURATED:
+            moves /= np.maximum(np.abs(predictor) / _SATURATED, 1.0)
+        sides = family.sides(y)
+        outward = moves * sides
+        inward = max(-outward.min(), (np.abs(moves) - np.abs(outward)).max())
+        means = loss.link.mean(predictor)
+        squares = weighted(np.square(y - means), weights)
+        pearson = np.sum(squares / np.maximum(family.variances(means), 1e-300))
+        bins = tally(predictor - centre, means, y, weights, weighted(squares, block.weights))
+        total = weighted(loss.values(y, predictor), weights).sum()
+    return Assessment(float(total), float(pearson), outward.max(), inward, bins)

@@ -1,0 +1,175 @@
+"""The estimator for yes/no, count and positive responses."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from oblong.core.errors import InputError, quote_names
+from oblong.core.options import check_choice
+from oblong.core.records import Array
+from oblong.core.rows.arguments import as_classes, check_aligned
+from oblong.core.rows.inputs import as_vector, as_weights
+from oblong.core.rows.matrix import Matrix
+from oblong.generalized import prediction
+from oblong.generalized.method import GeneralizedMethod
+from oblong.generalized.records import GeneralizedFit
+from oblong.linear.estimator import CoefficientInference
+from oblong.linear.records import LinearFit
+
+
+class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
+    """Logit, probit, Poisson and gamma regression by maximum likelihood, with standard errors.
+
+    The mean is the link's inverse of ``intercept_ + X @ coef_ + offset``. A coefficient that
+    separation leaves without a finite estimate is NaN, and is named in a warning. Complete
+    separation, and a fit that does not converge, raise an ``InputError``.
+
+    Parameters
+    ----------
+    family : {"poisson", "binomial", "gamma"}, default="poisson"
+        "binomial" takes 0 and 1, booleans, two text levels, or shares. "poisson" takes any response
+        that is not negative, and "gamma" a positive one.
+    link : {"logit", "probit", "log"}, optional
+        The default is "logit" for the binomial family. The others have only "log".
+    fit_intercept : bool, default=True
+    cov_type : str, default="auto"
+        Any type of ``LeastSquares``. "classical" takes the family's own variance, and gamma's
+        dispersion from Pearson's residuals. "auto" is "classical" for an unweighted yes/no response
+        in independent rows. Otherwise it chooses as for least squares, so it allows for
+        overdispersion.
+    lags : int, optional
+        How many periods apart rows may be correlated, for "hac" errors.
+    """
+
+    result_: GeneralizedFit
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        frequencies: Any = None,
+        offset: Any = None,
+        clusters: Any = None,
+        time: Any = None,
+    ) -> Self:
+        """Fit to all rows.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+            Of two text levels, the later in sorted order counts as yes.
+        sample_weight : array of shape (n_samples,), optional
+            Multiplies each row's loss. Rows of weight zero do not count as observations.
+        frequencies : array of shape (n_samples,), optional
+            How many rows each one stands for, or the number of trials behind a share.
+        offset : array of shape (n_samples,), optional
+            Added to the linear predictor, such as the log of each row's exposure.
+        clusters, time : array of shape (n_samples,), optional
+            As in ``LeastSquares``.
+        """
+        roles = {"frequencies": frequencies, "offset": offset, "clusters": clusters, "time": time}
+        return self._fit(X, y, weights=sample_weight, **roles)
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The mean of the response, which for a binomial one is the probability of yes."""
+        _, predictor = self._predictor(X, offset)
+        return prediction.means(self.result_, predictor)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, kind: str = "mean", offset: Any = None
+    ) -> Array:
+        """Lower and upper limits for the mean, of shape (n_samples, 2). There is no other kind."""
+        check_choice("kind", kind, ("mean",))
+        matrix, predictor = self._predictor(X, offset)
+        return prediction.mean_intervals(self.result_, matrix, predictor, level)
+
+    def residuals(self, X: Any, y: Any, *, offset: Any = None) -> Array:
+        """y less its predicted mean, one value per row of X."""
+        check_aligned(X, y=y)
+        fitted = self.predict(X, offset=offset)
+        return self.response_values(y, len(fitted)) - fitted
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """D², the share of the deviance about the response's mean that the predictions explain."""
+        check_aligned(X, y=y, sample_weight=sample_weight)
+        _, predictor = self._predictor(X, offset)
+        observed = self.response_values(y, len(predictor))
+        weights = as_weights(sample_weight, len(predictor))
+        return prediction.explained_deviance(self.result_, observed, predictor, weights)
+
+    def response_values(self, y: Any, n_rows: int, *, allow_nan: bool = False) -> Array:
+        """A response on the scale of the predictions: text levels become 0 and 1."""
+        if (classes := self.variables_.classes) is None:
+            return as_vector(y, "y", n_rows, allow_nan=allow_nan)
+        levels, codes = as_classes(y, n_rows, allow_nan=allow_nan)
+        if unknown := sorted(set(levels) - set(classes)):
+            raise InputError(
+                f"y holds {quote_names(unknown)}, but the model knows only "
+                f"{quote_names(classes.tolist())}."
+            )
+        return codes + (len(levels) == 1 and levels[0] == classes[1])
+
+    def _predictor(self, X: Any, offset: Any) -> tuple[Matrix, Array]:
+        matrix = self._new_matrix(X)
+        check_aligned(X, offset=offset)
+        if offset is None and self.variables_.roles.offset:
+            raise InputError(
+                "The model was fitted with an offset, so new rows need one too. Pass offset=0 for "
+                "the mean at one unit of exposure."
+            )
+        if offset is not None:
+            given = np.full(matrix.n_rows, offset) if np.isscalar(offset) else offset
+            offset = as_vector(given, "offset", matrix.n_rows)
+        return matrix, prediction.predictors(self.result_, matrix, offset)
+
+    @property
+    def _linear_fit(self) -> LinearFit:
+        return self.result_.linear
+
+    @property
+    def coef_(self) -> Array:
+        """The slopes on the link's scale; NaN where there is no finite estimate."""
+        return self._coefficients[1:]
+
+    @property
+    def intercept_(self) -> float:
+        """The intercept on the link's scale; NaN if it has no finite estimate."""
+        return float(self._coefficients[0])
+
+    @property
+    def _coefficients(self) -> Array:
+        fit = self._linear_fit
+        return np.where(fit.kept & ~fit.estimated, np.nan, np.append(fit.intercept, fit.slopes))
+
+    @property
+    def separated_(self) -> list[str]:
+        """The columns that separation leaves without a finite estimate."""
+        return [self.labels[j] for j in np.flatnonzero(np.isnan(self.coef_))]
+
+    @property
+    def deviance_(self) -> float:
+        """Twice the log-likelihood lost against a perfect fit, at a dispersion of 1."""
+        return self.result_.deviance
+
+    @property
+    def log_likelihood_(self) -> float:
+        """The log-likelihood at the estimate."""
+        return self.result_.log_likelihood
+
+    @property
+    def aic_(self) -> float:
+        """Twice the number of estimated coefficients, less twice the log-likelihood."""
+        return self.result_.aic
+
+    @property
+    def dispersion_(self) -> float:
+        """Pearson's chi-square over its degrees of freedom. Above 1, counts are overdispersed."""
+        return self.result_.dispersion
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags

@@ -1,0 +1,148 @@
+"""The loss of some rows as a function of the coefficients, and its quadratic approximation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oblong.core.linalg.gram import gram_products
+from oblong.core.linalg.triangle import factorise
+from oblong.core.linalg.vector_products import product_tiles, shifted_products
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.passes import Rows
+from oblong.generalized.families import Family
+from oblong.linear.assembly import checked_solve
+from oblong.linear.covariance.sandwich import Scores
+from oblong.linear.losses import Loss
+from oblong.linear.solution import Solution
+
+# A badly missed row has almost no curvature, and its working response would swamp the others'
+# digits. The gradient is the same for any curvature, so the floor does not move the estimate.
+_LEAST_CURVATURE_PER_RESIDUAL = 1e-12
+_LEAST_CURVATURE = 1e-100  # A weight of zero would take the row out of the count.
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The loss at some coefficients, the score (minus its gradient), and its Hessian if asked."""
+
+    loss: float
+    score: Array
+    hessian: Array
+
+    def merge(self, other: "Expansion") -> "Expansion":
+        with np.errstate(over="ignore", invalid="ignore"):
+            return Expansion(
+                self.loss + other.loss, self.score + other.score, self.hessian + other.hessian
+            )
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """From parameters to the linear predictor. They are the coefficients of [1, X - shift]."""
+
+    shift: Array
+
+    def changes(self, block: Block, steps: Sequence[Array] | Array) -> Array:
+        """What each of a few steps in the parameters adds to each row's predictor."""
+        return shifted_products(block.X, self.shift, steps)
+
+    def values(self, block: Block, parameters: Array, *steps: Array) -> Array:
+        """Each row's predictor with its offset, and then its changes under any steps."""
+        found = self.changes(block, [parameters, *steps])
+        if block.offset is not None:
+            found[0] += block.offset
+        return found
+
+    def coefficients_of(self, solution: Solution) -> Array:
+        moved = (self.shift - solution.shift[:-1]) @ solution.slopes + solution.shift[-1]
+        return np.append(solution.coefficients[0] + moved, solution.slopes)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """Some rows under a family. Without an intercept, the first parameter stays 0."""
+
+    rows: Rows
+    family: Family
+    predictor: Predictor
+    fit_intercept: bool
+
+    def expand(self, coefficients: Array, *, hessian: bool = False) -> Expansion:
+        summarise = partial(_expand, self.family.loss, self.predictor.shift, coefficients, hessian)
+        return self.rows.reduce(summarise, Expansion.merge, "Fitting")
+
+    def working_rows(self, parameters: Array, *, expected: bool = False) -> Rows:
+        """The rows whose weighted least-squares fit is Newton's next estimate, or Fisher's."""
+        loss = self.family.loss
+        return self.rows.map(partial(_working, loss, self.predictor, parameters, expected))
+
+    def starting_rows(self, mean: float) -> Rows:
+        """The same from means halfway between each response and the overall ``mean``."""
+        return self.rows.map(partial(_starting, self.family.loss, mean))
+
+    def least_squares(self, working: Rows, near: Array) -> tuple[Array, Scores]:
+        """The parameters that fit some working rows, which lie ``near`` the last ones."""
+        triangle = factorise(working)
+        solution = checked_solve(triangle, self.fit_intercept)
+        return self.predictor.coefficients_of(solution), Scores(working, solution, triangle.n_rows)
+
+
+def weighted(values: Array, weights: Array | None) -> Array:
+    """A row of weight zero gives zero, even where its value has overflowed."""
+    if weights is None:
+        return values
+    products = values * weights
+    return products if np.isfinite(products.sum()) else np.where(weights > 0, products, 0.0)
+
+
+def _expand(
+    loss: Loss, shift: Array, coefficients: Array, hessian: bool, block: Block
+) -> Expansion:
+    total, score, weights = 0.0, np.zeros(len(coefficients)), block.total_weights
+    curvatures = np.empty(block.X.n_rows if hessian else 0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for rows, tile in product_tiles(block.X, shift):
+            y, part = block.y[rows], None if weights is None else weights[rows]
+            predictor = tile.times(coefficients)
+            if block.offset is not None:
+                predictor += block.offset[rows]
+            total += weighted(loss.values(y, predictor), part).sum()
+            score += tile.transposed_times(weighted(loss.residuals(y, predictor), part))
+            if hessian:
+                curvatures[rows] = weighted(loss.observed_curvatures(y, predictor), part)
+    if not hessian:
+        return Expansion(total, score, np.empty((0, 0)))
+    return Expansion(
+        total, score, gram_products(block.X, np.append(shift, 0.0), None, curvatures)[:-1, :-1]
+    )
+
+
+def _working(
+    loss: Loss, predictor: Predictor, parameters: Array, expected: bool, block: Block
+) -> Block:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _working_block(loss, block, predictor.values(block, parameters)[0], expected)
+
+
+def _starting(loss: Loss, mean: float, block: Block) -> Block:
+    return _working_block(loss, block, loss.link.predictor((block.y + mean) / 2), expected=True)
+
+
+def _working_block(loss: Loss, block: Block, predictor: Array, expected: bool) -> Block:
+    """Working responses less the offset, and working weights. ``predictor`` is overwritten."""
+    y = block.y
+    if (weights := block.total_weights) is not None:
+        predictor[weights == 0] = 0.0
+    residuals = loss.residuals(y, predictor)
+    curvatures = loss.curvatures(predictor) if expected else loss.observed_curvatures(y, predictor)
+    floor = _LEAST_CURVATURE_PER_RESIDUAL * np.abs(residuals) + _LEAST_CURVATURE
+    np.maximum(curvatures, floor, out=curvatures)
+    predictor += residuals / curvatures
+    if block.offset is not None:
+        predictor -= block.offset
+    if block.weights is not None:
+        curvatures *= block.weights
+    return replace(block, y=predictor, weights=curvatures, offset=None)

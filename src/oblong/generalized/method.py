@@ -1,0 +1,54 @@
+"""The options and rules of generalised linear models."""
+
+from dataclasses import dataclass
+
+from oblong.core.method import Accepts, Method
+from oblong.core.options import check_choice, check_optional_count
+from oblong.core.rows.passes import Rows
+from oblong.core.summary import Summary
+from oblong.generalized.families import choose_family
+from oblong.generalized.records import GeneralizedFit
+from oblong.generalized.solver import fit_generalized
+from oblong.generalized.summary import describe
+from oblong.linear.covariance.choice import COV_TYPES
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GeneralizedMethod(Method):
+    public_name = "GeneralizedLinearRegressor"
+
+    family: str = "poisson"
+    link: str | None = None
+    fit_intercept: bool = True
+    cov_type: str = "auto"
+    lags: int | None = None
+
+    @property
+    def accepts(self) -> Accepts:
+        return Accepts(
+            "numbers or classes",
+            streams=True,
+            roles=("weights", "frequencies", "offset", "clusters", "time"),
+            response_range=choose_family(self.family, self.link).range,
+        )
+
+    @property
+    def title(self) -> str:
+        return "A generalised linear model"
+
+    def check_options(self) -> None:
+        choose_family(self.family, self.link)
+        check_choice("cov_type", self.cov_type, COV_TYPES)
+        check_optional_count("lags", self.lags, 0)
+
+    def solve(self, rows: Rows) -> GeneralizedFit:
+        return fit_generalized(
+            rows,
+            choose_family(self.family, self.link),
+            fit_intercept=self.fit_intercept,
+            cov_type=self.cov_type,
+            lags=self.lags,
+        )
+
+    def describe(self) -> Summary:
+        return describe(self.result_, self.variables_)

@@ -1,0 +1,66 @@
+"""What the fit of a generalised linear model returns."""
+
+from dataclasses import dataclass
+
+from oblong.core.errors import Caution
+from oblong.core.records import Array, Record
+from oblong.generalized.families import Family, choose_family
+from oblong.linear.records import LinearFit
+
+
+@dataclass(frozen=True)
+class Calibration(Record):
+    """Groups of rows by their prediction: their sizes, two means, and the error of the gap."""
+
+    sizes: Array
+    predicted: Array
+    observed: Array
+    std_errors: Array
+
+
+@dataclass(frozen=True)
+class Separation(Record):
+    """``directions`` are coefficients of [1, X - shift] that move ``n_rows`` rows to a bound."""
+
+    directions: Array
+    shift: Array
+    n_rows: int
+
+
+@dataclass(frozen=True)
+class GeneralizedFit(Record):
+    """``linear`` is the fit of the linear predictor.
+
+    Where coefficients are unbounded it holds finite stand-ins, which are right for the rows that
+    are not separated. ``pearson`` is the sum of squared Pearson residuals. ``n_trials`` sums the
+    frequencies of a response of shares, whose rows count once each.
+    """
+
+    linear: LinearFit
+    family_name: str
+    link: str
+    deviance: float
+    null_deviance: float | None
+    log_likelihood: float
+    pearson: float
+    n_parameters: int
+    calibration: Calibration
+    n_trials: int | None = None
+    separation: Separation | None = None
+
+    @property
+    def family(self) -> Family:
+        return choose_family(self.family_name, self.link)
+
+    @property
+    def cautions(self) -> tuple[Caution, ...]:
+        return self.linear.cautions
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def dispersion(self) -> float:
+        df = self.linear.n_rows - self.n_parameters
+        return self.pearson / df if df > 0 else float("nan")

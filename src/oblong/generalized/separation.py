@@ -1,0 +1,240 @@
+"""Separation: directions in which the likelihood rises for ever, so that it has no maximum.
+
+Such a direction moves some rows towards the bound that their response is on, and no row in any
+other way. In the limit those rows are fitted exactly, and the others decide what they can. A
+linear programme finds one, from only those rows that contradict its earlier answers.
+"""
+
+import operator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oblong.core.errors import InputError, quote_names
+from oblong.core.linalg.triangle import Triangle, factorise, invert_triangle, triangulate
+from oblong.core.linalg.vector_products import transposed_product
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.passes import Rows
+from oblong.generalized.families import Family
+from oblong.generalized.likelihood import Likelihood, Predictor
+from oblong.linear.solution import solve
+
+# A direction moves a typical row by about 1, and a move below this is a tie, or rounding.
+TIE = 1e-8
+_MAX_ROUNDS = 200
+_SATURATED = 1e-6  # A mean this near its bound, as a share of the overall mean's distance.
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """The rows that a step moved towards their bound by more than ``least``, or that are on it."""
+
+    parameters: Array
+    step: Array
+    least: float
+    mean: float
+
+    def cleared(self, family: Family, of: Predictor, block: Block) -> Block:
+        """The other rows, unweighted."""
+        with np.errstate(over="ignore"):
+            predictor, moves = of.values(block, self.parameters, self.step)
+            gaps = np.abs(block.y - family.loss.link.mean(predictor))
+        sides = family.sides(block.y)
+        is_suspect = (moves * sides > self.least) | (
+            gaps < _SATURATED * np.abs(block.y - self.mean)
+        )
+        return _unweighted(block, ~(is_suspect & (sides != 0)))
+
+
+def limits(moves: Array) -> Array:
+    """The sign of each row's predictor in the limit, given its moves under each direction."""
+    signs = np.zeros(moves.shape[1])
+    for each in moves[::-1]:  # An earlier direction outruns all later ones.
+        signs = np.where(np.abs(each) > TIE, np.sign(each), signs)
+    return signs
+
+
+def without_separated(likelihood: Likelihood, direction: Array) -> Likelihood:
+    """The rows that the direction moves get weight zero."""
+    change = partial(_leave_out, likelihood.predictor, direction)
+    return replace(likelihood, rows=likelihood.rows.map(change))
+
+
+def _leave_out(of: Predictor, direction: Array, block: Block) -> Block:
+    stays = np.abs(of.changes(block, [direction])[0]) <= TIE
+    return replace(block, weights=stays * (1.0 if block.weights is None else block.weights))
+
+
+class Separator:
+    """Finds directions one after another. ``likelihood`` has the rows that none has moved."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+        self.directions: list[Array] = []
+        self.n_rows = likelihood.rows.reduce(Block.count, operator.add, "Checking for separation")
+        triangle = factorise(likelihood.rows.map(_unweighted))
+        self.kept = solve(triangle, likelihood.fit_intercept).kept
+        # Columns in standard units, about their means if an intercept can make up for that.
+        means, scales = triangle.means[:-1] - likelihood.predictor.shift, triangle.scales[:-1]
+        if not likelihood.fit_intercept:
+            means, scales = np.zeros_like(means), np.hypot(means, scales)
+        self.means, self.scales = means, np.where(scales > 0, scales, 1.0)
+
+    def search(self, suspects: Suspects | None, parameters: Array) -> bool:
+        """Say if any of the suspects are separated. Without suspects the answer is final."""
+        likelihood, before = self.likelihood, len(self.directions)
+        if suspects is None:
+            basis = self._null_vectors(likelihood.rows.map(partial(_interior, likelihood.family)))
+        else:
+            cleared = partial(suspects.cleared, likelihood.family, likelihood.predictor)
+            basis = self._null_vectors(likelihood.rows.map(cleared))
+        while len(basis) and (found := _find_direction(self.likelihood, basis)) is not None:
+            direction, n_left = found
+            if not n_left:
+                raise self._complete(likelihood, parameters)
+            self.directions.append(direction)
+            self.likelihood = without_separated(self.likelihood, direction)
+        return len(self.directions) > before
+
+    def unbounded(self) -> Array:
+        """The coefficients that the remaining rows do not decide."""
+        vectors = self._null_vectors(self.likelihood.rows.map(_unweighted))
+        found = vectors.any(axis=0)
+        shift = self.likelihood.predictor.shift
+        sizes = np.abs(vectors[:, 1:]) @ np.abs(shift) + 1
+        found[0] = (np.abs(vectors[:, 0] - vectors[:, 1:] @ shift) > TIE * sizes).any()
+        return found & self.kept
+
+    def _null_vectors(self, rows: Rows) -> Array:
+        """The combinations of the columns that are zero on these rows, but not on all."""
+        if not rows.reduce(Block.count, operator.add, "Checking for separation"):
+            return self._axes(np.flatnonzero(self.kept))
+        shift = np.append(self.likelihood.predictor.shift, 0.0)
+        triangle = factorise(rows)
+        vectors = null_vectors(triangle, self.kept, shift)
+        sizes = np.abs(vectors[:, 1:]) * self.scales
+        vectors /= sizes.max(axis=1, initial=1e-300)[:, None]
+        vectors[:, 1:][np.abs(vectors[:, 1:]) * self.scales < TIE / 10] = 0.0
+        return vectors
+
+    def _axes(self, positions: Array) -> Array:
+        """The directions of single coefficients."""
+        vectors = np.diag(np.append(1.0, 1 / self.scales))
+        vectors[1:, 0] = -self.means / self.scales
+        return vectors[positions]
+
+    def _complete(self, likelihood: Likelihood, parameters: Array) -> InputError:
+        """Name the fewest of the steepest columns that separate some rows by themselves."""
+        order = np.argsort(-np.abs(parameters[1:]) * self.scales * self.kept[1:], kind="stable")
+        order, size = order[: self.kept[1:].sum()], 1
+        while size < len(order):
+            positions = np.append(np.flatnonzero(self.kept[:1]), order[:size] + 1)
+            if _find_direction(likelihood, self._axes(positions)) is not None:
+                break
+            size += -(-size // 4)
+        names = [likelihood.rows.labels[j] for j in np.sort(order[:size])]
+        return InputError(
+            f"Complete separation: the response can be predicted perfectly, chiefly from "
+            f"{quote_names(names)}, so no coefficient "
+            "has a finite estimate. Leave out any column that gives the response away, or use "
+            "fewer columns. PenalizedLogistic gives finite coefficients, without errors."
+        )
+
+
+def null_vectors(triangle: Triangle, among: Array, shift: Array) -> Array:
+    """One row for each of some columns of [1, X - shift] that the earlier ones of those span."""
+    factor = triangle.factor.copy()
+    factor[:, 1:-1][:, ~among[1:]] = 0.0
+    own_shift = np.append(np.where(among[1:], triangle.shift[:-1], 0.0), 0.0)
+    kept = solve(replace(triangle, factor=factor, shift=own_shift), bool(among[0])).kept
+    spanned, rank = np.flatnonzero(among & ~kept), int(kept.sum())
+    factor = triangulate(triangle.shifted_to(shift)[:, [*np.flatnonzero(kept), *spanned]])
+    vectors = np.eye(len(kept))[spanned]
+    vectors[:, kept] = -(invert_triangle(factor[:rank, :rank]) @ factor[:rank, rank:]).T
+    return vectors
+
+
+def _unweighted(block: Block, used: Array | None = None) -> Block:
+    """Which columns are redundant depends on the rows that have weight, but not on how much."""
+    if (weights := block.total_weights) is not None:
+        used = weights > 0 if used is None else used & (weights > 0)
+    weights = None if used is None else used.astype(np.float64)
+    return Block(block.X, np.zeros(block.X.n_rows), weights, start=block.start)
+
+
+def _interior(family: Family, block: Block) -> Block:
+    return _unweighted(block, family.sides(block.y) == 0)
+
+
+def _find_direction(likelihood: Likelihood, basis: Array) -> tuple[Array, int] | None:
+    """A combination of the rows of ``basis`` that separates, and how many rows it leaves."""
+    from scipy.optimize import linprog
+
+    family, of, rows = likelihood.family, likelihood.predictor, likelihood.rows
+    gains = basis @ rows.reduce(partial(_signed_sums, family, of), operator.add, "Checking")
+    constraints, most = np.empty((0, len(basis))), 2 * len(basis) + 20
+    for _ in range(_MAX_ROUNDS):
+        answer = linprog(
+            -gains / np.abs(gains).max(initial=TIE),
+            -constraints,
+            np.zeros(len(constraints)),
+            bounds=(-1, 1),
+            options={"primal_feasibility_tolerance": TIE / 100},
+        )
+        if not answer.success or gains @ answer.x <= TIE:
+            return None
+        direction = (answer.x / np.abs(answer.x).max()) @ basis
+        summarise = partial(_Verdict.of, family, of, direction, most)
+        verdict = rows.reduce(summarise, _Verdict.merge, "Checking for separation")
+        if not len(verdict.moves):
+            return (direction, verdict.n_left) if verdict.n_moved else None
+        added = verdict.rows @ basis.T
+        added /= np.abs(added).max(axis=1, keepdims=True)
+        constraints = np.vstack([constraints, added])
+    return None
+
+
+def _signs(family: Family, block: Block) -> tuple[Array, Array | bool]:
+    used = True if (weights := block.total_weights) is None else weights > 0
+    return family.sides(block.y) * used, used
+
+
+def _signed_sums(family: Family, of: Predictor, block: Block) -> Array:
+    return transposed_product(block.X, of.shift, _signs(family, block)[0])
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    """How many rows a direction moves and leaves, and the ``most`` that contradict it worst."""
+
+    n_moved: int
+    n_left: int
+    moves: Array
+    rows: Array
+    most: int
+
+    @classmethod
+    def of(
+        cls, family: Family, of: Predictor, direction: Array, most: int, block: Block
+    ) -> "_Verdict":
+        (signs, used), [moves] = _signs(family, block), of.changes(block, [direction])
+        # A row that is on no bound may move neither way.
+        signs = np.where((signs == 0) & used, -np.sign(moves), signs)
+        moves *= signs
+        wrong = np.flatnonzero(moves < -TIE)
+        wrong = wrong[_worst(moves[wrong], most)]
+        rows = np.column_stack([np.ones(len(wrong)), block.X.select(wrong).to_numpy() - of.shift])
+        n_left = np.count_nonzero((moves <= TIE) & used)
+        return cls(int((moves > TIE).sum()), n_left, moves[wrong], rows * signs[wrong, None], most)
+
+    def merge(self, other: "_Verdict") -> "_Verdict":
+        moves, rows = np.append(self.moves, other.moves), np.vstack([self.rows, other.rows])
+        worst, n_left = _worst(moves, self.most), self.n_left + other.n_left
+        return _Verdict(self.n_moved + other.n_moved, n_left, moves[worst], rows[worst], self.most)
+
+
+def _worst(moves: Array, most: int) -> Array:
+    """Rows that tie are mostly copies, of which one is enough."""
+    return np.unique(moves, return_index=True)[1][:most]

@@ -1,0 +1,163 @@
+"""Coefficients close to the estimate, for a fraction of the cost of Newton's method.
+
+A pilot of the rows gives a start and a Hessian, and quasi-Newton steps then read all rows with
+no Hessian of their own. Nothing here has to succeed: ``newton`` decides when a fit has converged.
+"""
+
+import operator
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from oblong.core.linalg.gram import gram_products
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.passes import Rows
+from oblong.generalized.likelihood import Expansion, Likelihood
+from oblong.generalized.survey import Survey, draw_pilot
+
+# With 300 rows a column, each quasi-Newton step leaves about a fifteenth of the distance.
+_PILOT_ROWS_PER_COLUMN, _LEAST_PILOT_ROWS_PER_COLUMN = 300, 40
+_LEAST_PILOT = 6000
+_ROWS_PER_PILOT_ROW = 8
+_MAX_NEWTON_STEPS, _MAX_QUASI_NEWTON_STEPS = 20, 12
+# Distances are root mean square changes in the linear predictor.
+_CLOSE, _QUADRATIC, _NEAR = 2e-6, 5e-4, 0.05
+_RIDGE = 1e-11  # Above the rounding in a Hessian, so that collinear columns take no wild step.
+
+
+def find_start(likelihood: Likelihood, survey: Survey) -> tuple[Array, float]:
+    """The coefficients, and a loss that they do not exceed by much."""
+    width = len(likelihood.predictor.shift) + 1
+    size = max(_LEAST_PILOT, _PILOT_ROWS_PER_COLUMN * width)
+    size = min(size, survey.n_rows // _ROWS_PER_PILOT_ROW)
+    if size < max(_LEAST_PILOT // 2, _LEAST_PILOT_ROWS_PER_COLUMN * width):
+        coefficients, at, _ = _newton(likelihood, survey, _QUADRATIC, np.inf)
+        return coefficients, at.loss
+    pilot = draw_pilot(likelihood.rows, likelihood.family, survey, size)
+    if not np.isfinite(pilot.block.X.to_numpy().sum()):
+        _check_finite(likelihood.rows)
+    coefficients, rough, inverse = _newton(replace(likelihood, rows=pilot), survey, _NEAR, size)
+    coefficients, at = _no_worse_than_null(likelihood, survey, coefficients, hessian=False)
+    return _quasi_newton(likelihood, coefficients, at, inverse, rough.hessian[0, 0])
+
+
+def shares_of_a_step() -> Iterator[float]:
+    """1, 1/2, 1/8, 1/64...: under a log link a step can be too long by many orders."""
+    return (0.5 ** (k * (k + 1) // 2) for k in range(14))
+
+
+def _newton(
+    likelihood: Likelihood, survey: Survey, distance: float, n_sampled: float
+) -> tuple[Array, Expansion, Array]:
+    """Stop after a step shorter than ``distance``. Also gives the last Hessian's inverse."""
+    shift = np.append(likelihood.predictor.shift, 0.0)
+    products = likelihood.starting_rows(survey.mean).reduce(partial(_products, shift), operator.add)
+    if not np.isfinite(products.diagonal()[:-1].sum()):
+        _check_finite(likelihood.rows)
+    penalty = _penalty(products[:-1, :-1], n_sampled)
+    first = _inverse(products[:-1, :-1], penalty, likelihood.fit_intercept) @ products[:-1, -1]
+    coefficients, at = _no_worse_than_null(likelihood, survey, first, hessian=True)
+    last = np.inf
+    for _ in range(_MAX_NEWTON_STEPS):
+        hessian = at.hessian
+        penalty = _penalty(hessian, n_sampled)
+        inverse = _inverse(hessian, penalty, likelihood.fit_intercept)
+        score = at.score - penalty * coefficients
+        step = inverse @ score
+        length = np.sqrt(abs(step @ score) / hessian[0, 0])
+        # Short steps that shrink slowly are a sign of separation, which is not for here.
+        if length < distance or last / 2 < length < _NEAR:
+            return coefficients + step, at, inverse
+        slack = penalty @ np.square(coefficients) / 2
+        if (found := _descend(likelihood, coefficients, step, at.loss + slack, True)) is None:
+            break
+        (coefficients, at), last = found, length
+    return coefficients, at, inverse
+
+
+def _products(shift: Array, block: Block) -> Array:
+    return gram_products(block.X, shift, block.y, block.total_weights)
+
+
+def _penalty(hessian: Array, n_sampled: float) -> Array:
+    """A ridge of one row's worth on dummies, since a pilot sees few of a rare one's rows."""
+    squares = hessian.diagonal()
+    is_dummy = np.abs(squares - hessian[0]) <= 1e-12 * squares
+    is_dummy[0] = False
+    return is_dummy * (hessian[0, 0] / n_sampled)
+
+
+def _inverse(hessian: Array, penalty: Array, fit_intercept: bool) -> Array:
+    """With zeros for the columns that the rows say nothing about, so that those stay put."""
+    squares = hessian.diagonal()
+    is_free = (squares > 0) & np.isfinite(squares)
+    is_free[0] &= fit_intercept
+    scales = is_free / np.sqrt(np.where(is_free, squares + penalty, 1.0))
+    outer = scales * scales[:, None]
+    scaled = np.where(outer > 0, hessian, 0.0) * outer
+    np.fill_diagonal(scaled, 1 + _RIDGE)
+    return np.linalg.inv(scaled) * outer
+
+
+def _no_worse_than_null(
+    likelihood: Likelihood, survey: Survey, coefficients: Array, *, hessian: bool
+) -> tuple[Array, Expansion]:
+    """Draw back towards a constant if need be: one far row can make a mean overflow."""
+    at = likelihood.expand(coefficients, hessian=hessian)
+    if at.loss <= survey.null_loss(likelihood.family) and np.isfinite(at.score).all():
+        return coefficients, at
+    if not np.isfinite(at.score).all():
+        _check_finite(likelihood.rows)
+    null = np.zeros_like(coefficients)
+    if likelihood.fit_intercept:
+        null[0] = likelihood.family.loss.link.predictor(np.array(survey.mean)) - survey.mean_offset
+    at_null = likelihood.expand(null, hessian=hessian)
+    if at.loss <= at_null.loss or not np.isfinite(at_null.loss):
+        return coefficients, at
+    found = _descend(likelihood, null, (coefficients - null) / 2, at_null.loss, hessian)
+    return found or (null, at_null)
+
+
+def _descend(
+    likelihood: Likelihood, coefficients: Array, step: Array, most: float, hessian: bool
+) -> tuple[Array, Expansion] | None:
+    """The longest share of a step that leaves the loss below ``most``, but for rounding."""
+    for share in shares_of_a_step():
+        at = likelihood.expand(moved := coefficients + share * step, hessian=hessian)
+        if at.loss <= most + 1e-13 * abs(most):
+            return moved, at
+    return None
+
+
+def _quasi_newton(
+    likelihood: Likelihood, coefficients: Array, at: Expansion, inverse: Array, information: float
+) -> tuple[Array, float]:
+    """BFGS, from the pilot's inverse Hessian. ``information`` is the rows' summed curvature."""
+    last = 0.0
+    for _ in range(_MAX_QUASI_NEWTON_STEPS):
+        step = inverse @ at.score
+        length = np.sqrt(abs(step @ at.score) / information)
+        # The distance left after this step shrinks about as the last one did.
+        if length * length <= _CLOSE * last or length < _CLOSE:
+            return coefficients + step, at.loss
+        if (found := _descend(likelihood, coefficients, step, at.loss, False)) is None:
+            break
+        moved, change = found[0] - coefficients, at.score - found[1].score
+        (coefficients, at), last = found, length
+        if (curvature := moved @ change) > 0:
+            bent = inverse @ change
+            mixed = (1 + change @ bent / curvature) / 2 * moved - bent
+            inverse = inverse + (np.outer(moved, mixed) + np.outer(mixed, moved)) / curvature
+    return coefficients, at.loss
+
+
+def _check_finite(rows: Rows) -> None:
+    rows.reduce(_check_block, max, "Checking the columns")
+
+
+def _check_block(block: Block) -> int:
+    block.X.check_finite(block.start)
+    return 0

@@ -1,0 +1,22 @@
+"""The stored form of what ``oblong.generalized`` defines."""
+
+from oblong.store.layout import Migration, Stored
+
+ESTIMATORS: dict[str, Stored] = {
+    "GeneralizedLinearRegressor": Stored(
+        "generalized.estimator:GeneralizedLinearRegressor",
+        "family link fit_intercept cov_type lags",
+    ),
+}
+
+RECORDS: dict[str, Stored] = {
+    "Calibration": Stored("generalized.records:Calibration", "sizes predicted observed std_errors"),
+    "Separation": Stored("generalized.records:Separation", "directions shift n_rows"),
+    "GeneralizedFit": Stored(
+        "generalized.records:GeneralizedFit",
+        "linear family_name link deviance null_deviance log_likelihood pearson n_parameters "
+        "calibration n_trials separation",
+    ),
+}
+
+MIGRATIONS: dict[int, dict[str, Migration]] = {}
