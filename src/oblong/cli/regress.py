@@ -1,5 +1,6 @@
 """``oblong regress``: linear models on files of any length."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from oblong.cli.options import (
@@ -15,6 +16,8 @@ from oblong.cli.options import (
 from oblong.cli.steps import finish, fit_files, open_files
 
 if TYPE_CHECKING:
+    from oblong.core.summary import Summary
+    from oblong.fitting.route import TableFit
     from oblong.tall.method import TallMethod
 
 Method = Literal[
@@ -48,6 +51,7 @@ def regress(
     time: str | None = None,
     absorb: Names = (),
     offset: str | None = None,
+    marginal_effects: bool = False,
     sketch_size: int | None = None,
     seed: Seed = None,
     scheduler: str | None = None,
@@ -79,6 +83,8 @@ def regress(
         Categories whose effects are absorbed, separated by commas. a:b combines two.
     offset
         A column added to the linear predictor with a coefficient of 1.
+    marginal_effects
+        Add each variable's average effect on the mean, through interactions and transforms.
     sketch_size
         How many rows a sketch keeps.
     seed
@@ -110,7 +116,21 @@ def regress(
             absorb=absorb,
             offset=offset,
         )
-    finish(fitted.model, output)
+        summary = _with_marginal_effects(fitted) if marginal_effects else None
+    finish(fitted.model, output, summary)
+
+
+def _with_marginal_effects(fitted: "TableFit") -> "Summary":
+    from oblong.core.summary import Table, as_records
+    from oblong.fitting.marginal import mean_model_of, table_effects
+
+    summary, dataset = fitted.model.summary(), fitted.dataset
+    columns = table_effects(mean_model_of(fitted.model.method), dataset.recipe, dataset.scan)
+    return replace(
+        summary,
+        tables=[*summary.tables, Table("Average marginal effects, with 95% intervals", columns)],
+        extras={**summary.extras, "marginal_effects": as_records(columns)},
+    )
 
 
 def _approximation(method: str) -> "TallMethod | None":

@@ -11,6 +11,7 @@ from oblong.cli.options import ColumnOptions, Output, Reading
 
 if TYPE_CHECKING:
     from oblong.core.records import Array
+    from oblong.core.summary import Summary
     from oblong.fitting.model import TableModel
     from oblong.fitting.route import Choice, TableFit
     from oblong.tables.dataset import Dataset
@@ -109,9 +110,9 @@ def write_draws(dataset: "Dataset", out: Path, fills: Iterable[Mapping[str, "Arr
     copy_rows(out, dataset.scan, draws)
 
 
-def finish(model: "TableModel", output: Output) -> None:
-    """Write the files that were asked for, then print the result."""
-    summary = model.summary()
+def finish(model: "TableModel", output: Output, summary: "Summary | None" = None) -> None:
+    """Write the files that were asked for, then print the model's summary, or a fuller one."""
+    summary = summary or model.summary()
     if output.save is not None:
         oblong.save(model, output.save)
     if output.report is not None:

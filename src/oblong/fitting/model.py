@@ -21,6 +21,7 @@ from oblong.fitting.new_rows import NewRows
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.records import Design
 from oblong.tables.read.cells import ReadOptions
+from oblong.tables.read.scan import Scan
 from oblong.tables.read.source import Source, open_source
 
 if TYPE_CHECKING:
@@ -138,6 +139,35 @@ class TableModel:
         if not blocks:
             raise InputError(f"{source.name} has no usable row.")
         return float(self.on_blocks("score")(stack_blocks(blocks)))
+
+    def marginal_effects(
+        self, data: Any, *, level: float = 0.95, discrete: bool = True, **reading: Any
+    ) -> "pd.DataFrame":
+        """Each variable's effect on the mean, averaged over some rows, with delta-method errors.
+
+        A number gets its slope, through every term that uses it, and each level of a category its
+        difference from the reference level. The frame has the columns of ``tidy()``, and
+        ``contrast``.
+
+        Parameters
+        ----------
+        data : what `oblong.fit` takes
+            Its rows are weighted as in the fit. If it has the response, rows that lack one are
+            left out.
+        level : float, default=0.95
+        discrete : bool, default=True
+            For a column of 0 and 1, give the change from 0 to 1 and not the slope.
+        """
+        import pandas as pd
+
+        from oblong.fitting.marginal import mean_model_of, table_effects
+
+        model, response = mean_model_of(self.method), self.design_.response
+        source = self.open(data, read_options(reading, self.marginal_effects))
+        has_response = response is not None and all(map(source.has, response.columns))
+        rows = self.new_rows(source, [*ARGUMENTS.values(), *["y"] * has_response])
+        scan = Scan(source, rows.selection)
+        return pd.DataFrame(table_effects(model, rows.recipe, scan, level, discrete))
 
     def open(self, data: Any, options: ReadOptions) -> Source:
         """Open a table, with the codes for missing values that the model remembers."""

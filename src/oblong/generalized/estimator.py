@@ -1,5 +1,6 @@
 """The estimator for yes/no, count and positive responses."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +9,13 @@ from oblong.core.errors import InputError, quote_names
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_classes, check_aligned
-from oblong.core.rows.inputs import as_vector, as_weights
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.block import Block
+from oblong.core.rows.inputs import as_vector
 from oblong.generalized import prediction
 from oblong.generalized.method import GeneralizedMethod
 from oblong.generalized.records import GeneralizedFit
 from oblong.linear.estimator import CoefficientInference
+from oblong.linear.marginal import MeanModel
 from oblong.linear.records import LinearFit
 
 
@@ -75,16 +77,15 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """The mean of the response, which for a binomial one is the probability of yes."""
-        _, predictor = self._predictor(X, offset)
-        return prediction.means(self.result_, predictor)
+        block = self._new_block(X, offset=offset)
+        return prediction.means(self.result_, prediction.predictors(self.result_, block))
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, kind: str = "mean", offset: Any = None
     ) -> Array:
         """Lower and upper limits for the mean, of shape (n_samples, 2). There is no other kind."""
         check_choice("kind", kind, ("mean",))
-        matrix, predictor = self._predictor(X, offset)
-        return prediction.mean_intervals(self.result_, matrix, predictor, level)
+        return prediction.mean_intervals(self.result_, self._new_block(X, offset=offset), level)
 
     def residuals(self, X: Any, y: Any, *, offset: Any = None) -> Array:
         """y less its predicted mean, one value per row of X."""
@@ -92,13 +93,20 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
         fitted = self.predict(X, offset=offset)
         return self.response_values(y, len(fitted)) - fitted
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        frequencies: Any = None,
+        offset: Any = None,
+    ) -> float:
         """D², the share of the deviance about the response's mean that the predictions explain."""
-        check_aligned(X, y=y, sample_weight=sample_weight)
-        _, predictor = self._predictor(X, offset)
-        observed = self.response_values(y, len(predictor))
-        weights = as_weights(sample_weight, len(predictor))
-        return prediction.explained_deviance(self.result_, observed, predictor, weights)
+        check_aligned(X, y=y)
+        block = self._new_block(X, weights=sample_weight, frequencies=frequencies, offset=offset)
+        block = replace(block, y=self.response_values(y, block.X.n_rows))
+        return prediction.explained_deviance(self.result_, block)
 
     def response_values(self, y: Any, n_rows: int, *, allow_nan: bool = False) -> Array:
         """A response on the scale of the predictions: text levels become 0 and 1."""
@@ -112,18 +120,23 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
             )
         return codes + (len(levels) == 1 and levels[0] == classes[1])
 
-    def _predictor(self, X: Any, offset: Any) -> tuple[Matrix, Array]:
-        matrix = self._new_matrix(X)
-        check_aligned(X, offset=offset)
+    def _new_block(self, X: Any, **roles: Any) -> Block:
+        offset = roles.pop("offset", None)
+        block = super()._new_block(X, **roles)
         if offset is None and self.variables_.roles.offset:
             raise InputError(
                 "The model was fitted with an offset, so new rows need one too. Pass offset=0 for "
                 "the mean at one unit of exposure."
             )
-        if offset is not None:
-            given = np.full(matrix.n_rows, offset) if np.isscalar(offset) else offset
-            offset = as_vector(given, "offset", matrix.n_rows)
-        return matrix, prediction.predictors(self.result_, matrix, offset)
+        if offset is None:
+            return block
+        check_aligned(X, offset=offset)
+        given = np.full(block.X.n_rows, offset) if np.isscalar(offset) else offset
+        return replace(block, offset=as_vector(given, "offset", block.X.n_rows))
+
+    @property
+    def _mean_model(self) -> MeanModel:
+        return prediction.mean_model(self.result_)
 
     @property
     def _linear_fit(self) -> LinearFit:

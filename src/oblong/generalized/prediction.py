@@ -1,20 +1,24 @@
 """Means for new rows, and their intervals."""
 
+from functools import partial
+
 import numpy as np
 
 from oblong.core.inference import critical_value
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.linalg.vector_products import shifted_products
 from oblong.core.records import Array
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.block import Block
 from oblong.generalized.likelihood import weighted
 from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.separation import limits
 from oblong.linear.estimates import fitted_variances
+from oblong.linear.marginal import MeanModel
 
 
-def predictors(fit: GeneralizedFit, X: Matrix, offset: Array | None) -> Array:
+def predictors(fit: GeneralizedFit, block: Block) -> Array:
     """The linear predictor, which is infinite for rows like those that were separated."""
+    X, offset = block.X, block.offset
     values = linear_predictor(X, fit.linear.slopes, fit.linear.intercept)
     if offset is not None:
         values += offset
@@ -22,6 +26,10 @@ def predictors(fit: GeneralizedFit, X: Matrix, offset: Array | None) -> Array:
         signs = limits(shifted_products(X, separation.shift, separation.directions))
         values[signs != 0] = signs[signs != 0] * np.inf
     return values
+
+
+def mean_model(fit: GeneralizedFit) -> MeanModel:
+    return MeanModel(fit.linear, fit.family.loss.link, partial(predictors, fit))
 
 
 def means(fit: GeneralizedFit, predictor: Array) -> Array:
@@ -34,16 +42,16 @@ def means(fit: GeneralizedFit, predictor: Array) -> Array:
     return found
 
 
-def mean_intervals(fit: GeneralizedFit, X: Matrix, predictor: Array, level: float) -> Array:
+def mean_intervals(fit: GeneralizedFit, block: Block, level: float) -> Array:
     """The predictor's interval through the link, which keeps it in the response's range."""
+    predictor = predictors(fit, block)
     quantile = critical_value(level, fit.linear.uncertainty.df)
-    margins = np.outer(np.sqrt(fitted_variances(fit.linear, X)), [-quantile, quantile])
+    margins = np.outer(np.sqrt(fitted_variances(fit.linear, block.X)), [-quantile, quantile])
     return means(fit, np.where(np.isinf(predictor), np.nan, predictor)[:, None] + margins)
 
 
-def explained_deviance(
-    fit: GeneralizedFit, y: Array, predictor: Array, weights: Array | None
-) -> float:
+def explained_deviance(fit: GeneralizedFit, block: Block) -> float:
+    y, predictor, weights = block.y, predictors(fit, block), block.total_weights
     family, loss = fit.family, fit.family.loss
     family.range.check(y, None)
     null = loss.link.predictor(np.full(len(y), np.average(y, weights=weights)))

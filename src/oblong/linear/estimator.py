@@ -1,6 +1,6 @@
 """What every estimator on a ``LinearFit`` offers after the fit."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -8,8 +8,15 @@ from sklearn.utils.validation import check_is_fitted
 from oblong.core.estimator import LinearRegressor
 from oblong.core.inference import Contrast, HypothesisTest
 from oblong.core.records import Array
+from oblong.core.rows.arguments import as_block, check_aligned
+from oblong.core.rows.block import Block
+from oblong.core.rows.memory import MemoryRows
 from oblong.linear import estimates, hypotheses
+from oblong.linear.marginal import MeanModel, column_effects
 from oblong.linear.records import LinearFit
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class CoefficientInference(LinearRegressor):
@@ -77,3 +84,45 @@ class CoefficientInference(LinearRegressor):
         """
         check_is_fitted(self)
         return hypotheses.contrast(self._linear_fit, self.variables_.terms, combination, level)
+
+    def marginal_effects(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        level: float = 0.95,
+        discrete: bool = True,
+        **roles: Any,
+    ) -> "pd.DataFrame":
+        """Each column's effect on the mean, averaged over the rows of X, with delta-method errors.
+
+        The frame has the columns of ``tidy()``, and ``contrast``. For effects through interactions
+        and transforms, fit with a formula.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+        sample_weight : array of shape (n_samples,), optional
+            Each row's weight in the average.
+        level : float, default=0.95
+        discrete : bool, default=True
+            For a column of 0 and 1, give the change from 0 to 1 and not the slope.
+        **roles
+            The rows' ``offset`` and ``absorb``, if the fit had them, and any ``frequencies``.
+        """
+        import pandas as pd
+
+        rows = MemoryRows(self._new_block(X, weights=sample_weight, **roles))
+        return pd.DataFrame(column_effects(self._mean_model, rows, level, discrete))
+
+    @property
+    def _mean_model(self) -> MeanModel:
+        return MeanModel(self._linear_fit)
+
+    def _new_block(self, X: Any, **roles: Any) -> Block:
+        matrix = self._new_matrix(X)
+        self.check_roles(
+            [it for it, given in roles.items() if it != "weights" and given is not None]
+        )
+        check_aligned(X, **roles)
+        return as_block(matrix, np.empty(0), roles)

@@ -75,11 +75,15 @@ def term_spans(terms: Iterable[Term]) -> tuple[TermSpan, ...]:
     return tuple(spans)
 
 
-def values_of(factor: Factor, cells: Cells) -> Array:
-    columns = [
+def columns_read(factor: Factor, cells: Cells) -> list[Array]:
+    return [
         cells.labels[name].text() if name in factor.texts else cells.numbers[name]
         for name in factor.columns
     ]
+
+
+def values_of(factor: Factor, cells: Cells) -> Array:
+    columns = columns_read(factor, cells)
     try:
         values = evaluate(factor.expression, columns)
         if values.shape[-1:] != (cells.n_rows,):
@@ -134,7 +138,7 @@ def level_codes(factor: Factor, cells: Cells) -> Array:
     return codes
 
 
-def _factor_columns(factor: Factor, cells: Cells) -> list[Array]:
+def factor_columns(factor: Factor, cells: Cells) -> list[Array]:
     if factor.levels is None:
         values = numbers_of(factor, cells)
     else:
@@ -155,7 +159,7 @@ def expand(terms: Iterable[Term], cells: Cells, names: list[str]) -> Matrix:
         if isinstance(term, str):
             columns.append(cells.numbers[term])
         else:
-            parts = [_factor_columns(factor, cells) for factor in reversed(term)]
+            parts = [factor_columns(factor, cells) for factor in reversed(term)]
             columns += [reduce(np.multiply, each) for each in product(*parts)]
     return Matrix(columns, cells.n_rows, names)
 

@@ -33,18 +33,22 @@ def _powers(x: Array, exponents: Sequence[float]) -> Array:
     return np.array([x**exponent for exponent in exponents])
 
 
-def _b_splines(x: Array, knots: Sequence[float], degree: float, skip: float) -> Array:
+def _b_splines(
+    x: Array, knots: Sequence[float], degree: float, skip: float, *, order: int = 0
+) -> Array:
     from scipy.interpolate import BSpline
 
     picks = np.eye(len(knots) - int(degree) - 1)[:, int(skip) :]
-    return BSpline(knots, picks, int(degree), extrapolate=False)(x).T
+    return BSpline(knots, picks, int(degree), extrapolate=False)(x, order).T
 
 
-def _natural_splines(x: Array, knots: Sequence[float]) -> Array:
+def _natural_splines(x: Array, knots: Sequence[float], *, order: int = 0) -> Array:
     from scipy.interpolate import CubicSpline
 
     spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     inside = np.clip(x, knots[0], knots[-1])
+    if order:
+        return spline(inside, 1).T
     return (spline(inside) + (x - inside)[:, None] * spline(inside, 1)).T
 
 
@@ -86,6 +90,18 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }
+# For derivatives: these give their first for order=1, and those are flat between their jumps.
+SPLINES = (_b_splines, _natural_splines)
+STEPS = (
+    *(FUNCTIONS[name] for name in ("floor", "ceil", "sign", "round")),
+    *(_OPERATORS[it] for it in (ast.FloorDiv, ast.BitAnd, ast.BitOr, ast.Invert)),
+    *(function for node, function in _OPERATORS.items() if issubclass(node, ast.cmpop)),
+)
+Apply = Callable[[Callable[..., Any], list[Any]], Any]
+
+
+def _call(function: Callable[..., Any], values: list[Any]) -> Any:
+    return function(*values)
 
 
 @dataclass(frozen=True)
@@ -111,7 +127,7 @@ def function_name(node: ast.AST) -> str | None:
     return None
 
 
-def _walk(node: ast.expr, columns: Sequence[Array] | None) -> Any:
+def _walk(node: ast.expr, columns: Sequence[Array] | None, apply: Apply = _call) -> Any:
     """Evaluate a tree or, given no columns, only check that everything in it is listed."""
     function: Callable[..., Any] | None = None
     match node:
@@ -140,10 +156,10 @@ def _walk(node: ast.expr, columns: Sequence[Array] | None) -> Any:
     # A further argument to a NumPy function would be an array for it to overwrite.
     if getattr(function, "nin", len(operands)) != len(operands):
         raise TypeError(f"{function_name(node)} takes {function.nin} argument(s)")  # type: ignore[attr-defined]
-    values = [_walk(operand, columns) for operand in operands]
+    values = [_walk(operand, columns, apply) for operand in operands]
     if columns is None:
         return None
-    result = np.asarray(function(*values))
+    result = np.asarray(apply(function, values))
     return result.astype(np.float64) if result.dtype == bool else result
 
 
@@ -155,10 +171,11 @@ def is_listed(text: str) -> bool:
     return True
 
 
-def evaluate(expression: str | UserCode, columns: Sequence[Array]) -> Array:
+def evaluate(expression: str | UserCode, columns: Sequence[Array], apply: Apply = _call) -> Array:
+    """``apply`` makes each call in a listed expression."""
     with np.errstate(all="ignore"):
         if isinstance(expression, str):
-            return np.asarray(_walk(_tree(expression), columns))
+            return np.asarray(_walk(_tree(expression), columns, apply))
         names = {f"_{k}": column.copy() for k, column in enumerate(columns)}
         scope = FUNCTIONS | _SETTLED | {"np": np, "numpy": np, **expression.namespace} | names
         return np.asarray(eval(expression.text, scope))
