@@ -1,6 +1,7 @@
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from operator import add
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, strategies as st
 from threadpoolctl import threadpool_info
 
 from oblong.core.rows.passes import merge_all, row_ranges
-from oblong.core.threads import map_threads, stop_if_abandoned
+from oblong.core.threads import map_threads, one_blas_thread, stop_if_abandoned
 
 
 @pytest.fixture(autouse=True)
@@ -62,3 +63,17 @@ def test_a_long_item_stops_once_its_results_are_abandoned(monkeypatch):
     assert next(results)
     results.close()
     assert not finished
+
+
+def test_blas_is_restored_when_another_thread_ends_the_last_hold():
+    def limits():
+        return {it["num_threads"] for it in threadpool_info() if it["user_api"] == "blas"}
+
+    before, first, second = limits(), one_blas_thread(), one_blas_thread()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        other.submit(second.__enter__).result()
+        one.submit(first.__exit__, None, None, None).result()
+        assert limits() == {1}
+        other.submit(second.__exit__, None, None, None).result()
+    assert limits() == before

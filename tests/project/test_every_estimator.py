@@ -3,11 +3,14 @@
 import gc
 import inspect
 import multiprocessing
+import os
 import re
+import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,7 +19,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info
@@ -82,16 +85,34 @@ def test_a_saved_model_says_and_does_the_same(choice, tmp_path):
 
 
 def test_pipelines_and_grid_searches(choice):
-    pipeline = make_pipeline(StandardScaler(), choice.estimator)
-    search = GridSearchCV(
-        pipeline,
-        {"standardscaler__with_mean": [True]},
-        cv=2,
-        scoring=lambda *_: 0,
-        error_score="raise",
-    )
-    expected = fitted_output(pipeline, choice.X, choice.y)
-    assert_allclose(output(search.fit(choice.X, choice.y), choice.X), expected)
+    def score(model, X, y=None):
+        """It depends on the fit, on the rows held out, and on the parameter searched."""
+        return float(np.sin(output(model, X) + model[0].transform(X)[0, 0]).mean())
+
+    pipeline, folds = make_pipeline(StandardScaler(), choice.estimator), KFold(2)
+    grid = {"standardscaler__with_mean": [True, False]}
+    search = GridSearchCV(pipeline, grid, cv=folds, scoring=score, error_score="raise")
+    search.fit(choice.X, choice.y)
+    train, test = next(folds.split(choice.X))
+    for with_mean, found in zip(
+        (True, False), search.cv_results_["split0_test_score"], strict=True
+    ):
+        model = clone(pipeline).set_params(standardscaler__with_mean=with_mean)
+        model.fit(choice.X[train], None if choice.y is None else choice.y[train])
+        assert found == pytest.approx(score(model, choice.X[test]))
+    expected = fitted_output(pipeline.set_params(**search.best_params_), choice.X, choice.y)
+    assert_allclose(output(search, choice.X), expected)
+
+
+def test_kernels_stay_within_bounds(tmp_path):
+    """Numba's cache does not know about bounds checks, so these kernels get one of their own."""
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    gram = Path(__file__).parents[1] / "core" / "test_gram.py"
+    tests = [f"{__file__}::test_thread_count_and_memory_order_do_not_matter"]
+    tests += [f"{gram}::test_kernel_matches_numpy"]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout[-3000:]
 
 
 def test_parameters_are_documented_keywords_and_seeds_are_fixed(choice):

@@ -57,3 +57,16 @@ def test_the_wheel_works_where_no_cache_can_be_written(unpacked_wheel, tmp_path)
     assert (Path(location).parents[1], cache) == (unpacked_wheel, "None")
     assert (tmp_path / "page.html").exists()
     assert (unpacked_wheel / "oblong" / "py.typed").exists()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs a pseudo-terminal")
+def test_a_terminal_is_told_of_compiling_only_when_it_happens(tmp_path):
+    code = "from oblong.tall.kernels import keys_below; keys_below(0.5, 0, 3, 1)"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for n_notices in (1, 0):
+        screen, terminal = os.openpty()
+        subprocess.run([sys.executable, "-c", code], check=True, env=environment, stderr=terminal)
+        os.write(terminal, b"end")
+        assert os.read(screen, 4096).count(b"compiling") == n_notices
+        os.close(screen)
+        os.close(terminal)

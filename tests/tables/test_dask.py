@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import oblong
 from oblong.cli import main
 
 distributed = pytest.importorskip("distributed")
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 
@@ -107,3 +109,32 @@ def test_worker_killed_during_the_fit(client, frame, tmp_path):
     model = oblong.fit("y ~ a + b", dd.from_map(read, EDGES, meta=frame[:0]))
     assert len(list(tmp_path.iterdir())) >= 3
     assert_same(model, oblong.fit("y ~ a + b", frame))
+
+
+@pytest.mark.parametrize("shuffle", ["p2p", "disk", "tasks"])
+def test_columns_of_a_shuffled_frame_stay_together(client, frame, shuffle):
+    frame = frame.assign(id=frame.index)
+    left, right = (dd.from_pandas(frame[it], 5) for it in (["id", "a", "w"], ["id", "y", "firm"]))
+    merged = left.merge(right, on="id", shuffle_method=shuffle, broadcast=False)
+    model = oblong.LeastSquares(cov_type="cluster")
+    expected = clone(model).fit(frame[["a"]], frame.y, frame.w, clusters=frame.firm)
+    assert_same(model.fit(merged[["a"]], merged.y, merged.w, clusters=merged.firm), expected)
+    assert_same(oblong.fit("y ~ a", merged, model, weights="w", clusters="firm"), expected)
+    if shuffle != "tasks":  # That one keeps its order.
+        with pytest.raises(oblong.InputError, match="shuffled Dask frame"):
+            oblong.LeastSquares().fit(merged[["a"]].values, merged.y.values)
+
+
+def test_a_frame_over_many_parquet_files(client, frame, tmp_path):
+    dd.from_pandas(frame, 12).to_parquet(tmp_path)
+    parts = dd.read_parquet(tmp_path / "*.parquet")
+    expected = oblong.LeastSquares().fit(frame[["a", "b"]], frame.y)
+    assert_same(oblong.LeastSquares().fit(parts[["a", "b"]], parts["y"]), expected)
+    assert_same(oblong.fit("y ~ a * g", parts), oblong.fit("y ~ a * g", frame))
+    assert_allclose(expected.predict(frame[["a", "b"]]), expected.predict(parts[["a", "b"]]))
+
+
+def test_text_in_object_columns_is_a_category(client, frame):
+    frame = frame.astype({"g": object, "a": object})
+    with dask.config.set({"dataframe.convert-string": False}):
+        assert_same(oblong.fit("y ~ a + g", uneven(frame)), oblong.fit("y ~ a + g", frame))

@@ -1,19 +1,41 @@
 """The one way that hot loops are compiled."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, event
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 
+class _CompileNotice(event.Listener):
+    """Tells a terminal, once, why the first run waits. Numba sends no event for cached code."""
+
+    has_spoken = False
+
+    def on_start(self, started: Any) -> None:
+        is_ours = started.data["dispatcher"].py_func.__module__.startswith("oblong.")
+        if is_ours and not self.has_spoken and sys.stderr and sys.stderr.isatty():
+            self.has_spoken = True
+            print("oblong is compiling its loops for this machine, once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    options["no_cfunc_wrapper"] = (
+        True  # Nothing calls a kernel from C, and each wrapper costs time.
+    )
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
