@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
-from hypothesis import HealthCheck, given, settings, strategies as st
+from hypothesis import HealthCheck, Phase, given, settings, strategies as st
 from numpy.testing import assert_allclose
 
 import oblong
@@ -52,7 +52,8 @@ def command(*words):
     return pd.DataFrame(json.loads(printed.getvalue())["coefficients"])
 
 
-@settings(max_examples=12, suppress_health_check=list(HealthCheck))
+# Each example writes seven files, so a failure is not shrunk.
+@settings(max_examples=12, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 @given(
     seed=st.integers(0, 99),
     n_rows=st.integers(60, 400),
@@ -71,7 +72,7 @@ def test_every_door_gives_the_peers_answer(
     plain.loc[plain.index[:: 7 if has_gaps else 1][: 5 * has_gaps], "x"] = np.nan
     frame = plain.assign(**{it: SPELLINGS[spelling](plain[it], rng) for it in ("g", "firm")})
     complete = plain.dropna()
-    peer = smf.wls("y ~ C(g) + x", complete, complete.w if weighted else 1.0).fit(
+    peer = smf.wls("y ~ C(g) + x", complete, weights=complete.w**weighted).fit(
         cov_type={"classical": "nonrobust", "hc1": "HC1"}.get(cov_type, cov_type),
         cov_kwds={"groups": complete.firm} if cov_type == "cluster" else None,
     )
