@@ -42,12 +42,10 @@ class Keys:
 
 def stack_keys(keys: Sequence[Keys]) -> Keys:
     """The keys of consecutive blocks as one."""
-    import polars as pl
+    from oblong.core.rows.labels import stack_labels
 
-    from oblong.core.rows.labels import encode_labels
-
-    columns = zip(*(it.names_at(np.arange(len(it.ids))) for it in keys), strict=True)
-    return Keys.of([encode_labels(pl.concat(pieces)) for pieces in columns])
+    parts = tuple(map(stack_labels, zip(*(it.parts for it in keys), strict=True)))
+    return Keys(np.concatenate([it.ids for it in keys]), parts)
 
 
 def _scrambled(ids: Array) -> Array:

@@ -35,9 +35,15 @@ class Labels:
 
     def __init__(self, codes: Array, names: pl.Series, declared: bool = False) -> None:
         self.codes, self.names, self.declared = codes, names, declared
+        self._name_ids: list[Array] = []  # Found once, and shared by every selection of rows.
 
     def select(self, rows: slice | Array) -> "Labels":
-        return Labels(self.codes[rows], self.names, self.declared)
+        return self._with_codes(self.codes[rows])
+
+    def _with_codes(self, codes: Array) -> "Labels":
+        labels = Labels(codes, self.names, self.declared)
+        labels._name_ids = self._name_ids
+        return labels
 
     def is_missing(self) -> Array:
         return self.codes < 0
@@ -51,7 +57,7 @@ class Labels:
         ids[:-1][is_whole] = whole.drop_nulls().to_numpy()[is_whole[~whole.is_null().to_numpy()]]
         return ids[self.codes]
 
-    def names_at(self, rows: Array) -> pl.Series:
+    def names_at(self, rows: slice | Array) -> pl.Series:
         return self.names.gather(self.codes[rows])
 
     def text(self) -> Array:
@@ -91,7 +97,7 @@ class WholeNumbers(Labels):
     def ids(self) -> Array:
         return self.values
 
-    def names_at(self, rows: Array) -> pl.Series:
+    def names_at(self, rows: slice | Array) -> pl.Series:
         return pl.Series(self.values[rows]).cast(pl.String)
 
 

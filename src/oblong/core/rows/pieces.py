@@ -28,3 +28,7 @@ class Pieces(Generic[Piece]):
 
     def combined(self) -> Piece:
         return self.pieces[0] if len(self.pieces) == 1 else self.combine(self.pieces)
+
+
+def merge_each(left: list[Pieces[Piece]], right: list[Pieces[Piece]]) -> list[Pieces[Piece]]:
+    return list(map(Pieces.merge, left, right))

@@ -1,0 +1,1 @@
+"""Absorbed effects: least squares beside categories whose dummies are never formed."""

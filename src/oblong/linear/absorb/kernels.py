@@ -1,0 +1,144 @@
+"""Loops over rows, and those that build a cross-table.
+
+``codes`` has a row for each category. A table is in compressed rows: ``starts``, ``columns`` and
+``values``. Unsigned positions spare Numba's test for negative ones.
+"""
+
+import numpy as np
+
+from oblong.core.jit import lean_kernel
+from oblong.core.records import Array
+
+
+@lean_kernel
+def subtract_effects(
+    X: Array, y: Array, codes: Array, first: int, effects: Array, new_X: Array, new_y: Array
+) -> None:
+    last = np.uint64(X.shape[1])
+    for i in range(len(X)):
+        row = np.uint64(first + i)
+        level = np.uint64(codes[0, row])
+        for j in range(X.shape[1]):
+            new_X[row, j] = X[i, j] - effects[level, j]
+        left = y[row] - effects[level, last]
+        for category in range(1, len(codes)):
+            level = np.uint64(codes[category, row])
+            for j in range(X.shape[1]):
+                new_X[row, j] -= effects[level, j]
+            left -= effects[level, last]
+        new_y[row] = left
+
+
+@lean_kernel
+def peel_singletons(counts: Array, code_sums: Array, queue: Array, n_queued: int) -> int:
+    """Remove each row that is alone in a level, until none is. Return how many went.
+
+    ``code_sums`` sums the codes of each level's rows, so for a level of one row it spells that
+    row. ``queue`` starts with such levels, and ends with those that lost theirs, in order.
+    """
+    head, n_removed = 0, 0
+    while head < n_queued:
+        level = queue[head]
+        head += 1
+        if counts[level] != 1:
+            continue
+        counts[level], queue[n_removed] = 0, level
+        n_removed += 1
+        for category in range(code_sums.shape[1]):
+            other = int(code_sums[level, category])
+            if other != level:
+                counts[other] -= 1
+                for j in range(code_sums.shape[1]):
+                    code_sums[other, j] -= code_sums[level, j]
+                if counts[other] == 1:
+                    queue[n_queued] = other
+                    n_queued += 1
+    return n_removed
+
+
+@lean_kernel
+def restore_singletons(codes: Array, owners: Array, residuals: Array, effects: Array) -> None:
+    """Last removed first, give each singleton's level what the other effects leave of its row."""
+    for i in range(len(owners) - 1, -1, -1):
+        left = residuals[i]
+        for category in range(codes.shape[1]):
+            left -= effects[codes[i, category]]
+        effects[owners[i]] += left
+
+
+@lean_kernel
+def place_rows(
+    rows: Array, partners: Array, weights: Array, free: Array, columns: Array, values: Array
+) -> None:
+    """Enter each row's weight beside each of its partners, at the next free place of its level."""
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        at = np.uint64(free[row])
+        for category in range(len(partners)):
+            columns[at], values[at] = partners[category, i], weights[i]
+            at += np.uint64(1)
+        free[row] = at
+
+
+@lean_kernel
+def place_table(
+    rows: Array,
+    starts: Array,
+    columns: Array,
+    values: Array,
+    free: Array,
+    new_columns: Array,
+    new_values: Array,
+) -> None:
+    for i in range(len(rows)):
+        at = np.uint64(free[rows[i]])
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            new_columns[at], new_values[at] = columns[entry], values[entry]
+            at += np.uint64(1)
+        free[rows[i]] = at
+
+
+@lean_kernel
+def add_repeats(starts: Array, columns: Array, values: Array, seen: Array, low: int) -> None:
+    """Sum a row's entries for one column, in place, and drop those of zero.
+
+    ``seen`` starts at -1 for each column from ``low`` on.
+    """
+    count, begin = 0, 0
+    for row in range(len(starts) - 1):
+        first, end = count, starts[row + 1]
+        for entry in range(np.uint64(begin), np.uint64(end)):
+            column = np.uint64(columns[entry] - low)
+            if seen[column] >= first:
+                values[np.uint64(seen[column])] += values[entry]
+            elif values[entry] > 0:
+                at = np.uint64(count)
+                seen[column], columns[at], values[at] = count, columns[entry], values[entry]
+                count += 1
+        starts[row + 1], begin = count, end
+
+
+@lean_kernel
+def _root(parents: Array, level: int) -> int:
+    while parents[np.uint64(level)] != level:
+        above = parents[np.uint64(parents[np.uint64(level)])]
+        parents[np.uint64(level)] = above
+        level = above
+    return level
+
+
+@lean_kernel
+def join_levels(
+    rows: Array, starts: Array, columns: Array, low: int, high: int, parents: Array
+) -> None:
+    """Union-find: join each row to its columns from ``low`` to ``high``. Roots are the largest."""
+    for i in range(len(rows)):
+        root = _root(parents, rows[i])
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            column = np.int64(columns[entry])
+            if low <= column < high and parents[np.uint64(column)] != root:
+                other = _root(parents, column)
+                parents[min(root, other)] = max(root, other)
+                root = max(root, other)
+    for level in range(len(parents) - 1, -1, -1):
+        parents[level] = parents[np.uint64(parents[level])]

@@ -1,0 +1,179 @@
+"""The levels of the absorbed categories, and the rows that are alone in theirs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from oblong.core.errors import InputError
+from oblong.core.linalg.buckets import KeySums, key_sums
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.key_index import KeyIndex
+from oblong.core.rows.keys import Keys, stack_keys
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.passes import Rows
+from oblong.core.rows.pieces import Pieces, merge_each
+from oblong.core.threads import map_threads
+from oblong.linear.absorb import kernels
+
+# Below 2^26.5, the sums of codes that find singletons are exact in floating point.
+MAX_LEVELS = 90_000_000
+_ROOM = 2**21
+
+
+@dataclass(frozen=True)
+class LevelCodes:
+    """Numbers the levels of all categories in one sequence, the largest category first.
+
+    Category f is ``block.absorb[order[f]]``, and has the codes from ``edges[f]`` to the next edge.
+    ``is_used`` marks the levels that have rows left, and is None if no row was removed.
+    """
+
+    order: tuple[int, ...]
+    indexes: tuple[KeyIndex, ...]
+    edges: Array
+    is_used: Array | None = None
+
+    @property
+    def n_levels(self) -> int:
+        return int(self.edges[-1])
+
+    @property
+    def spans(self) -> list[slice]:
+        return list(map(slice, self.edges[:-1].tolist(), self.edges[1:].tolist()))
+
+    def of(self, block: Block) -> Array:
+        """Each row's levels, of shape (n_categories, n_rows)."""
+        codes = np.empty((len(self.order), block.X.n_rows), dtype=np.int64)
+        for f, index in enumerate(self.indexes):
+            if not index.find(block.absorb[self.order[f]].ids, codes[f], int(self.edges[f])):
+                raise InputError("The table changed while it was being fitted: it has new levels.")
+        return codes
+
+    def without_singletons(self, block: Block, codes: Array) -> Block:
+        """The block with a weight of zero for the rows that were removed."""
+        if self.is_used is None:
+            return block
+        kept = self.is_used[codes].all(axis=0).astype(np.float64)
+        return replace(block, weights=kept if block.weights is None else kept * block.weights)
+
+    def totals(self, summed: Pieces[KeySums]) -> Array:
+        """Sums by code as one array, with a row for every level."""
+        totals = np.zeros((self.n_levels, summed.pieces[0].sums.shape[1]))
+        for piece in summed.pieces:
+            piece.add_to(totals, piece.ids)
+        return totals
+
+
+@dataclass(frozen=True)
+class Levels:
+    """``names`` and ``labels`` follow the order of ``codes``. ``counts`` are the rows left.
+
+    ``singletons`` holds the codes of each removed row, and ``owners`` the level that it was alone
+    in, in the order of their removal.
+    """
+
+    codes: LevelCodes
+    names: tuple[str, ...]
+    labels: tuple[Keys, ...]
+    counts: Array
+    singletons: Array
+    owners: Array
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """How many levels of each category have rows left."""
+        return [int(np.count_nonzero(self.counts[span])) for span in self.codes.spans]
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts[self.codes.spans[0]].sum())
+
+
+@dataclass(frozen=True)
+class _Seen:
+    """The distinct levels of one category, with the count of rows in each."""
+
+    labels: Keys
+    counts: Array
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+
+def find_levels(rows: Rows, *, drop_singletons: bool = True) -> Levels:
+    """One pass, and a second if there are singletons. Rows of weight zero count for nothing."""
+    found = rows.reduce(_block_levels, merge_each, "Finding levels")
+    indexed = list(map_threads(_indexed, found))
+    del found
+    order = tuple(np.argsort([-len(seen) for seen, _ in indexed], kind="stable").tolist())
+    seen, indexes = zip(*(indexed[f] for f in order), strict=True)
+    _check_count(sum(map(len, seen)))
+    codes = LevelCodes(order, indexes, np.cumsum([0, *map(len, seen)]))
+    counts = np.concatenate([it.counts for it in seen])
+    if not counts.any():
+        raise InputError("Every weight is zero, so no row is left to fit.")
+    singletons, owners = np.empty((0, len(order)), dtype=np.int64), np.empty(0, dtype=np.int64)
+    if drop_singletons and (counts == 1).any():
+        singletons, owners = _remove_singletons(rows, codes, counts)
+        codes = replace(codes, is_used=counts > 0)
+    names = rows.variables.roles.key_names("absorb")
+    if not counts.any():
+        raise InputError(
+            f"No row is left to fit: each is alone in its level of {' or '.join(names)}, or is "
+            "once such rows are dropped. Absorb categories that have several rows in a level."
+        )
+    labels = tuple(it.labels for it in seen)
+    return Levels(codes, tuple(names[f] for f in order), labels, counts, singletons, owners)
+
+
+def _check_count(n_levels: int) -> None:
+    if n_levels > MAX_LEVELS:
+        raise InputError(f"The absorbed categories have more than {MAX_LEVELS:,} levels.")
+
+
+def _row_counts(block: Block) -> Array | None:
+    if block.weights is None:
+        return block.frequencies
+    return (block.weights > 0) * (1.0 if block.frequencies is None else block.frequencies)
+
+
+def _distinct(keys: Keys, counts: Array | None) -> _Seen:
+    index, positions = KeyIndex.of(keys.ids)
+    _check_count(len(index.ids))
+    return _Seen(keys.select(index.firsts), np.bincount(positions, counts).astype(np.float64))
+
+
+def _block_levels(block: Block) -> list[Pieces[_Seen]]:
+    counts = _row_counts(block)
+    return [Pieces((_distinct(keys, counts),), _combine, _ROOM) for keys in block.absorb]
+
+
+def _combine(pieces: Sequence[_Seen]) -> _Seen:
+    keys = stack_keys([piece.labels for piece in pieces])
+    return _distinct(keys, np.concatenate([piece.counts for piece in pieces]))
+
+
+def _indexed(pieces: Pieces[_Seen]) -> tuple[_Seen, KeyIndex]:
+    seen = pieces.combined()
+    return seen, KeyIndex.of(seen.labels.ids)[0]
+
+
+def _block_code_sums(level_codes: LevelCodes, block: Block) -> Pieces[KeySums]:
+    codes, counts, n_rows = level_codes.of(block), _row_counts(block), block.X.n_rows
+    as_numbers = Block(Matrix(codes[:-1].T, n_rows), codes[-1].astype(np.float64))
+    factors = np.ones(n_rows) if counts is None else counts
+    summed = key_sums(as_numbers, codes, factors, np.zeros(len(codes)))
+    return summed.in_pieces(2 * level_codes.n_levels)
+
+
+def _remove_singletons(rows: Rows, codes: LevelCodes, counts: Array) -> tuple[Array, Array]:
+    """Follow chains of any length without another look at the rows. ``counts`` is updated."""
+    summed = rows.reduce(partial(_block_code_sums, codes), Pieces.merge, "Finding singletons")
+    code_sums, alone = codes.totals(summed)[:, 1:].copy(), np.flatnonzero(counts == 1)
+    queue = np.empty(codes.n_levels, dtype=np.int64)
+    queue[: len(alone)] = alone
+    owners = queue[: kernels.peel_singletons(counts, code_sums, queue, len(alone))].copy()
+    return code_sums[owners].astype(np.int64), owners

@@ -1,0 +1,132 @@
+"""A fitted model's effects: as a table, and for new rows."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+
+from oblong.core.errors import DataWarning, InputError, quote_names
+from oblong.core.records import Array
+from oblong.core.rows.key_index import KeyIndex
+from oblong.core.rows.keys import Keys
+from oblong.core.rows.labels import Labels, WholeNumbers
+from oblong.linear.absorb.records import AbsorbedEffects, CategoryEffects, PackedLabels
+from oblong.linear.absorb.wording import normalisation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Ids may change with Polars' version, so they are found from the labels when first needed.
+_indexes: WeakKeyDictionary[CategoryEffects, KeyIndex] = WeakKeyDictionary()
+
+
+def pack_labels(labels: Labels) -> PackedLabels:
+    if isinstance(labels, WholeNumbers):
+        return PackedLabels(labels.values)
+    names = labels.names_at(slice(None))
+    text = np.frombuffer(names.str.join("").cast(pl.Binary).item(), dtype=np.uint8)
+    return PackedLabels(text, names.str.len_bytes().to_numpy().cumsum(dtype=np.int64))
+
+
+def _unpacked(packed: PackedLabels) -> Labels:
+    if packed.ends is None:
+        return WholeNumbers(packed.values)
+    text = packed.values.tobytes()
+    names = [text[start:stop].decode() for start, stop in pairwise([0, *packed.ends.tolist()])]
+    return Labels(np.arange(len(names)), pl.Series(names, dtype=pl.String))
+
+
+def level_keys(category: CategoryEffects) -> Keys:
+    """A row for each level."""
+    return Keys.of(list(map(_unpacked, category.labels)))
+
+
+def _joined(parts: Sequence[pl.Series]) -> list[str]:
+    return pl.select(pl.concat_str(list(map(pl.lit, parts)), separator=":")).to_series().to_list()
+
+
+def _positions(category: CategoryEffects, keys: Keys) -> Array:
+    if category not in _indexes:
+        _indexes[category] = KeyIndex.of(level_keys(category).ids)[0]
+    positions = np.empty(len(keys.ids), dtype=np.int64)
+    if not _indexes[category].find(keys.ids, positions):
+        unseen = keys.select(np.flatnonzero(positions < 0))
+        names = _joined(unseen.names_at(KeyIndex.of(unseen.ids)[0].firsts))
+        raise InputError(
+            f"The fit saw no level {quote_names(names)} of {category.name}, so it has no effect "
+            "for such rows. Leave them out."
+        )
+    return positions
+
+
+def effects_at(absorbed: AbsorbedEffects, keys: Sequence[Keys]) -> Array:
+    """The sum of each row's effects. It is NaN, with a warning, where the fit does not fix it."""
+    categories = absorbed.categories
+    if len(keys) != len(categories):
+        raise InputError(
+            f"The fit absorbed {quote_names(absorbed.names)}, so each new row needs a level of "
+            f"{'it' if len(categories) == 1 else 'each'} in absorb=."
+        )
+    positions = list(map(_positions, categories, keys))
+    total = np.zeros(len(positions[0]))
+    for it, key, at in zip(categories, keys, positions, strict=True):
+        total += (values := it.values[at])
+        if len(rows := np.flatnonzero(np.isnan(values))):
+            names = list(dict.fromkeys(_joined(key.names_at(rows))))
+            _warn(f"the fit used no row of level {quote_names(names)} of {it.name}")
+        if it.groups is None or it.anchor is None or it.anchor_groups is None:
+            continue
+        apart = (it.groups[at] != it.anchor_groups[positions[it.anchor]]) & ~np.isnan(total)
+        if apart.any():
+            total[apart] = np.nan
+            other = categories[it.anchor].name
+            _warn(f"no fitted rows connect their levels of {it.name} and {other}")
+    return total
+
+
+def _warn(reason: str) -> None:
+    warnings.warn(f"Some rows get NaN, because {reason}.", DataWarning, stacklevel=5)
+
+
+def effects_columns(absorbed: AbsorbedEffects) -> dict[str, Any]:
+    """A row for each level. Levels are sorted, as numbers where all of a column's are."""
+    pieces = []
+    for category in absorbed.categories:
+        parts = level_keys(category).names_at(np.arange(len(category.values)))
+        numbers = [part.cast(pl.Float64, strict=False) for part in parts]
+        by = [a if b.has_nulls() else b for a, b in zip(parts, numbers, strict=True)]
+        order = pl.select(pl.arg_sort_by(list(map(pl.lit, by)))).to_series().to_numpy()
+        pieces.append(
+            {
+                "category": np.full(len(order), category.name, dtype=object),
+                "level": np.array(_joined(parts), dtype=object)[order],
+                "effect": category.values[order],
+                "n_rows": category.counts[order],
+                "group": _groups(absorbed, category)[order],
+                "normalisation": np.full(len(order), normalisation(absorbed, category), object),
+            }
+        )
+    return {name: np.concatenate([it[name] for it in pieces]) for name in pieces[0]}
+
+
+def _groups(absorbed: AbsorbedEffects, category: CategoryEffects) -> Array:
+    """Labels that two levels of a category share only if their effects can be compared."""
+    labels = [] if category.groups is None else [category.groups]
+    for it in absorbed.categories:
+        if it.anchor is not None and absorbed.categories[it.anchor] is category:
+            labels += [] if it.anchor_groups is None else [it.anchor_groups]
+    if not labels:
+        return np.zeros(len(category.values), dtype=np.int64)
+    return np.unique(labels, axis=1, return_inverse=True)[1].ravel()
+
+
+def effects_frame(absorbed: AbsorbedEffects | None) -> "pd.DataFrame":
+    import pandas as pd
+
+    if absorbed is None:
+        raise InputError("This fit absorbed no category. Name some after | in the formula.")
+    return pd.DataFrame(effects_columns(absorbed))

@@ -1,0 +1,192 @@
+"""Taking the effects out of every column, from one pass over the rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oblong.core.errors import InputError
+from oblong.core.linalg.buckets import KeySums, key_sums
+from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.triangle import (
+    Gram,
+    Triangle,
+    block_gram,
+    check_width,
+    factorise,
+    invert_triangle,
+)
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.matrix import Matrix, read_only
+from oblong.core.rows.passes import Rows, row_ranges
+from oblong.core.rows.pieces import Pieces
+from oblong.core.threads import one_blas_thread
+from oblong.linear.absorb import kernels
+from oblong.linear.absorb.cross_table import CrossTable, block_pairs, whole_table
+from oblong.linear.absorb.equations import TOLERANCE, LevelEquations
+from oblong.linear.absorb.levels import LevelCodes, Levels
+from oblong.linear.solution import ROUNDING
+
+MAX_LEVEL_CELLS = 2**30  # Levels times columns: 8 GB for each of the sums and the effects.
+# Products found by subtraction lose about log10 of this factor in digits.
+_MAX_CANCELLATION = 1e6
+# If the effects leave less of a column's sum of squares, it is demeaned and solved for again.
+_SETTLED_SHARE = 1e-4
+_MAX_ROUNDS = 5
+_LONGEST_BLOCK = 2**22
+
+
+@dataclass(frozen=True)
+class Projection:
+    """[X, y] regressed on the absorbed categories.
+
+    ``effects`` has a row for each level and a column for each of [X, y]. ``triangle`` factors what
+    they leave, and ``total`` holds the products before. ``sizes`` are norms whose rounding the
+    columns carry, for the rank rule.
+    """
+
+    source: Rows
+    levels: Levels
+    equations: LevelEquations
+    effects: Array
+    triangle: Triangle
+    total: Gram
+    sizes: Array
+
+    @property
+    def rows(self) -> Rows:
+        """The rows less their effects, with a weight of zero for singletons."""
+        return self.source.map(partial(demeaned, self.levels.codes, self.effects))
+
+    @property
+    def is_explained(self) -> Array:
+        """For each of [X, y], whether the effects leave nothing of it."""
+        return np.hypot.reduce(self.triangle.factor[:, 1:], axis=0) <= ROUNDING * self.sizes
+
+    @property
+    def total_norm(self) -> float:
+        """The root of the response's sum of squares about its mean."""
+        products = self.total.products
+        return float(max(products[-1, -1] - products[0, -1] ** 2 / products[0, 0], 0.0) ** 0.5)
+
+
+def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
+    codes, (y, effects) = level_codes.of(block), map(read_only, (block.y, effects))
+    X, new_y = np.empty((block.X.n_rows, block.X.n_columns)), np.empty(len(y))
+    for rows, tile in row_major_tiles(block.X):
+        kernels.subtract_effects(tile, y, codes, rows.start, effects, X, new_y)
+    block = level_codes.without_singletons(block, codes)
+    return replace(block, X=Matrix(X, len(X), block.X.names), y=new_y)
+
+
+@dataclass(frozen=True)
+class _Sums:
+    gram: Gram
+    by_level: Pieces[KeySums]
+    pairs: Pieces[CrossTable]
+
+    def merge(self, other: "_Sums") -> "_Sums":
+        return _Sums(
+            self.gram.merge(other.gram),
+            self.by_level.merge(other.by_level),
+            self.pairs.merge(other.pairs),
+        )
+
+
+def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Sums:
+    codes, n_levels = level_codes.of(block), level_codes.n_levels
+    kept = level_codes.without_singletons(block, codes)
+    weights = np.ones(block.X.n_rows) if kept.total_weights is None else kept.total_weights
+    gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
+    by_level = key_sums(block, codes, weights, np.zeros(block.X.n_columns + 1))
+    pairs = block_pairs(codes if with_pairs else codes[:1], weights, n_levels)
+    return _Sums(gram, by_level.in_pieces(2 * n_levels), pairs)
+
+
+def project(rows: Rows, levels: Levels, previous: Projection | None = None) -> Projection:
+    """One pass, and more only if the effects explain nearly all of a column.
+
+    ``previous``, a projection of the same levels and columns under other weights or another
+    response, gives a start. Rows and whole levels may have a weight of zero.
+    """
+    check_width(n_columns := len(rows.labels))
+    codes = levels.codes
+    if codes.n_levels * (n_columns + 2) > MAX_LEVEL_CELLS:
+        raise InputError(
+            f"{codes.n_levels:,} absorbed levels for each of {n_columns + 2:,} columns are past "
+            f"the limit of {MAX_LEVEL_CELLS:,} sums. Use fewer columns, or absorb fewer categories."
+        )
+    with one_blas_thread():
+        return _project(rows, levels, previous)
+
+
+def _project(rows: Rows, levels: Levels, previous: Projection | None) -> Projection:
+    codes = levels.codes
+    total, weights, sums, table = _summed(rows, levels, with_pairs=True)
+    is_thin = previous is not None and previous.equations.is_thin
+    equations = LevelEquations(weights, table, codes.spans, is_thin)
+    effects, within, squares = _solved(equations, total, sums, previous and previous.effects)
+    del sums
+    left = rows.map(partial(demeaned, codes, effects))
+    sizes = np.sqrt(np.einsum("i,ij,ij->j", weights, effects, effects) + np.abs(within.diagonal()))
+    for _ in range(_MAX_ROUNDS):
+        remaining = np.maximum(within.diagonal(), 1e-14 * squares)
+        is_settled = (remaining >= _SETTLED_SHARE * squares) | (remaining <= (ROUNDING * sizes) ** 2)
+        if (triangle := _accurate_factor(total, within, squares)) or is_settled.all():
+            break
+        gram, _, sums, _ = _summed(left, levels, with_pairs=False)
+        corrections, within, squares = _solved(equations, gram, sums, None)
+        effects = effects + corrections
+        left = rows.map(partial(demeaned, codes, effects))
+    else:
+        raise InputError("The absorbed effects did not converge, so there is no result.")
+    triangle = triangle or replace(factorise(left), weighted=total.weighted)
+    if len(codes.order) > 1:  # An exact combination of columns keeps the iteration's error.
+        sizes += 100 * TOLERANCE / ROUNDING * np.sqrt(remaining)
+    return Projection(rows, levels, equations, effects, triangle, total, sizes)
+
+
+def _summed(
+    rows: Rows, levels: Levels, *, with_pairs: bool
+) -> tuple[Gram, Array, Array, CrossTable]:
+    """The Gram matrix, each level's weight and sums of [X, y], and the cross-table."""
+    codes = levels.codes
+    usual = row_ranges(levels.n_rows, len(rows.labels))[0]
+    # A block much shorter than the list of levels would shrink little when summed.
+    wanted = min(2 * codes.n_levels, _LONGEST_BLOCK, levels.n_rows // 2)
+    summed = rows.reduce(
+        partial(_block_sums, codes, with_pairs),
+        _Sums.merge,
+        "Summing by level",
+        longest=wanted if wanted > usual.stop else None,
+    )
+    if not np.isfinite(summed.gram.products).all():
+        raise InputError("The values are too large to square. Rescale the columns.")
+    gram, pairs, totals = summed.gram, summed.pairs, codes.totals(summed.by_level)
+    del summed
+    return gram, totals[:, 0].copy(), totals[:, 1:], whole_table(pairs, codes.n_levels)
+
+
+def _solved(
+    equations: LevelEquations, gram: Gram, sums: Array, start: Array | None
+) -> tuple[Array, Array, Array]:
+    """The effects, the products of what they leave, and the squares that cancelled in those."""
+    products, shift = gram.products[1:, 1:], gram.shift
+    squares = products.diagonal()
+    raw_squares = squares + np.abs(shift) * (np.abs(shift) * gram.products[0, 0])
+    effects, explained = equations.solve(sums, shift, squares, raw_squares, start)
+    return effects, products - explained, np.sqrt(squares) * np.sqrt(raw_squares)
+
+
+def _accurate_factor(total: Gram, within: Array, squares: Array) -> Triangle | None:
+    """The factor of the products that are left, unless too many digits cancelled."""
+    if (within.diagonal() * _MAX_CANCELLATION <= squares).any():
+        return None
+    products = np.zeros_like(total.products)
+    products[0, 0], products[1:, 1:] = total.products[0, 0], within
+    triangle = replace(total, products=products, shift=np.zeros_like(total.shift)).cholesky()
+    if triangle is None:
+        return None
+    inverse = invert_triangle(triangle.factor[1:, 1:] / np.sqrt(squares))
+    return triangle if np.square(inverse).sum(axis=1).max() <= _MAX_CANCELLATION else None

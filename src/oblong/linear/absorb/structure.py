@@ -1,0 +1,175 @@
+"""What the pattern of levels implies: the effects' rank, their nesting, and rows' leverage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import combinations
+
+import numpy as np
+
+from oblong.core.linalg.vectors import WIDTH
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.key_index import KeyIndex
+from oblong.core.rows.passes import Rows
+from oblong.core.rows.pieces import Pieces, merge_each
+from oblong.core.threads import map_threads
+from oblong.linear.absorb.equations import LevelEquations
+from oblong.linear.absorb.levels import LevelCodes, Levels
+
+# Limits on the levels outside the largest category, for work on their dense matrix.
+_MAX_RANK_LEVELS, _MAX_RANK_WORK = 500, 2**26
+MAX_LEVERAGE_LEVELS = 2000
+_ZERO_EIGENVALUE = 1e-10
+_TILE_CELLS = 2**20
+
+
+@dataclass(frozen=True)
+class Link:
+    """A category and the larger one, its ``anchor``, with which it forms most separate groups.
+
+    Within a group, a constant can move between their effects. ``groups`` labels each level's.
+    """
+
+    category: int
+    anchor: int
+    groups: Array
+    n_groups: int
+
+
+def find_links(equations: LevelEquations) -> list[Link]:
+    """One for each category but the largest."""
+
+    def link(pair: tuple[int, int]) -> Link:
+        first, second = (equations.spans[f] for f in pair)
+        groups = np.arange(len(equations.weights))
+        equations.table.part(first).join(second, groups)
+        is_root = groups[second] == np.arange(second.start, second.stop)
+        return Link(pair[1], pair[0], groups, int((is_root & (equations.weights[second] > 0)).sum()))
+
+    best: dict[int, Link] = {}
+    for it in map_threads(link, combinations(range(len(equations.spans)), 2)):
+        if it.category not in best or it.n_groups > best[it.category].n_groups:
+            best[it.category] = it
+    return [best[f] for f in sorted(best)]
+
+
+def count_effects(equations: LevelEquations, links: Sequence[Link]) -> tuple[int, int]:
+    """The rank of the dummies, and how many redundancies among them no link shows.
+
+    Those need three categories, and are looked for only where that is cheap.
+    """
+    weights, low = equations.weights, equations.low
+    by_links = int(np.count_nonzero(weights)) - sum(it.n_groups for it in links)
+    n_later = len(weights) - low
+    is_cheap = n_later <= _MAX_RANK_LEVELS and n_later * len(equations.table.values) <= _MAX_RANK_WORK
+    if len(links) < 2 or not is_cheap:
+        return by_links, 0
+    values = np.linalg.eigvalsh(_scaled_complement(equations)[0])
+    rank = int(np.count_nonzero(weights[:low]) + np.count_nonzero(values > _ZERO_EIGENVALUE))
+    return rank, by_links - rank
+
+
+def _scaled_complement(equations: LevelEquations) -> tuple[Array, Array]:
+    """The dense Schur complement, with each level scaled to a weight of 1, and the scales."""
+    weights = equations.weights[equations.low :]
+    scales, size = np.where(weights > 0, weights, np.inf) ** -0.5, len(weights)
+    columns = np.eye(size, -(-size // WIDTH) * WIDTH) * scales[:, None]
+    return equations.complement_times(columns)[:, :size] * scales[:, None], scales
+
+
+@dataclass(frozen=True)
+class AbsorbedLeverage:
+    """Each row's leverage on the dummies, for one of its repeats if it has a frequency."""
+
+    codes: LevelCodes
+    equations: LevelEquations
+
+    @cached_property
+    def _root(self) -> Array:
+        matrix, scales = _scaled_complement(self.equations)
+        values, vectors = np.linalg.eigh(matrix)
+        kept = values > _ZERO_EIGENVALUE
+        return vectors[:, kept] / np.sqrt(values[kept]) * scales[:, None]
+
+    def __call__(self, block: Block) -> Array:
+        codes = self.codes.of(block)
+        leverage = self.equations.inverses[codes[0]]
+        if len(codes) > 1:
+            leverage += self._beyond_first(codes)
+        return leverage if block.weights is None else leverage * block.weights
+
+    def _beyond_first(self, codes: Array) -> Array:
+        from scipy.sparse import csr_array
+
+        table, low, root = self.equations.table, self.equations.low, self._root
+        shape = (self.codes.n_levels,) * 2
+        pairs = csr_array((table.values, table.columns, table.starts), shape)
+        squares, order = np.empty(codes.shape[1]), np.argsort(codes[0], kind="stable")
+        for rows in np.array_split(order, 1 + len(order) * len(root) // _TILE_CELLS):
+            levels, places = np.unique(codes[0, rows], return_inverse=True)
+            means = pairs[levels][:, low:] @ root * self.equations.inverses[levels, None]
+            left = root[codes[1:, rows] - low].sum(axis=0) - means[places]
+            squares[rows] = np.einsum("ij,ij->i", left, left)
+        return squares
+
+
+def find_nested(rows: Rows, levels: Levels) -> list[bool]:
+    """For each category, whether one of the rows' clusters or their period holds each level whole.
+
+    It takes a pass only if the keys' names and the counts of levels leave that open.
+    """
+    roles, sizes = rows.variables.roles, levels.sizes
+    absorbed = [roles.absorb[f] for f in levels.codes.order]
+    groupings = [*roles.clusters, *roles.time]
+    nested = [any(set(it) <= set(key) for it in groupings) for key in absorbed]
+    doubts = [
+        (f, g)
+        for f in range(len(absorbed))
+        for g, it in enumerate(groupings)
+        if not nested[f] and (it not in absorbed or sizes[absorbed.index(it)] <= sizes[f])
+    ]
+    if doubts:
+        summarise = partial(_block_nesting, levels.codes, doubts)
+        found = rows.reduce(summarise, merge_each, "Comparing levels with clusters")
+        for (f, _), pieces in zip(doubts, found, strict=True):
+            nested[f] |= pieces.combined().holds
+    return nested
+
+
+@dataclass(frozen=True)
+class _Nesting:
+    """The cluster of each level; both are empty once a level is seen in two."""
+
+    levels: Array
+    clusters: Array
+    holds: bool = True
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+
+_BROKEN = _Nesting(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int64), holds=False)
+
+
+def _nesting(levels: Array, clusters: Array) -> _Nesting:
+    index, places = KeyIndex.of(levels)
+    firsts = clusters[index.firsts]
+    return _Nesting(index.ids, firsts) if (firsts[places] == clusters).all() else _BROKEN
+
+
+def _combine_nesting(pieces: Sequence[_Nesting]) -> _Nesting:
+    if not all(it.holds for it in pieces):
+        return _BROKEN
+    levels = np.concatenate([it.levels for it in pieces])
+    return _nesting(levels, np.concatenate([it.clusters for it in pieces]))
+
+
+def _block_nesting(
+    level_codes: LevelCodes, doubts: Sequence[tuple[int, int]], block: Block
+) -> list[Pieces[_Nesting]]:
+    codes, groupings = level_codes.of(block), (*block.clusters, *block.time)
+    weights = level_codes.without_singletons(block, codes).total_weights
+    used = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
+    found = (_nesting(codes[f][used], groupings[g].ids[used]) for f, g in doubts)
+    return [Pieces((it,), _combine_nesting, 2 * level_codes.n_levels) for it in found]

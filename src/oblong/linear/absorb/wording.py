@@ -1,0 +1,49 @@
+"""What a summary says about absorbed effects."""
+
+from typing import Any
+
+import numpy as np
+
+from oblong.linear.absorb.records import AbsorbedEffects, CategoryEffects
+
+
+def normalisation(absorbed: AbsorbedEffects, category: CategoryEffects) -> str:
+    if category.anchor is None:
+        return "includes the constant"
+    if category.groups is None:
+        return "mean zero over rows"
+    anchor = absorbed.categories[category.anchor].name
+    return f"mean zero over rows in each group connected by {anchor}"
+
+
+def absorbed_facts(absorbed: AbsorbedEffects | None) -> dict[str, Any]:
+    if absorbed is None:
+        return {}
+    sizes = (f"{it.name} ({np.count_nonzero(it.counts):,})" for it in absorbed.categories)
+    return {
+        "Singleton rows dropped": absorbed.n_singletons,
+        "Absorbed (levels)": ", ".join(sizes),
+    }
+
+
+def absorbed_notes(absorbed: AbsorbedEffects | None) -> list[str]:
+    if absorbed is None:
+        return []
+    each = "; ".join(f"{it.name}: {normalisation(absorbed, it)}" for it in absorbed.categories)
+    notes = [f"The absorbed effects are normalised so. {each}."]
+    if absorbed.n_unfixed:
+        notes.append(
+            "The absorbed categories overlap further, as age, year and birth year do. The slopes "
+            "are not affected, but single effects are not identified."
+        )
+    return notes
+
+
+def absorbed_extras(absorbed: AbsorbedEffects | None) -> dict[str, Any]:
+    if absorbed is None:
+        return {}
+    return {
+        "absorbed": absorbed.names,
+        "n_singletons": absorbed.n_singletons,
+        "within_r_squared": absorbed.within_r_squared,
+    }
