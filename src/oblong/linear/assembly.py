@@ -7,6 +7,7 @@ import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.linalg.triangle import Triangle
+from oblong.core.records import Array
 from oblong.linear.records import LinearFit, Uncertainty
 from oblong.linear.solution import ROUNDING, Solution, solve
 
@@ -21,12 +22,18 @@ def assemble(
     n_rows: int,
     uncertainty: Uncertainty,
     cautions: Sequence[Caution] = (),
+    *,
+    explained: Sequence[str] = (),
     **details: Any,
 ) -> LinearFit:
+    """``explained`` names the dropped columns of which absorbed effects left nothing."""
     if not np.isfinite(solution.coefficients).all():
         raise InputError("The values are too large or too small to fit. Rescale the columns.")
     found = []
-    if dropped := _dropped(labels, solution):
+    if explained:
+        message = f"Dropped {quote_names(explained)}: explained by the absorbed effects."
+        found.append(Caution("data", message))
+    if dropped := [it for it in _dropped(labels, solution) if it not in explained]:
         found.append(
             Caution(
                 "data",
@@ -62,9 +69,15 @@ def assemble(
     )
 
 
-def checked_solve(triangle: Triangle, fit_intercept: bool, rounding: float = ROUNDING) -> Solution:
+def checked_solve(
+    triangle: Triangle,
+    fit_intercept: bool,
+    rounding: float = ROUNDING,
+    *,
+    sizes: Array | None = None,
+) -> Solution:
     """Solve, unless the squares that standard errors need would overflow or vanish."""
-    solution = solve(triangle, fit_intercept, rounding)
+    solution = solve(triangle, fit_intercept, rounding, sizes=sizes)
     if solution.total_norm and not 1 / _LARGEST_RESPONSE < solution.total_norm < _LARGEST_RESPONSE:
         raise InputError("The response is too large or too small to square. Rescale it.")
     return solution

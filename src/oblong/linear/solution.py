@@ -42,13 +42,23 @@ class Solution:
         return float(self.coefficients[0] + (self.shift[-1] - self.shift[:-1] @ self.slopes))
 
 
-def solve(triangle: Triangle, fit_intercept: bool = True, rounding: float = ROUNDING) -> Solution:
-    """Solve, keeping the first of any columns that are constant, repeated or collinear."""
+def solve(
+    triangle: Triangle,
+    fit_intercept: bool = True,
+    rounding: float = ROUNDING,
+    *,
+    sizes: Array | None = None,
+) -> Solution:
+    """Solve, keeping the first of any columns that are constant, repeated or collinear.
+
+    If X is what was left of larger columns, ``sizes`` has their norms, whose rounding it carries.
+    """
     unshifted = triangle.shifted_to(np.zeros_like(triangle.shift))
     first = 0 if fit_intercept else 1
     shift = triangle.shift if fit_intercept else np.zeros_like(triangle.shift)
     factor = triangle.factor if fit_intercept else triangulate(unshifted[:, 1:])
-    sizes = column_norms(unshifted[:, first:-1])
+    own_sizes = column_norms(unshifted[:, :-1])
+    sizes = (own_sizes if sizes is None else np.append(own_sizes[0], sizes))[first:]
     total_norm = float(np.hypot.reduce(factor[1 - first :, -1]))
 
     independent = np.arange(len(sizes))

@@ -50,12 +50,17 @@ class Labels:
 
     def ids(self) -> Array:
         """An int64 for each row that depends on its label alone. A whole number is its own."""
+        if not self._name_ids:
+            self._name_ids.append(self._ids_of_names())
+        return self._name_ids[0].take(self.codes)
+
+    def _ids_of_names(self) -> Array:
         whole = self.names.cast(pl.Int64, strict=False)
         is_whole = whole.cast(pl.String).eq_missing(self.names).to_numpy()
         ids = np.append(self.names.hash().to_numpy().view(np.int64), 0)
         # Unlike fill_null, these need none of Polars' threads, so they work after a fork.
         ids[:-1][is_whole] = whole.drop_nulls().to_numpy()[is_whole[~whole.is_null().to_numpy()]]
-        return ids[self.codes]
+        return ids
 
     def names_at(self, rows: slice | Array) -> pl.Series:
         return self.names.gather(self.codes[rows])
@@ -99,6 +104,17 @@ class WholeNumbers(Labels):
 
     def names_at(self, rows: slice | Array) -> pl.Series:
         return pl.Series(self.values[rows]).cast(pl.String)
+
+
+def stack_labels(pieces: Sequence[Labels]) -> Labels:
+    """Consecutive labels, none of them missing, as one column."""
+    first = pieces[0]
+    if len(whole := [it.values for it in pieces if isinstance(it, WholeNumbers)]) == len(pieces):
+        return WholeNumbers(np.concatenate(whole))
+    if not whole and all(it.names is first.names for it in pieces):
+        return first._with_codes(np.concatenate([it.codes for it in pieces]))
+    names = pl.concat([it.names_at(slice(None)) for it in pieces], rechunk=True)
+    return Labels(np.arange(len(names)), names)
 
 
 def spell(label: str) -> str:

@@ -35,7 +35,7 @@ class LevelEquations:
         self, weights: Array, table: CrossTable, spans: Sequence[slice], is_thin: bool = False
     ) -> None:
         self.weights, self.table, self.spans, self.is_thin = weights, table, spans, is_thin
-        self.low, self.n_steps = spans[0].stop, 0
+        self.low, self.n_steps, self.tolerance = spans[0].stop, 0, TOLERANCE
         self.inverses = _inverse(weights[: self.low], 0.0)
 
     def solve(
@@ -57,7 +57,9 @@ class LevelEquations:
     ) -> tuple[Array, Array]:
         low, width = self.low, sums.shape[1]
         effects = np.empty_like(sums)
-        explained = sums[:low].T @ np.multiply(sums[:low], self.inverses[:, None], out=effects[:low])
+        explained = sums[:low].T @ np.multiply(
+            sums[:low], self.inverses[:, None], out=effects[:low]
+        )
         if len(self.spans) == 1:
             return effects, explained
         later = np.zeros((len(sums) - low, -(-width // WIDTH) * WIDTH))
@@ -141,7 +143,7 @@ class LevelEquations:
         for _ in range(MAX_STEPS):
             steepest = self._preconditioned(residuals)
             error = _dots(residuals, steepest)
-            allowed = np.maximum(TOLERANCE**2 * left, _ATTAINABLE**2 * sizes)
+            allowed = np.maximum(self.tolerance**2 * left, _ATTAINABLE**2 * sizes)
             is_open = ~(error <= allowed)
             if not is_open.any():
                 return

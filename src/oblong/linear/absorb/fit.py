@@ -1,17 +1,17 @@
 """From a projection and slopes to errors and effects, for any model with absorbed categories."""
 
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from oblong.core.errors import Caution, quote_names
+from oblong.core.errors import Caution
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
+from oblong.core.rows.variables import Roles
 from oblong.linear.absorb import kernels
 from oblong.linear.absorb.cross_table import CrossTable
 from oblong.linear.absorb.levels import LevelCodes, Levels
@@ -47,20 +47,15 @@ class Absorption:
     def _counts(self) -> tuple[int, int]:
         return count_effects(self.projection.equations, self.links)
 
-    def cautions(self, labels: Sequence[str]) -> list[Caution]:
-        """Names the columns, among these first ones, that the effects explain."""
-        explained = np.flatnonzero(self.projection.is_explained[: len(labels)])
-        names = quote_names([labels[j] for j in explained])
-        message = f"Dropped {names}: explained by the absorbed effects."
-        return [Caution("data", message)] if len(explained) else []
-
     def completed(self, scores: Scores, cov_type: str) -> Scores:
         """Scores of demeaned rows, with the effects counted and any default clusters in place."""
         levels, equations, rank = self.projection.levels, self.projection.equations, self._counts[0]
         clustered = partial(_with_default_clusters, levels=levels, cov_type=cov_type)
         nested = find_nested(clustered(self.projection.source), levels)
         # fixest's count, which takes every category to be connected to the others.
-        n_charged = 1 + sum(size - 1 for size, it in zip(levels.sizes, nested, strict=True) if not it)
+        n_charged = 1 + sum(
+            size - 1 for size, it in zip(levels.sizes, nested, strict=True) if not it
+        )
         is_small = levels.codes.n_levels - equations.low <= MAX_LEVERAGE_LEVELS
         has_leverage = is_small and cov_type in ("hc2", "hc3")
         return replace(
@@ -78,11 +73,9 @@ class Absorption:
         roles = scores.rows.variables.roles
         uncertainty, cautions = choose_covariance(cov_type, roles, lags).estimate(scores)
         if roles.clusters != self.projection.source.variables.roles.clusters:
-            reason = (
-                f"No clusters were named, so errors are clustered by "
-                f"{roles.key_names('clusters')[0]}, the absorbed category with most levels. "
-            )
-            uncertainty = replace(uncertainty, reason=(reason + uncertainty.reason).strip())
+            reason = "no clusters were named, so they are the absorbed category with most levels"
+            reasons = "; ".join(filter(None, [reason, uncertainty.reason]))
+            uncertainty = replace(uncertainty, reason=reasons)
         return uncertainty, cautions
 
     def effects(self, slopes: Array) -> AbsorbedEffects:
@@ -115,11 +108,24 @@ class Absorption:
         return AbsorbedEffects(tuple(categories), rank, len(levels.owners), n_unfixed)
 
 
+def check_covariance(cov_type: str, roles: Roles, lags: int | None) -> None:
+    """Refuse a kind of errors that the roles cannot give, before any pass."""
+    if _takes_default_clusters(cov_type, roles):
+        roles = replace(roles, clusters=roles.absorb[:1])
+    choose_covariance(cov_type, roles, lags)
+
+
+def _takes_default_clusters(cov_type: str, roles: Roles) -> bool:
+    return cov_type in _CLUSTERING_TYPES and not (roles.clusters or roles.time)
+
+
 def _with_default_clusters(rows: Rows, levels: Levels, cov_type: str) -> Rows:
     roles, sizes = rows.variables.roles, levels.sizes
-    if roles.clusters or roles.time or cov_type not in _CLUSTERING_TYPES or max(sizes) < 2:
+    if not _takes_default_clusters(cov_type, roles) or max(sizes) < 2:
         return rows
-    largest = min(f for f, size in zip(levels.codes.order, sizes, strict=True) if size == max(sizes))
+    largest = min(
+        f for f, size in zip(levels.codes.order, sizes, strict=True) if size == max(sizes)
+    )
     variables = replace(rows.variables, roles=replace(roles, clusters=(roles.absorb[largest],)))
     return rows.map(partial(_clustered_by, largest), variables)
 
@@ -129,7 +135,7 @@ def _clustered_by(category: int, block: Block) -> Block:
 
 
 def _normalise(link: Link, levels: Levels, counts: Array, values: Array) -> dict[str, Array]:
-    """Move each group's mean effect to the anchor. Give the groups' numbers, if there are several."""
+    """Move each group's mean effect to the anchor. Number the groups, if there are several."""
     own, anchor = (levels.codes.spans[f] for f in (link.category, link.anchor))
     groups, singletons = link.groups.copy(), np.ascontiguousarray(levels.singletons.T)
     if len(levels.owners):
@@ -156,7 +162,9 @@ def _singleton_residuals(rows: Rows, levels: Levels, slopes: Array) -> Array:
     return residuals
 
 
-def _removed_rows(level_codes: LevelCodes, slopes: Array, block: Block) -> list[tuple[Array, Array]]:
+def _removed_rows(
+    level_codes: LevelCodes, slopes: Array, block: Block
+) -> list[tuple[Array, Array]]:
     codes = level_codes.of(block)
     is_removed = level_codes.without_singletons(block, codes).total_weights == 0
     if (weights := block.total_weights) is not None:

@@ -45,8 +45,12 @@ def level_keys(category: CategoryEffects) -> Keys:
     return Keys.of(list(map(_unpacked, category.labels)))
 
 
+def _side_by_side(parts: Sequence[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({str(k): part for k, part in enumerate(parts)})
+
+
 def _joined(parts: Sequence[pl.Series]) -> list[str]:
-    return pl.select(pl.concat_str(list(map(pl.lit, parts)), separator=":")).to_series().to_list()
+    return _side_by_side(parts).select(pl.concat_str(pl.all(), separator=":")).to_series().to_list()
 
 
 def _positions(category: CategoryEffects, keys: Keys) -> Array:
@@ -99,7 +103,8 @@ def effects_columns(absorbed: AbsorbedEffects) -> dict[str, Any]:
         parts = level_keys(category).names_at(np.arange(len(category.values)))
         numbers = [part.cast(pl.Float64, strict=False) for part in parts]
         by = [a if b.has_nulls() else b for a, b in zip(parts, numbers, strict=True)]
-        order = pl.select(pl.arg_sort_by(list(map(pl.lit, by)))).to_series().to_numpy()
+        frame = _side_by_side(by)
+        order = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
         pieces.append(
             {
                 "category": np.full(len(order), category.name, dtype=object),

@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from oblong.core.errors import InputError
 from oblong.core.linalg.buckets import KeySums, key_sums
+from oblong.core.linalg.gram import gram_products
 from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.linalg.triangle import (
     Gram,
     Triangle,
-    block_gram,
     check_width,
     factorise,
     invert_triangle,
+    typical_row,
 )
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
@@ -26,7 +28,8 @@ from oblong.linear.absorb import kernels
 from oblong.linear.absorb.cross_table import CrossTable, block_pairs, whole_table
 from oblong.linear.absorb.equations import TOLERANCE, LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
-from oblong.linear.solution import ROUNDING
+from oblong.linear.assembly import checked_solve
+from oblong.linear.solution import ROUNDING, Solution
 
 MAX_LEVEL_CELLS = 2**30  # Levels times columns: 8 GB for each of the sums and the effects.
 # Products found by subtraction lose about log10 of this factor in digits.
@@ -65,6 +68,15 @@ class Projection:
         return np.hypot.reduce(self.triangle.factor[:, 1:], axis=0) <= ROUNDING * self.sizes
 
     @property
+    def explained(self) -> list[str]:
+        """The columns of X of which the effects leave nothing."""
+        return list(compress(self.source.labels, self.is_explained))
+
+    def solve(self) -> Solution:
+        """The slopes. There is no intercept, since the effects hold it."""
+        return checked_solve(self.triangle, fit_intercept=False, sizes=self.sizes[:-1])
+
+    @property
     def total_norm(self) -> float:
         """The root of the response's sum of squares about its mean."""
         products = self.total.products
@@ -97,18 +109,23 @@ class _Sums:
 def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Sums:
     codes, n_levels = level_codes.of(block), level_codes.n_levels
     kept = level_codes.without_singletons(block, codes)
-    weights = np.ones(block.X.n_rows) if kept.total_weights is None else kept.total_weights
-    gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
+    shift, weights = typical_row(kept), kept.total_weights
+    products = gram_products(block.X, shift, block.y, weights, compiled=True)
+    gram = Gram(products, shift, kept.count(), block.weights is not None)
+    weights = np.ones(block.X.n_rows) if weights is None else weights
     by_level = key_sums(block, codes, weights, np.zeros(block.X.n_columns + 1))
     pairs = block_pairs(codes if with_pairs else codes[:1], weights, n_levels)
     return _Sums(gram, by_level.in_pieces(2 * n_levels), pairs)
 
 
-def project(rows: Rows, levels: Levels, previous: Projection | None = None) -> Projection:
+def project(
+    rows: Rows, levels: Levels, previous: Projection | None = None, tolerance: float = TOLERANCE
+) -> Projection:
     """One pass, and more only if the effects explain nearly all of a column.
 
     ``previous``, a projection of the same levels and columns under other weights or another
-    response, gives a start. Rows and whole levels may have a weight of zero.
+    response, gives a start. Rows and whole levels may have a weight of zero. A looser ``tolerance``
+    suits the early steps of a fit that iterates.
     """
     check_width(n_columns := len(rows.labels))
     codes = levels.codes
@@ -118,23 +135,30 @@ def project(rows: Rows, levels: Levels, previous: Projection | None = None) -> P
             f"the limit of {MAX_LEVEL_CELLS:,} sums. Use fewer columns, or absorb fewer categories."
         )
     with one_blas_thread():
-        return _project(rows, levels, previous)
+        return _project(rows, levels, previous, tolerance)
 
 
-def _project(rows: Rows, levels: Levels, previous: Projection | None) -> Projection:
+def _project(
+    rows: Rows, levels: Levels, previous: Projection | None, tolerance: float
+) -> Projection:
     codes = levels.codes
     total, weights, sums, table = _summed(rows, levels, with_pairs=True)
     is_thin = previous is not None and previous.equations.is_thin
     equations = LevelEquations(weights, table, codes.spans, is_thin)
+    equations.tolerance = tolerance if len(codes.order) > 1 else TOLERANCE
     effects, within, squares = _solved(equations, total, sums, previous and previous.effects)
     del sums
     left = rows.map(partial(demeaned, codes, effects))
     sizes = np.sqrt(np.einsum("i,ij,ij->j", weights, effects, effects) + np.abs(within.diagonal()))
     for _ in range(_MAX_ROUNDS):
         remaining = np.maximum(within.diagonal(), 1e-14 * squares)
-        is_settled = (remaining >= _SETTLED_SHARE * squares) | (remaining <= (ROUNDING * sizes) ** 2)
-        if (triangle := _accurate_factor(total, within, squares)) or is_settled.all():
+        is_settled = (remaining >= _SETTLED_SHARE * squares) | (
+            remaining <= (ROUNDING * sizes) ** 2
+        )
+        triangle = _accurate_factor(total, within, squares)
+        if triangle or (is_settled.all() and equations.tolerance <= TOLERANCE):
             break
+        equations.tolerance = TOLERANCE
         gram, _, sums, _ = _summed(left, levels, with_pairs=False)
         corrections, within, squares = _solved(equations, gram, sums, None)
         effects = effects + corrections

@@ -17,9 +17,9 @@ class PackedLabels(Record):
 class CategoryEffects(Record):
     """One category's levels, with a column of ``labels`` for each column that it combines.
 
-    ``values`` is NaN for a level with no estimate. ``counts`` are the rows used. The effects average
-    zero in each group of levels that rows connect to the category at position ``anchor``. If there
-    are several, ``groups`` and ``anchor_groups`` number them for the levels of both.
+    ``values`` is NaN for a level with no estimate. ``counts`` are the rows used. The effects
+    average zero in each group of levels that rows connect through the category at ``anchor``. If
+    there are several, ``groups`` and ``anchor_groups`` number them for the levels of both.
     """
 
     name: str

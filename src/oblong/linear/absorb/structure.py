@@ -45,7 +45,9 @@ def find_links(equations: LevelEquations) -> list[Link]:
         groups = np.arange(len(equations.weights))
         equations.table.part(first).join(second, groups)
         is_root = groups[second] == np.arange(second.start, second.stop)
-        return Link(pair[1], pair[0], groups, int((is_root & (equations.weights[second] > 0)).sum()))
+        return Link(
+            pair[1], pair[0], groups, int((is_root & (equations.weights[second] > 0)).sum())
+        )
 
     best: dict[int, Link] = {}
     for it in map_threads(link, combinations(range(len(equations.spans)), 2)):
@@ -62,7 +64,9 @@ def count_effects(equations: LevelEquations, links: Sequence[Link]) -> tuple[int
     weights, low = equations.weights, equations.low
     by_links = int(np.count_nonzero(weights)) - sum(it.n_groups for it in links)
     n_later = len(weights) - low
-    is_cheap = n_later <= _MAX_RANK_LEVELS and n_later * len(equations.table.values) <= _MAX_RANK_WORK
+    is_cheap = (
+        n_later <= _MAX_RANK_LEVELS and n_later * len(equations.table.values) <= _MAX_RANK_WORK
+    )
     if len(links) < 2 or not is_cheap:
         return by_links, 0
     values = np.linalg.eigvalsh(_scaled_complement(equations)[0])

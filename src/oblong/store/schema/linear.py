@@ -14,6 +14,15 @@ RECORDS: dict[str, Stored] = {
         "cov_type root origin sigma df groups n_groups lags variant reason term_df design_root "
         "n_confined",
     ),
+    "PackedLabels": Stored("linear.absorb.records:PackedLabels", "values ends"),
+    "CategoryEffects": Stored(
+        "linear.absorb.records:CategoryEffects",
+        "name labels values counts anchor groups anchor_groups",
+    ),
+    "AbsorbedEffects": Stored(
+        "linear.absorb.records:AbsorbedEffects",
+        "categories rank n_singletons n_unfixed within_r_squared",
+    ),
     "LinearFit": Stored(
         "linear.records:LinearFit",
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
