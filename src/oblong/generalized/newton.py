@@ -55,10 +55,10 @@ def maximise(likelihood: Likelihood, parameters: Array, loss: float, mean: float
         is_last_resort = is_stuck or n_steps >= _PATIENCE
         is_one_sided = found.inward < _ONE_SIDED * found.outward and found.outward > _ONE_SIDED
         if not is_settled and (is_last_resort or (is_one_sided and n_steps >= next_search)):
-            separator = separator or Separator(likelihood)
+            separator = separator or Separator(likelihood, parameters)
             suspects = Suspects(parameters, share * step, 2 * found.inward + _TOLERANCE, mean)
             is_settled, next_search = is_last_resort, 2 * n_steps + 1
-            if separator.search(None if is_last_resort else suspects, parameters):
+            if separator.search(None if is_last_resort else suspects):
                 likelihood, next_search = separator.likelihood, n_steps + 1
                 continue
         if is_stuck:

@@ -70,8 +70,9 @@ def _leave_out(of: Predictor, direction: Array, block: Block) -> Block:
 class Separator:
     """Finds directions one after another. ``likelihood`` has the rows that none has moved."""
 
-    def __init__(self, likelihood: Likelihood) -> None:
-        self.likelihood = likelihood
+    def __init__(self, likelihood: Likelihood, parameters: Array) -> None:
+        self.likelihood = self.whole = likelihood
+        self.parameters = parameters
         self.directions: list[Array] = []
         self.n_rows = likelihood.rows.reduce(Block.count, operator.add, "Checking for separation")
         triangle = factorise(likelihood.rows.map(_unweighted))
@@ -82,7 +83,7 @@ class Separator:
             means, scales = np.zeros_like(means), np.hypot(means, scales)
         self.means, self.scales = means, np.where(scales > 0, scales, 1.0)
 
-    def search(self, suspects: Suspects | None, parameters: Array) -> bool:
+    def search(self, suspects: Suspects | None) -> bool:
         """Say if any of the suspects are separated. Without suspects the answer is final."""
         likelihood, before = self.likelihood, len(self.directions)
         if suspects is None:
@@ -93,7 +94,7 @@ class Separator:
         while len(basis) and (found := _find_direction(self.likelihood, basis)) is not None:
             direction, n_left = found
             if not n_left:
-                raise self._complete(likelihood, parameters)
+                raise self._complete()
             self.directions.append(direction)
             self.likelihood = without_separated(self.likelihood, direction)
         return len(self.directions) > before
@@ -125,9 +126,10 @@ class Separator:
         vectors[1:, 0] = -self.means / self.scales
         return vectors[positions]
 
-    def _complete(self, likelihood: Likelihood, parameters: Array) -> InputError:
+    def _complete(self) -> InputError:
         """Name the fewest of the steepest columns that separate some rows by themselves."""
-        order = np.argsort(-np.abs(parameters[1:]) * self.scales * self.kept[1:], kind="stable")
+        likelihood, sizes = self.whole, np.abs(self.parameters[1:]) * self.scales
+        order = np.argsort(np.where(self.kept[1:], -sizes, 1.0), kind="stable")
         order, size = order[: self.kept[1:].sum()], 1
         while size < len(order):
             positions = np.append(np.flatnonzero(self.kept[:1]), order[:size] + 1)
