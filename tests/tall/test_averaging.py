@@ -112,9 +112,10 @@ def test_fewer_rows_than_groups():
 @pytest.mark.parametrize("design", ["uniform", "lognormal", "t3", "mixture"])
 def test_refinement_reaches_least_squares(design):
     data = tall_regression(30_000, 40, design=design)
-    exact = LeastSquares().fit(data.X, data.y)
+    exact = LeastSquares(cov_type="classical").fit(data.X, data.y)
     for tol in (0.05, 1e-4):
-        model = DataAveragingRegressor(solver="iterative", tol=tol).fit(data.X, data.y)
+        model = DataAveragingRegressor(cov_type="classical", solver="iterative", tol=tol)
+        model.fit(data.X, data.y)
         assert 1 <= model.n_iter_ <= 10
         assert (
             np.abs(model.tidy().estimate - exact.tidy().estimate) < tol * exact.std_errors_

@@ -97,7 +97,7 @@ def test_a_dummy_with_three_ones(model):
     dummy = np.isin(np.arange(12_000), [5, 6, 7000])
     model.fit(np.c_[DATA.X, dummy], DATA.y + 50 * dummy)
     assert model.dropped_ == []
-    assert_finds(model, [*DATA.coef, 50][: 4 if model.cov_type == "hc3" else 5])
+    assert_finds(model, [*DATA.coef, 50][: 4 if np.isnan(model.std_errors_[-1]) else 5])
 
 
 def test_a_sketch_that_misses_a_column_gives_the_exact_fit():

@@ -48,7 +48,10 @@ def test_every_covariance_matches_statsmodels(sample, cov_type, weighted, fit_in
 def test_wald_tests_and_intervals_match_statsmodels(sample):
     X, y, _, _ = sample
     frame = pd.DataFrame(X, columns=["a", "b", "dose (mg)", "d"])
-    model, peer = LeastSquares().fit(frame, y), sm.OLS(y, sm.add_constant(X)).fit()
+    model, peer = (
+        LeastSquares(cov_type="classical").fit(frame, y),
+        sm.OLS(y, sm.add_constant(X)).fit(),
+    )
     matrix = [[0, 1, 1, 0, 0], [0, 0, 0, 2, 0]]
     expected = peer.f_test((np.array(matrix), np.array([-1, 0.1])))
     for test in (
@@ -70,7 +73,7 @@ def test_wald_tests_and_intervals_match_statsmodels(sample):
 def test_partial_fit_and_merge_equal_one_fit(sample):
     X, y, weights, _ = sample
     frame = pd.DataFrame(X, columns=list("abcd"))
-    whole = LeastSquares().fit(frame, y, weights).tidy()
+    whole = LeastSquares(cov_type="classical").fit(frame, y, weights).tidy()
     running = LeastSquares()
     for rows in (slice(0, 2), slice(2, 700), slice(700, None)):
         running.partial_fit(frame[rows], y[rows], weights[rows])

@@ -39,7 +39,7 @@ def test_nist_certified_values(public_data, name):
     Q, R = np.linalg.qr(design / norms)
     by_qr = digits(solve_triangular(R, Q.T @ y) / norms, certified)
 
-    fit = LeastSquares(fit_intercept=has_intercept).fit(X, y).tidy()
+    fit = LeastSquares(fit_intercept=has_intercept, cov_type="classical").fit(X, y).tidy()
     least = max(by_qr - 1, {"Filip": 7, "Longley": 10, "Pontius": 10}.get(name, 0))
     assert digits(fit.estimate, certified) >= least
     assert digits(fit.std_error, errors) >= 7
@@ -65,11 +65,11 @@ def test_beijing_coefficients(beijing):
     ]
     peer = sm.OLS(y, sm.add_constant(X)).fit()
     assert len(y) == 382_168
-    for model in (LeastSquares(), DataAveragingRegressor()):
+    for model in (LeastSquares(cov_type="classical"), DataAveragingRegressor(cov_type="classical")):
         table = model.fit(X, y).tidy()
         assert_allclose(table.estimate, known, atol=1e-6)
         assert_allclose(table[["estimate", "std_error"]], np.c_[peer.params, peer.bse], rtol=1e-8)
-    iterated = DataAveragingRegressor(solver="iterative").fit(X, y)
+    iterated = DataAveragingRegressor(cov_type="classical", solver="iterative").fit(X, y)
     assert iterated.n_iter_ > 0
     assert (np.abs(iterated.tidy().estimate - known) < 0.05 * peer.bse.to_numpy()).all()
 

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from oblong.core.inference import critical_value
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.linalg.vector_products import shifted_products
 from oblong.core.records import Array
@@ -12,8 +11,8 @@ from oblong.core.rows.block import Block
 from oblong.generalized.likelihood import weighted
 from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.separation import limits
-from oblong.linear.estimates import fitted_variances
 from oblong.linear.marginal import MeanModel
+from oblong.linear.prediction import mean_half_widths
 
 
 def predictors(fit: GeneralizedFit, block: Block) -> Array:
@@ -45,8 +44,7 @@ def means(fit: GeneralizedFit, predictor: Array) -> Array:
 def mean_intervals(fit: GeneralizedFit, block: Block, level: float) -> Array:
     """The predictor's interval through the link, which keeps it in the response's range."""
     predictor = predictors(fit, block)
-    quantile = critical_value(level, fit.linear.uncertainty.df)
-    margins = np.outer(np.sqrt(fitted_variances(fit.linear, block.X)), [-quantile, quantile])
+    margins = np.outer(mean_half_widths(fit.linear, block.X, level), [-1, 1])
     return means(fit, np.where(np.isinf(predictor), np.nan, predictor)[:, None] + margins)
 
 

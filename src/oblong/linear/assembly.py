@@ -37,7 +37,7 @@ def assemble(
         found.append(
             Caution(
                 "data",
-                f"Dropped {quote_names(dropped)}: constant, or a combination of earlier columns.",
+                f"Dropped {quote_names(dropped)}: constant, or a combination of other columns.",
             )
         )
     if uncertainty.df <= 0:
@@ -65,6 +65,7 @@ def assemble(
         n_rows,
         uncertainty,
         (*found, *cautions),
+        relations=solution.relations if uncertainty.df > 0 else None,
         **details,
     )
 
@@ -74,10 +75,11 @@ def checked_solve(
     fit_intercept: bool,
     rounding: float = ROUNDING,
     *,
+    order: Array | None = None,
     sizes: Array | None = None,
 ) -> Solution:
     """Solve, unless the squares that standard errors need would overflow or vanish."""
-    solution = solve(triangle, fit_intercept, rounding, sizes=sizes)
+    solution = solve(triangle, fit_intercept, rounding, order=order, sizes=sizes)
     if solution.total_norm and not 1 / _LARGEST_RESPONSE < solution.total_norm < _LARGEST_RESPONSE:
         raise InputError("The response is too large or too small to square. Rescale it.")
     return solution

@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 
 from oblong.core.inference import INTERCEPT, estimate_columns
-from oblong.core.linalg.tiles import design_tiles
 from oblong.core.records import Array
-from oblong.core.rows.matrix import Matrix
-from oblong.core.rows.passes import row_ranges
-from oblong.core.threads import map_threads
 from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.solution import column_norms
 
@@ -88,16 +84,3 @@ def _shares(parts: Array) -> Array:
     """Each entry's share of its row's sum of squares."""
     norms = column_norms(parts.T)
     return np.square(parts / np.where(norms > 0, norms, 1.0)[:, None])
-
-
-def fitted_variances(fit: LinearFit, X: Matrix) -> Array:
-    """The variance of the fitted mean at each row."""
-    variances, shift = np.empty(X.n_rows), np.append(fit.uncertainty.origin, 0.0)
-
-    def fill(rows: slice) -> None:
-        for within, tile in design_tiles(X.select(rows), shift):
-            spread = tile[:, :-1] @ fit.uncertainty.root
-            variances[rows][within] = np.einsum("ij,ij->i", spread, spread)
-
-    list(map_threads(fill, row_ranges(X.n_rows, X.n_columns)))
-    return variances

@@ -9,6 +9,9 @@ from oblong.core.inference import HypothesisTest
 from oblong.core.linalg.triangle import Triangle
 from oblong.core.records import Array, Record
 
+# A relation among columns holds if it is met to this share of the terms that cancel in it.
+RELATION_TOLERANCE = 1e-8
+
 
 @dataclass(frozen=True)
 class Uncertainty(Record):
@@ -52,11 +55,30 @@ def unshifted(root: Array, origin: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class Noise(Record):
+    """The noise's standard deviation at some fitted values, and the degrees of freedom of each."""
+
+    fitted: Array
+    deviations: Array
+    df: Array
+
+
+@dataclass(frozen=True)
+class ColumnRelations(Record):
+    """For each dropped column, a vector that [1, X] maps to zero, give or take its ``slack``."""
+
+    vectors: Array
+    slack: Array
+
+
+@dataclass(frozen=True)
 class LinearFit(Record):
     """A linear fit by any method. ``kept`` has an entry for the intercept, then one per column.
 
     ``constant`` holds the slopes that give 1 on every row, if they stand in for the intercept.
     ``unbounded`` marks, as ``kept`` does, the coefficients that have no finite estimate.
+    ``noise`` is for a row of weight 1, and None if it is ``sigma`` throughout. A row of unknown
+    weight has ``unweighted_noise``, or else ``typical_weight``: the weights' harmonic mean.
     """
 
     method: str
@@ -77,6 +99,10 @@ class LinearFit(Record):
     triangle: Triangle | None = None
     constant: Array | None = None
     unbounded: Array | None = None
+    relations: ColumnRelations | None = None
+    noise: Noise | None = None
+    unweighted_noise: Noise | None = None
+    typical_weight: float = 1.0
 
     @property
     def estimated(self) -> Array:

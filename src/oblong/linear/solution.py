@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oblong.core.linalg.products import linear_predictor
+from oblong.core.linalg.tiles import design_tiles
 from oblong.core.linalg.triangle import Triangle, invert_triangle, triangulate
 from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.variables import Variables
+from oblong.linear.records import RELATION_TOLERANCE, ColumnRelations, unshifted
 
 # A column is redundant when what the earlier ones leave of it is within this share of the sizes
 # that cancelled: a few hundred roundings. The test is free of units, and keeps all of NIST Filip.
 ROUNDING = 1e-13
+_MAX_CANCELLATION = 1e4  # In units of a typical residual.
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Solution:
     residual_norm: float
     total_norm: float
     inflation: float
+    relations: ColumnRelations | None = None
 
     @property
     def rank(self) -> int:
@@ -41,32 +48,72 @@ class Solution:
     def intercept(self) -> float:
         return float(self.coefficients[0] + (self.shift[-1] - self.shift[:-1] @ self.slopes))
 
+    def residuals(self, block: Block) -> Array:
+        """A new array. Columns are shifted first only if their means would cost digits."""
+        cancelled = np.abs(self.shift[:-1]) @ np.abs(self.slopes) + abs(self.shift[-1])
+        constant = column_norms(self.root[:1].T)[0]
+        if cancelled <= _MAX_CANCELLATION * self.residual_norm * constant or not self.kept[0]:
+            fitted = linear_predictor(block.X, self.slopes, self.intercept, block.start)
+            return np.subtract(block.y, fitted, out=fitted)
+        residuals, to_residual = np.empty(block.X.n_rows), np.append(-self.coefficients, 1.0)
+        for rows, tile in design_tiles(block.X, self.shift, block.y):
+            residuals[rows] = tile @ to_residual
+        return residuals
+
+
+def precedence(variables: Variables) -> Array:
+    """The columns of X in the order in which they keep their place, if some are redundant.
+
+    Categories come first, the finest first, so that a column which they explain is the one to go.
+    Then come their combinations, and then the rest. In these two, reference levels come last.
+    """
+    ranks = np.full(len(variables.labels), 3)
+    for term in variables.terms:
+        columns, is_pure = slice(term.start, term.stop), term.factors == term.categories
+        if is_pure and len(term.factors) == 1:
+            ranks[columns] = term.start - term.stop
+        else:
+            ranks[columns] = 1 if is_pure else 3
+            ranks[list(term.base_columns)] += 1
+    return np.argsort(ranks, kind="stable")
+
 
 def solve(
     triangle: Triangle,
     fit_intercept: bool = True,
     rounding: float = ROUNDING,
     *,
+    order: Array | None = None,
     sizes: Array | None = None,
 ) -> Solution:
-    """Solve, keeping the first of any columns that are constant, repeated or collinear.
+    """Solve, keeping the first in ``order`` of any columns that are constant or collinear.
 
-    If X is what was left of larger columns, ``sizes`` has their norms, whose rounding it carries.
+    ``sizes`` are the norms of X's columns before effects were taken out of them, if any were.
     """
-    unshifted = triangle.shifted_to(np.zeros_like(triangle.shift))
+    plain = triangle.shifted_to(np.zeros_like(triangle.shift))
     first = 0 if fit_intercept else 1
     shift = triangle.shift if fit_intercept else np.zeros_like(triangle.shift)
-    factor = triangle.factor if fit_intercept else triangulate(unshifted[:, 1:])
-    own_sizes = column_norms(unshifted[:, :-1])
-    sizes = (own_sizes if sizes is None else np.append(own_sizes[0], sizes))[first:]
+    factor = triangle.factor if fit_intercept else triangulate(plain[:, 1:])
+    norms = column_norms(plain[:, :-1])
+    scales = (norms if sizes is None else np.append(norms[0], sizes))[first:]
     total_norm = float(np.hypot.reduce(factor[1 - first :, -1]))
 
-    independent = np.arange(len(sizes))
-    inverse = _inverse_if_independent(factor[:-1, :-1], sizes, rounding)
+    independent, relations = np.arange(len(scales)), None
+    inverse = _inverse_if_independent(factor[:-1, :-1], scales, rounding)
     if inverse is None:
-        independent = _independent_columns(factor[:-1, :-1], sizes, rounding)
-        factor = triangulate(factor[:, [*independent, -1]])
-        inverse = invert_triangle(factor[:-1, :-1])
+        ranked = independent if order is None else np.append(0, order + 1)[first:] - first
+        upper = (
+            factor[:-1, :-1] if (ranked == independent).all() else triangulate(factor[:, ranked])
+        )
+        independent = np.sort(ranked[_independent_columns(upper, scales[ranked], rounding)])
+        dropped, rank = np.setdiff1d(ranked, independent), len(independent)
+        factor = triangulate(factor[:, [*independent, -1, *dropped]])
+        inverse = invert_triangle(factor[:rank, :rank])
+        if sizes is None and len(dropped):
+            vectors = np.eye(len(shift))[:, dropped + first]
+            vectors[independent + first] = -inverse @ factor[:rank, rank + 1 :]
+            relations = _relations(unshifted(vectors, shift[:-1]), norms / norms[0])
+        factor = factor[: rank + 1, : rank + 1]
 
     kept = np.zeros(len(triangle.shift), dtype=bool)
     kept[independent + first] = True
@@ -81,7 +128,15 @@ def solve(
         abs(float(factor[-1, -1])),
         total_norm,
         inflation.max(initial=1.0),
+        relations,
     )
+
+
+def _relations(vectors: Array, typical: Array) -> ColumnRelations:
+    """``typical`` holds each column's root mean square. Entries that are only rounding become 0."""
+    parts = np.abs(vectors) * typical[:, None]
+    slack = RELATION_TOLERANCE * parts.sum(axis=0)
+    return ColumnRelations(np.where((parts > 0) & (parts < 1e-4 * slack), 0.0, vectors), slack)
 
 
 def column_norms(matrix: Array) -> Array:

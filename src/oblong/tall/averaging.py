@@ -18,7 +18,8 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.passes import Rows
 from oblong.linear.assembly import assemble, r_squared
-from oblong.linear.covariance.sandwich import classical, sandwich_root
+from oblong.linear.covariance.sandwich import Scores, classical, effective_count, sandwich_root
+from oblong.linear.noise import NoiseBins, with_noise
 from oblong.linear.records import LinearFit, Uncertainty
 from oblong.linear.solution import Solution
 from oblong.tall import kernels
@@ -63,7 +64,8 @@ def average_groups(
         return assemble("averaging", rows.labels, solution, n_rows, uncertainty, **details)
 
     mean = shift[-1] + sums[:, -1].sum() / n_rows
-    squares = rows.reduce(
+    binning = NoiseBins.of(solution, _triangle_of_means(sums[filled], shift)).alongside(rows)
+    squares = (binning if cov_type == "auto" else rows).reduce(
         partial(_group_squares, routing, grouped.groups, solution, mean), add, "Standard errors"
     )
     residual_squares, total_squares = squares[:-1][filled], squares[-1]
@@ -78,22 +80,38 @@ def average_groups(
         root = sandwich_root(solution, whitened.T @ whitened)
     is_exact_fit = residual_squares.sum() <= 1e-24 * total_squares
     test = None if is_exact_fit else _lack_of_fit(solution, variance, int(uncertainty.df))
-    return assemble(
+    uncertainty = Uncertainty(cov_type, root, shift[:-1], float(np.sqrt(variance)), df)
+    if cov_type == "auto":
+        uncertainty = _adjusted(uncertainty, Scores(rows, solution, n_rows), sums[filled])
+    fit = assemble(
         "averaging",
         rows.labels,
         solution,
         n_rows,
-        Uncertainty(cov_type, root, shift[:-1], float(np.sqrt(variance)), df),
+        uncertainty,
         _misfit_cautions(test),
         r_squared=r_squared(np.sqrt(residual_squares.sum()), np.sqrt(total_squares)),
         lack_of_fit=test,
         **details,
     )
+    return with_noise(fit, binning.found if df > 0 else None, may_vary=True)
+
+
+def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertainty:
+    """HC0 errors, with each term's degrees of freedom. A row weighs as its group's mean does."""
+    shares = np.square(sums[:, :-1] / sums[:, :1] @ scores.solution.root @ scores.directions)
+    term_df = np.clip(effective_count(sums[:, 0] @ shares**2) - 1, 1, scores.df)
+    reason = "group means cannot show that the noise is even"
+    return replace(uncertainty, cov_type="hc0", term_df=term_df, reason=reason)
 
 
 def solve_means(rows: Rows, sums: Array, shift: Array) -> Solution:
     """Least squares on group means, each weighted by its group's size (the first of its sums)."""
-    return solve_sketch(rows, Triangle(triangulate(sums / np.sqrt(sums[:, :1])), shift, len(sums)))
+    return solve_sketch(rows, _triangle_of_means(sums, shift))
+
+
+def _triangle_of_means(sums: Array, shift: Array) -> Triangle:
+    return Triangle(triangulate(sums / np.sqrt(sums[:, :1])), shift, len(sums))
 
 
 def _default_pilot_size(n_rows: int, n_groups: int) -> int:

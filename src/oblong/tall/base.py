@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from oblong.core.inference import critical_value
+from oblong.core.linalg.products import linear_predictor
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.arguments import check_aligned
 from oblong.core.rows.inputs import as_vector, as_weights
-from oblong.linear import estimates
 from oblong.linear.estimator import CoefficientInference
+from oblong.linear.prediction import blank_inestimable, mean_half_widths, response_half_widths
 from oblong.linear.records import LinearFit
 
 
@@ -23,6 +23,12 @@ class TallRegressor(CoefficientInference):
     def sigma_(self) -> float:
         """The residual standard deviation."""
         return self.result_.uncertainty.sigma
+
+    def predict(self, X: Any) -> Array:
+        """Predict the response; NaN, with a warning, for a cell that the fit never saw."""
+        matrix = self._new_matrix(X)
+        fitted = linear_predictor(matrix, self.coef_, self.intercept_)
+        return blank_inestimable(self.result_, self.variables_.terms, matrix, fitted)
 
     def residuals(self, X: Any, y: Any) -> Array:
         """y less the prediction, one value per row of X."""
@@ -40,17 +46,18 @@ class TallRegressor(CoefficientInference):
         X : array or frame of shape (n_samples, n_features)
         level : float, default=0.95
         kind : {"observation", "mean"}, default="observation"
-            Cover a new response, whose noise is taken as normal with variance ``sigma_ ** 2``
-            divided by its weight, or only its mean.
+            Cover a new response, or only its mean. The noise is taken as normal, with a variance
+            that is divided by the row's weight, and under ``cov_type="auto"`` follows the fitted
+            value where the residuals do.
         sample_weight : array of shape (n_samples,), optional
-            The new rows' weights, on the scale of those in the fit. The default is 1.
+            The new rows' weights, on the scale of those in the fit. Without them, a row's noise is
+            that of the fit's rows taken together.
         """
         check_choice("kind", kind, ("observation", "mean"))
-        matrix = self._new_matrix(X)
-        quantile = critical_value(level, self.result_.uncertainty.df)
-        centre = self.predict(X)
-        variances = estimates.fitted_variances(self.result_, matrix)
-        if kind == "observation":
+        matrix, centre = self._new_matrix(X), self.predict(X)
+        if kind == "mean":
+            widths = mean_half_widths(self.result_, matrix, level)
+        else:
             weights = as_weights(sample_weight, matrix.n_rows)
-            variances += self.sigma_**2 / (1.0 if weights is None else weights)
-        return centre[:, None] + np.outer(np.sqrt(variances), [-quantile, quantile])
+            widths = response_half_widths(self.result_, matrix, centre, level, weights)
+        return centre[:, None] + np.outer(widths, [-1, 1])

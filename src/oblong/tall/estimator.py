@@ -1,17 +1,18 @@
 """The estimators for tall tables."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from oblong.core.errors import InputError, warn_all
+from oblong.core.errors import Caution, InputError, warn_all
 from oblong.core.inference import HypothesisTest
-from oblong.core.linalg.triangle import Triangle, factorise
 from oblong.core.records import Array
 from oblong.linear import hypotheses
-from oblong.linear.exact import fit_triangle
+from oblong.linear.exact import fit_exact, join_fits
+from oblong.linear.records import LinearFit
 from oblong.tall.base import TallRegressor
 from oblong.tall.method import DataAveragingMethod, ExactMethod, SketchMethod
 from oblong.tall.summary import adjusted_r_squared
@@ -26,14 +27,27 @@ class LeastSquares(TallRegressor, ExactMethod):
     Parameters
     ----------
     fit_intercept : bool, default=True
-    cov_type : {"classical", "hc0", "hc1", "hc2", "hc3", "cluster"}, default="classical"
-        With n rows, k coefficients, residuals e and leverages h, the robust types weigh each row
-        by e², e² n/(n - k), e²/(1 - h) and e²/(1 - h)². Clustered errors, for G clusters, carry
-        the factor G/(G - 1) × (n - 1)/(n - k). Tests use Student's t on n - k degrees of freedom,
-        or G - 1 when clustered.
+    cov_type : str, default="auto"
+        "auto" keeps "classical" errors only where robust ones agree with them, and otherwise picks
+        one of the rest and gives each term its own degrees of freedom. With n rows, k coefficients,
+        residuals e and leverages h, "hc0" to "hc3" weigh each row by e², e² n/(n - k), e²/(1 - h)
+        and e²/(1 - h)². "cluster", for G clusters, carries the factor G/(G - 1) × (n - 1)/(n - k).
+        "jackknife" leaves out each cluster in turn. "hac" is Newey-West or Driscoll-Kraay. Named
+        types use Student's t on n - k degrees of freedom, or G - 1 for clusters or periods.
+    lags : int, optional
+        How many periods apart the scores of "hac" are paired.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        frequencies: Any = None,
+        clusters: Any = None,
+        time: Any = None,
+    ) -> Self:
         """Fit to all rows.
 
         Parameters
@@ -41,11 +55,17 @@ class LeastSquares(TallRegressor, ExactMethod):
         X : array, frame or Dask collection of shape (n_samples, n_features)
         y : array of shape (n_samples,)
         sample_weight : array of shape (n_samples,), optional
-            Inverse variances, up to a factor. Rows of weight zero do not count as observations.
-        clusters : array of shape (n_samples,), optional
-            Each row's cluster, for ``cov_type="cluster"``.
+            Inverse variances or survey weights, on any scale. Rows of weight zero do not count.
+        frequencies : array of shape (n_samples,), optional
+            How many identical rows each one stands for.
+        clusters : array of shape (n_samples,) or (n_samples, n_kinds), optional
+            Each row's cluster, or its cluster of each kind.
+        time : array of shape (n_samples,), optional
+            Each row's period: a number, a date, or a label such as "2020Q1".
         """
-        return self._fit(X, y, weights=sample_weight, clusters=clusters)
+        return self._fit(
+            X, y, weights=sample_weight, frequencies=frequencies, clusters=clusters, time=time
+        )
 
     def _check_mergeable(self) -> bool:
         if self.cov_type not in ("auto", "classical"):
@@ -56,14 +76,19 @@ class LeastSquares(TallRegressor, ExactMethod):
         return True
 
     @available_if(_check_mergeable)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add rows to the fit so far. The result equals one fit on all the rows."""
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
-        return self._join(factorise(self._rows(X, y, {"weights": sample_weight})))
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, frequencies: Any = None
+    ) -> Self:
+        """Add rows to the fit so far. The result equals one fit on all, with classical errors."""
+        rows = self._rows(X, y, {"weights": sample_weight, "frequencies": frequencies})
+        part = fit_exact(rows, fit_intercept=self.fit_intercept, cov_type="classical")
+        if self.__sklearn_is_fitted__():
+            return self._keep_classical(self._joined(part))
+        self.variables_ = rows.variables
+        return self._keep_classical(part)
 
     def merge(self, other: "LeastSquares") -> Self:
-        """Return a new model fitted to the rows of both. Neither is changed."""
+        """Return a new model of the rows of both, with classical errors. Neither is changed."""
         check_is_fitted(self)
         check_is_fitted(other)
         self._check_mergeable()
@@ -73,20 +98,31 @@ class LeastSquares(TallRegressor, ExactMethod):
             raise InputError(
                 "The two models were fitted on different columns, so cannot be merged."
             )
-        position = {label: j for j, label in enumerate(other.labels)}
-        triangle = other.result_.triangle.reordered([position[label] for label in self.labels])
-        return copy(self)._join(triangle)
+        return copy(self)._keep_classical(self._joined(other.result_))
 
-    def _join(self, triangle: Triangle) -> Self:
-        fit = self.result_
-        assert fit.triangle is not None
-        self.result_ = fit_triangle(fit.triangle.merge(triangle), fit.labels, self.fit_intercept)
-        warn_all(self.result_.cautions, stacklevel=4)
+    def _joined(self, other: LinearFit) -> LinearFit:
+        errors = [self.result_.uncertainty, other.uncertainty]
+        if any(it.groups for it in errors):
+            raise InputError(
+                "A fit with clusters or periods cannot be extended or merged, because its errors "
+                "need a second pass over all the rows. Give oblong.fit the files."
+            )
+        fit = join_fits(self.result_, other, self.variables_, self.fit_intercept)
+        if self.cov_type == "classical" or all(it.cov_type == "classical" for it in errors):
+            return fit
+        message = "A part of these rows had robust errors, but the combined errors are classical."
+        return replace(fit, cautions=(*fit.cautions, Caution("model", message)))
+
+    def _keep_classical(self, fit: LinearFit) -> Self:
+        reason = "partial_fit and merge see each row once, so they cannot check the noise"
+        uncertainty = replace(fit.uncertainty, reason=reason if self.cov_type == "auto" else "")
+        self.result_ = replace(fit, uncertainty=uncertainty)
+        warn_all(fit.cautions, stacklevel=4)
         return self
 
     @property
     def r_squared_(self) -> float | None:
-        """R², taken about zero when there is no intercept."""
+        """R², taken about zero unless there is an intercept or the columns add up to one."""
         return self.result_.r_squared
 
     @property
@@ -96,7 +132,7 @@ class LeastSquares(TallRegressor, ExactMethod):
 
     @property
     def f_test_(self) -> HypothesisTest | None:
-        """The F test that every slope is zero; None if their covariance is singular."""
+        """The F test of the slopes that have errors; None if their covariance is singular."""
         return hypotheses.overall_test(self.result_)
 
 
@@ -110,10 +146,12 @@ class DataAveragingRegressor(TallRegressor, DataAveragingMethod):
     ----------
     refine : bool, default=True
         Reach the least-squares answer. False gives the published estimator.
-    cov_type : str, optional
-        Refined: any type of ``LeastSquares``, by default "classical". Unrefined: "hc0" (the
-        default) or "hc1" for the sandwich, "classical", or "means", which uses the group means
-        alone and saves a pass.
+    cov_type : str, default="auto"
+        Refined: any type of ``LeastSquares``. Unrefined: "hc0" or "hc1" for the sandwich, "auto"
+        for "hc0" with each term's own degrees of freedom, "classical", or "means", which uses the
+        group means alone and saves a pass.
+    lags : int, optional
+        As for ``LeastSquares``.
     solver : {"auto", "iterative", "exact"}, default="auto"
         How to refine. "iterative" starts from averaged rows and takes conjugate-gradient steps; its
         standard errors are approximate. "auto" does so where that is faster than the exact solver.
@@ -130,9 +168,11 @@ class DataAveragingRegressor(TallRegressor, DataAveragingMethod):
         Seeds the pilot, the order of tied rows and the averaged rows.
     """
 
-    def fit(self, X: Any, y: Any, *, clusters: Any = None) -> Self:
-        """Fit to X of shape (n_samples, n_features) and y; ``clusters`` is for clustered errors."""
-        return self._fit(X, y, clusters=clusters)
+    def fit(
+        self, X: Any, y: Any, *, frequencies: Any = None, clusters: Any = None, time: Any = None
+    ) -> Self:
+        """Fit to X of shape (n_samples, n_features) and y. The rest are as for ``LeastSquares``."""
+        return self._fit(X, y, frequencies=frequencies, clusters=clusters, time=time)
 
     @property
     def n_iter_(self) -> int:
@@ -166,9 +206,9 @@ class SketchedRegressor(TallRegressor, SketchMethod):
     sketch_size : int, optional
         Rows in the sketch. The default is n_samples / n_features, but at least 6 per coefficient
         and at most 2²⁴ cells; for "vanilla" it is two groups per column.
-    cov_type : {"classical", "hc0", "hc1", "hc2", "hc3"}, default="classical"
+    cov_type : {"auto", "classical", "hc0", "hc1", "hc2", "hc3"}, default="auto"
         The errors are those of the sketched estimate, not of the fit on all rows. "srht" and
-        "vanilla" mix all rows, which evens out their variances, and take only "classical".
+        "vanilla" mix all rows, which evens out their variances, so theirs are "classical".
     random_state : int or None, default=0
     """
 

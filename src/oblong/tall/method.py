@@ -19,7 +19,8 @@ from oblong.tall.summary import describe
 
 SKETCHES = ("iboss", "iboss-independent", "uniform", "leverage", "srht", "vanilla")
 _MIXING_SKETCHES = ("srht", "vanilla")
-_UNREFINED_COV_TYPES = ("classical", "hc0", "hc1", "means")
+_EXACT_ROLES = ("weights", "frequencies", "clusters", "time")
+_UNREFINED_COV_TYPES = ("auto", "classical", "hc0", "hc1", "means")
 # Below this width, the exact Gram matrix costs less than the five or so passes of refinement.
 _MIN_ITERATIVE_COLUMNS = 250
 
@@ -35,16 +36,19 @@ class ExactMethod(TallMethod):
 
     fit_intercept: bool = True
     cov_type: str = "auto"
+    lags: int | None = None
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(streams=True, roles=("weights", "clusters"))
+        return Accepts(streams=True, roles=_EXACT_ROLES)
 
     def check_options(self) -> None:
         check_choice("cov_type", self.cov_type, COV_TYPES)
 
     def solve(self, rows: Rows) -> LinearFit:
-        return fit_exact(rows, fit_intercept=self.fit_intercept, cov_type=self.cov_type)
+        return fit_exact(
+            rows, fit_intercept=self.fit_intercept, cov_type=self.cov_type, lags=self.lags
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -52,7 +56,8 @@ class DataAveragingMethod(TallMethod):
     public_name = "DataAveragingRegressor"
 
     refine: bool = True
-    cov_type: str | None = None
+    cov_type: str = "auto"
+    lags: int | None = None
     solver: str = "auto"
     tol: float = 0.05
     pilot_size: int | str | None = None
@@ -61,7 +66,7 @@ class DataAveragingMethod(TallMethod):
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(streams=True, roles=("weights", "clusters") if self.refine else ())
+        return Accepts(streams=True, roles=_EXACT_ROLES if self.refine else ())
 
     @property
     def title(self) -> str:
@@ -71,9 +76,10 @@ class DataAveragingMethod(TallMethod):
         check_choice("refine", self.refine, (True, False))
         check_choice("solver", self.solver, ("auto", "iterative", "exact"))
         check_positive("tol", self.tol)
-        if not self.refine:
-            cov_type = self.cov_type or "hc0"
-            check_choice("cov_type for unrefined averaging", cov_type, _UNREFINED_COV_TYPES)
+        if self.refine:
+            check_choice("cov_type", self.cov_type, COV_TYPES)
+        else:
+            check_choice("cov_type for unrefined averaging", self.cov_type, _UNREFINED_COV_TYPES)
 
     def solve(self, rows: Rows) -> LinearFit:
         if self.pilot_size is not None and self.pilot_size != "all":
@@ -83,24 +89,26 @@ class DataAveragingMethod(TallMethod):
     def _solve_refined(self, rows: Rows) -> LinearFit:
         check_width(len(rows.labels))
         roles, rng = rows.variables.roles, as_generator(self.random_state)
-        cov_type = choose_covariance(self.cov_type or "auto", roles).name
+        cov_type = choose_covariance(self.cov_type, roles, self.lags).name
         # A pass over files costs more than the Gram matrix, and robust errors need one anyway.
         may_pay = rows.in_memory and len(rows.labels) >= _MIN_ITERATIVE_COLUMNS
         forced = self.solver == "iterative"
         may_iterate = forced or (self.solver == "auto" and may_pay)
-        if may_iterate and cov_type == "classical" and not roles.given:
+        if may_iterate and cov_type in ("auto", "classical") and not roles.given:
             from oblong.tall.refinement import has_ample_rows, refine
 
             n_rows = rows.count()
             iterate = forced or has_ample_rows(n_rows, len(rows.labels))
-            if iterate and (fit := refine(rows, n_rows, tol=self.tol, rng=rng)):
+            check = cov_type == "auto"
+            if iterate and (fit := refine(rows, n_rows, tol=self.tol, check_noise=check, rng=rng)):
                 return fit
-        return replace(fit_exact(rows, fit_intercept=True, cov_type=cov_type), triangle=None)
+        fit = fit_exact(rows, fit_intercept=True, cov_type=cov_type, lags=self.lags)
+        return replace(fit, triangle=None)
 
     def _solve_unrefined(self, rows: Rows) -> LinearFit:
         from oblong.tall.averaging import average_groups
 
-        cov_type, n_rows = self.cov_type or "hc0", _count_rows(rows, self.title)
+        cov_type, n_rows = self.cov_type, _count_rows(rows, self.title)
         try:
             return average_groups(
                 rows,
@@ -120,7 +128,7 @@ class SketchMethod(TallMethod):
 
     sketch: str = "iboss"
     sketch_size: int | None = None
-    cov_type: str = "classical"
+    cov_type: str = "auto"
     random_state: int | None = 0
 
     @property
@@ -133,7 +141,7 @@ class SketchMethod(TallMethod):
 
     def check_options(self) -> None:
         check_choice("sketch", self.sketch, SKETCHES)
-        types = ("classical", *(() if self.sketch in _MIXING_SKETCHES else ROBUST_TYPES))
+        types = ("auto", "classical", *(() if self.sketch in _MIXING_SKETCHES else ROBUST_TYPES))
         check_choice(f"cov_type for the {self.sketch} sketch", self.cov_type, types)
 
     def solve(self, rows: Rows) -> LinearFit:

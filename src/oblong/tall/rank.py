@@ -12,7 +12,7 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.linear.assembly import checked_solve
-from oblong.linear.solution import ROUNDING, Solution
+from oblong.linear.solution import ROUNDING, Solution, precedence
 
 # Averaging shrinks the signal but not its rounding, so a sketch needs a wider margin.
 _SKETCH_ROUNDING = 1e-10
@@ -26,7 +26,7 @@ def solve_sketch(rows: Rows, sketch: Triangle) -> Solution:
     """Solve on a sketch. Any column it finds redundant is checked against all the rows."""
     if not np.isfinite(sketch.factor).all():
         raise InputError("The values are too large to sum. Rescale the columns.")
-    solution = checked_solve(sketch, True, _SKETCH_ROUNDING)
+    solution = checked_solve(sketch, True, _SKETCH_ROUNDING, order=precedence(rows.variables))
     dropped = np.flatnonzero(~solution.kept)
     if len(dropped):
         design, root = sketch.factor[:, :-1], solution.root

@@ -15,7 +15,8 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.passes import Rows, row_ranges
 from oblong.linear.assembly import assemble, r_squared
-from oblong.linear.covariance.sandwich import classical
+from oblong.linear.covariance.automatic import AGREEMENT, Automatic
+from oblong.linear.covariance.sandwich import Scores, classical
 from oblong.linear.records import LinearFit
 from oblong.tall.rank import LostColumnsError, solve_sketch
 from oblong.tall.sampling import block_keys, draw_seed
@@ -36,11 +37,14 @@ def _rows_per_bucket(n_rows: int, n_columns: int) -> int:
     return min(_ROWS_PER_BUCKET, n_rows // (_MIN_BUCKETS_PER_COLUMN * max(n_columns, 25)))
 
 
-def refine(rows: Rows, n_rows: int, *, tol: float, rng: np.random.Generator) -> LinearFit | None:
+def refine(
+    rows: Rows, n_rows: int, *, tol: float, check_noise: bool, rng: np.random.Generator
+) -> LinearFit | None:
     """Fit on signed sums of a few rows each, then iterate with their Gram matrix as preconditioner.
 
     Stops once every coefficient is within about ``tol`` standard errors of least squares. Returns
-    None where only the exact solver will do: few rows, bad conditioning or an exact fit.
+    None where only the exact solver will do: few rows, bad conditioning, an exact fit, or with
+    ``check_noise`` any doubt that classical errors are right.
     """
     per_bucket = _rows_per_bucket(n_rows, len(rows.labels))
     if per_bucket < 2:
@@ -77,13 +81,18 @@ def refine(rows: Rows, n_rows: int, *, tol: float, rng: np.random.Generator) -> 
         coefficients=start.coefficients + start.root @ (position + gradient),
         residual_norm=float(np.sqrt(max(residual_squares - size, 0.0))),
     )
+    uncertainty = classical(solution, n_rows)
+    if check_noise:
+        if not Automatic().keeps_classical(Scores(rows, solution, n_rows)):
+            return None
+        uncertainty = replace(uncertainty, reason=AGREEMENT)
     total_norm = np.sqrt(max(y_squares - y_sum**2 / n_rows, 0.0))
     return assemble(
         "refined",
         rows.labels,
         solution,
         n_rows,
-        classical(solution, n_rows),
+        uncertainty,
         r_squared=r_squared(solution.residual_norm, total_norm),
         n_iter=n_steps,
         sketch_size=n_rows // per_bucket,

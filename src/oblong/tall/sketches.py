@@ -1,6 +1,7 @@
 """The fit on each kind of sketch, with the errors that are valid for it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,11 +9,13 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.linalg.triangle import factorise
 from oblong.core.options import check_count
+from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.linear.assembly import assemble
 from oblong.linear.covariance.choice import COVARIANCES
 from oblong.linear.covariance.robust import EqualNoise
 from oblong.linear.covariance.sandwich import Scores
+from oblong.linear.noise import NoiseBins, with_noise
 from oblong.linear.records import LinearFit
 from oblong.tall.mixtures import mix_by_groups, mix_by_hadamard
 from oblong.tall.rank import solve_sketch
@@ -36,18 +39,24 @@ def fit_on_sketch(
     size = _checked_size(sketch, size, n_rows, len(rows.labels))
     if sketch in _MIXERS:
         solution, uncertainty = _MIXERS[sketch](rows, n_rows, size, rng)
+        if cov_type == "auto":
+            uncertainty = replace(uncertainty, reason="mixing all rows evens out their noise")
         return assemble(sketch, rows.labels, solution, n_rows, uncertainty, sketch_size=size)
 
     sample, weights = _CHOOSERS[sketch](rows, n_rows, size, rng)
-    chosen = sample.as_rows(weights)
+    chosen = MemoryRows(sample.as_rows(weights).gather(), rows.variables)
     triangle = factorise(chosen)
     solution = solve_sketch(rows, triangle)
     covariance = COVARIANCES[cov_type]
     if weights is not None and cov_type == "classical":
         covariance = EqualNoise(total_weight=weights.sum())
-    uncertainty, cautions = covariance.estimate(Scores(chosen, solution, triangle.n_rows))
+    binning = NoiseBins.of(solution, triangle).alongside(chosen)
+    uncertainty, cautions = covariance.estimate(Scores(binning, solution, triangle.n_rows))
     details = {"sketch_size": triangle.n_rows, "chosen_rows": sample.numbers}
-    return assemble(sketch, rows.labels, solution, n_rows, uncertainty, cautions, **details)
+    fit = assemble(sketch, rows.labels, solution, n_rows, uncertainty, cautions, **details)
+    # The sample's weights undo its drawing, and say nothing about a row's noise.
+    sums = None if binning.found is None or cov_type != "auto" else binning.found[[0, 1, 3, 3]]
+    return with_noise(fit, sums, may_vary=True)
 
 
 def _checked_size(sketch: str, size: int | None, n_rows: int, n_columns: int) -> int:

@@ -52,7 +52,7 @@ class KeySums:
 
     def in_pieces(self, room: int = 0) -> Pieces["KeySums"]:
         """As a summary to merge. ``room`` is how many entries may wait to be combined."""
-        return Pieces((self,), _combine, room or _ROOM_CELLS // self.sums.shape[1])
+        return Pieces((self,), combine_sums, room or _ROOM_CELLS // self.sums.shape[1])
 
 
 def key_sums(block: Block, ids: Array, factors: Array, shift: Array) -> KeySums:
@@ -62,7 +62,7 @@ def key_sums(block: Block, ids: Array, factors: Array, shift: Array) -> KeySums:
     return KeySums(index.ids, sums)
 
 
-def _combine(pieces: Sequence[KeySums]) -> KeySums:
+def combine_sums(pieces: Sequence[KeySums]) -> KeySums:
     index, positions = KeyIndex.of(np.concatenate([piece.ids for piece in pieces]))
     totals, stop = np.zeros((len(index.ids), pieces[0].sums.shape[1])), 0
     for piece in pieces:

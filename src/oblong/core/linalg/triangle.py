@@ -150,10 +150,13 @@ class Gram:
         return Triangle(factor * norms, self.shift, self.n_rows, self.weighted)
 
 
-def factorise(rows: Rows) -> Triangle:
-    """One fast pass for the Gram matrix, and a stable one by QR only if that is ill conditioned."""
+def factorise(rows: Rows, gram: Gram | None = None) -> Triangle:
+    """One fast pass for the Gram matrix, and a stable one by QR only if that is ill conditioned.
+
+    A caller that has summed ``block_gram`` itself gives the ``gram``.
+    """
     check_width(len(rows.labels))
-    gram = rows.reduce(_block_gram, Gram.merge, "Summing the rows")
+    gram = gram or rows.reduce(block_gram, Gram.merge, "Summing the rows")
     if gram.n_rows == 0:
         raise InputError("Every weight is zero, so no row is left to fit.")
     triangle = None
@@ -200,9 +203,9 @@ def typical_row(block: Block) -> Array:
     return np.sort(sample, axis=0)[_SHIFT_ROWS // 2].copy()
 
 
-def _block_gram(block: Block) -> Gram:
+def block_gram(block: Block, compiled: bool = False) -> Gram:
     shift = typical_row(block)
-    products = gram_products(block.X, shift, block.y, block.total_weights)
+    products = gram_products(block.X, shift, block.y, block.total_weights, compiled=compiled)
     if not np.isfinite(products.trace()):
         block.X.check_finite(block.start)
     return Gram(products, shift, block.count(), block.weights is not None)

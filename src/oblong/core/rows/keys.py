@@ -27,10 +27,7 @@ class Keys:
 
     @classmethod
     def of(cls, parts: Sequence["Labels"]) -> "Keys":
-        ids = parts[0].ids()
-        for part in parts[1:]:
-            ids = _scrambled(ids) + part.ids()
-        return cls(ids, tuple(parts))
+        return cls(combine_ids([part.ids() for part in parts]), tuple(parts))
 
     def select(self, rows: slice | Array) -> "Keys":
         return Keys(self.ids[rows], tuple(part.select(rows) for part in self.parts))
@@ -48,7 +45,15 @@ def stack_keys(keys: Sequence[Keys]) -> Keys:
     return Keys(np.concatenate([it.ids for it in keys]), parts)
 
 
-def _scrambled(ids: Array) -> Array:
+def combine_ids(columns: Sequence[Array]) -> Array:
+    """An id for each row's combination of several."""
+    ids = columns[0]
+    for column in columns[1:]:
+        ids = scrambled(ids) + column
+    return ids
+
+
+def scrambled(ids: Array) -> Array:
     """SplitMix64's finaliser, a bijection that spreads neighbouring ids over all 64 bits."""
     z = ids.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -2,28 +2,48 @@
 
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
-from oblong.core.options import check_choice
+from oblong.core.options import check_choice, check_optional_count
 from oblong.core.rows.variables import Roles
-from oblong.linear.covariance.clustered import Clustered
+from oblong.linear.covariance.automatic import Automatic
 from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Classical, Covariance
 
 ROBUST = (Robust("hc0"), Robust("hc1", scaled=True), Robust("hc2", 1), Robust("hc3", 2))
-COVARIANCES: dict[str, Covariance] = {it.name: it for it in (Classical(), *ROBUST, Clustered())}
+# The types for independent rows.
+COVARIANCES: dict[str, Covariance] = {it.name: it for it in (Automatic(), Classical(), *ROBUST)}
 ROBUST_TYPES = tuple(it.name for it in ROBUST)
-COV_TYPES = ("auto", *COVARIANCES)
+COV_TYPES = (*COVARIANCES, "cluster", "jackknife", "hac")
 
 
 def choose_covariance(cov_type: str, roles: Roles, lags: int | None = None) -> Covariance:
     check_choice("cov_type", cov_type, COV_TYPES)
+    check_optional_count("lags", lags, 0)
+    _check_roles(cov_type, roles, lags)
     if cov_type == "auto":
-        cov_type = "cluster" if roles.clusters else "classical"
-    if roles.clusters and cov_type != "cluster":
-        raise InputError(
-            f"Clusters give clustered errors, which cannot go with {option('cov_type', cov_type)}."
-        )
+        return Automatic(lags=lags)
+    if cov_type in COVARIANCES:
+        return COVARIANCES[cov_type]
+    # Numba loads only for the fits that use it.
+    from oblong.linear.covariance import clustered, jackknife, serial
+
+    grouped = (clustered.Clustered(), jackknife.Jackknife(), serial.SerialCorrelation(lags=lags))
+    return next(it for it in grouped if it.name == cov_type)
+
+
+def _check_roles(cov_type: str, roles: Roles, lags: int | None) -> None:
+    named = option("cov_type", cov_type)
+    if roles.clusters and cov_type in ("classical", *ROBUST_TYPES):
+        raise InputError(f"Clusters give clustered errors, which cannot go with {named}.")
+    if roles.time and cov_type not in ("auto", "hac"):
+        raise InputError(f"Periods give Newey-West errors, which cannot go with {named}.")
     if cov_type == "cluster" and not roles.clusters:
         raise InputError(
             f"Clustered errors need a cluster for each row: give {option('clusters')}."
         )
-    return COVARIANCES[cov_type]
+    if cov_type == "hac" and not roles.time:
+        raise InputError(f"Newey-West errors need a period for each row: give {option('time')}.")
+    if lags is not None and cov_type != "hac" and (roles.clusters or not roles.time):
+        raise InputError(
+            f"Lags are for Newey-West errors: give {option('time')} and "
+            f"{option('cov_type', 'hac')}."
+        )

@@ -1,60 +1,165 @@
-"""Covariances for rows that are dependent within clusters."""
+"""Covariances for rows that are dependent within clusters, of one kind or several."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
 from oblong.core.errors import Caution, InputError
-from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.buckets import KeySums
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.linear.covariance.sandwich import Covariance, Meat, Scores
-from oblong.linear.solution import Solution
+from oblong.core.rows.key_index import KeyIndex
+from oblong.core.rows.keys import combine_ids
+from oblong.core.rows.pieces import Pieces
+from oblong.linear.covariance.confined import find_confined, join_bases
+from oblong.linear.covariance.groups import GroupSummer
+from oblong.linear.covariance.robust import Robust
+from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, effective_count
+from oblong.linear.records import unshifted
 
 _FEW_CLUSTERS = 30
-
-
-class Clustered(Covariance):
-    """Products of each cluster's summed scores, times G / (G - 1) × (n - 1) / (n - k)."""
-
-    name = "cluster"
-
-    def meat(self, scores: Scores) -> Meat:
-        summarise = partial(_cluster_scores, scores.solution)
-        summed = scores.rows.reduce(summarise, _ClusterScores.merge, "Clustering")
-        n_clusters = len(summed.keys)
-        if n_clusters < 2:
-            raise InputError("Clustered errors need at least 2 clusters, but all rows are in one.")
-        message = f"With only {n_clusters} clusters, clustered errors tend to be too small."
-        cautions = (Caution("data", message),) if n_clusters < _FEW_CLUSTERS else ()
-        whitened = summed.sums @ scores.solution.root
-        factor = n_clusters / (n_clusters - 1) * (scores.n_rows - 1) / (scores.df + scores.n_nested)
-        return Meat(whitened.T @ whitened * factor, n_clusters - 1, (n_clusters,), cautions)
+_MAX_WAYS = 4  # Each further kind of cluster doubles the work.
+# With fewer effective clusters, one holds about four fifths of what is known of the term.
+_MIN_EFFECTIVE = 1.5
 
 
 @dataclass(frozen=True)
-class _ClusterScores:
-    keys: Array
-    sums: Array
+class ClusterScores:
+    """The whitened scores of each cluster of one kind, and the effective number for each term."""
 
-    def merge(self, other: "_ClusterScores") -> "_ClusterScores":
-        keys = np.union1d(self.keys, other.keys)
-        sums = np.zeros((len(keys), self.sums.shape[1]))
-        sums[keys.searchsorted(self.keys)] = self.sums
-        sums[keys.searchsorted(other.keys)] += other.sums
-        return _ClusterScores(keys, sums)
+    ids: Array
+    whitened: Array
+    effective: Array
 
 
-def _cluster_scores(solution: Solution, block: Block) -> _ClusterScores:
-    from oblong.core.linalg.buckets import bucket_sums  # Numba loads only for the fits that use it.
+@dataclass(frozen=True)
+class Clustered(Covariance):
+    """Products of each cluster's summed scores, times G / (G - 1) × (n - 1) / (n - k).
 
-    residuals, to_residual = np.empty(block.X.n_rows), np.append(-solution.coefficients, 1.0)
-    for rows, tile in design_tiles(block.X, solution.shift, block.y):
-        residuals[rows] = tile @ to_residual
-    [clusters] = block.clusters
-    keys, buckets = np.unique(clusters.ids, return_inverse=True)
-    factors = residuals if block.total_weights is None else residuals * block.total_weights
-    sums = bucket_sums(block, buckets, factors, solution.shift, len(keys))[:, :-1]
-    counted = np.bincount(buckets, block.total_weights) > 0
-    return _ClusterScores(keys[counted], sums[counted])
+    Several kinds combine by inclusion and exclusion, and G is the smallest of their counts.
+    If ``adjusted``, a term's degrees of freedom are its effective number of clusters, less one.
+    """
+
+    name: str = "cluster"
+    adjusted: bool = False
+
+    def meat(self, scores: Scores) -> Meat:
+        return self.meat_of(scores, self.sum_scores(scores))
+
+    def sum_scores(self, scores: Scores) -> list[ClusterScores]:
+        names = scores.rows.variables.roles.key_names("clusters")
+        if len(names) > _MAX_WAYS:
+            raise InputError(f"Errors can be clustered at most {_MAX_WAYS} ways, not {len(names)}.")
+        found = _sum_scores(scores, [(k,) for k in range(len(names))], self.adjusted)
+        for name, clusters in zip(names, found, strict=True):
+            if len(clusters.ids) < 2:
+                raise InputError(
+                    f"Clustered errors need at least 2 clusters, but all rows have one {name!r}."
+                )
+        return found
+
+    def meat_of(self, scores: Scores, kinds: Sequence[ClusterScores]) -> Meat:
+        counts, cautions = tuple(len(kind.ids) for kind in kinds), []
+        own = [kind.whitened.T @ kind.whitened for kind in kinds]
+        confined = [find_confined(scores, it, partial(_ids, (k,))) for k, it in enumerate(own)]
+        products, term_df = np.sum(own, axis=0), None
+        if len(kinds) > 1:
+            products += _overlaps(scores, len(kinds))
+            products, cautions = _without_negative_variances(scores, products)
+        if self.adjusted:
+            effective = np.min([kind.effective for kind in kinds], axis=0)
+            term_df = np.clip(effective - 1, 1, min(counts) - 1) * (effective >= _MIN_EFFECTIVE)
+        elif min(counts) < _FEW_CLUSTERS:
+            message = f"With only {min(counts)} clusters, these intervals tend to be too narrow."
+            cautions.append(Caution("data", message))
+        groups = tuple(scores.rows.variables.roles.key_names("clusters"))
+        return Meat(
+            products * scores.group_factor(min(counts)),
+            min(counts) - 1,
+            term_df,
+            join_bases(confined),
+            "cluster",
+            {"groups": groups, "n_groups": counts},
+            tuple(cautions),
+        )
+
+
+def _ids(ways: tuple[int, ...], block: Block) -> Array:
+    return combine_ids([block.clusters[k].ids for k in ways])
+
+
+def _sum_scores(
+    scores: Scores, crossings: list[tuple[int, ...]], with_shares: bool
+) -> list[ClusterScores]:
+    summer, found = GroupSummer.of(scores, with_shares), []
+    for pieces in scores.rows.reduce(partial(_sums, summer, crossings), _merge_each, "Clustering"):
+        summed = pieces.combined()
+        counted, whitened, shares = summer.split(summed.sums)
+        effective = effective_count(np.einsum("ij,ij->j", shares, shares))
+        found.append(ClusterScores(summed.ids[counted], whitened, effective))
+    return found
+
+
+def _sums(
+    summer: GroupSummer, crossings: list[tuple[int, ...]], block: Block
+) -> list[Pieces[KeySums]]:
+    factors, indexes = summer.factors(block), (KeyIndex.of(_ids(it, block)) for it in crossings)
+    return [summer.sum(block, factors, index.ids, codes).in_pieces() for index, codes in indexes]
+
+
+def _merge_each(left: list[Pieces[KeySums]], right: list[Pieces[KeySums]]) -> list[Pieces[KeySums]]:
+    return list(map(Pieces.merge, left, right))
+
+
+def _overlaps(scores: Scores, n_ways: int) -> Array:
+    """The signed meats of the crossings. Where each cell is one row, as in a panel, that is HC0."""
+    products = np.zeros((scores.solution.rank,) * 2)
+    for size in range(2, n_ways + 1):
+        for ways in combinations(range(n_ways), size):
+            if _cells_are_rows(scores, ways):
+                meat = Robust("hc0").products(scores)[0]
+            else:
+                [cells] = _sum_scores(scores, [ways], with_shares=False)
+                meat = cells.whitened.T @ cells.whitened
+            products += meat if size % 2 else -meat
+    return products
+
+
+def _cells_are_rows(scores: Scores, ways: tuple[int, ...]) -> bool:
+    if scores.rows.variables.roles.frequencies:
+        return False
+    found = scores.rows.reduce(partial(_ids_if_distinct, ways), _join_distinct, "Crossing clusters")
+    return found is not None and _are_distinct(np.concatenate(found))
+
+
+def _ids_if_distinct(ways: tuple[int, ...], block: Block) -> list[Array] | None:
+    ids = _ids(ways, block)
+    return [ids] if _are_distinct(ids) else None
+
+
+def _are_distinct(ids: Array) -> bool:
+    ids.sort()
+    return bool((ids[1:] != ids[:-1]).all())
+
+
+def _join_distinct(left: list[Array] | None, right: list[Array] | None) -> list[Array] | None:
+    return None if left is None or right is None else left + right
+
+
+def _without_negative_variances(scores: Scores, products: Array) -> tuple[Array, list[Caution]]:
+    """Set the coefficients' negative eigenvalues to zero, as fixest and R's sandwich do."""
+    values = np.linalg.eigvalsh(products)
+    if values[0] >= -1e-12 * values[-1]:
+        return products, []
+    solution = scores.solution
+    root = unshifted(solution.root, solution.shift[:-1])[solution.kept]
+    values, vectors = np.linalg.eigh(root @ products @ root.T)
+    excess = np.linalg.solve(root, vectors * np.sqrt(np.maximum(-values, 0.0)))
+    message = (
+        "The multiway covariance had negative eigenvalues, which were set to zero. This is common "
+        "with few clusters of one kind, or with dummies for the clusters."
+    )
+    return products + excess @ excess.T, [Caution("data", message)]

@@ -1,16 +1,24 @@
 """The one sandwich. A fit supplies the scores and the bread, and a covariance sums the meat."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from oblong.core.errors import Caution
+from oblong.core.errors import Caution, quote_names
+from oblong.core.inference import INTERCEPT
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
-from oblong.linear.records import Uncertainty
-from oblong.linear.solution import Solution
+from oblong.linear.estimates import coefficient_df
+from oblong.linear.records import Uncertainty, unshifted
+from oblong.linear.solution import Solution, column_norms
+
+Estimate = tuple[Uncertainty, tuple[Caution, ...]]
+
+_ROUNDING_ERROR = 1e-7  # An error this far below the classical one is the root of rounding.
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,6 @@ class Scores:
     A row's score is its weight, times its residual under ``solution``, times [1, x - shift].
     Other models reach this form through ``Rows.map``: demeaned columns for absorbed effects,
     fitted columns for instruments, and working weights and responses for a link.
-
     A row counts as often as its frequency says, and so it does in ``n_rows``.
 
     ``n_absorbed`` counts the parameters that are not among the columns. Of those, ``n_nested`` are
@@ -47,21 +54,48 @@ class Scores:
         """For Student's t, when rows are independent."""
         return self.df if self.dispersion is None else np.inf
 
+    @property
+    def sigma(self) -> float:
+        if self.dispersion is not None:
+            return self.dispersion**0.5
+        return self.solution.residual_norm / self.df**0.5 if self.df > 0 else np.nan
+
+    @cached_property
+    def directions(self) -> Array:
+        """A unit column for the intercept and each slope, in the coordinates of a ``Meat``."""
+        root = unshifted(self.solution.root, self.solution.shift[:-1]).T
+        norms = column_norms(root)
+        return root / np.where(norms > 0, norms, 1.0)
+
+    @property
+    def deciding_terms(self) -> Array:
+        """Those that choose the errors: not the intercept, which depends on the columns' zeros."""
+        kept = self.solution.kept
+        return np.append(False, kept[1:]) if kept[1:].any() else kept
+
     def classical(self) -> Uncertainty:
-        solution = self.solution
-        if self.dispersion is None:
-            return classical(solution, self.n_rows - self.n_absorbed)
-        sigma = self.dispersion**0.5
-        return Uncertainty("classical", solution.root * sigma, solution.shift[:-1], sigma, np.inf)
+        root, origin = self.solution.root * self.sigma, self.solution.shift[:-1]
+        return Uncertainty("classical", root, origin, self.sigma, self.row_df)
+
+    def group_factor(self, n_groups: int) -> float:
+        """The small-sample factor of Stata and fixest: G / (G - 1) × (n - 1) / (n - k)."""
+        return n_groups / (n_groups - 1) * (self.n_rows - 1) / (self.df + self.n_nested)
 
 
 @dataclass(frozen=True)
 class Meat:
-    """The scores' covariance, in coordinates where the bread is the identity."""
+    """The scores' covariance, in coordinates where the bread is the identity.
+
+    ``term_df`` is as in ``Uncertainty``, and ``details`` holds more of its fields. The columns of
+    ``confined`` are orthonormal, and span the directions that move one ``unit`` alone.
+    """
 
     products: Array
     df: float
-    n_groups: tuple[int, ...] = ()
+    term_df: Array | None = None
+    confined: Array | None = None
+    unit: str = "row (of leverage 1)"
+    details: dict[str, Any] = field(default_factory=dict)
     cautions: tuple[Caution, ...] = ()
 
 
@@ -73,17 +107,10 @@ class Covariance:
     def meat(self, scores: Scores) -> Meat:
         raise NotImplementedError
 
-    def estimate(self, scores: Scores) -> tuple[Uncertainty, tuple[Caution, ...]]:
-        plain = scores.classical()
-        if scores.df <= 0:
-            return plain, ()
-        meat = self.meat(scores)
-        root = sandwich_root(scores.solution, meat.products)
-        groups = tuple(scores.rows.variables.roles.key_names("clusters"))
-        found = Uncertainty(
-            self.name, root, plain.origin, plain.sigma, meat.df, groups, meat.n_groups
-        )
-        return found, meat.cautions
+    def estimate(self, scores: Scores) -> Estimate:
+        if scores.df <= 0 or not scores.solution.rank:
+            return scores.classical(), ()
+        return sandwich(self.name, scores, self.meat(scores))
 
 
 class Classical(Covariance):
@@ -91,8 +118,30 @@ class Classical(Covariance):
 
     name = "classical"
 
-    def estimate(self, scores: Scores) -> tuple[Uncertainty, tuple[Caution, ...]]:
+    def estimate(self, scores: Scores) -> Estimate:
         return scores.classical(), ()
+
+
+def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
+    """The errors from a meat, and a warning that names the terms that are left without."""
+    solution, term_df = scores.solution, meat.term_df
+    root, origin = sandwich_root(solution, meat.products), solution.shift[:-1]
+    plain = scores.sigma * column_norms(unshifted(solution.root, origin).T)
+    if (vanishes := column_norms(unshifted(root, origin).T) < _ROUNDING_ERROR * plain).any():
+        term_df = np.where(vanishes, 0.0, meat.df if term_df is None else term_df)
+    found = Uncertainty(name, root, origin, scores.sigma, meat.df, term_df=term_df, **meat.details)
+    if meat.confined is not None:
+        basis = np.linalg.qr(meat.confined, mode="complete")[0]
+        found = replace(found, design_root=solution.root @ basis, n_confined=meat.confined.shape[1])
+    lacking = np.flatnonzero(solution.kept & np.isnan(coefficient_df(found)))
+    if not len(lacking):
+        return found, meat.cautions
+    labels = [INTERCEPT, *scores.rows.labels]
+    message = (
+        f"No standard error or p-value for {quote_names([labels[j] for j in lacking], 4)}: each "
+        f"rests on a single {meat.unit} or on residuals of zero, so the data cannot show its noise."
+    )
+    return found, (*meat.cautions, Caution("data", message))
 
 
 def classical(solution: Solution, n_rows: int) -> Uncertainty:
@@ -103,6 +152,22 @@ def classical(solution: Solution, n_rows: int) -> Uncertainty:
 
 def sandwich_root(solution: Solution, whitened_meat: Array) -> Array:
     """A matrix that times its transpose is bread × meat × bread."""
-    values, vectors = np.linalg.eigh(whitened_meat)
-    values[values < 1e-14 * values.max(initial=0.0)] = 0.0
-    return solution.root @ (vectors * np.sqrt(values))
+    factor = cholesky(whitened_meat)
+    if factor is None or factor.diagonal().min() < 1e-4 * factor.diagonal().max():
+        values, vectors = np.linalg.eigh(whitened_meat)
+        values[values < 1e-14 * values.max(initial=0.0)] = 0.0
+        factor = vectors * np.sqrt(values)
+    return solution.root @ factor
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The lower factor, or None unless the matrix is positive definite."""
+    try:
+        return np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def effective_count(squares: Array) -> Array:
+    """How many equal shares of a whole would have these sums of squares."""
+    return np.divide(1.0, squares, out=np.full(len(squares), np.inf), where=squares > 0)

@@ -23,10 +23,13 @@ RECORDS: dict[str, Stored] = {
         "linear.absorb.records:AbsorbedEffects",
         "categories rank n_singletons n_unfixed within_r_squared",
     ),
+    "Noise": Stored("linear.records:Noise", "fitted deviations df"),
+    "ColumnRelations": Stored("linear.records:ColumnRelations", "vectors slack"),
     "LinearFit": Stored(
         "linear.records:LinearFit",
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
-        "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded",
+        "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded "
+        "relations noise unweighted_noise typical_weight",
     ),
 }
 
@@ -38,4 +41,14 @@ def _list_groups(fields: Fields) -> Fields:
     return kept if count is None else kept | {"groups": ("clusters",), "n_groups": (count,)}
 
 
-MIGRATIONS: dict[int, dict[str, Migration]] = {1: {"Uncertainty": _list_groups}}
+def _find_typical_weight(fields: Fields) -> Fields:
+    """Version 1 kept only the weights' sum, so their plain mean has to serve."""
+    if not fields["weighted"] or (triangle := fields["triangle"]) is None:
+        return fields
+    total_weight = float(triangle.fields["factor"][0, 0]) ** 2
+    return fields | {"typical_weight": total_weight / fields["n_rows"]}
+
+
+MIGRATIONS: dict[int, dict[str, Migration]] = {
+    1: {"Uncertainty": _list_groups, "LinearFit": _find_typical_weight}
+}

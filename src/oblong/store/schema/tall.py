@@ -1,12 +1,12 @@
 """The stored form of what ``oblong.tall`` defines."""
 
-from oblong.store.layout import Migration, Stored
+from oblong.store.layout import Fields, Migration, Stored
 
 ESTIMATORS: dict[str, Stored] = {
-    "LeastSquares": Stored("tall.estimator:LeastSquares", "fit_intercept cov_type"),
+    "LeastSquares": Stored("tall.estimator:LeastSquares", "fit_intercept cov_type lags"),
     "DataAveragingRegressor": Stored(
         "tall.estimator:DataAveragingRegressor",
-        "refine cov_type solver tol pilot_size sparse_first random_state",
+        "refine cov_type lags solver tol pilot_size sparse_first random_state",
     ),
     "SketchedRegressor": Stored(
         "tall.estimator:SketchedRegressor", "sketch sketch_size cov_type random_state"
@@ -15,4 +15,12 @@ ESTIMATORS: dict[str, Stored] = {
 
 RECORDS: dict[str, Stored] = {}
 
-MIGRATIONS: dict[int, dict[str, Migration]] = {}
+
+def _name_default_errors(fields: Fields) -> Fields:
+    """In version 1, a ``cov_type`` of None stood for these."""
+    options = fields["options"]
+    cov_type = options["cov_type"] or ("classical" if options["refine"] else "hc0")
+    return fields | {"options": options | {"cov_type": cov_type}}
+
+
+MIGRATIONS: dict[int, dict[str, Migration]] = {1: {"DataAveragingRegressor": _name_default_errors}}

@@ -1,0 +1,61 @@
+"""Directions of the coefficients that move the fitted values of one row or group alone.
+
+That group's scores sum to zero along such a direction whatever its noise, so no sandwich sees it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from operator import add
+
+import numpy as np
+
+from oblong.core.linalg.tiles import design_tiles
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.keys import scrambled
+from oblong.linear.covariance.sandwich import Scores, cholesky
+
+GroupOf = Callable[[Block], Array]
+
+_SILENT = 1e-6  # Far above rounding, as a share of the classical variance. It only prompts a look.
+_NO_SPREAD = 1e-10
+
+
+def find_confined(scores: Scores, products: Array, group_of: GroupOf | None = None) -> Array | None:
+    """An orthonormal basis, given the meat of those groups, or of single rows by default.
+
+    Mark each group with a random number. A confined direction is an eigenvector of the Gram matrix
+    weighted by the marks, and the marks have no variance over the rows that it moves.
+    """
+    floor = _SILENT * scores.sigma**2
+    if not floor or cholesky(products - floor * np.eye(len(products))) is not None:
+        return None
+    values, vectors = np.linalg.eigh(products)
+    silent = vectors[:, values <= floor]
+    summarise = partial(_marked, scores.solution.root @ silent, scores.solution.shift, group_of)
+    first, second = scores.rows.reduce(summarise, add, "Checking errors")
+    means, axes = np.linalg.eigh(first)
+    is_confined = ((second @ axes) * axes).sum(axis=0) - means**2 < _NO_SPREAD
+    return silent @ axes[:, is_confined] if is_confined.any() else None
+
+
+def join_bases(bases: list[Array | None]) -> Array | None:
+    present = [basis for basis in bases if basis is not None]
+    if len(present) < 2:
+        return present[0] if present else None
+    vectors, sizes, _ = np.linalg.svd(np.hstack(present), full_matrices=False)
+    return vectors[:, sizes > _SILENT]
+
+
+def _marked(root: Array, shift: Array, group_of: GroupOf | None, block: Block) -> Array:
+    ids = block.start + np.arange(block.X.n_rows) if group_of is None else group_of(block)
+    marks = scrambled(np.ascontiguousarray(ids)) / 2.0**63
+    squares = marks**2
+    if group_of is None and block.frequencies is not None:
+        squares += block.frequencies > 1  # Its copies are different rows.
+    products = np.zeros((2, root.shape[1], root.shape[1]))
+    for rows, tile in design_tiles(block.X, shift, None, block.total_weights):
+        moved = tile[:, :-1] @ root
+        products[0] += (moved.T * marks[rows]) @ moved
+        products[1] += (moved.T * squares[rows]) @ moved
+    return products

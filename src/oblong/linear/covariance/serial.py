@@ -1,0 +1,155 @@
+"""Covariances for noise that is correlated over time: Newey-West and Driscoll-Kraay."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oblong.core.errors import InputError
+from oblong.core.linalg.buckets import KeySums, combine_sums
+from oblong.core.option_names import option
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.key_index import KeyIndex
+from oblong.core.rows.keys import combine_ids
+from oblong.core.rows.pieces import Pieces
+from oblong.linear.covariance.confined import find_confined
+from oblong.linear.covariance.groups import GroupSummer
+from oblong.linear.covariance.periods import period_ids
+from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, effective_count
+
+_WINDOWS_AT_ONCE = 2**14
+_WAITING_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class SerialCorrelation(Covariance):
+    """Products of scores up to ``lags`` periods apart, with Bartlett's weights.
+
+    Scores are summed by period, or with clusters by period within each, and then only those of one
+    cluster are paired. Periods count by rank, so one that no row has is no gap. The factor is that
+    of clusters, with the periods for G.
+
+    If ``adjusted``, the default window is long, and a term's degrees of freedom are the effective
+    number of windows behind it, less one.
+    """
+
+    name: str = "hac"
+    lags: int | None = None
+    adjusted: bool = False
+
+    def meat(self, scores: Scores) -> Meat:
+        roles, summer = scores.rows.variables.roles, GroupSummer.of(scores, self.adjusted)
+        if len(roles.clusters) > 1:
+            raise InputError("Newey-West errors take at most one kind of cluster: the units.")
+        cells = scores.rows.reduce(partial(_sum_cells, summer), Pieces.merge, "Summing periods")
+        summed = cells.combined()
+        counted, whitened, shares = summer.split(summed.sums.sums)
+        units, unit = np.unique(summed.units[counted], return_inverse=True)
+        periods, period = np.unique(summed.periods[counted], return_inverse=True)
+        n_periods = len(periods)
+        if n_periods < 2:
+            raise InputError("Errors that allow for serial correlation need at least 2 periods.")
+        places = 2 * n_periods * unit + period  # No window reaches from one unit to the next.
+        order = np.argsort(places)
+        places, whitened = places[order], whitened[order]
+        is_series = n_periods == scores.n_rows
+        lags = self._lags(scores, n_periods, whitened if is_series else None)
+
+        products, term_df = np.zeros((whitened.shape[1],) * 2), None
+        for window in _window_sums(places, whitened, lags):
+            products += window.T @ window
+        if self.adjusted:
+            squares = sum(np.vecdot(it.T, it.T) for it in _window_sums(places, shares[order], lags))
+            windows = effective_count(np.asarray(squares))
+            term_df = np.clip(windows - 1, 1, n_periods - 1)
+        variant = "Newey-West" if is_series or roles.clusters else "Driscoll-Kraay"
+        details = {
+            "groups": (*roles.key_names("clusters"), *roles.key_names("time")),
+            "n_groups": (len(units), n_periods) if roles.clusters else (n_periods,),
+            "lags": lags,
+            "variant": variant,
+        }
+        confined = find_confined(scores, products, _cell_ids)
+        products *= scores.group_factor(n_periods)
+        return Meat(products, n_periods - 1, term_df, confined, "period", details)
+
+    def _lags(self, scores: Scores, n_periods: int, series: Array | None) -> int:
+        if self.lags is not None:
+            if self.lags >= n_periods:
+                raise InputError(
+                    f"{option('lags').removesuffix('=')} is {self.lags:,}, but there are only "
+                    f"{n_periods:,} periods."
+                )
+            return int(self.lags)
+        if self.adjusted:  # A window of 1.3 √T, from Lazarus, Lewis, Stock and Watson's advice.
+            return int(min(1.3 * n_periods**0.5, n_periods / 4))
+        if series is None:
+            return int(n_periods**0.25)
+        return min(_plug_in_lags(scores, series), n_periods - 1)
+
+
+def _plug_in_lags(scores: Scores, whitened: Array) -> int:
+    """Newey and West's rule on the slopes' prewhitened scores, which is fixest's default."""
+    solution = scores.solution
+    raw = np.linalg.solve(solution.root[solution.kept].T, whitened.T).T
+    if solution.kept[0] and solution.rank > 1:
+        raw = raw[:, 1:] + raw[:, :1] * solution.shift[:-1][solution.kept[1:]]
+    total, earlier = raw[1:].sum(axis=1), raw[:-1] / np.abs(raw).max(axis=0, initial=1e-300)
+    fitted = earlier @ np.linalg.lstsq(earlier.T @ earlier, earlier.T @ total)[0]
+    series = (total - fitted) / np.abs(total).max(initial=1e-300)
+    lags = np.arange(1, int(3 * (len(raw) / 100) ** (2 / 9)) + 1)
+    covariances = np.array([series[:-lag] @ series[lag:] for lag in lags])
+    spectrum = series @ series + 2 * covariances.sum()
+    ratio = 2 * lags @ covariances / spectrum if spectrum else 0.0
+    return int(1.1447 * (ratio**2 * len(raw)) ** (1 / 3))
+
+
+def _window_sums(places: Array, values: Array, lags: int) -> Iterator[Array]:
+    """Rows whose products are Bartlett's: the sum over each window of ``lags + 1`` places.
+
+    A window's sum changes only where a place enters or leaves, so the lags cost nothing.
+    """
+    running = np.zeros((len(values) + 1, values.shape[1]))
+    np.cumsum(values, axis=0, out=running[1:])
+    edges = np.sort(np.concatenate([places, places + lags + 1]))
+    lengths = np.diff(edges)
+    edges, roots = edges[:-1][lengths > 0], np.sqrt(lengths[lengths > 0] / (lags + 1))
+    for start in range(0, len(edges), _WINDOWS_AT_ONCE):
+        ends = edges[start : start + _WINDOWS_AT_ONCE]
+        sums = running[places.searchsorted(ends + 1)] - running[places.searchsorted(ends - lags)]
+        yield sums * roots[start : start + _WINDOWS_AT_ONCE, None]
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Sums for each pair of a unit and a period. Without clusters there is one unit."""
+
+    sums: KeySums
+    units: Array
+    periods: Array
+
+    def __len__(self) -> int:
+        return len(self.sums)
+
+
+def _cell_ids(block: Block) -> Array:
+    return combine_ids([keys.ids for keys in (*block.clusters, *block.time)])
+
+
+def _sum_cells(summer: GroupSummer, block: Block) -> Pieces[_Cells]:
+    index, codes = KeyIndex.of(_cell_ids(block))
+    sums = summer.sum(block, summer.factors(block), index.ids, codes)
+    units = block.clusters[0].ids[index.firsts] if block.clusters else np.zeros_like(index.ids)
+    cells = _Cells(sums, units, period_ids(block.time[0].select(index.firsts)))
+    return Pieces((cells,), _combine, _WAITING_CELLS)
+
+
+def _combine(pieces: Sequence[_Cells]) -> _Cells:
+    firsts = KeyIndex.of(np.concatenate([piece.sums.ids for piece in pieces]))[0].firsts
+    return _Cells(
+        combine_sums([piece.sums for piece in pieces]),
+        np.concatenate([piece.units for piece in pieces])[firsts],
+        np.concatenate([piece.periods for piece in pieces])[firsts],
+    )
