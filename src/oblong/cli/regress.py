@@ -33,7 +33,7 @@ Method = Literal[
 ]
 Family = Literal["binomial", "poisson", "gamma"]
 Link = Literal["logit", "probit", "log"]
-Covariance = Literal["auto", "classical", "hc0", "hc1", "hc2", "hc3", "cluster"]
+Covariance = Literal["auto", "classical", "hc0", "hc1", "hc2", "hc3", "cluster", "jackknife", "hac"]
 
 
 def regress(
@@ -49,6 +49,7 @@ def regress(
     frequencies: str | None = None,
     clusters: Names = (),
     time: str | None = None,
+    lags: int | None = None,
     absorb: Names = (),
     offset: str | None = None,
     marginal_effects: bool = False,
@@ -69,8 +70,8 @@ def regress(
     method
         Least squares on every row, data averaging, or one of six sketches.
     cov
-        The kind of standard errors. The default is cluster with --clusters, hc0 for unrefined
-        averaging, and otherwise classical.
+        The kind of standard errors. The default, auto, follows --clusters and --time, and without
+        them keeps classical errors only where robust ones agree.
     weights
         A column of weights, which are inverse variances up to a factor.
     frequencies
@@ -79,6 +80,8 @@ def regress(
         Columns that say which clusters each row is in, separated by commas.
     time
         A column of periods, for errors that allow for serial correlation.
+    lags
+        How many periods apart those errors pair the rows.
     absorb
         Categories whose effects are absorbed, separated by commas. a:b combines two.
     offset
@@ -96,7 +99,7 @@ def regress(
     from oblong.fitting.route import connect
 
     regression = choose_regression(_approximation(method), family, link)
-    given: dict[str, Any] = {"cov_type": cov, "sketch_size": sketch_size}
+    given: dict[str, Any] = {"cov_type": cov, "lags": lags, "sketch_size": sketch_size}
     if "random_state" in regression.options():
         given["random_state"] = seed
     regression.set_options(**{name: it for name, it in given.items() if it is not None})

@@ -26,6 +26,7 @@ def fit(
     frequencies: str | None = None,
     clusters: str | Sequence[str] | None = None,
     time: str | None = None,
+    lags: int | None = None,
     absorb: str | Sequence[str] | None = None,
     offset: str | None = None,
     propensity: str | None = None,
@@ -51,6 +52,8 @@ def fit(
         ``"probit"``), ``"poisson"`` or ``"gamma"``.
     cov_type : str, optional
         The kind of standard errors, in place of the estimator's own.
+    lags : int, optional
+        How many periods apart Newey-West and Driscoll-Kraay errors pair the rows.
     weights, frequencies : str, optional
         The column of each row's weight, or of how many rows it stands for.
     clusters, absorb : str or list of str, optional
@@ -86,6 +89,8 @@ def fit(
     )
     if cov_type is not None:
         method.set_options(cov_type=cov_type)
+    if lags is not None:
+        method.set_options(lags=lags)
     caller = sys._getframe(1)
     dropped = [drop] if isinstance(drop, str) else list(map(str, drop))
     context = ChainMap(caller.f_locals, caller.f_globals)
