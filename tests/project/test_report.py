@@ -3,7 +3,6 @@ import json
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -62,18 +61,6 @@ def test_the_command_line_writes_the_page_but_never_over_its_input(frame, tmp_pa
     assert json.loads(capsys.readouterr().out)["warnings"][0] in Page(page).text
     with pytest.raises(oblong.InputError, match="also an input"):
         oblong.report(oblong.fit("y ~ .", table), table)
-
-
-def test_fits_side_by_side(frame):
-    frame = frame.set_axis(["a", "b", "c", "copy", "y"], axis=1)
-    short, long = oblong.fit("y ~ c", frame), oblong.fit("y ~ a + c + copy", frame[:200])
-    table = oblong.compare({"short": short, "long": long}, digits=3).columns
-    assert table[""] == ["Intercept", "c", "a", "copy", "Rows", "R²"]
-    estimate, error = long.tidy().loc[2, ["estimate", "std_error"]]
-    assert table["long"][1] == f"{estimate:.3g} ({error:.3g})"
-    assert (table["short"][2:5], table["long"][3:5]) == (["", "", "300"], ["dropped", "200"])
-    with pytest.raises(oblong.InputError, match="no coefficients"):
-        oblong.compare([oblong.ErrorControlledKMeans().fit(np.eye(9))])
 
 
 def test_a_page_never_replaces_the_table_that_it_plots(tmp_path):

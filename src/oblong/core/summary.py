@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import Caution
+from oblong.core.rows.variables import Variables
 
 _LATEX_WORDS = {
     "\\": r"\textbackslash{}",
@@ -42,7 +43,11 @@ def format_p_value(value: float) -> str:
     return "" if math.isnan(value) else "<1e-300" if value < 1e-300 else f"{value:.3g}"
 
 
-def _markdown(text: str) -> str:
+def latex_text(text: str) -> str:
+    return text.translate(_LATEX_ESCAPES)
+
+
+def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", html.escape(text, quote=False))
 
 
@@ -101,16 +106,13 @@ class Table:
 
     def to_markdown(self) -> str:
         """The table as Markdown."""
-        head, *body = ([_markdown(cell) for cell in row] for row in self._cells())
+        head, *body = ([markdown_text(cell) for cell in row] for row in self._cells())
         rule = [":--" if text else "--:" for text in self._is_text()]
         return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *body])
 
     def to_latex(self) -> str:
         """The table as a LaTeX ``tabular``."""
-        head, *body = (
-            " & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\"
-            for row in self._cells()
-        )
+        head, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in self._cells())
         sides = "".join("l" if text else "r" for text in self._is_text())
         opening = rf"\begin{{tabular}}{{{sides}}}"
         return "\n".join([opening, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"])
@@ -140,6 +142,8 @@ class Summary:
         Further entries of the JSON form.
     checks
         Each check that the fit made, passed or not, and what it found.
+    variables
+        The terms that the estimates belong to, which pictures set.
     """
 
     title: str
@@ -153,6 +157,7 @@ class Summary:
     extras: Mapping[str, Any] = field(default_factory=dict)
     n_dropped: int = 0
     checks: Mapping[str, str] = field(default_factory=dict)
+    variables: Variables | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -192,13 +197,18 @@ class Summary:
 
     def to_markdown(self) -> str:
         """The whole summary as Markdown."""
-        facts = (_markdown(f"{label}: {value}") for label, value in self.labelled_facts().items())
+        facts = (
+            markdown_text(f"{label}: {value}") for label, value in self.labelled_facts().items()
+        )
         parts = [
-            f"## {_markdown(format_value(self.title))}",
-            _markdown(format_value(self.finding)),
+            f"## {markdown_text(format_value(self.title))}",
+            markdown_text(format_value(self.finding)),
             "\n".join(f"- {fact}" for fact in facts),
-            *(f"**{_markdown(table.title)}**\n\n{table.to_markdown()}" for table in self.tables),
-            *(_markdown(format_value(remark)) for remark in self._remarks()),
+            *(
+                f"**{markdown_text(table.title)}**\n\n{table.to_markdown()}"
+                for table in self.tables
+            ),
+            *(markdown_text(format_value(remark)) for remark in self._remarks()),
         ]
         return "\n\n".join(parts)
 

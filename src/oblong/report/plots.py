@@ -1,6 +1,7 @@
 """``oblong.plot``: the right pictures for each kind of model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
 from oblong.core.options import check_choice
 from oblong.core.rows.inputs import as_vector
+from oblong.core.summary import Summary
 from oblong.fitting.model import TableModel
 from oblong.generalized.estimator import GeneralizedLinearRegressor
 from oblong.generalized.records import GeneralizedFit
@@ -19,9 +21,10 @@ from oblong.report.block_panels import block_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
 from oblong.report.generalized_panels import calibration_on, generalized_panels
-from oblong.report.regression_panels import coefficient_panel, path_panel
+from oblong.report.regression_panels import coefficient_panel, level_panel, path_panel
 from oblong.report.residual_panels import residual_panels
 from oblong.report.slope_panels import spread_panel
+from oblong.report.terms import Terms, choose_terms
 from oblong.report.wide_panels import probability_panel, score_panel, weight_panel
 from oblong.slopes.records import AdaptiveLassoFit, RandomCoefficientFit
 from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage
@@ -36,10 +39,40 @@ def estimator_of(model: Any) -> Estimator:
     return estimator
 
 
-def model_panels(model: Any) -> dict[str, Panel]:
+def model_panels(
+    model: Any, terms: Terms = None, labels: Mapping[str, str] | None = None
+) -> dict[str, Panel]:
     """The pictures that need no data, by name, the main one first."""
     estimator = estimator_of(model)
-    summary, names = estimator.summary(), estimator.labels
+    summary, variables = estimator.summary(), estimator.variables_
+    if terms is None and not labels:
+        return _family_panels(estimator, replace(summary, variables=variables))
+    if not {"term", "estimate"} <= summary.estimates.keys():
+        raise InputError(f"{type(estimator).__name__} has no terms to choose among.")
+    known = list(summary.estimates["term"])
+    chosen = choose_terms(known, [variables], terms, labels)
+    position = {name: k for k, name in enumerate(known)}
+    estimates = {
+        key: [it[position[name]] for name in chosen] for key, it in summary.estimates.items()
+    }
+    renamed = replace(variables, labels=[chosen.get(name, name) for name in variables.labels])
+    summary = replace(
+        summary,
+        estimates=estimates | {"term": list(chosen.values())},
+        variables=renamed if terms is None else None,
+    )
+    panels = _family_panels(estimator, summary)
+    if "coefficients" not in panels:
+        panels = {"coefficients": coefficient_panel(summary), **panels}
+    for span in variables.terms:
+        if span.levels and list(chosen) == variables.labels[span.start : span.stop]:
+            titles = {**(terms if isinstance(terms, Mapping) else {}), **(labels or {})}
+            panels["coefficients"] = level_panel(summary, span, titles.get(span.name, span.name))
+    return panels
+
+
+def _family_panels(estimator: Estimator, summary: Summary) -> dict[str, Panel]:
+    names = estimator.labels
     match fit := estimator.result_:
         case ModelAverage():
             return {
@@ -97,6 +130,8 @@ def plot(
     kind: str | Sequence[str] | None = None,
     data: Any = None,
     y: Any = None,
+    terms: Terms = None,
+    labels: Mapping[str, str] | None = None,
 ) -> Any:
     """Draw a fitted model, or its residuals on some data.
 
@@ -111,12 +146,15 @@ def plot(
     data, y : optional
         Rows to draw residuals for, in place of the model's pictures. A model from `oblong.fit`
         finds the response in ``data``; an estimator needs ``y``.
+    terms, labels : optional
+        The terms to show and their new names, as in `oblong.compare`. One term with a category,
+        such as an event study's, is drawn along its levels.
 
     Returns
     -------
     The Axes if there is one picture, or else an array of them.
     """
-    panels = model_panels(model) if data is None else data_panels(model, data, y)
+    panels = model_panels(model, terms, labels) if data is None else data_panels(model, data, y)
     kinds = list(panels) if kind is None else [kind] if isinstance(kind, str) else list(kind)
     for name in kinds:
         check_choice("kind" if data is not None else "kind (without data)", name, panels)

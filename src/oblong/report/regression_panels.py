@@ -9,9 +9,13 @@ from matplotlib.axes import Axes
 
 from oblong.core.inference import INTERCEPT
 from oblong.core.records import Array
+from oblong.core.rows.variables import TermSpan, Variables
 from oblong.core.summary import Summary
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
+
+_MAX_ROWS = 32
+_MAX_TICKS = 21
 
 
 def _slope_rows(estimates: Mapping[str, Any]) -> dict[str, Array]:
@@ -21,13 +25,39 @@ def _slope_rows(estimates: Mapping[str, Any]) -> dict[str, Array]:
     return {name: np.asarray(cells)[first:] for name, cells in estimates.items()}
 
 
-def _coefficients(estimates: Mapping[str, Any], title: str, scale: str, ax: Axes) -> None:
-    table = _slope_rows(estimates)
-    shown = draw.leading(np.abs(table["statistic"]))
-    draw.intervals(
-        ax, *(table[name][shown] for name in ("term", "estimate", "conf_low", "conf_high"))
-    )
-    title = draw.of_total(title, len(shown), len(table["term"]), "the clearest")
+def _default_rows(table: Mapping[str, Array], variables: Variables) -> Array:
+    """The clearest numeric terms, then each category that has room to stand whole and in order.
+
+    Interactions such as an event study's come before main effects, which are mostly controls.
+    """
+    spans = [span for span in variables.terms if span.categories]
+    spans.sort(key=lambda span: (len(span.factors) == 1, span.stop - span.start))
+    groups = [np.isin(table["term"], variables.labels[it.start : it.stop]) for it in spans]
+    strength = np.abs(table.get("statistic", table["estimate"]))
+    plain = np.flatnonzero(~np.any([np.zeros(len(strength), dtype=bool), *groups], axis=0))
+    shown = np.isin(np.arange(len(strength)), plain[draw.leading(strength[plain])])
+    for span, group in zip(spans, groups, strict=True):
+        room = _MAX_ROWS if len(span.factors) > 1 else draw.MAX_NAMED
+        shown |= group & (shown.sum() + group.sum() <= room)
+    return np.flatnonzero(shown) if shown.any() else draw.leading(strength)
+
+
+def _limits(table: Mapping[str, Array]) -> tuple[Array, Array]:
+    absent = np.full(len(table["term"]), np.nan)
+    return table.get("conf_low", absent), table.get("conf_high", absent)
+
+
+def _coefficients(summary: Summary, title: str, scale: str, ax: Axes) -> None:
+    if summary.variables is None:  # The user chose these rows.
+        table = {name: np.asarray(cells) for name, cells in summary.estimates.items()}
+        shown = np.arange(len(table["term"]))
+    else:
+        table = _slope_rows(summary.estimates)
+        shown = _default_rows(table, summary.variables)
+    columns = (table["term"], table["estimate"], *_limits(table))
+    draw.intervals(ax, *(column[shown] for column in columns))
+    total = len(table["term"])
+    title = title if len(shown) == total else f"{title}: {len(shown)} of {total:,}"
     draw.finish(ax, title, f"Change in the {scale} per unit")
 
 
@@ -35,7 +65,31 @@ def coefficient_panel(
     summary: Summary, title: str = "Coefficients", scale: str = "response"
 ) -> Panel:
     caption = "Each estimate with its 95% interval. A filled point's interval leaves out zero."
-    return Panel(partial(_coefficients, summary.estimates, title, scale), caption)
+    return Panel(partial(_coefficients, summary, title, scale), caption)
+
+
+def _levels(estimates: Mapping[str, Any], span: TermSpan, title: str, ax: Axes) -> None:
+    table = {name: np.asarray(cells) for name, cells in estimates.items()}
+    columns = np.array([table["estimate"], *_limits(table)])
+    if span.reference is not None:
+        columns = np.insert(columns, span.reference, [0.0, np.nan, np.nan], axis=1)
+    for column in span.base_columns:  # A reference that the fit itself dropped.
+        columns[0, column - span.start] = np.nan_to_num(columns[0, column - span.start])
+    (points, low, high), places = columns, np.arange(len(span.levels))
+    ax.axhline(0, color=draw.GREY, linewidth=0.8)
+    ax.vlines(places, low, high, color=draw.BLUE, linewidth=1.5)
+    faces = np.where((low > 0) | (high < 0), draw.BLUE, "white").tolist()
+    ax.scatter(places, points, s=26, c=faces, edgecolors=draw.BLUE, zorder=3)
+    ticks = places[:: -(-len(places) // _MAX_TICKS)]
+    names = [draw.plain(span.levels[k]) for k in ticks]
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len("".join(names)) > 45 else {}
+    ax.set_xticks(ticks, names, fontsize="small", **slant)
+    draw.finish(ax, draw.plain(title), draw.plain(span.categories[0]), "Coefficient")
+
+
+def level_panel(summary: Summary, span: TermSpan, title: str) -> Panel:
+    caption = "Each level's estimate and 95% interval, in order. The reference level is at zero."
+    return Panel(partial(_levels, summary.estimates, span, title), caption)
 
 
 def _path(alphas: Array, slopes: Array, chosen: int, names: Sequence[str], ax: Axes) -> None:

@@ -47,6 +47,7 @@ class TermSpan(Record):
 
     ``categories`` are those of the factors that have levels. ``base_columns`` belong to a
     category's reference level, and are the ones to give up first if some prove redundant.
+    A term has ``levels`` if it gives a column for each, except the one at ``reference``.
     """
 
     name: str
@@ -55,6 +56,8 @@ class TermSpan(Record):
     factors: tuple[str, ...]
     categories: tuple[str, ...]
     base_columns: tuple[int, ...] = ()
+    levels: tuple[str, ...] = ()
+    reference: int | None = None
 
 
 @dataclass(frozen=True)

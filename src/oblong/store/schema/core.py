@@ -13,7 +13,8 @@ RECORDS: dict[str, Stored] = {
         "core.rows.variables:Roles", "weights frequencies offset propensity clusters absorb time"
     ),
     "TermSpan": Stored(
-        "core.rows.variables:TermSpan", "name start stop factors categories base_columns"
+        "core.rows.variables:TermSpan",
+        "name start stop factors categories base_columns levels reference",
     ),
     "Variables": Stored(
         "core.rows.variables:Variables",

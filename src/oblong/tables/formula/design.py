@@ -62,6 +62,8 @@ def term_spans(terms: Iterable[Term]) -> tuple[TermSpan, ...]:
         if isinstance(term, str):
             continue
         at_base = product(*([k == it.base for k in range(len(it.names))] for it in reversed(term)))
+        widest = max(term, key=lambda it: (it.levels is not None, len(it.names)))
+        is_plain = widest.contrasts is None and stop - start == len(widest.names)
         spans.append(
             TermSpan(
                 ":".join(factor.label for factor in term),
@@ -70,6 +72,8 @@ def term_spans(terms: Iterable[Term]) -> tuple[TermSpan, ...]:
                 tuple(factor.label for factor in term),
                 tuple(factor.label for factor in term if factor.levels is not None),
                 tuple(start + k for k, marks in enumerate(at_base) if any(marks)),
+                (widest.levels or ()) if is_plain else (),
+                widest.reference,
             )
         )
     return tuple(spans)
