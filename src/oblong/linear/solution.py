@@ -6,7 +6,7 @@ import numpy as np
 
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.linalg.tiles import design_tiles
-from oblong.core.linalg.triangle import Triangle, invert_triangle, triangulate
+from oblong.core.linalg.triangle import Triangle, invert_triangle, solve_triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.variables import Variables
@@ -118,7 +118,7 @@ def solve(
     kept = np.zeros(len(triangle.shift), dtype=bool)
     kept[independent + first] = True
     coefficients, root = np.zeros(len(kept)), np.zeros((len(kept), len(independent)))
-    coefficients[kept], root[kept] = _back_substitute(factor), inverse
+    coefficients[kept], root[kept] = solve_triangle(factor[:-1, :-1], factor[:-1, -1]), inverse
     inflation = np.square(inverse * column_norms(factor[:, :-1])[:, None]).sum(axis=1)
     return Solution(
         coefficients,
@@ -143,15 +143,6 @@ def column_norms(matrix: Array) -> Array:
     """Euclidean norms that neither overflow nor underflow."""
     largest = np.abs(matrix).max(axis=0, initial=1e-300)
     return largest * np.linalg.norm(matrix / largest, axis=0)
-
-
-def _back_substitute(factor: Array) -> Array:
-    solution = factor[:-1, -1].copy()
-    for stop in range(len(solution), 0, -64):
-        rows = slice(max(0, stop - 64), stop)
-        known = factor[rows, stop:-1] @ solution[stop:]
-        solution[rows] = np.linalg.solve(factor[rows, rows], solution[rows] - known)
-    return solution
 
 
 def _inverse_if_independent(upper: Array, sizes: Array, rounding: float) -> Array | None:

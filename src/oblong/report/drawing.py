@@ -88,6 +88,7 @@ def intervals(ax: Axes, names: Collection[object], points: Array, low: Array, hi
     """Points with their intervals and values, filled where the interval leaves out zero."""
     rows = name_rows(ax, names)
     ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.locator_params(axis="x", nbins=5)
     ax.hlines(rows, low, high, color=BLUE, linewidth=1.5)
     faces = np.where((low > 0) | (high < 0), BLUE, "white")
     ax.scatter(points, rows, s=26, c=faces.tolist(), edgecolors=BLUE, zorder=3)

@@ -12,6 +12,7 @@ from oblong.core.linalg.tiles import design_tiles, float_tiles
 from oblong.core.records import Array, Record
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
+from oblong.core.threads import one_blas_thread
 
 MAX_COLUMNS = 5000
 
@@ -20,6 +21,8 @@ _MAX_COLUMN_INFLATION = 1e5
 _MAX_RESPONSE_INFLATION = 1e6
 _FEW_ROWS = 256  # With so few, the stable route costs nothing.
 _SHIFT_ROWS = 15
+# NumPy solves these as quickly, and importing scipy.linalg adds 6% to a small command's time.
+_SMALL_TRIANGLE = 64
 # The Gram matrix's rounding is below the jitter, and a column that the earlier ones leave this
 # share of is past the inflation allowed.
 _JITTER, _REPEAT_SHARE = 1e-12, 1e-7
@@ -226,13 +229,15 @@ def triangulate(matrix: Array) -> Array:
     return factor
 
 
+def solve_triangle(upper: Array, right: Array) -> Array:
+    """Solve ``upper @ x = right``."""
+    if len(upper) <= _SMALL_TRIANGLE:
+        return np.linalg.solve(upper, right)
+    from scipy.linalg import solve_triangular
+
+    with one_blas_thread():  # SciPy has its own BLAS, whose idle threads would slow the next pass.
+        return solve_triangular(upper, right, check_finite=False)
+
+
 def invert_triangle(upper: Array) -> Array:
-    """Invert by halves, which leaves the work to matrix products and SciPy unloaded."""
-    half = len(upper) // 2
-    if half < 24:
-        return np.linalg.inv(upper)
-    inverse = np.zeros_like(upper)
-    top = inverse[:half, :half] = invert_triangle(upper[:half, :half])
-    bottom = inverse[half:, half:] = invert_triangle(upper[half:, half:])
-    inverse[:half, half:] = -(top @ upper[:half, half:]) @ bottom
-    return inverse
+    return solve_triangle(upper, np.eye(len(upper)))
