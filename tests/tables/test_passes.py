@@ -17,15 +17,15 @@ FORMULA = "y ~ g + scale(a)"
 
 @pytest.fixture
 def parsed(monkeypatch):
-    """The offsets of the chunks that get parsed."""
-    offsets, read = [], DelimitedChunk.read
+    """The chunks that get parsed."""
+    chunks, read = [], DelimitedChunk.read
 
     def counting(chunk, *columns):
-        offsets.append(chunk.offset)
+        chunks.append(chunk.data)
         return read(chunk, *columns)
 
     monkeypatch.setattr(DelimitedChunk, "read", counting)
-    return offsets
+    return chunks
 
 
 def check(frame, tmp_path):

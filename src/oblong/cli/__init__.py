@@ -40,15 +40,21 @@ def _app() -> App:
 
 @contextmanager
 def _stopping_tidily() -> Iterator[None]:
-    """Treat a request to terminate as Ctrl-C, so that unfinished files are removed."""
+    """Treat a request to terminate, or a hang-up, as Ctrl-C, so that unfinished files go."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    before = {
+        number: signal.signal(number, signal.default_int_handler)
+        for number in signal.Signals
+        # Under nohup a hang-up stays ignored.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _fail(message: object, status: int = 1) -> int:

@@ -11,7 +11,7 @@ Files = Annotated[
     Parameter(help="Tables with the same columns, or globs: CSV, Parquet, Excel, Stata and more."),
 ]
 Response = Annotated[str | None, Parameter(help="The column to explain.")]
-Out = Annotated[Path | None, Parameter(help="The table to write: .csv, .tsv, .parquet or .arrow.")]
+Out = Annotated[Path | None, Parameter(help="The table to write, such as a .csv or .parquet file.")]
 Flag = Annotated[bool, Parameter(negative=())]
 Seed = Annotated[int | None, Parameter(validator=validators.Number(gte=0))]
 Names = Annotated[
@@ -33,14 +33,26 @@ class Reading:
         The decimal mark, for files whose numbers leave it in doubt.
     missing
         A further spelling of a missing value, such as --missing=-999. May be repeated.
+    not_missing
+        A usual spelling of a missing value that is a real category here, such as NA.
     sheet
-        The sheet of a workbook to read, if not the first.
+        The sheet of a workbook to read, if not the first that shows a table.
+    separator
+        The character between the cells of a text file, or tab, or space for any run of blanks.
+    header
+        The number of the line or row that holds the column names, counted from 1, or none.
+    transpose
+        Each row of the file is a variable, such as a gene, with its name in the first column.
     """
 
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
     missing: Annotated[Names, Parameter(allow_leading_hyphen=True)] = ()
+    not_missing: Names = ()
     sheet: str | None = None
+    separator: str | None = None
+    header: str = "auto"
+    transpose: Flag = False
 
 
 @Parameter(name="*", group=Group("Columns", sort_key=1))
@@ -53,11 +65,11 @@ class ColumnOptions(Reading):
     x
         The columns to use, separated by commas. The default is every other column.
     drop
-        ColumnOptions to leave out, separated by commas.
+        Columns to leave out, separated by commas.
     formula
         A formula in place of --y and --x, such as "log(wage) ~ education * region".
     categories
-        ColumnOptions to code as categories even though they hold numbers.
+        Columns to code as categories even though they hold numbers.
     """
 
     x: Names = ()

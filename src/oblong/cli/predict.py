@@ -24,18 +24,19 @@ def predict(
     model
         A file written by --save or oblong.save.
     out
-        The table to write: .csv, .tsv, .parquet or .arrow.
+        The table to write: .csv, .tsv, .parquet, .arrow, .dta or .sav.
     keep
-        ColumnOptions to copy to the output, such as identifiers, separated by commas.
+        Columns to copy to the output, such as identifiers, separated by commas.
     interval
         Add the lower and upper limits of a 95% prediction interval.
     level
         Add an interval of this level instead, such as 0.9.
     """
+    from oblong.core.summary import format_value
     from oblong.fitting.model import TableModel
     from oblong.fitting.predictions import write_predictions
     from oblong.store.archive import load
-    from oblong.tables.read.source import open_source
+    from oblong.tables.read.source import brief, open_source
     from oblong.tables.write.writer import Writer
 
     loaded = load(model)
@@ -47,3 +48,5 @@ def predict(
     n_rows, n_predicted = write_predictions(loaded, writer, kept, level)
     gaps = f" {n_rows - n_predicted:,} lack a needed value, and their results are empty."
     print(f"Wrote {n_rows:,} rows to {out}.{gaps if n_predicted < n_rows else ''}")
+    for remark in brief(source.remarks):
+        print("Note:" if remark.kind == "note" else "Warning:", format_value(remark.message))

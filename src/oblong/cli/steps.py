@@ -48,8 +48,10 @@ def open_files(
 
     source = open_source(list(files), as_read_options(reading))
     targets = [path for path in (output.save, output.report, out) if path is not None]
-    for path in targets:
-        check_output(path, source.paths)
+    if output.save is not None:
+        check_output(output.save, source.paths, "model")
+    if output.report is not None:
+        check_output(output.report, source.paths, "page")
     if len({path.resolve() for path in targets}) < len(targets):
         raise InputError("--save, --report and --out must name different files.")
     if out is not None:

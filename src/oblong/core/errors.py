@@ -33,16 +33,20 @@ _CATEGORIES = {"data": DataWarning, "convergence": ConvergenceWarning, "model": 
 
 @dataclass(frozen=True)
 class Caution(Record):
-    """A warning kept as data, so that summaries and saved models repeat it."""
+    """A warning kept as data, so that summaries and saved models repeat it.
 
-    kind: Literal["data", "convergence", "model"]
+    A ``"note"`` says how a table was read. It is shown, but is no warning.
+    """
+
+    kind: Literal["data", "convergence", "model", "note"]
     message: str
 
 
 def warn_all(cautions: Iterable[Caution], stacklevel: int = 3) -> None:
     """Give each caution as a Python warning that points at the caller of ``fit``."""
     for caution in cautions:
-        warnings.warn(caution.message, _CATEGORIES[caution.kind], stacklevel=stacklevel)
+        if caution.kind != "note":
+            warnings.warn(caution.message, _CATEGORIES[caution.kind], stacklevel=stacklevel)
 
 
 def quote_names(names: Sequence[object], limit: int = 8) -> str:

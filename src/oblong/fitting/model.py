@@ -64,7 +64,7 @@ class TableModel:
     n_dropped_ : int
         Rows left out of the fit for missing values.
     cautions_ : tuple of Caution
-        Warnings about the table, which the summary repeats.
+        Warnings and notes about the table, which the summary repeats.
     """
 
     method: Method
@@ -98,8 +98,14 @@ class TableModel:
     def summary(self) -> Summary:
         """The estimator's summary, with what happened to the table before the fit."""
         summary = self.method.describe()
-        n_dropped, cautions = summary.n_dropped + self.n_dropped_, summary.cautions
-        return replace(summary, n_dropped=n_dropped, cautions=[*self.cautions_, *cautions])
+        notes = [it.message for it in self.cautions_ if it.kind == "note"]
+        return replace(
+            summary,
+            n_dropped=summary.n_dropped + self.n_dropped_,
+            cautions=[*(it for it in self.cautions_ if it.kind != "note"), *summary.cautions],
+            notes=[*notes, *summary.notes],
+            extras={**summary.extras, "reading": notes} if notes else summary.extras,
+        )
 
     def tidy(self) -> "pd.DataFrame":
         """The estimates as a pandas frame, one row per term."""
@@ -171,7 +177,9 @@ class TableModel:
 
     def open(self, data: Any, options: ReadOptions) -> Source:
         """Open a table, with the codes for missing values that the model remembers."""
-        return open_source(data, replace(options, missing=options.missing + self.design_.missing))
+        missing = options.missing + self.design_.missing
+        not_missing = options.not_missing + self.design_.not_missing
+        return open_source(data, replace(options, missing=missing, not_missing=not_missing))
 
     def new_rows(self, source: Source, arguments: list[str], *, predictors: bool = True) -> NewRows:
         """The rows of a table, with the response and the roles that ``arguments`` name."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oblong.core.errors import warn_all
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
@@ -14,7 +15,8 @@ from oblong.core.threads import map_threads
 from oblong.tables.blocks import Recipe
 from oblong.tables.read.cells import Chunk
 from oblong.tables.read.scan import MOST_READERS, Selection, find_complete
-from oblong.tables.read.source import Source
+from oblong.tables.read.source import Source, brief
+from oblong.tables.read.spelling import Spelling
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,6 +30,7 @@ class ChunkResults:
     kept: Array | None
     n_rows: int
     copied: "pl.DataFrame | None"
+    spelling: Spelling
     share: float
 
 
@@ -55,7 +58,9 @@ class NewRows:
                 row_ranges(complete.n_rows, width) if complete.n_rows else [],
             )
             frame = chunk.verbatim(copied) if copied else None
-            return ChunkResults(list(results), kept, cells.n_rows, frame, chunk.share)
+            return ChunkResults(
+                list(results), kept, cells.n_rows, frame, chunk.spelling, chunk.share
+            )
 
         chunks = self.source.chunks(selection.numbers, selection.labels, copy)
         with progress("Predicting", len(self.source.tables)) as advance:
@@ -66,6 +71,7 @@ class NewRows:
     def collect(self, function: Callable[[Block], Array], sample: Callable[[], Array]) -> Array:
         """One result for each row, NaN if it is unusable. ``sample`` shows a result's shape."""
         chunks = list(self.apply(function))
+        warn_all(brief(self.source.remarks), stacklevel=5)
         results = [result for chunk in chunks for result in chunk.results]
         values = np.concatenate(results) if results else sample()[:0]
         if all(chunk.kept is None for chunk in chunks):

@@ -14,7 +14,8 @@ from oblong.core.rows.block import Block
 from oblong.fitting.model import TableModel
 from oblong.tables.formula.records import Design
 from oblong.tables.read.source import Source
-from oblong.tables.write.writer import Writer, check_new_names, spread_rows
+from oblong.tables.write.rows import OutputRows, check_new_names, spread_rows
+from oblong.tables.write.writer import Writer
 
 
 def _as_table_model(model: Any, source: Source, keep: Sequence[str]) -> TableModel:
@@ -71,15 +72,16 @@ def write_predictions(
     empty = {name: values[:0] for name, values in results(model.sample_block()).items()}
     check_new_names(empty, keep)
 
-    def frames() -> Iterator[pl.DataFrame]:
+    def frames() -> Iterator[OutputRows]:
         nonlocal n_rows, n_predicted
         for chunk in model.new_rows(writer.source, arguments).apply(results, keep):
-            columns = [] if chunk.copied is None else chunk.copied.get_columns()
+            columns = []
             for name in empty:
                 values = np.concatenate([block[name] for block in chunk.results or [empty]])
                 columns.append(spread_rows(values, chunk.kept, chunk.n_rows, name))
             n_rows, n_predicted = n_rows + chunk.n_rows, n_predicted + len(values)
-            yield pl.DataFrame(columns)
+            copied = pl.DataFrame() if chunk.copied is None else chunk.copied
+            yield OutputRows(copied, chunk.spelling, columns)
 
     writer.write(frames())
     return n_rows, n_predicted

@@ -61,7 +61,7 @@ def report(
         version=oblong.__version__,
     )
     inputs = [*model.inputs_, *files_named(data)] if is_table else []
-    with atomic_write(path, inputs) as file:
+    with atomic_write(path, inputs, "page") as file:
         file.write(page.encode(errors="replace"))
 
 

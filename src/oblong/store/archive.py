@@ -24,8 +24,8 @@ _TABLE_FIELDS = ("design_", "n_dropped_", "cautions_")
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted estimator, or the result of `oblong.fit`, to one file.
 
-    The file appears only when it is complete, and never replaces a table that the model was
-    fitted to. Every later release of oblong can load it.
+    The file appears only when it is complete, and never replaces a file that is not a
+    model. Every later release of oblong can load it.
     """
     is_table = hasattr(model, "design_")
     method = model.method if is_table else model
@@ -48,7 +48,7 @@ def save(model: Any, path: PathLike) -> None:
     }
     members: dict[str, Any] = {str(position): array for position, array in enumerate(arrays)}
     members[_DESCRIPTION] = np.frombuffer(json.dumps(description).encode(), dtype=np.uint8)
-    with atomic_write(path, getattr(model, "inputs_", ())) as file:
+    with atomic_write(path, getattr(model, "inputs_", ()), "model") as file:
         np.savez(file, **members)
 
 

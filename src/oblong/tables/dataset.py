@@ -67,11 +67,7 @@ class Dataset(Rows):
     @property
     def cautions(self) -> tuple[Caution, ...]:
         """What to tell the user about the table, once a pass has been made."""
-        tally = self.scan.tally
-        if tally.n_dropped <= tally.n_rows:
-            return tuple(self.found)
-        message = f"Most rows were dropped for missing values: {tally.worst_columns()}."
-        return (*self.found, Caution("data", message))
+        return (*self.found, *self.scan.cautions)
 
 
 def draft_request(source: Source, request: Request) -> Draft:

@@ -9,7 +9,9 @@ RECORDS: dict[str, Stored] = {
         "tables.formula.records:Factor",
         "label expression columns texts names levels contrasts reference base",
     ),
-    "Design": Stored("tables.formula.records:Design", "terms response intercept missing"),
+    "Design": Stored(
+        "tables.formula.records:Design", "terms response intercept missing not_missing"
+    ),
 }
 
 

@@ -17,11 +17,9 @@ from oblong.tables.formula.design import labels_of
 from oblong.tables.formula.draft import Coding
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
+from oblong.tables.read.identifiers import too_many_levels
 from oblong.tables.read.scan import Scan
 from oblong.tables.read.spelling import looks_numeric, stray_text
-
-# More levels than this, with under two rows each, mark an identifier.
-_FEW_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ def _check_implied(factor: Factor, counts: Counter[str], scan: Scan) -> None:
     if share > 0.5 and len(stray):
         [(cells, row)] = scan.reduce(partial(_find_value, factor, stray[0]), _first, "Searching")
         raise stray_text(cells.where(row), factor.label, stray[0])
-    if len(counts) == n_rows > 2 or len(counts) > max(_FEW_LEVELS, n_rows / 2):
+    if too_many_levels(len(counts), n_rows):
         raise _identifier(factor, counts, f"{len(counts):,} different values in {n_rows:,} rows")
 
 

@@ -31,7 +31,8 @@ class Factor(Record):
 class Design(Record):
     """The columns of X, term by term. A term is a numeric column's name or a product of factors.
 
-    ``missing`` holds the user's own spellings of a missing value, which new tables share.
+    ``missing`` holds the user's own spellings of a missing value, and ``not_missing`` the usual
+    ones that are levels here. New tables share both.
     ``response`` has levels if it is read as classes.
     """
 
@@ -39,3 +40,4 @@ class Design(Record):
     response: Factor | None = None
     intercept: bool = True
     missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()

@@ -51,7 +51,8 @@ def settle(draft: Draft, scan: Scan) -> Settled:
     )
     if single := [it.label for it in categories if len(it.levels or ()) == 1 and intercept]:
         cautions.append(Caution("data", f"Left out for having one level: {quote_names(single)}."))
-    design = Design(_flat(terms), response, intercept, scan.source.tables[0].missing)
+    options = scan.source.options
+    design = Design(_flat(terms), response, intercept, options.missing, options.not_missing)
     return Settled(design, _flat(terms[n_exogenous:]), _flat(first_stage[n_exogenous:]), cautions)
 
 

@@ -1,36 +1,96 @@
 """What every kind of table gives: chunks of rows, read as numbers and as labels."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
+from oblong.core.errors import Caution, InputError
+from oblong.core.option_names import option
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.labels import Labels
+from oblong.tables.read.spelling import Spelling
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How the cells of a file are spelled. ``decimal`` is None to tell it from the numbers."""
+    """How to read a file. ``decimal`` and ``separator`` are None to tell them from the file.
+
+    ``header`` is "auto", "none", or the number of its line or row, counted from 1.
+    """
 
     encoding: str = "utf-8"
     decimal: str | None = None
     missing: tuple[str, ...] = ()
     sheet: str | None = None
+    not_missing: tuple[str, ...] = ()
+    separator: str | None = None
+    header: int | str = "auto"
+    transpose: bool = False
 
     @classmethod
     def of(cls, **given: Any) -> "ReadOptions":
         """From a user's keywords. One code for a missing value may stand alone, and be a number."""
-        missing = given.get("missing", ())
-        codes = (
-            missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-        )
+        for name in ("missing", "not_missing"):
+            codes = given.get(name, ())
+            codes = codes if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]
+            given[name] = tuple(str(code) for code in codes if code is not None)
         check_choice("decimal", given.get("decimal"), (None, ".", ","))
-        given["missing"] = tuple(str(code) for code in codes if code is not None)
+        check_choice("transpose", given.get("transpose", False), (True, False))
+        try:
+            "".encode(given.get("encoding", cls.encoding))
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{given['encoding']!r} is not a known encoding.") from error
+        given["separator"] = _checked_separator(given.get("separator"))
+        given["header"] = _checked_header(given.get("header", cls.header))
         return cls(**given)
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.missing, self.not_missing, self.decimal)
+
+
+def _checked_separator(given: object) -> str | None:
+    mark = _SEPARATOR_NAMES.get(str(given), str(given))
+    if given is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n'):
+        raise InputError(
+            f"{option('separator')} must be one ASCII character, 'tab' or 'space', not {given!r}."
+        )
+    return None if given is None else mark
+
+
+def _checked_header(given: object) -> int | str:
+    word = "none" if given is False else str(given).lower()
+    if word in ("auto", "none"):
+        return word
+    if not word.isdecimal() or int(word) < 1:
+        raise InputError(
+            f"{option('header')} must be 'none' or a row's number, counted from 1, not {given!r}."
+        )
+    return int(word)
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """What a file records about its columns besides their cells, each by its heading.
+
+    ``row_names`` are a stored index, ``categories`` declare their levels in order, and ``schema``
+    is the Arrow schema that pandas wrote. Stata and SPSS give labels to codes, and descriptions.
+    """
+
+    row_names: frozenset[str] = frozenset()
+    categories: Mapping[str, pl.Series] = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    schema: Any = None
+
+
+NO_ANNOTATIONS = Annotations()
 
 
 @dataclass(frozen=True)
@@ -39,6 +99,7 @@ class Cells:
 
     ``locate`` names the file and line of a row of the chunk as it was read, and ``rows`` holds
     those row numbers once some rows are left out. ``blank`` marks the rows with no cell filled.
+    ``gap`` is how every missing number is spelled, if that is known.
     """
 
     n_rows: int
@@ -47,6 +108,7 @@ class Cells:
     locate: Callable[[int], str]
     blank: Array | None = None
     rows: Array | range | None = None
+    gap: str | None = None
 
     @property
     def n_bytes(self) -> int:
@@ -83,6 +145,9 @@ class Chunk(Protocol):
     def share(self) -> float:
         """The fraction of its table that this is, for progress bars."""
 
+    @property
+    def spelling(self) -> Spelling: ...
+
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
         """Parse some columns. Text in a column of numbers is an error."""
 
@@ -103,7 +168,14 @@ class InputTable(Protocol):
     def headings(self) -> Sequence[str]: ...
 
     @property
-    def missing(self) -> tuple[str, ...]: ...
+    def spelling(self) -> Spelling: ...
+
+    @property
+    def annotations(self) -> Annotations: ...
+
+    @property
+    def remarks(self) -> Collection[Caution]:
+        """What the reader chose or skipped, once the table has been read to its end."""
 
     def chunks(self, positions: Collection[int], *, small: bool = False) -> Iterator[Chunk]:
         """The rows in order, for reading the columns at ``positions``; ``small`` for a glance."""

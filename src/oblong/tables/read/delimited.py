@@ -1,125 +1,104 @@
 """CSV and its kin, cut into chunks of whole rows that are parsed apart from each other."""
 
-import csv
-import gzip
-import io
 import re
-import zlib
 from codecs import BOM_UTF8, lookup
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice, pairwise
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import NamedTuple
 
-import numpy as np
-import polars as pl
-
-from oblong.core.errors import InputError
-from oblong.core.option_names import option
-from oblong.core.records import Array
-from oblong.core.rows.labels import encode_labels
-from oblong.tables.read.cells import Cells, ReadOptions, columns_of
-from oblong.tables.read.dialect import MAX_LINE_BYTES, Dialect, records, sniff
-from oblong.tables.read.spelling import MISSING_LABELS, read_numbers, tell_kinds, without_codes
+from oblong.core.errors import Caution, InputError
+from oblong.core.files import Stamp
+from oblong.tables.read.cells import NO_ANNOTATIONS, ReadOptions
+from oblong.tables.read.dialect import Dialect, sniff
+from oblong.tables.read.fields import Line
+from oblong.tables.read.layout import count_notes, notes_skipped
+from oblong.tables.read.parsing import DelimitedChunk, count_bytes, is_regular, records
+from oblong.tables.read.spelling import Spelling, rough_number
+from oblong.tables.read.text import Reader, Text
+from oblong.tables.read.totals import (
+    N_LAST,
+    Totals,
+    columns_to_add,
+    find_totals,
+    may_have_totals,
+    totals_skipped,
+)
 
 CHUNK_BYTES = 2**23
 PART_BYTES = 2**26
 _BYTES_PER_COLUMN = 2**12
 _SAMPLE_BYTES = 2**16
 _LONGEST_QUOTE = 2**20
-_TOTAL = re.compile(rb'(?i)(?:^|[,;|\t])[ "]*((?:grand )?totals?|sum):?[ "]*[,;|\t]')
+# Lines at each end that are searched for notes and totals. Fewer serve in each of many files.
+_EDGE_LINES, _FEW_EDGE_LINES = 500, 16
+# How workbooks and other archives, Parquet, Arrow, Stata, SPSS and tar files begin.
+_BINARY = re.compile(rb"PK\x03\x04|\xd0\xcf\x11|PAR1|ARROW1|<stata_dta>|\$FL[23]|.{257}ustar", re.S)
 
 
-@dataclass(frozen=True)
-class Text:
-    """A file, or bytes in memory, read as UTF-8 with line feeds. Offsets count those bytes."""
+class Piece(NamedTuple):
+    """Where some rows lie in a file."""
 
-    name: str
-    content: Path | bytes
-    encoding: str
-    recode: bool = False
-
-    @property
-    def size(self) -> int:
-        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
-
-    @property
-    def is_gzip(self) -> bool:
-        return self.name.lower().endswith(".gz")
-
-    @contextmanager
-    def open(self) -> Iterator[tuple[Callable[[int], bytes], IO[bytes]]]:
-        """Give a function that reads some bytes and the rest of their line, and the raw file."""
-        with ExitStack() as stack:
-            content = self.content
-            raw = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
-            stream: Any = stack.enter_context(raw)
-            if self.is_gzip:
-                stream = stack.enter_context(gzip.open(stream))
-            if self.recode:
-                stream = stack.enter_context(io.TextIOWrapper(stream, self.encoding))
-
-            def read(size: int) -> bytes:
-                if size and stream is raw:  # Find the line's end first, to read with no copy.
-                    here = raw.seek(size, io.SEEK_CUR) - size
-                    size += len(read(0))
-                    raw.seek(here)
-                    return raw.read(size)
-                start, rest = stream.read(size), stream.readline(MAX_LINE_BYTES)
-                if len(rest) == MAX_LINE_BYTES:
-                    raise InputError(f"{self.name} has a line over {MAX_LINE_BYTES >> 20} MB long.")
-                return (start + rest).encode() if self.recode else start + rest
-
-            with self.explaining():
-                yield read, raw
-
-    @contextmanager
-    def explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeError as error:
-            raise InputError(
-                f"{self.name} is not {self.encoding.upper()} text. Name its encoding with "
-                f"{option('encoding')}, such as cp1252 or utf-16."
-            ) from error
-        except (EOFError, zlib.error, gzip.BadGzipFile, csv.Error) as error:
-            raise InputError(f"{self.name} is damaged or is not a table: {error}.") from error
+    table: "DelimitedTable"
+    offset: int
+    length: int
 
 
-def open_delimited(name: str, content: Path | bytes, options: ReadOptions) -> "DelimitedTable":
-    try:
-        "".encode(options.encoding)
-    except (LookupError, ValueError) as error:
-        raise InputError(f"{options.encoding!r} is not a known encoding.") from error
+def open_delimited(
+    name: str, content: Stamp | bytes, options: ReadOptions, like: "DelimitedTable | None" = None
+) -> "DelimitedTable":
+    """Open a text table. One that starts ``like`` another takes its dialect, which saves time."""
     text = Text(name, content, options.encoding, lookup(options.encoding).name != "utf-8")
-    with text.open() as (_, raw), gzip.open(raw) if text.is_gzip else raw as stream:
-        opening = stream.read(_SAMPLE_BYTES)
-    if b"\r" in opening and b"\n" not in opening:  # As old Macs end their lines.
+    n_above = options.header if isinstance(options.header, int) else 0
+    with text.open_bytes() as (stream, _):
+        head = stream.read(_SAMPLE_BYTES)
+    if _BINARY.match(head):
+        raise InputError(
+            f"{name} holds a binary format, not text. Unpack it, or correct its extension."
+        )
+    if b"\r" in head and b"\n" not in head:  # As old Macs end their lines.
         text = replace(text, recode=True)
-    with text.open() as (read, _):
-        head = read(_SAMPLE_BYTES)
-        head += b"".join(read(0) for _ in range(4))  # A few rows, however long they are.
-        head = _close_quote(head, read)
-        lines = [line.decode() for line in head.splitlines(keepends=True)]
+    if text.recode or len(head) == _SAMPLE_BYTES:
+        with text.open() as (read, _):
+            head = b"".join(read(0) for _ in range(min(n_above, _LONGEST_QUOTE))) + read(
+                _SAMPLE_BYTES
+            )
+            head += b"".join(read(0) for _ in range(4))  # A few rows, however long they are.
+            head = _close_quote(head, read)
+            is_all = not read(0)
+    else:
+        is_all = True
+    if like is not None and like.has_layout_of(head):
+        n_lines = _EDGE_LINES if like.has_totals or not is_all else _FEW_EDGE_LINES
+        table = DelimitedTable(text, like.dialect, like.above, len(like.above), n_lines)
+    else:
+        with text.decoding():
+            lines = [line.decode() for line in head.splitlines(keepends=True)]
         if not lines:
             raise InputError(f"{name} is empty.")
         dialect = sniff([lines[0].removeprefix(BOM_UTF8.decode()), *lines[1:]], name, options)
-    start = sum(len(line.encode()) for line in lines[: dialect.n_lines_above])
-    return DelimitedTable(text, dialect, options.missing, start)
+        above = "".join(lines[: dialect.n_lines_above]).encode()
+        above = above or (BOM_UTF8 if head.startswith(BOM_UTF8) else b"")
+        table = DelimitedTable(text, dialect, above, len(above), _EDGE_LINES)
+    return table.without_first_totals(head[table.start :], is_all)
 
 
 @dataclass(frozen=True)
 class DelimitedTable:
-    """The rows of a text table that lie between two offsets."""
+    """The rows of a text table from the offset ``start``, or only those in a ``span`` of offsets.
+
+    ``above`` holds the lines down to the header. ``remarks`` is filled as the table is read.
+    """
 
     text: Text
     dialect: Dialect
-    missing: tuple[str, ...]
+    above: bytes
     start: int
-    stop: int | None = None
+    n_edge_lines: int
+    span: tuple[int, int | None] | None = None
+    remarks: dict[Caution, None] = field(default_factory=dict)
+    annotations = NO_ANNOTATIONS
 
     @property
     def name(self) -> str:
@@ -129,117 +108,259 @@ class DelimitedTable:
     def headings(self) -> Sequence[str]:
         return self.dialect.headings
 
+    @property
+    def spelling(self) -> Spelling:
+        return self.dialect.spelling
+
+    def has_layout_of(self, head: bytes) -> bool:
+        """Whether another file has this header, and no number with another decimal mark."""
+        separator, decimal = self.dialect.separator, self.spelling.decimal
+        if not head.startswith(self.above) or separator == " ":
+            return False
+        if not self.dialect.n_lines_above:
+            n_separators = head.partition(b"\n")[0].count(separator.encode())
+            if n_separators != len(self.headings) - 1 or head.startswith(BOM_UTF8) != bool(
+                self.above
+            ):
+                return False
+        comma = rb'"[^",\n]*\d,\d' if separator == "," else rb",(?<=\d,)\d"
+        others = [comma] if decimal != "," else []
+        if decimal == "," or (decimal is None and separator == ";"):
+            others.append(rb"\.(?<=\d\.)\d")
+        return not any(re.search(pattern, head) for pattern in others)
+
     def chunks(
         self, positions: Collection[int], *, small: bool = False
-    ) -> Iterator["DelimitedChunk"]:
-        size = max(CHUNK_BYTES, _BYTES_PER_COLUMN * len(positions)) // (128 if small else 1)
-        offset, done, total = self.start, 0, self.text.size
-        with self.text.open() as (read, raw):
-            if self._is_plain:
-                raw.seek(offset)
-            else:  # Sizes count characters here, so go a line at a time.
-                skipped = 0
-                while skipped < offset and (line := read(0)):
-                    skipped += len(line)
-            if self.stop is not None:
-                yield DelimitedChunk(self, offset, raw.read(self.stop - offset), 1.0)
+    ) -> Iterator[DelimitedChunk]:
+        for piece, data, share in self.pieces(_chunk_bytes(positions, small)):
+            yield self.chunk([piece], data, share)
+
+    def chunk(self, pieces: Sequence[Piece], data: bytes, share: float) -> DelimitedChunk:
+        return DelimitedChunk(self.text, self.dialect, data, share, partial(_locate, pieces))
+
+    def pieces(self, size: int, skips_totals: bool = True) -> Iterator[tuple[Piece, bytes, float]]:
+        """Whole rows of about ``size`` bytes, with their place and their share of the file."""
+        offset, stop = self.span or (self.start, None)
+        with self.text.open(offset) as (read, raw):
+            if stop is not None:
+                yield Piece(self, offset, stop - offset), raw.read(stop - offset), 1.0
                 return
-            data = _close_quote(read(size), read)
+            data, done = _close_quote(read(size), read), 0
             while data:
                 following = _close_quote(read(size), read)
+                # The last rows must share a chunk with whatever stands under them.
+                if following and (len(following) < size // 8 or not self._trimmed(following)):
+                    data += following
+                    continue
                 if not following:
-                    data = self._ending(data)
+                    data = self._ending(offset, data, skips_totals)
+                self.text.check_unchanged()
+                here = self.text.size if raw.closed else min(raw.tell(), self.text.size)
                 if data:
-                    yield DelimitedChunk(self, offset, data, (raw.tell() - done) / total)
-                offset, data, done = offset + len(data), following, raw.tell()
+                    yield Piece(self, offset, len(data)), data, (here - done) / self.text.size
+                offset, data, done = offset + len(data), following, here
 
-    def _ending(self, data: bytes) -> bytes:
-        """The last chunk without its empty lines. A row of totals would pass for an observation."""
-        last = data.rstrip(b' \t\r\n,;|"').rpartition(b"\n")[2]
-        if (total := _TOTAL.search(last)) and self._count(total[1]) == 1:
-            raise InputError(
-                f"{self.name} ends with a row labelled {total[1].decode()!r}, which looks like "
-                "totals and not an observation. Delete that row."
-            )
-        if len(self.headings) > 1:
+    def _trimmed(self, data: bytes) -> int:
+        """The length of some data without the blank rows at their end."""
+        blanks = b' \t\r\n"' + self.dialect.separator.encode()
+        if data[-64:].rstrip(blanks):  # Spares a copy of the whole chunk.
+            return len(data) - len(data[-64:]) + len(data[-64:].rstrip(blanks))
+        return len(data.rstrip(blanks))
+
+    def _ending(self, offset: int, data: bytes, skips_totals: bool) -> bytes:
+        """The last chunk without its notes, totals and empty lines."""
+        splitter = self.dialect.splitter
+        end = data.find(b"\n", self._trimmed(data)) + 1 or len(data)
+        start = _last_lines(data, end, self.n_edge_lines)
+        tail = data[start:end].decode()
+        lines = list(splitter.split(tail))
+        n_kept = len(lines) - count_notes(
+            [it.fields for it in lines], splitter.width, splitter.numeric
+        )
+        if n_kept < len(lines):
+            self.remarks[notes_skipped(self.name, [it.fields for it in lines[n_kept:]])] = None
+        is_all = offset + start == len(self.above)
+        if skips_totals and self._may_have_totals(lines[:n_kept][::-1], N_LAST, is_all):
+            numbered = [k for k in range(n_kept) if self._has_number(lines[k])]
+            if skipped := numbered[len(numbered) - self._totals.n_last :]:
+                n_kept = skipped[0]
+                place = offset + start + len(tail[: lines[n_kept].start].encode())
+                self._skip_totals(place, [lines[k] for k in skipped])
+                while n_kept and not any(map(str.strip, lines[n_kept - 1].fields)):
+                    n_kept -= 1
+        if n_kept < len(lines):
+            data = data[: start + len(tail[: lines[n_kept].start].encode())]
+        if len(self.headings) > 1 and data[-3:].endswith((b"\n\n", b"\n\r\n")):
             data = data.rstrip(b"\r\n")
         return data + b"\n" if data and not data.endswith(b"\n") else data
 
-    def _count(self, word: bytes) -> int:
-        """How often a word comes up below the header: one that repeats is an ordinary level."""
-        with self.text.open() as (read, _):
-            blocks = iter(partial(read, CHUNK_BYTES), b"")
-            above = "".join(self.headings).encode().count(word)
-            return sum(block.count(word) for block in blocks) - above
+    def without_first_totals(self, head: bytes, is_all: bool) -> "DelimitedTable":
+        *first, rest = head.split(b"\n", self.n_edge_lines)
+        is_all = is_all and len(first) < self.n_edge_lines
+        with self.text.decoding():
+            text = b"\n".join([*first, rest if is_all else b""]).decode()
+        lines = list(self.dialect.splitter.split(text))
+        if not (self._may_have_totals(lines, 1, is_all) and self._totals.n_first):
+            return self
+        k = next(k for k, line in enumerate(lines) if self._has_number(line))
+        if any(line.fields for line in lines[:k]):
+            return self
+        self._skip_totals(self.start + len(text[: lines[k].start].encode()), [lines[k]])
+        return replace(self, start=self.start + len(text[: lines[k + 1].start].encode()))
 
-    @property
-    def _is_plain(self) -> bool:
-        return not (self.text.recode or self.text.is_gzip)
+    def _has_number(self, line: Line) -> bool:
+        columns = columns_to_add(self.dialect.splitter.numeric)
+        return any(
+            rough_number(line.fields[k]) is not None for k in columns if k < len(line.fields)
+        )
+
+    def _may_have_totals(self, lines: Sequence[Line], n_outer: int, is_all: bool) -> bool:
+        columns = columns_to_add(self.dialect.splitter.numeric)
+        rows = [line.fields for line in lines]
+        return may_have_totals(rows, columns, self.spelling.decimal, n_outer, is_all)
+
+    def _skip_totals(self, offset: int, lines: Sequence[Line]) -> None:
+        place = _locate([Piece(self, offset, 1)], 0)
+        self.remarks[totals_skipped(place, [line.fields for line in lines])] = None
+
+    @cached_property
+    def _totals(self) -> Totals:
+        columns = {str(k): k for k in columns_to_add(self.dialect.splitter.numeric)}
+        whole = replace(self, start=len(self.above), span=None)
+        chunks = (whole.chunk([it], *rest) for it, *rest in whole.pieces(CHUNK_BYTES, False))
+        blocks = (self.spelling.parse(it.verbatim(columns), columns)[0].T for it in chunks)
+        return find_totals(blocks, self.name)
+
+    @cached_property
+    def has_totals(self) -> bool:
+        """Whether a short table has totals, which makes them likely in others like it."""
+        return self.text.size < _SAMPLE_BYTES and self._totals != Totals()
 
     def split(self) -> Sequence["DelimitedTable"]:
         """Cut before lines that are whole rows. A cut inside quotes would fail to parse."""
-        if not self._is_plain or isinstance(self.text.content, bytes):
+        if not self.text.is_plain or isinstance(self.text.content, bytes):
             return [self]
-        edges = [self.start]
+        edges, last = [self.start], self.text.size - PART_BYTES // 8
         with self.text.open() as (read, raw):
-            while raw.seek(edges[-1] + PART_BYTES) < self.text.size:
+            while raw.seek(edges[-1] + PART_BYTES) < last:
                 read(0)
-                while (line := read(0)) and not _is_regular(line, self.dialect, 1):
+                while (line := read(0)) and not self._is_whole_row(line):
                     pass
-                if raw.tell() >= self.text.size:
+                if raw.tell() >= last:
                     break
                 edges.append(raw.tell())
-        return [replace(self, start=a, stop=b) for a, b in pairwise([*edges, None])]  # type: ignore[arg-type]
+        return [
+            replace(self, span=(a or 0, b), remarks=dict(self.remarks))
+            for a, b in pairwise([*edges, None])
+        ]
 
-    def locate(self, offset: int, row: int) -> str:
-        """The line of a row of the chunk at ``offset``. Only an error pays for counting lines."""
-        with self.text.open() as (read, _):
-            n_lines, data = 0, b""
-            while offset > 0 and (data := read(CHUNK_BYTES)):
-                n_lines += data.count(b"\n", 0, offset)
-                offset -= len(data)
-
-            def lines() -> Iterator[str]:
-                block = data[len(data) + offset :] or read(CHUNK_BYTES)
-                while block:
-                    yield from _lines(block)
-                    block = read(CHUNK_BYTES)
-
-            line, _fields = next(islice(self.records(lines()), row, None))
-        return f"{self.name}, line {n_lines + line:,}"
-
-    def records(self, lines: Iterator[str]) -> Iterator[tuple[int, list[str]]]:
-        if len(self.headings) == 1:  # With one column, an empty line is a missing value.
-            lines = (line if line.strip() else '""' for line in lines)
-        return records(lines, self.dialect.separator)
+    def _is_whole_row(self, line: bytes) -> bool:
+        is_bare = self.dialect.separator == " " and b'"' not in line
+        return is_bare or is_regular(line, self.dialect, 1)
 
 
-def _lines(data: bytes) -> Iterator[str]:
-    return io.StringIO(data.decode(), newline="")
+@dataclass(frozen=True)
+class DelimitedFiles:
+    """Text files of one dialect as one table, so that small ones share a chunk."""
+
+    tables: Sequence[DelimitedTable]
+    annotations = NO_ANNOTATIONS
+
+    @property
+    def name(self) -> str:
+        return self.tables[0].name
+
+    @property
+    def headings(self) -> Sequence[str]:
+        return self.tables[0].headings
+
+    @property
+    def spelling(self) -> Spelling:
+        return self.tables[0].spelling
+
+    @property
+    def remarks(self) -> list[Caution]:
+        return [remark for table in self.tables for remark in table.remarks]
+
+    def chunks(
+        self, positions: Collection[int], *, small: bool = False
+    ) -> Iterator[DelimitedChunk]:
+        size = _chunk_bytes(positions, small)
+        waiting: list[tuple[Piece, bytes, float]] = []
+        n_waiting = 0
+        for item in (item for table in self.tables for item in table.pieces(size)):
+            # A quote left open must not reach into the next file.
+            is_open = b'"' in item[1] and count_bytes(item[1], '"') % 2
+            if waiting and n_waiting + len(item[1]) > size:
+                yield self._joined(waiting)
+                waiting, n_waiting = [], 0
+            waiting.append(item)
+            n_waiting += size if is_open else len(item[1])
+        if waiting:
+            yield self._joined(waiting)
+
+    def _joined(self, items: Sequence[tuple[Piece, bytes, float]]) -> DelimitedChunk:
+        pieces, data, shares = zip(*items, strict=True)
+        return pieces[0].table.chunk(pieces, b"".join(data), sum(shares) / len(self.tables))
+
+    def split(self) -> Sequence["DelimitedTable | DelimitedFiles"]:
+        parts: list[DelimitedTable | DelimitedFiles] = []
+        small: list[DelimitedTable] = []
+        n_bytes = 0
+        for table in self.tables:
+            is_small = table.text.size < PART_BYTES // 8
+            if small and (not is_small or n_bytes > PART_BYTES // 8):
+                parts.append(DelimitedFiles(small))
+                small, n_bytes = [], 0
+            if is_small:
+                small.append(table)
+                n_bytes += table.text.size
+            else:
+                parts += table.split()
+        return [*parts, DelimitedFiles(small)] if small else parts
 
 
-def _count(data: bytes, character: str) -> int:
-    """Ten times as fast as ``bytes.count``, and it releases the GIL."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+def _chunk_bytes(positions: Collection[int], small: bool) -> int:
+    return max(CHUNK_BYTES, _BYTES_PER_COLUMN * len(positions)) // (128 if small else 1)
 
 
-def _may_pad_numbers(data: bytes, separator: str) -> bool:
-    """Whether any field starts with a plus, or with a zero and another digit."""
-    if re.match(rb"0\d|[+]", data):
-        return True
-    codes, step = np.frombuffer(data, np.uint8), 2**17  # Steps that stay in the CPU's cache.
-    for piece in (codes[k : k + step + 2] for k in range(0, len(codes), step)):
-        before, first, second = piece[:-2], piece[1:-1], piece[2:]
-        # Line ends, blanks and quotes all come before the other printing characters.
-        starts = (before == ord(separator)) | (before <= ord('"'))
-        if (starts & ((first == ord("0")) & (second - ord("0") < 10) | (first == ord("+")))).any():
-            return True
-    return False
+def _locate(pieces: Sequence[Piece], row: int) -> str:
+    """The file and line of a row of a chunk. Only an error pays for counting lines."""
+    for table, offset, length in pieces:
+        with table.text.open(offset) as (read, _):
+            data = read(length - 1)
+        lines = records(
+            b"\n".join(data.split(b"\n")[: data.count(b"\n", 0, length - 1) + 1]) + b"\n",
+            table.dialect,
+        )
+        if row < len(lines):
+            with table.text.open() as (read, _):
+                n_above = 0
+                while offset > 0 and (data := read(CHUNK_BYTES)):
+                    n_above += data.count(b"\n", 0, offset)
+                    offset -= len(data)
+            return f"{table.name}, line {n_above + lines[row].number:,}"
+        row -= len(lines)
+    return pieces[-1].table.name
 
 
-def _close_quote(data: bytes, read: Callable[[int], bytes]) -> bytes:
+def _last_lines(data: bytes, end: int, n_lines: int) -> int:
+    """Where about the last ``n_lines`` before ``end`` start, if possible outside any quotes."""
+    start, n_quotes = end, 0
+    for count in range(n_lines + _EDGE_LINES):
+        is_enough = count >= n_lines or (
+            count >= _FEW_EDGE_LINES and end - start > 4 * _SAMPLE_BYTES
+        )
+        if not start or (is_enough and n_quotes % 2 == 0):
+            break
+        start, stop = data.rfind(b"\n", 0, start - 1) + 1, start
+        n_quotes += data.count(b'"', start, stop)
+    return start
+
+
+def _close_quote(data: bytes, read: Reader) -> bytes:
     """Read on to the end of a quoted field that holds a line break."""
-    if b'"' not in data or _count(data, '"') % 2 == 0:
+    if b'"' not in data or count_bytes(data, '"') % 2 == 0:
         return data
     more = bytearray()
     while len(more) < _LONGEST_QUOTE and (line := read(0)):
@@ -247,125 +368,3 @@ def _close_quote(data: bytes, read: Callable[[int], bytes]) -> bytes:
         if line.count(b'"') % 2:
             break
     return data + more
-
-
-def _is_regular(data: bytes, dialect: Dialect, n_rows: int) -> bool:
-    """Whether every row has one field for each heading, with quotes only around whole fields."""
-    codes, width = np.frombuffer(data, np.uint8), len(dialect.headings)
-    is_end = (codes == ord(dialect.separator)) | (codes == ord("\n"))
-    if b'"' in data:
-        is_quote = codes == ord('"')
-        before_opening = np.flatnonzero(is_quote)[::2] - 1
-        if not (is_end[before_opening] | is_quote[before_opening]).all():
-            return False
-        is_end &= ~np.logical_xor.accumulate(is_quote)
-    ends = np.flatnonzero(is_end)
-    return len(ends) == n_rows * width and bool((codes[ends[width - 1 :: width]] == 10).all())
-
-
-@dataclass(frozen=True)
-class DelimitedChunk:
-    """Polars parses the regular chunks. It misreads the others, so the csv module takes those."""
-
-    table: DelimitedTable
-    offset: int
-    data: bytes
-    share: float
-
-    def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
-        table, blank = self.table, None
-        locate = partial(table.locate, self.offset)
-        frame = None
-        # Polars takes a point for a decimal mark even when told that commas are.
-        if not ((table.dialect.decimal == "," and b"." in self.data) or numbers.keys() & labels):
-            frame = self._parse_typed(numbers, labels)
-        if frame is not None:
-            values = columns_of(frame.drop(labels) if labels else frame)
-        else:
-            frame, blank = self._text({**numbers, **labels})
-            values = read_numbers(
-                frame[list(numbers)], table.dialect.decimal, table.missing, locate
-            )
-        absent = (*MISSING_LABELS, *table.missing)
-        coded = {name: encode_labels(frame[name], absent) for name in labels}
-        return Cells(frame.height, without_codes(values, table.missing), coded, locate, blank)
-
-    def _parse_typed(
-        self, numbers: Mapping[str, int], labels: Mapping[str, int]
-    ) -> pl.DataFrame | None:
-        """Labels that are whole numbers are read as integers, unless 007 might pass for 7."""
-        dialect, columns = self.table.dialect, {**numbers, **labels}
-        dtypes: dict[str, Any] = dict.fromkeys(numbers, pl.Float64())
-        whole = [name for name, position in labels.items() if position in dialect.whole]
-        if whole and not _may_pad_numbers(self.data, dialect.separator):
-            integers = dict.fromkeys(whole, pl.Int64())
-            frame = self._parse(columns, dtypes | integers, dialect.common_missing)
-            if frame is not None and not any(frame[name].lt(0).any() for name in whole):
-                return frame
-        return self._parse(columns, dtypes, dialect.common_missing)
-
-    def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
-        return tell_kinds(self.verbatim(columns), self.table.dialect.decimal, self.table.missing)
-
-    def verbatim(self, columns: Mapping[str, int]) -> pl.DataFrame:
-        return self._text(columns)[0][list(columns)]
-
-    def _text(self, columns: Mapping[str, int]) -> tuple[pl.DataFrame, Array | None]:
-        frame = self._parse(columns, {}, [])
-        return self._parse_irregular(columns) if frame is None else (frame, None)
-
-    def _parse(
-        self, columns: Mapping[str, int], dtypes: Mapping[str, Any], missing: list[str]
-    ) -> pl.DataFrame | None:
-        """Some columns, as text unless ``dtypes`` has them; None if Polars cannot be trusted."""
-        dialect, text = self.table.dialect, pl.String()
-        width = len(dialect.headings)
-        fields: list[tuple[str, Any]] = [(f"\0{k}", text) for k in range(width)]
-        for name, position in columns.items():
-            fields[position] = (name, dtypes.get(name, text))
-        selection = sorted({*columns.values(), width - 1})
-        try:
-            frame = pl.read_csv(
-                self.data,
-                has_header=False,
-                schema=dict(fields),
-                columns=None if len(selection) == width else selection,
-                separator=dialect.separator,
-                decimal_comma=dialect.decimal == ",",
-                null_values=missing or None,
-            )
-        except pl.exceptions.PolarsError:
-            return None
-        # A short row ends in a null. With none of those, a long row shows in the separators' count.
-        last, n_separators = frame.to_series(-1), frame.height * (width - 1)
-        if width - 1 not in columns.values():
-            frame = frame.drop(last.name)
-        if not last.has_nulls() and b'"' not in self.data:
-            return frame if _count(self.data, dialect.separator) == n_separators else None
-        if last.has_nulls() and (last.is_null() & frame.to_series(0).is_null()).any():
-            blank = re.compile(rb'\n[ "%b]*\r?\n' % re.escape(dialect.separator.encode()))
-            if blank.match(b"\n" + self.data[: 4 * width]) or blank.search(self.data):
-                return None
-        return frame if _is_regular(self.data, dialect, frame.height) else None
-
-    def _parse_irregular(self, columns: Mapping[str, int]) -> tuple[pl.DataFrame, Array]:
-        table = self.table
-        width = len(table.headings)
-        n_named = 1 + max(k for k, heading in enumerate(table.headings) if heading.strip())
-        with table.text.explaining():
-            # The last line shows whether a quote was left open, since it would be swallowed.
-            *rows, end = (fields for _, fields in table.records(_lines(self.data + b"\0\n")))
-        if end != ["\0"]:
-            raise InputError(f"{table.locate(self.offset, len(rows))}: a quote is never closed.")
-        blank = np.array([not "".join(fields).strip() for fields in rows], dtype=bool)
-        for row, fields in enumerate(rows):
-            if len(fields) == width:
-                continue
-            if not blank[row] and (len(fields) < n_named or "".join(fields[width:]).strip()):
-                raise InputError(
-                    f"{table.locate(self.offset, row)} has {len(fields):,} field(s) but the header "
-                    f"has {n_named:,}. Correct or delete the line that starts {fields[0][:40]!r}."
-                )
-            fields += [""] * (width - len(fields))
-        cells = {name: [fields[k] or None for fields in rows] for name, k in columns.items()}
-        return pl.DataFrame(cells, schema=dict.fromkeys(columns, pl.String)), blank

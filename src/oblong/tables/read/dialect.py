@@ -1,142 +1,182 @@
-"""Finding the separator, the header and the decimal mark in the first lines of a text table."""
+"""Finding the separator, the header and the spelling in the first lines of a text table."""
 
-import csv
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-
-import numpy as np
-import polars as pl
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.tables.read.cells import ReadOptions
+from oblong.tables.read.fields import Line, Splitter, find_cuts, is_blank
+from oblong.tables.read.layout import (
+    check_headings,
+    find_header,
+    flatten,
+    numbered_headings,
+    numeric_columns,
+    usual_width,
+)
 from oblong.tables.read.spelling import (
     MISSING_LABELS,
-    could_be_thousands,
-    count_decimals,
-    parse_numbers,
+    Spelling,
+    rough_number,
+    tell_spelling,
+    unguard_name,
 )
 
 # In order of preference: commas also turn up inside the numbers and text of the other kinds.
 _SEPARATORS = "\t;|,"
-MAX_LINE_BYTES = 2**26
-_DECIMAL_SAMPLE = 20_000
+_RULE = re.compile(r"[-=+|: ]*[-=]{3}[-=+|: ]*\s*")
 
 
 @dataclass(frozen=True)
 class Dialect:
     """How a text table is laid out. ``common_missing`` are the spellings seen in its gaps.
 
-    ``whole`` has the positions of the columns that start with a plain whole number.
+    ``whole`` has the positions of the columns that start with a plain whole number. In a file that
+    ``quotes_all`` its cells, quotes do not tell the text "NA" from a gap.
     """
 
-    separator: str
-    decimal: str | None
+    splitter: Splitter
+    spelling: Spelling
     headings: list[str]
     n_lines_above: int
     common_missing: list[str]
     whole: frozenset[int]
+    quotes_all: bool
 
-
-def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is not an empty line, after the number of lines read so far."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for fields in reader:
-        if len(fields) > 1 or (fields and (fields[0].strip() or not fields[0])):
-            yield reader.line_num, fields
+    @property
+    def separator(self) -> str:
+        return self.splitter.separator
 
 
 def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> Dialect:
     """Work out a table's dialect from its first lines."""
-    separator, rows = _split(lines, name)
-    width = _usual_width(rows)[0]
-    position = _find_header([fields for _, fields in rows], width)
-    n_lines_above, headings = rows[position]
-    body = [fields for _, fields in rows[position + 1 :]]
-    if body and all(len(fields) == len(headings) + 1 for fields in body):
+    if isinstance(options.header, int):
+        if not "".join(lines[options.header - 1 : options.header]).strip():
+            raise InputError(
+                f"{name} has nothing in line {options.header:,}, its {option('header')}."
+            )
+        lines = ["\n"] * (options.header - 1) + list(lines[options.header - 1 :])
+    splitter, rows = _split(lines, name, options)
+    width = usual_width([row.fields for row in rows])[0]
+    if options.header == "none":
+        rows = rows[next(k for k, row in enumerate(rows) if len(row.fields) == width) :]
+        n_above, headings = (
+            rows[0].number - "".join(rows[0].fields).count("\n") - 1,
+            numbered_headings(width),
+        )
+    else:
+        position = find_header([it.fields for it in rows], width) if options.header == "auto" else 0
+        n_above, rows = rows[position].number, rows[position:]
+        headings = _fit_headings(rows[0].fields, [row.fields for row in rows[1:]], width)
+        header, rows = n_above, rows[1:]
+        n_above += any(map(_RULE.fullmatch, lines[n_above : n_above + 1]))
+    width = len(headings)
+    body = [row.fields for row in rows if len(row.fields) >= width]
+    cells = flatten(body, width)
+    numeric = numeric_columns(cells, width)
+    if options.header == "auto":
+        check_headings(headings, body, numeric, f"{name}, line {header:,}", header)
+    spelling = tell_spelling(cells, width, options.spelling, name, splitter.separator == ";")
+    seen = cells.filter(cells.is_in(MISSING_LABELS)).unique().to_list()
+    first = body[0] if body else []
+    first_line = "".join(lines[n_above : n_above + 1])
+    return Dialect(
+        replace(splitter, width=width, numeric=numeric),
+        spelling,
+        list(map(unguard_name, headings)),
+        n_above,
+        [*seen, *options.missing],
+        frozenset(k for k, cell in enumerate(first) if cell.isdecimal()),
+        first_line.count('"') >= 2 * sum(map(bool, first)) > 0,
+    )
+
+
+def _fit_headings(headings: list[str], body: Sequence[list[str]], width: int) -> list[str]:
+    """One heading for each field of the rows below."""
+    body = [fields for fields in body if len(fields) > 1]  # A note has one.
+    if width == len(headings) + 1 and 10 * sum(len(it) == width for it in body) > 8 * len(body):
         # Either each row ends with a separator, or it starts with a name as R writes them.
-        has_row_names = any(fields[-1].strip() for fields in body)
+        has_row_names = any(fields[-1].strip() for fields in body if len(fields) == width)
         headings = ["", *headings] if has_row_names else [*headings, ""]
     while len(headings) > width and not headings[-1].strip():
         headings = headings[:-1]
-    _check_headings(headings, name)
-    cells = pl.Series([cell for fields in body for cell in fields], dtype=pl.String)
-    decimal = options.decimal or _decimal_mark(cells.head(_DECIMAL_SAMPLE), separator, name)
-    seen = cells.filter(cells.is_in(MISSING_LABELS)).unique().to_list()
-    whole = frozenset(k for fields in body[:1] for k, it in enumerate(fields) if it.isdecimal())
-    return Dialect(separator, decimal, headings, n_lines_above, [*seen, *options.missing], whole)
+    return headings
 
 
-def _split(lines: Sequence[str], name: str) -> tuple[str, list[tuple[int, list[str]]]]:
-    """The separator that gives the most rows of one width, and those rows."""
-    lines = ["\n" if line.startswith("#") and _is_comment(line) else line for line in lines]
-    present = [mark for mark in _SEPARATORS if any(mark in line for line in lines)] or [","]
-    tables = {mark: list(records(lines, mark)) for mark in present}
-
-    def score(mark: str) -> int:
-        width, count = _usual_width(tables[mark])
-        return count if width > 1 else 0
-
-    separator = max(present, key=score)
-    if not any(cell.strip() for _, fields in tables[separator] for cell in fields):
+def _split(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Splitter, list[Line]]:
+    """The way of splitting that gives the most rows of one width, and those rows."""
+    kept = ["\n" if _is_remark(line) else line for line in lines]
+    if isinstance(options.header, int):
+        kept[options.header - 1] = lines[options.header - 1]
+    text = "".join(kept)
+    marks = options.separator or [mark for mark in _SEPARATORS if mark in text] or ","
+    tables = {mark: _rows(Splitter(mark), text) for mark in marks}
+    separator = max(tables, key=lambda mark: _score(tables[mark]))
+    splitter, rows = Splitter(separator), tables[separator]
+    if all(is_blank(row.fields) for row in rows):
         raise InputError(f"{name} is empty.")
-    return separator, tables[separator]
-
-
-def _is_comment(line: str) -> bool:
-    return not any(mark in line for mark in _SEPARATORS) and not line.startswith("#N")
-
-
-def _usual_width(rows: Sequence[tuple[int, list[str]]]) -> tuple[int, int]:
-    """The commonest number of fields, favouring later rows over titles, and how many have it."""
-    widths = Counter(len(fields) for _, fields in rows)
-    later = Counter(len(fields) for _, fields in rows[len(rows) // 2 :])
-    width = max(later, key=lambda width: (later[width], widths[width], width), default=1)
-    return width, widths[width]
-
-
-def _find_header(rows: Sequence[list[str]], width: int) -> int:
-    """The first row that is mostly filled, unless a fuller row of words comes below it."""
-
-    def n_filled(fields: list[str]) -> int:
-        count = sum(bool(cell.strip()) for cell in fields[:width])
-        if any(cell.strip() for cell in fields[width:]) and fields[0].startswith("#"):
-            return 0
-        # The heading over row names is often left empty.
-        return count + (count > 0 and not fields[0].strip())
-
-    if n_filled(rows[0]) == width:
-        return 0
-    filled = [n_filled(fields) for fields in rows]
-    fullest = filled.index(max(filled))
-    first = next((k for k, count in enumerate(filled) if 2 * count > filled[fullest]), 0)
-    if first == fullest:
-        return first
-    words = pl.Series([cell for cell in rows[fullest] if cell.strip()], dtype=pl.String)
-    return fullest if parse_numbers(words, None)[1].all() else first
-
-
-def _check_headings(headings: Sequence[str], name: str) -> None:
-    """Refuse a first row of data. Years, wavelengths and 0, 1, 2 run in order, and may stay."""
-    cells = pl.Series([cell for cell in headings if cell.strip()], dtype=pl.String)
-    values, stray = parse_numbers(cells, None)
-    steps = [after - before for before, after in pairwise(values.tolist())]
-    evenly_spaced = bool(steps) and steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.2)
-    if not stray.any() and not (evenly_spaced and (len(steps) > 1 or list(cells) == ["0", "1"])):
-        raise InputError(f"{name} starts with a row of numbers. Add a row of column names.")
-
-
-def _decimal_mark(cells: pl.Series, separator: str, name: str) -> str | None:
-    cells = cells.str.strip_chars()
-    commas, points = count_decimals(cells, ","), count_decimals(cells, ".")
-    if commas or points:
-        return "," if commas > points else "."
-    if separator == ";" and len(unclear := cells.filter(could_be_thousands(cells, "."))):
-        raise InputError(
-            f"{name}: the point in {unclear[0]!r} could mark decimals or thousands. "
-            f"Give the decimal mark with {option('decimal')}."
+    if separator == " " or not (options.separator or _score(rows) == len(rows)):
+        spaced, words = _split_spaces(lines, kept, options)
+        sample = [cell for row in words[-8:] for cell in row.fields]
+        is_table = any(rough_number(cell) is not None for cell in sample) and not any(
+            cell.startswith(separator) or cell.endswith(separator) for cell in sample
         )
-    return None
+        if separator == " " or (is_table and _score(words) > _score(rows)):
+            return spaced, words
+    return splitter, rows
+
+
+def _split_spaces(
+    lines: Sequence[str], kept: list[str], options: ReadOptions
+) -> tuple[Splitter, list[Line]]:
+    splitter, kept = Splitter(" "), kept.copy()
+    first = next((k for k, line in enumerate(lines) if line.strip()[:1] not in "#"), 0)
+    if first and lines[first - 1].startswith("# ") and options.header != "none":
+        is_data = all(rough_number(word) is not None for word in lines[first].split())
+        if is_data or options.header == first:  # NumPy writes its header as a comment.
+            kept[first - 1] = " " + lines[first - 1][1:]
+    rows = _rows(splitter, "".join(kept))
+    if not rows:
+        return splitter, rows
+    width, count = usual_width([row.fields for row in rows])
+    blocks = re.split(
+        r"\n\s*\n",
+        "".join(it for it, line in zip(kept, lines, strict=True) if it != "\n" or not line.strip()),
+    )
+    table = max(blocks, key=len).strip("\r\n").splitlines()
+    is_ragged = (
+        len({len(line.split()) for line in table[1:]} | {width}) > 1 or count < len(table) - 1
+    )
+    is_ragged |= len(table[0].split()) > width
+    if is_ragged and len(table) > 2 and not any('"' in line or "\t" in line for line in table):
+        cuts = find_cuts(table)
+        if (
+            cuts
+            and len(cuts) + 1 >= min(len(line.split()) for line in table)
+            and "  " in "".join(table)
+        ):
+            splitter = Splitter(" ", cuts)
+            rows, width = _rows(splitter, "".join(kept)), len(cuts) + 1
+            start = next(k for k, line in enumerate(kept) if line.rstrip("\r\n") == table[0])
+            return splitter, [row for row in rows if row.number > start]
+    if options.header == "auto":  # A title has any number of words.
+        rows = rows[next(k for k, it in enumerate(rows) if len(it.fields) in (width - 1, width)) :]
+    return splitter, rows
+
+
+def _rows(splitter: Splitter, text: str) -> list[Line]:
+    return [row for row in splitter.split(text) if row.fields]
+
+
+def _score(rows: Sequence[Line]) -> int:
+    width, count = usual_width([row.fields for row in rows])
+    return count if width > 1 else 0
+
+
+def _is_remark(line: str) -> bool:
+    """A comment, or a rule drawn under the header."""
+    if not line.startswith("#"):
+        return bool(_RULE.fullmatch(line))
+    return not any(mark in line for mark in _SEPARATORS) and not line.startswith("#N")

@@ -1,4 +1,4 @@
-"""Excel, Stata, SPSS and SAS files, which optional packages read whole."""
+"""Stata, SPSS and SAS files, which an optional package reads whole."""
 
 from importlib import import_module
 from pathlib import Path
@@ -6,12 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from oblong.core.errors import InputError, quote_names
-from oblong.tables.read.cells import InputTable, ReadOptions
-from oblong.tables.read.delimited import open_delimited
+from oblong.core.errors import InputError
+from oblong.core.option_names import option
+from oblong.tables.read.cells import Annotations, ReadOptions
 from oblong.tables.read.typed import PolarsTable
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STATS_READERS = {
     ".dta": "read_dta",
     ".sav": "read_sav",
@@ -29,40 +28,34 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
         raise InputError(f"{purpose} needs an extra: pip install 'oblong[{extra}]'.") from error
 
 
-def open_workbook(name: str, path: Path, options: ReadOptions) -> InputTable:
-    """A sheet as text, so that its titles, gaps and stray cells are treated as a CSV file's are."""
-    fastexcel = import_extra("fastexcel", "excel", f"Reading {name}")
-    try:
-        book = fastexcel.read_excel(path)
-        sheet = book.sheet_names[0] if options.sheet is None else options.sheet
-        if sheet not in book.sheet_names:
-            raise InputError(
-                f"{name} has no sheet {sheet!r}, only {quote_names(book.sheet_names)}."
-            )
-        text, numbers = (
-            book.load_sheet(sheet, header_row=None, dtypes=dtype).to_polars()
-            for dtype in ("string", "float")
-        )
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
-    # The text form of a number is rounded, so take every number from the other reading.
-    exact = [
-        number.cast(pl.String).zip_with(
-            (cell.cast(pl.Float64, strict=False) != number).fill_null(False), cell
-        )
-        for cell, number in zip(text, numbers, strict=True)
-    ]
-    content = pl.DataFrame(exact).write_csv(include_header=False).encode()
-    return open_delimited(
-        name, content, ReadOptions("utf-8", options.decimal or ".", options.missing)
-    )
-
-
-def open_stats_file(name: str, path: Path, options: ReadOptions) -> InputTable:
+def open_stats_file(name: str, path: Path, options: ReadOptions) -> PolarsTable:
     pyreadstat = import_extra("pyreadstat", "stats-files", f"Reading {name}")
-    read = getattr(pyreadstat, STATS_READERS[path.suffix.lower()])
+    suffix = path.suffix.lower()
+    # The default leaves the choice to the file. A portable file has its own table of characters.
+    is_named = options.encoding != ReadOptions.encoding and suffix != ".por"
+    encoding = {"encoding": options.encoding} if is_named else {}
     try:
-        frame, _ = read(str(path), output_format="polars")
+        frame, about = getattr(pyreadstat, STATS_READERS[suffix])(
+            str(path), output_format="polars", **encoding
+        )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-        raise InputError(f"{name} cannot be read: {error}") from error
-    return PolarsTable.of(name, frame, options.missing)
+        raise InputError(
+            f"{name} cannot be read: {error}. If text is the cause, give its {option('encoding')}."
+        ) from error
+    # pyreadstat widens Stata's floats, which would turn 5.7 into 5.699999809265137.
+    frame = frame.with_columns(
+        frame[column].cast(pl.Float32)
+        for column, stored in about.readstat_variable_types.items()
+        if stored == "float" and frame[column].dtype == pl.Float64
+    )
+    value_labels = {
+        column: {code: label for code, label in labels.items() if not isinstance(code, str)}
+        if frame[column].dtype.is_numeric()
+        else {}
+        for column, labels in about.variable_value_labels.items()
+    }
+    annotations = Annotations(
+        value_labels={column: labels for column, labels in value_labels.items() if labels},
+        descriptions={name: it for name, it in about.column_names_to_labels.items() if it},
+    )
+    return PolarsTable.of(name, frame, options.spelling, annotations)

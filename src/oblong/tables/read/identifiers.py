@@ -1,7 +1,7 @@
-"""Telling identifiers, which name rows, from columns that measure something."""
+"""Telling identifiers and labelled codes from columns that measure something."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -19,9 +19,10 @@ _FEW_ROWS = 10
 _LONG = 1e15
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NAMES = re.compile(
-    r"([phu]|hh|uu|case|user|person|subject|patient|firm|geo)?id|identifier|idcode"
-    r"|zip(code)?|postcode|postal|fips|ssn|seqn|phone|rownames?"
+    r"([phu]|hh|uu|case|user|person|subject|patient|firm|geo)id|identifier|idcode"
+    r"|zip(code)?|postcode|fips|ssn|seqn|phone|rownames?"
 )
+PADDED, LONG = "has leading zeros", "has 16 digits or more"
 
 
 def too_many_levels(n_levels: int, n_rows: int) -> bool:
@@ -39,11 +40,28 @@ def find_identifiers(source: Source, names: Sequence[str]) -> dict[str, str]:
         found = {name: _sign_in_text(name, it) for name, it in cells.labels.items()}
         whole = {name: k for name, k in numbers.items() if _is_whole(cells.numbers[name])}
         found |= {name: _sign_in_numbers(name, cells.numbers[name]) for name in whole}
-        if whole:
-            found |= dict.fromkeys(_padded(chunk.verbatim(whole)), "has leading zeros")
+        if whole and chunk.spelling.is_text:
+            found |= dict.fromkeys(_padded(chunk.verbatim(whole)), PADDED)
         if cells.n_rows:
             break
     return {name: sign for name in names if (sign := found.get(name))}
+
+
+def find_labelled(source: Source) -> dict[str, Mapping[float, str]]:
+    """The columns in which every value has a label of its own, as Stata and SPSS give them."""
+    found = {
+        name: labels
+        for name, labels in source.annotations.value_labels.items()
+        if len(set(labels.values())) == len(labels)
+    }
+    for chunk, (columns,) in source.chunks(list(found)) if found else ():
+        for column in chunk.verbatim(columns):
+            if (
+                column.name in found
+                and not set(column.drop_nulls().unique()) <= found[column.name].keys()
+            ):
+                del found[column.name]
+    return found
 
 
 def _is_whole(values: Array) -> bool:
@@ -51,17 +69,23 @@ def _is_whole(values: Array) -> bool:
     return not ((first % 1 > 0).any() or (values % 1 > 0).any() or np.isnan(values).all())
 
 
-def _is_named_so(name: str) -> bool:
-    return any(_NAMES.fullmatch(word.lower()) for word in _WORDS.findall(name))
+def _is_named_so(name: str, n_values: int) -> bool:
+    """A name such as has_phone or pid may also be a measurement's, which has few values."""
+    words = [word.lower() for word in _WORDS.findall(name)]
+    if "id" in words[:1] + words[-1:]:
+        return True
+    last = words[-2:-1] if words[-1:] in (["code"], ["number"], ["no"]) else words[-1:]
+    return n_values > _FEW_ROWS and any(map(_NAMES.fullmatch, last))
 
 
 def _sign_in_text(name: str, labels: Labels) -> str | None:
     codes = labels.codes[~labels.is_missing()]
     if too_many_levels(len(np.unique(codes)), len(codes)):
         return "has a different value in most rows"
-    if labels.names.str.contains(r"^\d+$").all() and labels.names.str.contains(r"^0\d").any():
-        return "has leading zeros"
-    return "is named as one" if _is_named_so(name) else None
+    names = [name for name in labels.names.to_list() if name]
+    if any(re.match(r"0\d", name) for name in names) and all(map(str.isdecimal, names)):
+        return PADDED
+    return "is named as one" if _is_named_so(name, len(names)) else None
 
 
 def _sign_in_numbers(name: str, values: Array) -> str | None:
@@ -70,11 +94,12 @@ def _sign_in_numbers(name: str, values: Array) -> str | None:
     if low < 0:
         return None
     if high >= _LONG:
-        return "has 16 digits or more"
-    if _is_named_so(name):
+        return LONG
+    n_values = len(np.unique(present))
+    if _is_named_so(name, n_values if high < 1000 else _FEW_ROWS + 1):
         return "is named as one"
     in_one_run = len(present) >= _FEW_ROWS and high - low < len(values)
-    return "numbers the rows" if in_one_run and len(np.unique(present)) == len(present) else None
+    return "numbers the rows" if in_one_run and n_values == len(present) else None
 
 
 def _padded(frame: pl.DataFrame) -> list[str]:

@@ -1,15 +1,16 @@
 """Passes over the complete rows of a source, on threads or on Dask."""
 
 import operator
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain
 
 import numpy as np
+import polars as pl
 
-from oblong.core.errors import InputError
+from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.option_names import option
 from oblong.core.progress import progress
 from oblong.core.records import Array
@@ -18,7 +19,8 @@ from oblong.core.rows.passes import Part, merge_all, row_ranges
 from oblong.core.threads import map_threads
 from oblong.tables.read.cache import CellCache
 from oblong.tables.read.cells import Cells, Chunk, InputTable
-from oblong.tables.read.source import Source
+from oblong.tables.read.source import Source, brief
+from oblong.tables.read.spelling import LITERAL
 
 # Polars spreads each chunk over the cores, so more readers would only hold more memory.
 MOST_READERS = 4
@@ -39,19 +41,39 @@ class Selection:
 
 @dataclass(frozen=True)
 class Tally:
-    """Rows kept, rows dropped, and how many of the dropped each column was missing in."""
+    """Rows kept, rows dropped, and how many of the dropped each column was missing in.
+
+    ``spellings`` counts those gaps by column and spelling. ``remarks`` are the readers'.
+    """
 
     n_rows: int = 0
     n_dropped: int = 0
     gaps: Counter[str] = field(default_factory=Counter)
+    spellings: Counter[tuple[str, str]] = field(default_factory=Counter)
+    remarks: tuple[Caution, ...] = ()
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
-            self.n_rows + other.n_rows, self.n_dropped + other.n_dropped, self.gaps + other.gaps
+            self.n_rows + other.n_rows,
+            self.n_dropped + other.n_dropped,
+            self.gaps + other.gaps,
+            self.spellings + other.spellings,
+            self.remarks + other.remarks,
         )
 
-    def worst_columns(self) -> str:
-        return ", ".join(f"{name!r} is missing in {n:,}" for name, n in self.gaps.most_common(3))
+    def worst_columns(self, limit: int = 3) -> str:
+        """The columns that cost the most rows, with how their gaps are spelled."""
+
+        def cost(name: str, n_rows: int) -> str:
+            found = [(it, n) for (key, it), n in self.spellings.most_common() if key == name]
+            words = [repr(it[:20]) if it else "empty" for it, _ in found]
+            if len(found) > 1:
+                words = [f"{n:,} {word}" for word, (_, n) in zip(words, found, strict=True)]
+            return f"{name!r} is missing in {n_rows:,} ({', '.join(words)})"
+
+        costs = [cost(*it) for it in self.gaps.most_common(limit)]
+        n_more = len(self.gaps) - limit
+        return ", ".join(costs) + (f", and {n_more:,} more columns in fewer" if n_more > 0 else "")
 
 
 def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tally]:
@@ -71,7 +93,7 @@ def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tal
             dropped |= (missing := cells.is_missing(name))
             gaps[name] = int(np.count_nonzero(missing)) - n_blank
     n_out = int(np.count_nonzero(dropped))
-    tally = Tally(cells.n_rows - n_out, n_out - n_blank, gaps)
+    tally = Tally(cells.n_rows - n_out, n_out - n_blank, +gaps)
     return (np.flatnonzero(~dropped) if n_out else None), tally
 
 
@@ -81,7 +103,30 @@ def _read_complete(
     chunk, positions = item
     cells = chunk.read(*positions)
     kept, tally = find_complete(cells, selection)
+    if tally.gaps:
+        tally = replace(
+            tally, spellings=_spellings(chunk, cells, tally, dict(ChainMap(*positions)))
+        )
     return (cells if kept is None else cells.select(kept)), tally, chunk.share
+
+
+def _spellings(
+    chunk: Chunk, cells: Cells, tally: Tally, positions: Mapping[str, int]
+) -> Counter[tuple[str, str]]:
+    """Only columns whose gaps could be spelled in several ways are read again, as text."""
+    is_plain = not chunk.spelling.gaps
+    known = [
+        it for it in tally.gaps if cells.gap is not None and (is_plain or it not in cells.labels)
+    ]
+    counts = Counter({(name, cells.gap or ""): tally.gaps[name] for name in known})
+    if unknown := {name: positions[name] for name in tally.gaps if name not in known}:
+        for column in chunk.verbatim(unknown):
+            is_gap = cells.is_missing(column.name)
+            is_gap = is_gap if cells.blank is None else is_gap & ~cells.blank
+            words = column.gather(np.flatnonzero(is_gap)).cast(pl.String).to_list()
+            for word, count in Counter(words).items():
+                counts[column.name, (word or "").strip(f" {LITERAL}")] += count
+    return counts
 
 
 class Scan:
@@ -114,6 +159,24 @@ class Scan:
             raise self._no_rows()
         return result
 
+    @property
+    def cautions(self) -> list[Caution]:
+        """What the readers skipped, and what the gaps cost, once a pass has been made."""
+        tally, cautions = self.tally, brief(self.tally.remarks)
+        units = self.source.tables[0].spelling.units
+        positions = self.source.headers[0].positions(self.selection.numbers) if units else {}
+        if percent := [name for name, k in positions.items() if "%" in units.get(k, "")]:
+            message = f"Percentages were read as fractions, 5% as 0.05, in {quote_names(percent)}."
+            cautions.append(Caution("note", message))
+        if not tally.n_dropped:
+            return cautions
+        costs = f"dropped for missing values: {tally.worst_columns(8)}."
+        if any(name in self.selection.labels and it == "NA" for name, it in tally.spellings):
+            costs += f" If NA is a real level, say {option('not_missing', 'NA')}."
+        if tally.n_dropped > tally.n_rows:
+            return [*cautions, Caution("data", f"Most rows were {costs}")]
+        return [*cautions, Caution("note", f"Rows {costs}")]
+
     def _no_rows(self) -> InputError:
         if not self.tally.n_dropped:
             return InputError(f"{self.source.name} has no rows of data.")
@@ -128,6 +191,7 @@ class Scan:
         return _reduce_cells(summarise, merge, cut, self.complete_cells(description), 0)
 
     def complete_cells(self, description: str) -> Iterator[Cells]:
+        self.source.check_unchanged()
         with progress(description, 1) as advance:
             for cells, share in self._cache or self._parse():
                 advance(share)
@@ -142,7 +206,8 @@ class Scan:
             if cells.n_rows:
                 cache.add(cells, share := share / len(self.source.tables))
                 yield cells, share
-        self.tally, self._cache = total, cache if cache.is_whole else None
+        self.tally = replace(total, remarks=self.source.remarks)
+        self._cache = cache if cache.is_whole else None
 
 
 def _reduce_cells(
@@ -185,6 +250,7 @@ class DaskScan(Scan):
     def try_reduce(
         self, summarise: Summarise[Part], merge: Merge[Part], description: str, cut: Cut
     ) -> Part | None:
+        self.source.check_unchanged()
         if not self._starts:  # Rows can be numbered only once the earlier parts are counted.
             tallies = reduce_partitions(_count_part, operator.add, zip(self._parts)) or []
             self.tally = sum(tallies, Tally())

@@ -6,25 +6,28 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from oblong.core.errors import InputError, quote_names
-from oblong.core.files import PathLike
+from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.files import PathLike, Stamp
 from oblong.core.forking import require_polars
-from oblong.tables.read.cells import Chunk, InputTable, ReadOptions
-from oblong.tables.read.delimited import open_delimited
-from oblong.tables.read.foreign import STATS_READERS, WORKBOOKS, open_stats_file, open_workbook
-from oblong.tables.read.typed import PandasTable, PolarsTable, scan_file
+from oblong.core.option_names import option
+from oblong.tables.read import arrow
+from oblong.tables.read.cells import Annotations, Chunk, InputTable, ReadOptions
+from oblong.tables.read.delimited import DelimitedFiles, DelimitedTable, open_delimited
+from oblong.tables.read.foreign import STATS_READERS, open_stats_file
+from oblong.tables.read.transposed import transposed
+from oblong.tables.read.typed import PandasTable, PolarsTable
+from oblong.tables.read.workbook import WORKBOOKS, open_workbook
 
-ARROW_SUFFIXES = (".arrow", ".feather", ".ipc")
-PARQUET_SUFFIXES = (".parquet", ".pq")
 _FRAME = "The data"
+_FEW_REMARKS = 4
 
 
 def _tidy(name: str) -> str:
@@ -39,6 +42,8 @@ class Header:
         tidied = [_tidy(heading) for heading in table.headings]
         self.names = [name or f"column_{k + 1}" for k, name in enumerate(tidied)]
         self.unnamed = {self.names[k] for k, name in enumerate(tidied) if not name}
+        stored = table.annotations.row_names
+        self.row_names = self.unnamed | {_tidy(heading) for heading in stored}
         self._exact = self._index(self.names)
 
     @staticmethod
@@ -81,11 +86,17 @@ class Header:
 
 @dataclass(frozen=True)
 class Source:
-    """Tables whose rows follow each other. ``partitions`` are a Dask frame's, as delayed tables."""
+    """Tables whose rows follow each other. ``partitions`` are a Dask frame's, as delayed tables.
+
+    ``separator`` is that of the first file, if it is text.
+    """
 
     tables: Sequence[InputTable]
     paths: Sequence[Path] = ()
     partitions: Sequence[Any] | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
+    stamps: Sequence[Stamp] = ()
+    separator: str = ","
 
     @cached_property
     def headers(self) -> list[Header]:
@@ -93,8 +104,28 @@ class Source:
 
     @property
     def name(self) -> str:
-        others = len(self.tables) - 1
+        others = len(self.paths or self.tables) - 1
         return self.tables[0].name + (f" and {others:,} more" if others else "")
+
+    @property
+    def remarks(self) -> tuple[Caution, ...]:
+        """What the readers chose or skipped. The tables must have been read to their ends."""
+        return tuple(remark for table in self.tables for remark in table.remarks)
+
+    @property
+    def annotations(self) -> Annotations:
+        """The first table's, with only those labels of codes that all the tables agree on."""
+        first, *others = (table.annotations for table in self.tables)
+        shared = {
+            name: labels
+            for name, labels in first.value_labels.items()
+            if all(other.value_labels.get(name) == labels for other in others)
+        }
+        return replace(first, value_labels=shared)
+
+    def check_unchanged(self) -> None:
+        for stamp in self.stamps:
+            stamp.check()
 
     def has(self, name: str) -> bool:
         return bool(self.headers[0].matches(name))
@@ -104,12 +135,12 @@ class Source:
         return self.headers[0].names[self.headers[0].position(name)]
 
     def columns_except(self, left_out: Sequence[str], *, unnamed: bool = False) -> list[str]:
-        """All other columns, which every table must share."""
+        """All other columns, which every table must share. ``unnamed`` includes row names."""
 
         def others(header: Header) -> list[str]:
             skipped = {k for name in left_out for k in header.matches(name)}
             names = [name for k, name in enumerate(header.names) if k not in skipped]
-            return names if unnamed else [name for name in names if name not in header.unnamed]
+            return names if unnamed else [name for name in names if name not in header.row_names]
 
         for header in self.headers[1:]:
             self.headers[0].positions(others(header))
@@ -137,6 +168,7 @@ class Source:
         """Each chunk, with the positions of some groups of columns in its table."""
         # Look up every table first, so that a missing column is reported before any long read.
         found = [[header.positions(names) for names in groups] for header in self.headers]
+        self._check_units(found)
         tables: Iterable[tuple[InputTable, list[dict[str, int]]]] = zip(
             self.tables, found, strict=True
         )
@@ -146,27 +178,69 @@ class Source:
             for chunk in table.chunks({k for group in positions for k in group.values()}):
                 yield chunk, positions
 
+    def _check_units(self, found: Sequence[Sequence[Mapping[str, int]]]) -> None:
+        if not any(table.spelling.units for table in self.tables):
+            return
+        seen: dict[str, tuple[str, str]] = {}
+        for table, groups in zip(self.tables, found, strict=True):
+            for name, k in groups[0].items():
+                if unit := table.spelling.units.get(k, "").replace("{}", "").strip():
+                    other, first = seen.setdefault(name, (table.name, unit))
+                    if unit != first:
+                        raise InputError(
+                            f"{name!r} is in {first} in {other}, but in {unit} in {table.name}."
+                        )
+
+
+def brief(remarks: Iterable[Caution]) -> list[Caution]:
+    """The first few remarks of each kind, since each of 5,000 files may have one."""
+    kept, distinct = [], list(dict.fromkeys(remarks))
+    for kind in dict.fromkeys(it.kind for it in distinct):
+        alike = [it for it in distinct if it.kind == kind]
+        kept += alike[:_FEW_REMARKS]
+        if (n_more := len(alike) - _FEW_REMARKS) > 0:
+            kept.append(Caution(kind, f"The other files have {n_more:,} more remarks like these."))
+    return kept
+
 
 def _glob(pattern: str) -> list[str]:
     return glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
 
 
+def _in_folder(folder: Path) -> list[Path]:
+    """A folder's Parquet files. Spark and others start the names of their own files with _ or ."""
+    found = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in arrow.PARQUET_SUFFIXES and path.is_file()
+        if not any(it[0] in "_." and "=" not in it for it in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise InputError(
+            f"{folder} is a folder with no Parquet file. Name its files: '{folder / '*.csv'}'."
+        )
+    return found
+
+
 def find_files(patterns: Iterable[PathLike]) -> list[Path]:
-    """The files that some names or globs stand for. A file given twice would count twice."""
+    """The files that some names, folders or globs stand for. One given twice would count twice."""
     paths: list[Path] = []
     for pattern in patterns:
         path = Path(pattern).expanduser()
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Name its files, as in '{path / '*.csv'}'.")
-        matches = [path] if path.exists() else sorted(map(Path, _glob(str(path))))
-        if not (files := [match for match in matches if not match.is_dir()]):
+        if path.exists():
+            paths += _in_folder(path) if path.is_dir() else [path]
+            continue
+        matches = [Path(match) for match in sorted(_glob(str(path)))]
+        files = [match for match in matches if not match.is_dir()]
+        if not (files := files or [file for match in matches for file in _in_folder(match)]):
             raise InputError(f"There is no file {os.fspath(pattern)}.")
         paths += files
-    seen = set()
+    seen, folders = set(), {folder: folder.resolve() for folder in {path.parent for path in paths}}
     for path in paths:
-        if path.resolve() in seen:
+        real = path.resolve() if path.is_symlink() else folders[path.parent] / path.name
+        if real in seen:
             raise InputError(f"{path} is given twice. Name each file once.")
-        seen.add(path.resolve())
+        seen.add(real)
     return paths
 
 
@@ -176,25 +250,59 @@ def files_named(data: Any) -> list[Path]:
     return find_files(items) if all(isinstance(it, str | os.PathLike) for it in items) else []
 
 
-def _open_file(path: Path, options: ReadOptions) -> InputTable:
-    name, suffix = str(path), path.suffix.lower()
-    if not path.is_file():  # A pipe can be read only once.
-        return open_delimited(name, path.read_bytes(), options)
-    if suffix in (*PARQUET_SUFFIXES, *ARROW_SUFFIXES):
-        scan = pl.scan_parquet if suffix in PARQUET_SUFFIXES else pl.scan_ipc
-        return scan_file(name, path.absolute(), scan, options.missing)
-    if suffix in WORKBOOKS:
-        return open_workbook(name, path, options)
-    if suffix in STATS_READERS:
-        return open_stats_file(name, path, options)
-    return open_delimited(name, path.absolute(), options)
+def _partition_columns(data: Any, paths: Sequence[Path]) -> Mapping[Path, list[pl.Series]]:
+    """Folders name columns below the one that was given, or that holds all the files."""
+    if not any("=" in str(path) for path in paths):
+        return {}
+    given = [Path(it).expanduser() for it in (data if isinstance(data, list | tuple) else [data])]
+    whole = [path.absolute() for path in paths]
+    root = os.path.commonpath([*(it.absolute() for it in given), *(it.parent for it in whole)])
+    columns = arrow.partition_columns(whole, Path(root))
+    return {path: columns[it] for path, it in zip(paths, whole, strict=True) if it in columns}
+
+
+def _open_files(data: Any, paths: Sequence[Path], options: ReadOptions) -> Source:
+    tables: list[InputTable] = []
+    stamps, added, like = [], _partition_columns(data, paths), None
+    for path in paths:
+        name, suffix = str(path), path.suffix.lower()
+        # A pipe can be read only once.
+        content = Stamp.of(path) if path.is_file() else path.read_bytes()
+        if isinstance(content, Stamp):
+            stamps.append(content)
+            is_arrow = suffix in (*arrow.PARQUET_SUFFIXES, *arrow.ARROW_SUFFIXES)
+        else:
+            is_arrow = content.startswith((arrow.PARQUET_START, b"ARROW1", arrow.STREAM_START))
+        if is_arrow:
+            tables.append(arrow.open_arrow(name, content, options, added.get(path, ())))
+        elif suffix in WORKBOOKS:
+            tables.append(open_workbook(name, path, options))
+        elif suffix in STATS_READERS:
+            tables.append(open_stats_file(name, path, options))
+        else:
+            tables.append(table := open_delimited(name, content, options, like))
+            like = like if like and like.dialect is table.dialect else table
+    separator = tables[0].dialect.separator if isinstance(tables[0], DelimitedTable) else ","
+    if options.transpose:
+        tables = [transposed(table, options.header != "none") for table in tables]
+    return Source(_grouped(tables), paths, options=options, stamps=stamps, separator=separator)
+
+
+def _grouped(tables: Sequence[InputTable]) -> list[InputTable]:
+    grouped: list[InputTable] = []
+    for _, run in groupby(
+        tables, lambda it: id(it.dialect if isinstance(it, DelimitedTable) else it)
+    ):
+        alike: list[Any] = list(run)
+        grouped.append(DelimitedFiles(alike) if len(alike) > 1 else alike[0])
+    return grouped
 
 
 def _partitions(frame: Any, options: ReadOptions) -> list[Any]:
     from dask.delayed import delayed
 
     table, parts = delayed(PandasTable), enumerate(frame.to_delayed())
-    return [table(f"Partition {number}", part, options.missing) for number, part in parts]
+    return [table(f"Partition {number}", part, options.spelling) for number, part in parts]
 
 
 def _frame_of(columns: Mapping[Any, Any]) -> Any:
@@ -224,22 +332,31 @@ def open_source(data: Any, options: ReadOptions) -> Source:
     if not (hasattr(data, "iloc") or isinstance(data, Mapping)):
         require_polars()
     if paths := files_named(data):
-        return Source([_open_file(path, options) for path in paths], paths)
+        return _open_files(data, paths, options)
+    if options.transpose:
+        raise InputError(f"{option('transpose')} is for files. Transpose a frame before the fit.")
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):
-        return Source(
-            [PandasTable(_FRAME, data._meta, options.missing)], (), _partitions(data, options)
-        )
+        table = PandasTable(_FRAME, data._meta, options.spelling)
+        return Source([table], (), _partitions(data, options), options)
+    return Source([_open_frame(data, options)], options=options)
+
+
+def _open_frame(data: Any, options: ReadOptions) -> InputTable:
     if hasattr(data, "iloc") and hasattr(data, "columns"):
-        return Source([PandasTable(_FRAME, data, options.missing)])
+        return PandasTable(_FRAME, data, options.spelling)
     if isinstance(data, pl.LazyFrame):
         # A query may order its rows differently each time it runs, so it is run once.
-        return Source([PolarsTable.of(_FRAME, data.collect(), options.missing)])
+        data = data.collect()
     if hasattr(data, "iloc") and hasattr(data, "to_dict"):  # One row of a pandas frame.
         data = data.to_dict()
     if isinstance(data, Mapping):
-        return Source([PandasTable(_FRAME, _frame_of(data), options.missing)])
-    if isinstance(data, pl.DataFrame) or hasattr(data, "__arrow_c_stream__"):
-        return Source([PolarsTable.of(_FRAME, pl.DataFrame(data), options.missing)])
+        return PandasTable(_FRAME, _frame_of(data), options.spelling)
+    if isinstance(data, pl.DataFrame):
+        return PolarsTable.of(_FRAME, data, options.spelling)
+    if hasattr(data, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        return arrow.from_arrow(_FRAME, pa.table(data), options)
     raise InputError(
         f"The data must be a frame, a dict of columns, a path or a list of paths, not "
         f"{type(data).__name__}."

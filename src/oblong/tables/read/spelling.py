@@ -1,6 +1,12 @@
 """How numbers and missing values are spelled in text."""
 
-from collections.abc import Callable, Sequence
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -8,6 +14,7 @@ import polars as pl
 from oblong.core.errors import InputError
 from oblong.core.option_names import on_command_line, option
 from oblong.core.records import Array
+from oblong.core.rows.labels import Labels, WholeNumbers, encode_labels
 
 MISSING_LABELS = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "."),
@@ -15,7 +22,29 @@ MISSING_LABELS = (
 # "None" and "Na" can be real categories, but never real numbers.
 _MISSING_NUMBERS = ("", "none", "?", "n.a.", "-nan", *(text.lower() for text in MISSING_LABELS))
 _GROUP_MARKS = "[ '’\xa0\u202f]"  # noqa: RUF001
-_DRESSED_NUMBER = r"^[-−+(]?[$€£¥]? ?[-−]?\d[\d\s.,'’]*[%$€£¥)-]?$"  # noqa: RUF001
+_SIGNS = "$€£¥₹₩₽₺₪₫₱₦"
+_CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|kr|zł|Kč"
+_UNIT = f"%|[A-Z]{{0,2}}[{_SIGNS}]|{_CODES}"
+_DIGITS = r"(?:\d[\d\s.,'’]*?|[.,]\d+)"  # noqa: RUF001
+_DRESSED_NUMBER = rf"^[-−+(]?(?:{_UNIT})?\s?[-−(]?{_DIGITS}\s?(?:{_UNIT})?[)-]?$"
+_DRESSED = re.compile(_DRESSED_NUMBER)
+_DECIMAL_SAMPLE = 20_000
+# Keyed by the names that fastexcel gives them.
+SHEET_ERRORS = {
+    "Div0": "#DIV/0!",
+    "NA": "#N/A",
+    "Name": "#NAME?",
+    "Null": "#NULL!",
+    "Num": "#NUM!",
+    "Ref": "#REF!",
+    "Value": "#VALUE!",
+}
+# This noncharacter marks a cell such as "NA" as real text, between the reader and the writer.
+LITERAL = "\ufdd0"
+# What a spreadsheet would run as a formula, unless it is a number. The writer puts an apostrophe
+# before such text, and the reader takes one away.
+FORMULA = r"'*(?:\s*[=@]|[\t\r]|\s*[-+]+[^-+])"
+_GUARDED = re.compile(f"^'({FORMULA})")
 
 
 def stack(frame: pl.DataFrame) -> pl.Series:
@@ -23,20 +52,66 @@ def stack(frame: pl.DataFrame) -> pl.Series:
     return pl.concat(frame.get_columns(), rechunk=True)
 
 
+def unstack(cells: pl.Series, names: Sequence[str]) -> pl.DataFrame:
+    step = len(cells) // len(names)
+    return pl.DataFrame([cells.slice(k * step, step).alias(it) for k, it in enumerate(names)])
+
+
+def unguard(text: pl.DataFrame) -> pl.DataFrame:
+    return unstack(_unguarded(stack(text)), text.columns) if text.width else text
+
+
+def _unguarded(text: pl.Series) -> pl.Series:
+    return text.str.replace(_GUARDED.pattern, "$1")
+
+
+def unguard_name(name: str) -> str:
+    return _GUARDED.sub(r"\1", name)
+
+
+def is_gap(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING_NUMBERS
+
+
+def rough_number(cell: str, decimal: str | None = None) -> float | None:
+    """A cell's value if it looks like a number, for judging a table's layout and never a fit."""
+    try:
+        value = float(cell.replace(".", "").replace(",", ".") if decimal == "," else cell)
+    except ValueError:
+        if not _DRESSED.match(cell := cell.strip()):
+            return None
+        whole, _, fraction = cell.partition(decimal or ".")
+        digits = (re.sub(r"\D", "", part) for part in (whole, fraction))
+        value = float("0{}.{}0".format(*digits)) * (-1 if re.search("[-−(]", cell) else 1)
+    return value if math.isfinite(value) else None
+
+
+def numbers_as_text(numbers: pl.Series, decimal: str | None, unit: str | None = None) -> pl.Series:
+    """Numbers as a column with this decimal mark, and perhaps a unit such as "${}", spells them."""
+    if unit is not None:
+        before, after = unit.split("{}")
+        sizes = (numbers.abs() * (100 if "%" in unit else 1)).round(12).round_sig_figs(15)
+        digits = pl.Series([np.format_float_positional(it, trim="-") for it in sizes])
+        signs = pl.Series(np.where(numbers.to_numpy() < 0, "-", ""))
+        return signs + before + digits.str.replace(".", decimal or ".", literal=True) + after
+    text = numbers.cast(pl.String).str.strip_suffix(".0")
+    return text.str.replace(".", ",", literal=True) if decimal == "," else text
+
+
 def _grouped(mark: str) -> str:
     return rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+"
 
 
-def could_be_thousands(text: pl.Series, mark: str) -> pl.Series:
+def _could_be_thousands(text: pl.Series, mark: str) -> pl.Series:
     return text.str.contains(_grouped(f"[{mark}]") + "$")
 
 
-def count_decimals(text: pl.Series, mark: str) -> int:
+def _count_decimals(text: pl.Series, mark: str) -> int:
     """How many cells make sense only if ``mark`` is the decimal mark."""
     fraction = text.str.contains(
         rf"^[-+]?(\d*|\d{{1,3}}([^\d{mark}]\d{{3}})+)[{mark}]\d+([eE].+)?$"
     )
-    return int((fraction & ~could_be_thousands(text, mark)).sum())
+    return int((fraction & ~_could_be_thousands(text, mark)).sum())
 
 
 def parse_numbers(
@@ -53,7 +128,8 @@ def parse_numbers(
     values, stray = parsed.to_numpy(writable=True), np.zeros(len(text), dtype=bool)
     odd = (parsed.is_null() & plain.is_not_null()).arg_true().to_numpy()
     if len(odd):
-        values[odd], stray[odd] = _parse_odd(text.gather(odd).str.strip_chars(), decimal, missing)
+        cells = _unguarded(text.gather(odd)).str.strip_prefix(LITERAL).str.strip_chars()
+        values[odd], stray[odd] = _parse_odd(cells, decimal, missing)
     return values, stray
 
 
@@ -79,25 +155,166 @@ def _parse_odd(text: pl.Series, decimal: str | None, missing: Sequence[str]) -> 
     return result["value"].to_numpy(), result["stray"].to_numpy()
 
 
-def read_numbers(
-    text: pl.DataFrame, decimal: str | None, missing: Sequence[str], locate: Callable[[int], str]
-) -> dict[str, Array]:
-    """Columns of text as numbers, or an error that points at the first stray cell."""
-    if not text.width:
-        return {}
-    values, stray = parse_numbers(stack(text), decimal, missing)
-    if stray.any():
-        row, column = np.argwhere(stray.reshape(text.width, -1).T)[0].tolist()
-        raise stray_text(locate(row), text.columns[column], text[row, column])
-    return dict(zip(text.columns, values.reshape(text.width, -1), strict=True))
+@dataclass(frozen=True)
+class Spelling:
+    """How a table spells its values.
+
+    In a table that ``is_text``, a column of text may hold numbers, and words such as NA are gaps.
+    ``units`` has, by position, the form of the columns in a currency or in percent, as in "${}".
+    """
+
+    missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    is_text: bool = False
+    units: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def gaps(self) -> list[str]:
+        """The spellings of a missing label."""
+        usual = MISSING_LABELS if self.is_text else ()
+        return [*(it for it in usual if it not in self.not_missing), *self.missing]
+
+    def parse(self, text: pl.DataFrame, columns: Mapping[str, int]) -> tuple[Array, Array]:
+        """The values of some columns, a row for each, and a mask of the stray text."""
+        units = {name: self.units[k] for name, k in columns.items() if k in self.units}
+        pieces = text[list(columns)].get_columns()
+        pieces = [
+            _bare(it, units[it.name], self.missing) if it.name in units else it for it in pieces
+        ]
+        found = parse_numbers(pl.concat(pieces, rechunk=True), self.decimal, self.missing)
+        values, stray = (it.reshape(len(columns), -1) for it in found)
+        if self.missing:
+            values = self.without_codes({"": values})[""]
+        if percent := [k for k, name in enumerate(columns) if "%" in units.get(name, "")]:
+            values[percent] /= 100
+        return values, stray
+
+    def read_numbers(
+        self, text: pl.DataFrame, columns: Mapping[str, int], locate: Callable[[int], str]
+    ) -> dict[str, Array]:
+        """Columns of text as numbers, or an error that points at the first stray cell."""
+        if not columns:
+            return {}
+        values, stray = self.parse(text, columns)
+        if stray.any():
+            row, column = np.argwhere(stray.T)[0].tolist()
+            name = list(columns)[column]
+            raise stray_text(locate(row), name, text[name][row], self.units.get(columns[name]))
+        return dict(zip(columns, values, strict=True))
+
+    def read_labels(self, column: Any, locate: Callable[[int], str]) -> Labels:
+        labels = encode_labels(column, self.gaps)
+        if not self.is_text or isinstance(labels, WholeNumbers):
+            return labels
+        errors = [it for it in SHEET_ERRORS.values() if it not in (*MISSING_LABELS, *self.missing)]
+        if (is_error := labels.names.is_in(errors)).any():
+            row = int(np.isin(labels.codes, is_error.arg_true().to_numpy()).argmax())
+            raise InputError(
+                f"{locate(row)}: column {column.name!r} holds the error {column[row]!r}. Correct "
+                f"it, or name it with {option('missing')}."
+            )
+        if not labels.names.str.contains(f"^['{LITERAL}]").any():
+            return labels
+        names = _unguarded(labels.names).str.strip_prefix(LITERAL).str.strip_chars()
+        return Labels(labels.codes, names, labels.declared)
+
+    def tell_kinds(self, text: pl.DataFrame, columns: Mapping[str, int]) -> dict[str, bool]:
+        """Whether most of each column's values are numbers, for the columns that have any."""
+        values, stray = self.parse(text, columns)
+        n_numbers, n_words = (~np.isnan(values)).sum(axis=1), stray.sum(axis=1)
+        counts = zip(columns, n_numbers.tolist(), n_words.tolist(), strict=True)
+        return {name: numbers > words for name, numbers, words in counts if numbers or words}
+
+    def without_codes(self, columns: dict[str, Array]) -> dict[str, Array]:
+        """Blank the numbers that the user says stand for a missing value, such as -999."""
+        if not self.missing:
+            return columns
+        codes = []
+        for word in self.missing:
+            with suppress(ValueError):
+                codes.append(float(word.replace(",", ".")))
+        # A float32 holds -99.9 as -99.90000153, and may have been widened before it got here.
+        both = codes + [float(np.float32(it)) for it in codes if abs(it) < 3e38]
+        return {name: np.where(np.isin(it, both), np.nan, it) for name, it in columns.items()}
 
 
-def without_codes(columns: dict[str, Array], missing: Sequence[str]) -> dict[str, Array]:
-    """Blank the numbers that the user says stand for a missing value, such as -999."""
-    if not missing:
-        return columns
-    codes = pl.Series(missing).str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
-    return {name: np.where(np.isin(it, codes), np.nan, it) for name, it in columns.items()}
+def _bare(cells: pl.Series, unit: str, missing: Sequence[str]) -> pl.Series:
+    """Amounts without their unit. Any other cell that is not a gap is made to read as stray."""
+    before, after = (pl.escape_regex(part.strip()) for part in unit.split("{}"))
+    cell = pl.col(cells.name).str.strip_chars().str.strip_prefix("'")
+    amount = rf"^([-−+]?){before}\s?([-−]?)({_DIGITS})\s?{after}$"
+    loss = rf"^(?:\({before}|{before}\s?\()\s?({_DIGITS})\s?{after}\)$"  # As accountants write it.
+    is_absent = cell.str.to_lowercase().is_in([*_MISSING_NUMBERS, *map(str.lower, missing)])
+    bare = (
+        pl.when(cell.str.contains(amount))
+        .then(cell.str.replace(amount, "$1$2$3"))
+        .when(cell.str.contains(loss))
+        .then(cell.str.replace(loss, "-$1"))
+        .when(~is_absent)
+        .then(pl.lit("!"))
+    )
+    return cells.to_frame().select(bare).to_series()
+
+
+def tell_spelling(
+    cells: pl.Series, width: int, given: Spelling, name: str, doubts_points: bool = False
+) -> Spelling:
+    """The units and the decimal mark that the cells of some rows, one after another, show."""
+    dressed = cells.str.contains(_UNIT).arg_true()
+    dressed = dressed.filter(cells.gather(dressed).str.contains(_DRESSED_NUMBER))
+    units: dict[int, str] = {}
+    if len(dressed):
+        forms = cells.gather(dressed).str.replace_all(r"[-−+()]", "")
+        forms = forms.str.replace(r"[.,]?\d(?:[\d\s.,'’]*\d)?", "{}")  # noqa: RUF001
+        found = defaultdict[int, Counter[str]](Counter)
+        for place, form in zip(dressed, forms, strict=True):
+            found[place % width][form] += 1
+        is_filled = ~cells.str.to_lowercase().is_in([*_MISSING_NUMBERS, *given.missing]).to_numpy()
+        n_filled = is_filled.reshape(-1, width).sum(axis=0)
+        commonest = {k: counts.most_common(1)[0] for k, counts in found.items()}
+        units = {k: form for k, (form, count) in commonest.items() if 2 * count > n_filled[k]}
+        cells = cells.str.replace_all(f"{_UNIT}|[()]", "").str.strip_chars()
+    decimal = given.decimal or _decimal_mark(cells.head(_DECIMAL_SAMPLE), name, doubts_points)
+    if decimal is None and any(unit.startswith(("${", "£{", "¥{")) for unit in units.values()):
+        decimal = "."  # Where these signs come first, a comma marks thousands.
+    return replace(given, decimal=decimal, is_text=True, units=units)
+
+
+def _decimal_mark(cells: pl.Series, name: str, doubts_points: bool) -> str | None:
+    commas, points = _count_decimals(cells, ","), _count_decimals(cells, ".")
+    if commas or points:
+        return "," if commas > points else "."
+    if doubts_points and len(unclear := cells.filter(_could_be_thousands(cells, "."))):
+        raise InputError(
+            f"{name}: the point in {unclear[0]!r} could mark decimals or thousands. "
+            f"Give the decimal mark with {option('decimal')}."
+        )
+    return None
+
+
+def number_types(parts: Iterable[pl.DataFrame], decimal: str | None) -> dict[str, Any]:
+    """Int64 or Float64, for those columns of a table of text where no cell would change by it."""
+    signs = defaultdict[str, Array](lambda: np.zeros(5, dtype=bool))
+    for text in parts:
+        cells = stack(text).str.strip_chars()
+        values, stray = parse_numbers(cells, decimal)
+        is_whole, is_long, is_code = (
+            cells.str.contains(pattern).fill_null(False).to_numpy()
+            for pattern in (r"^(0|-?[1-9]\d*)$", r"^-?\d{16,}$", r"(?i)^(-?0\d|\+\d+$|true|false)")
+        )
+        is_integer = is_whole & cells.cast(pl.Int64, strict=False).is_not_null().to_numpy()
+        is_number, is_written = ~np.isnan(values), cells.is_not_null().to_numpy()
+        found = np.array([stray | is_code, is_number, is_number & ~is_integer, is_long, is_written])
+        for name, seen in zip(
+            text.columns, found.reshape(5, text.width, -1).any(axis=2).T, strict=True
+        ):
+            signs[name] |= seen
+    return {
+        name: pl.Int64 if number and not fraction else pl.Float64
+        for name, (word, number, fraction, long, written) in signs.items()
+        if not (word or (fraction and long) or (written and not number))
+    }
 
 
 def as_category() -> str:
@@ -105,29 +322,21 @@ def as_category() -> str:
     return f"{option('categories')} or C()" if on_command_line() else "C()"
 
 
-def stray_text(place: str, column: str, value: str) -> InputError:
+def stray_text(place: str, column: str, value: str, unit: str | None = None) -> InputError:
     cell = pl.Series([value.strip()])
     remedy = (
         f"Correct it, name it with {option('missing')}, or code the column with {as_category()}."
     )
-    if could_be_thousands(cell, ",").item():
+    if _could_be_thousands(cell, ",").item():
         remedy = (
             "Its comma could mark decimals or thousands: give the decimal mark with "
             f"{option('decimal')}."
         )
-    return InputError(f"{place}: column {column!r} holds {value[:60]!r}, not a number. {remedy}")
+    kind = "a number" if unit is None else f"written as {unit.format(12)!r} like the others"
+    return InputError(f"{place}: column {column!r} holds {value[:60]!r}, not {kind}. {remedy}")
 
 
 def looks_numeric(text: pl.Series) -> Array:
     """Which cells are numbers, counting those dressed as money, percentages or accounts."""
     is_number = text.cast(pl.Float64, strict=False).is_not_null()
     return (is_number | text.str.contains(_DRESSED_NUMBER)).to_numpy()
-
-
-def tell_kinds(text: pl.DataFrame, decimal: str | None, missing: Sequence[str]) -> dict[str, bool]:
-    """Whether most of each column's values are numbers, for the columns that have any value."""
-    values, stray = parse_numbers(stack(text), decimal, missing)
-    n_numbers = (~np.isnan(values)).reshape(text.width, -1).sum(axis=1)
-    n_words = stray.reshape(text.width, -1).sum(axis=1)
-    counts = zip(text.columns, n_numbers.tolist(), n_words.tolist(), strict=True)
-    return {name: numbers > words for name, numbers, words in counts if numbers or words}

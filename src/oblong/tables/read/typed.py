@@ -1,22 +1,21 @@
 """Tables whose columns have types: Parquet and Arrow files, and frames in memory."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from oblong.core.errors import InputError
-from oblong.core.forking import require_polars
+from oblong.core.errors import Caution, InputError
+from oblong.core.files import Stamp
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.labels import encode_labels
-from oblong.tables.read.cells import Cells, columns_of
-from oblong.tables.read.spelling import as_category, read_numbers, without_codes
+from oblong.tables.read.cells import NO_ANNOTATIONS, Annotations, Cells, columns_of
+from oblong.tables.read.spelling import Spelling, as_category
 
 CHUNK_CELLS = 2**20
 PART_ROWS = 2**21
@@ -24,10 +23,10 @@ _MIN_CHUNK_ROWS = 2048
 
 
 @contextmanager
-def explaining(task: str) -> Iterator[None]:
+def explaining(task: str, *others: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, *others) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{task}: {reason}") from error
 
@@ -51,71 +50,102 @@ def _is_number(dtype: pl.DataType) -> bool:
 class PolarsTable:
     """A Polars frame, which is its own chunk, or a file that Polars scans in batches.
 
-    ``rows`` numbers its rows within the whole table.
+    ``rows`` numbers its rows within the whole table. ``keys`` are the frame's names for its
+    columns, which unlike the ``headings`` are all different.
     """
 
     name: str
     frame: Any
+    keys: Sequence[str]
     headings: Sequence[str]
     dtypes: Sequence[pl.DataType]
     rows: range
-    missing: tuple[str, ...] = ()
+    spelling: Spelling
+    annotations: Annotations
+    remarks: Sequence[Caution] = ()
+    blank: Array | None = None
+    stamp: Stamp | None = None
     share: float = 1.0
 
     @classmethod
-    def of(cls, name: str, frame: Any, missing: tuple[str, ...] = ()) -> "PolarsTable":
-        schema, is_file = frame.collect_schema(), isinstance(frame, pl.LazyFrame)
-        n_rows = frame.select(pl.len()).collect().item() if is_file else len(frame)
-        return cls(name, frame, schema.names(), schema.dtypes(), range(n_rows), missing)
+    def of(
+        cls,
+        name: str,
+        frame: Any,
+        spelling: Spelling,
+        annotations: Annotations = NO_ANNOTATIONS,
+        n_rows: int | None = None,
+    ) -> "PolarsTable":
+        schema, rows = frame.collect_schema(), range(len(frame) if n_rows is None else n_rows)
+        keys = schema.names()
+        return cls(name, frame, keys, keys, schema.dtypes(), rows, spelling, annotations)
 
     def chunks(self, positions: Collection[int], *, small: bool = False) -> Iterator["PolarsTable"]:
-        if small or isinstance(self.frame, pl.DataFrame):
+        is_typed = not (
+            self.spelling.is_text and any(self.dtypes[k] == pl.String for k in positions)
+        )
+        if (small and is_typed) or isinstance(self.frame, pl.DataFrame):
             yield self
             return
         size, start = max(_MIN_CHUNK_ROWS, CHUNK_CELLS // max(len(positions), 8)), 0
-        with explaining(f"Cannot read {self.name}"):
+        watching = self.stamp.unchanged() if self.stamp else nullcontext()
+        with watching, explaining(f"Cannot read {self.name}"):
             query = self.frame.select(pl.nth(sorted(positions)))
             for batch in query.collect_batches(chunk_size=size):
+                if self.stamp:
+                    self.stamp.check()
                 rows = self.rows[start : (start := start + len(batch))]
                 yield replace(self, frame=batch, rows=rows, share=len(rows) / (len(self.rows) or 1))
 
     def split(self) -> Sequence["PolarsTable"]:
+        if self.blank is not None:
+            return [self]
         return [
             replace(self, frame=self.frame.slice(k, PART_ROWS), rows=self.rows[k : k + PART_ROWS])
             for k in range(0, len(self.rows), PART_ROWS)
         ]
 
     def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
-        # Dates count as numbers here so that reading refuses them, rather than making dummies.
-        dtypes = {name: self.dtypes[position] for name, position in columns.items()}
-        return {name: _is_number(it) or it.is_temporal() for name, it in dtypes.items()}
+        kinds, texts = {}, {}
+        for name, k in columns.items():
+            if self.spelling.is_text and self.dtypes[k] == pl.String:
+                texts[name] = k
+            else:  # Dates count as numbers so that reading refuses them, and makes no dummies.
+                is_quantity = _is_number(self.dtypes[k]) or self.dtypes[k].is_temporal()
+                kinds[name] = is_quantity and self.headings[k] not in self.annotations.categories
+        return kinds | (self.spelling.tell_kinds(self.verbatim(texts), texts) if texts else {})
 
     def verbatim(self, columns: Mapping[str, int]) -> pl.DataFrame:
-        frame = self.frame[[self.headings[position] for position in columns.values()]]
+        frame = self.frame[[self.keys[position] for position in columns.values()]]
         frame.columns = list(columns)
         return frame
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
-        frame = self.verbatim({**numbers, **labels})
+        frame, spelling = self.verbatim({**numbers, **labels}), self.spelling
         locate = partial(_locate, self.name, self.rows.start)
         odd = {name: self.dtypes[k] for name, k in numbers.items() if self.dtypes[k] != pl.Float64}
         for name, dtype in odd.items():
             if not (_is_number(dtype) or dtype in (pl.String, pl.Categorical, pl.Enum)):
                 raise _not_numbers(self.name, name, dtype)
-        texts = {name: frame[name].cast(pl.String) for name in odd if not _is_number(odd[name])}
+        texts = {name: numbers[name] for name in odd if not _is_number(odd[name])}
         typed = frame[[name for name in numbers if name not in texts]]
-        values = columns_of(typed.cast(pl.Float64) if odd else typed)
-        values |= read_numbers(pl.DataFrame(texts), None, self.missing, locate)
+        values = spelling.without_codes(columns_of(typed.cast(pl.Float64) if odd else typed))
+        if texts:
+            values |= spelling.read_numbers(frame[list(texts)].cast(pl.String), texts, locate)
         coded = {}
-        for name in labels:
+        for name, k in labels.items():
             with explaining(f"{self.name}: cannot use column {name!r} as a category"):
-                coded[name] = encode_labels(frame[name], self.missing)
-        return Cells(frame.height, without_codes(values, self.missing), coded, locate)
+                coded[name] = spelling.read_labels(self._ordered(frame[name], k), locate)
+        gap = None if texts or spelling.missing else ""
+        return Cells(frame.height, values, coded, locate, self.blank, gap=gap)
 
-
-def scan_file(name: str, path: Path, scan: Any, missing: tuple[str, ...]) -> PolarsTable:
-    with explaining(f"Cannot read {name}"):
-        return PolarsTable.of(name, scan(path, glob=False, hive_partitioning=False), missing)
+    def _ordered(self, column: pl.Series, position: int) -> pl.Series:
+        """A column with its levels in the order that the file declares, if it declares them all."""
+        levels = self.annotations.categories.get(self.headings[position])
+        if levels is None:
+            return column
+        ordered = column.cast(pl.String).cast(pl.Enum(levels.cast(pl.String)), strict=False)
+        return ordered if ordered.null_count() == column.null_count() else column
 
 
 @dataclass(frozen=True)
@@ -124,8 +154,10 @@ class PandasTable:
 
     name: str
     frame: Any
-    missing: tuple[str, ...] = ()
+    spelling: Spelling
     share: float = 1.0
+    annotations = NO_ANNOTATIONS
+    remarks = ()
 
     @property
     def headings(self) -> Sequence[str]:
@@ -158,23 +190,32 @@ class PandasTable:
         return kinds
 
     def verbatim(self, columns: Mapping[str, int]) -> pl.DataFrame:
-        return pl.DataFrame({name: column.to_list() for name, column in self._series(columns)})
+        cells = {name: _as_polars(column) for name, column in self._series(columns)}
+        return pl.DataFrame(cells)
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
-        if labels or self.missing:
-            require_polars()
-        locate = partial(_locate, self.name, 0)
+        locate, spelling = partial(_locate, self.name, 0), self.spelling
         values = {name: self._numbers(name, column) for name, column in self._series(numbers)}
-        coded = {name: encode_labels(column, self.missing) for name, column in self._series(labels)}
-        return Cells(len(self.frame), without_codes(values, self.missing), coded, locate)
+        coded = {
+            name: spelling.read_labels(column, locate) for name, column in self._series(labels)
+        }
+        gap = None if spelling.missing else ""
+        return Cells(len(self.frame), spelling.without_codes(values), coded, locate, gap=gap)
 
     def _numbers(self, name: str, column: Any) -> Array:
         if column.dtype.kind in "mMc":
             raise _not_numbers(self.name, name, column.dtype)
         if column.dtype.kind in "fiub":
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
-        require_polars()
-        text = pl.DataFrame(
-            {name: encode_labels(column, self.missing).text().tolist()}, {name: pl.String}
+        cells = encode_labels(column, self.spelling.missing).text().tolist()
+        text, locate = (
+            pl.DataFrame({name: cells}, {name: pl.String}),
+            partial(_locate, self.name, 0),
         )
-        return read_numbers(text, None, (), partial(_locate, self.name, 0))[name]
+        return Spelling().read_numbers(text, {name: 0}, locate)[name]
+
+
+def _as_polars(column: Any) -> pl.Series:
+    if column.dtype.kind in "fiub":
+        return pl.Series(column.to_numpy(dtype=np.float64, na_value=np.nan), nan_to_null=True)
+    return pl.Series(encode_labels(column).text().tolist(), dtype=pl.String)

@@ -1,7 +1,9 @@
 """Copying a table with columns added or gaps filled, and no other cell changed."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,10 +11,14 @@ import polars as pl
 from oblong.core.errors import InputError, quote_names
 from oblong.core.files import PathLike
 from oblong.core.records import Array
-from oblong.core.rows.labels import encode_labels
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan, find_complete
-from oblong.tables.write.writer import Writer, _with_columns, check_new_names, spread_rows
+from oblong.tables.read.source import Source
+from oblong.tables.read.spelling import LITERAL, Spelling, numbers_as_text, stack, unstack
+from oblong.tables.read.transposed import turn
+from oblong.tables.write.rows import OutputRows, check_new_names, spread_rows, with_columns
+from oblong.tables.write.text import as_text_where_needed
+from oblong.tables.write.writer import Writer
 
 
 @dataclass(frozen=True)
@@ -30,10 +36,12 @@ class Changes:
 def copy_rows(path: PathLike, scan: Scan, versions: Iterable[Changes]) -> None:
     """Write the scanned table once for each set of changes, one below the other."""
     writer = Writer(path, scan.source)
-    writer.write(frame for changes in versions for frame in _changed(writer, scan, changes))
+    filler = _Filler(writer.labelled)
+    parts = (part for changes in versions for part in _changed(scan, changes, filler))
+    writer.write(_turned_back(list(parts), scan.source) if scan.source.options.transpose else parts)
 
 
-def _changed(writer: Writer, scan: Scan, changes: Changes) -> Iterator[pl.DataFrame]:
+def _changed(scan: Scan, changes: Changes, filler: "_Filler") -> Iterator[OutputRows]:
     source, selection, start = scan.source, scan.selection, 0
     names = source.columns_except([], unnamed=True)
     check_new_names(changes.add, names)
@@ -46,37 +54,106 @@ def _changed(writer: Writer, scan: Scan, changes: Changes) -> Iterator[pl.DataFr
         kept, tally = find_complete(cells, selection)
         rows = slice(start, start := start + tally.n_rows)
         fills = {name: it[rows] for name, it in changes.fill.items()}
-        frame = _filled(frame, cells, kept, fills, writer.decimal_comma)
-        yield frame.hstack(
-            [
-                spread_rows(it[rows], kept, cells.n_rows, name)
-                if it.ndim
-                else pl.Series(name, np.full(cells.n_rows, it))
-                for name, it in changes.add.items()
-            ]
+        added = [
+            spread_rows(it[rows], kept, cells.n_rows, name)
+            if it.ndim
+            else pl.Series(name, np.full(cells.n_rows, it))
+            for name, it in changes.add.items()
+        ]
+        units = {name: chunk.spelling.units.get(copied[name]) for name in fills}
+        frame = filler.filled(frame, cells, kept, fills, chunk.spelling, units)
+        yield OutputRows(frame, chunk.spelling, added)
+
+
+def _turned_back(parts: list[OutputRows], source: Source) -> list[OutputRows]:
+    """A transposed table with only its gaps filled goes out the way that it came in."""
+    if any(part.added for part in parts):
+        return parts
+    text = pl.concat([as_text_where_needed(part) for part in parts])
+    corner = source.headers[0].names[0] if source.headers[0].row_names else None
+    spelling = replace(parts[0].spelling, units={})
+    return [OutputRows(turn(text, corner), spelling)]
+
+
+class _Filler:
+    """Writes values into gaps, in the type and the spelling of the cells around them."""
+
+    def __init__(self, labelled: Mapping[str, Mapping[float, str]]) -> None:
+        self.labelled = labelled
+        self.cells_of: dict[str, dict[str, Any]] = defaultdict(dict)
+
+    def filled(
+        self,
+        frame: pl.DataFrame,
+        cells: Cells,
+        kept: Array | None,
+        fills: Mapping[str, Array],
+        spelling: Spelling,
+        units: Mapping[str, str | None],
+    ) -> pl.DataFrame:
+        places = np.arange(cells.n_rows) if kept is None else kept
+        columns: list[pl.Series] = []
+        alike: dict[tuple[Any, str | None], list[tuple[pl.Series, Array, Array]]] = defaultdict(
+            list
         )
+        for name, values in fills.items():
+            is_given = np.not_equal(values, None) if values.dtype == object else ~np.isnan(values)  # type: ignore[call-overload]
+            if name in self.labelled and values.dtype != object:
+                is_given &= np.isin(values, list(self.labelled[name]))
+            gaps = np.flatnonzero(cells.is_missing(name)[places] & is_given)
+            column, rows, new = frame[name], places[gaps], values[gaps]
+            if values.dtype == object:
+                columns.append(self._with_labels(column, cells, rows, new, spelling))
+            elif len(gaps):
+                column = _wide_enough(column, new)
+                alike[column.dtype, units[name]].append((column, rows, new))
+        # Columns of one kind are filled together, since there may be 50,000 of them.
+        for (dtype, unit), group in alike.items():
+            together = pl.DataFrame([column for column, _, _ in group])
+            rows = np.concatenate([k * frame.height + it[1] for k, it in enumerate(group)])
+            numbers = pl.Series(np.concatenate([it[2] for it in group]))
+            if dtype == pl.String:
+                numbers = numbers_as_text(numbers, spelling.decimal, unit)
+            stacked = stack(together).scatter(rows, numbers.cast(dtype))
+            columns += unstack(stacked, together.columns).get_columns()
+        return with_columns(frame, columns)
+
+    def _with_labels(
+        self, column: pl.Series, cells: Cells, rows: Array, new: Array, spelling: Spelling
+    ) -> pl.Series:
+        """A level is written as the table first wrote it."""
+        labels, known = cells.labels[column.name], self.cells_of[column.name]
+        codes, firsts = np.unique(labels.codes, return_index=True)
+        firsts = firsts[codes >= 0]
+        for level, cell in zip(labels.names_at(firsts), column.gather(firsts), strict=True):
+            known.setdefault(level, cell)
+        if not len(rows):
+            return column
+        levels, positions = np.unique(new.astype(str), return_inverse=True)
+        written = pl.concat(
+            [_cell(known.get(it), it, column.dtype, spelling) for it in levels.tolist()]
+        )
+        places = np.arange(len(column))
+        places[rows] = len(column) + positions
+        return pl.concat([column, written]).gather(places)
 
 
-def _filled(
-    frame: pl.DataFrame, cells: Cells, kept: Array | None, fills: Mapping[str, Array], comma: bool
-) -> pl.DataFrame:
-    places = np.arange(cells.n_rows) if kept is None else kept
-    columns = {}
-    for name, values in fills.items():
-        is_given = np.not_equal(values, None) if values.dtype == object else ~np.isnan(values)
-        gaps = np.flatnonzero(cells.is_missing(name)[places] & is_given)
-        if not len(gaps):
-            continue
-        column = frame[name]
-        if values.dtype == object:
-            known = dict(zip(encode_labels(column).text(), column, strict=True))
-            new = pl.Series([known.get(it, it) for it in values[gaps]]).cast(column.dtype)
-        else:
-            new = pl.Series(values[gaps])
-            if column.dtype == pl.String:
-                new = new.cast(pl.String).str.strip_suffix(".0")
-                new = new.str.replace(".", ",", literal=True) if comma else new
-            elif not column.dtype.is_float() and (values[gaps] % 1).any():
-                column = column.cast(pl.Float64)
-        columns[name] = column.clone().scatter(places[gaps], new.cast(column.dtype))
-    return _with_columns(frame, pl.DataFrame(columns))
+def _cell(seen: Any, level: str, dtype: Any, spelling: Spelling) -> pl.Series:
+    if seen is not None:
+        return pl.Series([seen]).cast(dtype)
+    if dtype == pl.Boolean:
+        return pl.Series([level == "True"])
+    if dtype in (pl.Date, pl.Datetime, pl.Time):
+        return pl.Series([level]).str.strptime(dtype)
+    return pl.Series([LITERAL + level if level in spelling.gaps else level]).cast(dtype)
+
+
+def _wide_enough(column: pl.Series, values: Array) -> pl.Series:
+    """A column of whole numbers or truth values keeps its type if the new values are such too."""
+    if column.dtype.is_float() or column.dtype in (pl.String, pl.Decimal):
+        return column
+    if column.dtype != pl.Null:
+        kept = pl.Series(values).cast(column.dtype, strict=False).cast(pl.Float64)
+        if np.array_equal(kept.to_numpy(), values):
+            return column
+    return column.cast(pl.Float64)

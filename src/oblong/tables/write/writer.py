@@ -1,26 +1,29 @@
 """Writing tables of results: one row for each row of the input, atomically."""
 
 import gzip
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import polars as pl
 
-from oblong.core.errors import InputError, quote_names
-from oblong.core.files import PathLike, atomic_write, check_output, scratch_folder
-from oblong.core.records import Array
-from oblong.tables.read.delimited import DelimitedTable
-from oblong.tables.read.source import ARROW_SUFFIXES, PARQUET_SUFFIXES, Source
-from oblong.tables.read.spelling import stack
+from oblong.core.errors import InputError
+from oblong.core.files import PathLike, atomic_write, check_output
+from oblong.tables.read.arrow import ARROW_SUFFIXES, PARQUET_SUFFIXES
+from oblong.tables.read.cells import Annotations
+from oblong.tables.read.identifiers import find_labelled
+from oblong.tables.read.source import Source
+from oblong.tables.read.spelling import looks_numeric
 from oblong.tables.read.typed import explaining
+from oblong.tables.write.rows import OutputRows, changed, with_columns
+from oblong.tables.write.text import write_text
+from oblong.tables.write.typed import STATS_WRITERS, staging, write_arrow, write_stats_file
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_FORMULA = r"^\s*[=@]|^[\t\r]|^\s*[-+]+[^-+]"
-_NUMBER = r"^\s*[-+][\d.,]+([eE][-+]?\d+)?\s*$"
 
 
 def _suffix(path: PathLike) -> str:
@@ -31,38 +34,10 @@ def _suffix(path: PathLike) -> str:
 
 def check_table_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
     check_output(path, inputs)
-    if _suffix(path) not in (*_TEXT_SUFFIXES, *PARQUET_SUFFIXES, *ARROW_SUFFIXES):
-        raise InputError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .arrow.")
-
-
-def _unstack(cells: pl.Series, names: Sequence[str]) -> pl.DataFrame:
-    frame = cells.to_frame().unstack(step=len(cells) // len(names))
-    frame.columns = list(names)
-    return frame
-
-
-def _with_columns(frame: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
-    """As ``with_columns``, without planning a query over each of perhaps 50,000 columns."""
-    replaced = set(new.columns)
-    others = [name for name in frame.columns if name not in replaced]
-    if not (others and replaced):
-        return frame if others else new[frame.columns]
-    return frame[others].hstack(new)[frame.columns]
-
-
-def _as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
-    names = [
-        name for name, it in frame.schema.items() if it in (pl.String, pl.Categorical, pl.Enum)
-    ]
-    if not (names and frame.height):
-        return frame
-    cells = stack(frame[names].cast(pl.String))
-    risky = cells.str.contains(_FORMULA).arg_true()
-    risky = risky.filter(~cells.gather(risky).str.contains(_NUMBER))
-    if risky.is_empty():
-        return frame
-    return _with_columns(frame, _unstack(cells.scatter(risky, "'" + cells.gather(risky)), names))
+    if _suffix(path) not in (*_TEXT_SUFFIXES, *PARQUET_SUFFIXES, *ARROW_SUFFIXES, *STATS_WRITERS):
+        raise InputError(
+            f"Cannot write {path}: end its name in .csv, .tsv, .parquet, .arrow, .dta or .sav."
+        )
 
 
 class Writer:
@@ -71,67 +46,71 @@ class Writer:
     def __init__(self, path: PathLike, source: Source, inputs: Sequence[PathLike] = ()) -> None:
         self.path, self.source, self.inputs = path, source, [*source.paths, *inputs]
         check_table_output(path, self.inputs)
-        self.is_text = _suffix(path) in _TEXT_SUFFIXES
-        first = source.tables[0]
-        dialect = first.dialect if isinstance(first, DelimitedTable) else None
-        self.separator = ";" if dialect and dialect.separator == ";" else ","
-        if _suffix(path) == ".tsv":
-            self.separator = "\t"
-        self.decimal_comma = dialect is not None and dialect.decimal == ","
+        self.suffix, self.spelling = _suffix(path), source.tables[0].spelling
 
-    def write(self, frames: Iterable[pl.DataFrame]) -> None:
-        frames = iter(frames)
-        if (first := next(frames, None)) is None:
+    @cached_property
+    def labelled(self) -> Mapping[str, Mapping[float, str]]:
+        """The columns of codes that can be written as their labels."""
+        return find_labelled(self.source)
+
+    def write(self, parts: Iterable[OutputRows]) -> None:
+        parts = map(self._respelled, parts)
+        if (first := next(parts, None)) is None:
             raise InputError(f"{self.source.name} has no rows of data.")
+        parts = chain([first], parts)
         with atomic_write(self.path, self.inputs) as file, explaining(f"Cannot write {self.path}"):
-            if self.is_text:
-                self._write_text(file, first.columns, chain([first], frames))
+            if self.suffix in _TEXT_SUFFIXES:
+                self._write_text(file, parts, bool(first.added))
             else:
-                self._write_typed(file, chain([first], frames))
+                self._write_typed(file, parts)
 
-    def _write_text(
-        self, file: IO[bytes], names: list[str], frames: Iterable[pl.DataFrame]
-    ) -> None:
-        unnamed = self.source.headers[0].unnamed
-        header = pl.Series([None if name in unnamed else name for name in names], dtype=pl.String)
+    def _respelled(self, part: OutputRows) -> OutputRows:
+        """Rows with the first table's decimal mark, and labels for codes if the format has none."""
+        frame = part.copied
+        if (part.spelling.decimal == ",") != (self.spelling.decimal == ","):
+            frame = changed(frame, part.spelled, _with_marks_swapped)
+        if self.suffix not in STATS_WRITERS:
+            labelled = [
+                frame[name].replace_strict(dict(labels), return_dtype=pl.Enum(labels.values()))
+                for name, labels in self.labelled.items()
+                if name in frame.columns
+            ]
+            frame = with_columns(frame, labelled)
+        return replace(part, copied=frame)
+
+    def _write_text(self, file: IO[bytes], parts: Iterable[OutputRows], has_new: bool) -> None:
+        header, given = self.source.headers[0], self.source.separator
+        separator = given if given == ";" or (self.suffix == ".txt" and given in "\t|") else ","
+        unnamed = header.unnamed | {
+            it for it in header.row_names if it.startswith("__index_level_")
+        }
+        has_header = has_new or self.source.options.header != "none"
         is_gzip = str(self.path).lower().endswith(".gz")
         stream: Any
         with gzip.open(file, "wb", compresslevel=3) if is_gzip else nullcontext(file) as stream:
-            for frame in chain([_unstack(header, names)], frames):
-                text = _as_plain_text(frame).write_csv(
-                    include_header=False,
-                    separator=self.separator,
-                    decimal_comma=self.decimal_comma,
-                    # Readers would skip an empty line, and so lose its row.
-                    null_value='""' if frame.width == 1 else "",
-                )
-                stream.write(text.encode())
+            write_text(
+                stream,
+                parts,
+                "\t" if self.suffix == ".tsv" else separator,
+                self.spelling.decimal,
+                unnamed if has_header else None,
+            )
 
-    def _write_typed(self, file: IO[bytes], frames: Iterable[pl.DataFrame]) -> None:
-        """Polars cannot append to these formats, so the frames wait on disk for one last query."""
-        with scratch_folder(self.path) as folder:
-            parts = []
-            for count, frame in enumerate(frames):
-                frame.write_ipc(part := folder / str(count))
-                parts.append(pl.scan_ipc(part, glob=False))
-            table = pl.concat(parts, how="vertical_relaxed")
-            (table.sink_parquet if _suffix(self.path) in PARQUET_SUFFIXES else table.sink_ipc)(file)
+    def _write_typed(self, file: IO[bytes], parts: Iterable[OutputRows]) -> None:
+        header = self.source.headers[0]
+        about: Annotations = replace(self.source.annotations, row_names=frozenset(header.row_names))
+        with staging(Path(file.name), parts, self.spelling) as rows:
+            if self.suffix in STATS_WRITERS:
+                write_stats_file(file, self.suffix, rows, about)
+            else:
+                units = {header.names[k]: unit for k, unit in self.spelling.units.items()}
+                write_arrow(file, self.suffix, rows, about, units)
 
 
-def spread_rows(values: Array, kept: Array | None, n_rows: int, name: str = "") -> pl.Series:
-    """Values for the kept rows as a column of all rows, empty in the others."""
-    column = pl.Series(
-        name, values.tolist() if values.dtype == object else values, nan_to_null=True
+def _with_marks_swapped(cells: pl.Series) -> pl.Series:
+    swapped = cells.str.replace_many([".", ","], [",", "."])
+    # A date such as 31.01.2024 has two marks with fewer than three digits between them.
+    is_number = pl.Series(looks_numeric(swapped) | looks_numeric(cells))
+    return swapped.zip_with(
+        is_number & ~cells.str.contains(r"[.,]\d{0,2}[.,]").fill_null(False), cells
     )
-    if kept is None:
-        return column
-    positions = np.full(n_rows, len(kept))
-    positions[kept] = np.arange(len(kept))
-    return column.extend_constant(None, 1).gather(positions)
-
-
-def check_new_names(new: Collection[str], copied: Sequence[str]) -> None:
-    if taken := [name for name in copied if name in new]:
-        raise InputError(
-            f"The output would have two columns named {quote_names(taken)}. Rename one."
-        )

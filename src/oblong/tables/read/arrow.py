@@ -1,0 +1,136 @@
+"""Parquet and Arrow, with what pandas and oblong record about their columns."""
+
+import io
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from oblong.core.errors import InputError
+from oblong.core.files import Stamp
+from oblong.tables.read.cells import Annotations, ReadOptions
+from oblong.tables.read.spelling import number_types
+from oblong.tables.read.typed import PolarsTable, explaining
+
+ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+PARQUET_START, ARROW_START, STREAM_START = b"PAR1", b"ARRO", b"\xff\xff\xff\xff"
+METADATA_KEY = b"oblong"
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+
+
+def open_arrow(
+    name: str, content: Stamp | bytes, options: ReadOptions, added: Sequence[pl.Series] = ()
+) -> PolarsTable:
+    """Open Parquet, or Arrow as a file or a stream. Each of ``added`` is a constant column."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    stamp = None if isinstance(content, bytes) else content
+    source: Any = content if stamp is None else stamp.path
+    with (
+        explaining(f"Cannot read {name}", pa.ArrowException, OSError),
+        io.BytesIO(source) if stamp is None else stamp.path.open("rb") as file,
+    ):
+        start, _ = file.read(4), file.seek(0)
+        if start == PARQUET_START:
+            parquet = pq.ParquetFile(file)
+            frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+            schema, n_rows = parquet.schema_arrow, parquet.metadata.num_rows
+
+            def first_rows(names: list[str]) -> Any:
+                return parquet.read_row_group(0, names)
+        elif start == ARROW_START:
+            reader = pa.ipc.open_file(file)
+            frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
+            schema, n_rows = reader.schema, frame.select(pl.len()).collect().item()
+
+            def first_rows(names: list[str]) -> Any:
+                return pa.table(reader.get_batch(0))
+        else:
+            return from_arrow(name, pa.ipc.open_stream(file).read_all(), options)
+        frame = frame.with_columns(
+            pl.lit(it[0], it.dtype).alias(it.name) for it in added if it.name not in schema.names
+        )
+        return replace(_annotated(name, frame, n_rows, schema, first_rows, options), stamp=stamp)
+
+
+def from_arrow(name: str, table: Any, options: ReadOptions) -> PolarsTable:
+    return _annotated(name, pl.DataFrame(table), len(table), table.schema, lambda _: table, options)
+
+
+def _annotated(
+    name: str,
+    frame: Any,
+    n_rows: int,
+    schema: Any,
+    first_rows: Callable[[list[str]], Any],
+    options: ReadOptions,
+) -> PolarsTable:
+    spelling, metadata = options.spelling, schema.metadata or {}
+    try:
+        pandas, own = (json.loads(metadata.get(key, "{}")) for key in (b"pandas", METADATA_KEY))
+        row_names = frozenset(it for it in pandas.get("index_columns", ()) if isinstance(it, str))
+        row_names |= frozenset(own.get("row_names", ()))
+        categorical = [
+            it["field_name"]
+            for it in pandas.get("columns", ())
+            if it["pandas_type"] == "categorical" and it["field_name"] in schema.names and n_rows
+        ]
+        value_labels = {key: dict(it) for key, it in own.get("value_labels", {}).items()}
+        if text := own.get("text"):
+            units = {schema.names.index(key): it for key, it in text["units"].items()}
+            spelling = replace(
+                spelling,
+                is_text=True,
+                decimal=text["decimal"],
+                units=units,
+                not_missing=(*spelling.not_missing, *text["not_missing"]),
+            )
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{name} has damaged metadata: {error!r}.") from error
+    categories, dtypes = {}, frame.collect_schema()
+    first = first_rows(categorical) if categorical else None
+    for column in categorical:
+        stored = first[column].chunk(0)  # type: ignore[index]
+        if hasattr(stored, "dictionary"):
+            categories[column] = pl.Series(stored.dictionary)
+        else:  # Parquet keeps no order for categories that are not text.
+            values = frame.lazy().select(pl.col(column).drop_nulls().unique().sort())
+            categories[column] = values.collect().to_series()
+    # A column that oblong wrote as value labels goes back to its codes.
+    frame = frame.with_columns(
+        pl.col(column).cast(pl.String).replace_strict(list(labels.values()), list(labels))
+        for column, labels in value_labels.items()
+        if dtypes.get(column) in (pl.Enum, pl.Categorical)
+    )
+    annotations = Annotations(
+        row_names, categories, value_labels, schema=schema if pandas else None
+    )
+    return PolarsTable.of(name, frame, spelling, annotations, n_rows)
+
+
+def partition_columns(paths: Sequence[Path], root: Path) -> Mapping[Path, list[pl.Series]]:
+    """For each file, the columns that Hive's ``name=value`` folders below ``root`` give it."""
+    found = [
+        dict(
+            map(unquote, part.split("=", 1))
+            for part in path.parent.relative_to(root).parts
+            if "=" in part
+        )  # type: ignore[misc]
+        for path in paths
+    ]
+    names = list(dict.fromkeys(name for values in found for name in values))
+    if not names:
+        return {}
+    cells = {
+        name: [None if it.get(name) == _NO_VALUE else it.get(name) for it in found]
+        for name in names
+    }
+    frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String))
+    frame = frame.cast(number_types([frame], "."))  # type: ignore[arg-type]
+    return {path: frame.slice(k, 1).get_columns() for k, path in enumerate(paths)}

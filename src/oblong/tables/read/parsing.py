@@ -1,0 +1,250 @@
+"""Parsing a chunk of delimited text. Polars takes the regular chunks, and misreads the others."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from oblong.core.errors import InputError
+from oblong.core.option_names import option
+from oblong.core.records import Array
+from oblong.tables.read.cells import Cells, columns_of
+from oblong.tables.read.dialect import Dialect
+from oblong.tables.read.fields import Line, is_blank
+from oblong.tables.read.spelling import LITERAL, MISSING_LABELS, Spelling, unguard
+from oblong.tables.read.text import Text
+
+_QUOTE, _NEWLINE, _SPACE = b'"\n '
+_STEP = 2**17  # Bytes that stay in the CPU's cache from one array operation to the next.
+
+
+def count_bytes(data: bytes, character: str) -> int:
+    """Ten times as fast as ``bytes.count``, and it releases the GIL."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _any_start(data: bytes, separator: str, test: Callable[[Array, Array], Array]) -> bool:
+    """Whether the first two bytes of any field, after its blanks or quote, pass a test."""
+    codes = np.frombuffer(data, np.uint8)
+    pieces = [np.frombuffer(b"\n" + data[:2] + b"  ", np.uint8)[:3]]
+    pieces += (codes[k : k + _STEP + 2] for k in range(0, len(codes), _STEP))
+    # Line ends, blanks and quotes all come before the other printing characters.
+    return any(
+        (((it[:-2] == ord(separator)) | (it[:-2] <= _QUOTE)) & test(it[1:-1], it[2:])).any()
+        for it in pieces
+    )
+
+
+def _is_padded(first: Array, second: Array) -> Array:
+    return (first == ord("0")) & (second - ord("0") < 10) | (first == ord("+"))
+
+
+def _has_empty_field(data: bytes, separator: str) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    for piece in (codes[k : k + _STEP + 1] for k in range(0, len(codes), _STEP)):
+        is_edge = (piece == ord(separator)) | (piece <= _QUOTE)
+        if (is_edge[:-1] & is_edge[1:] & (piece[:-1] != ord("\r"))).any():
+            return True
+    return data.startswith(separator.encode())
+
+
+def is_regular(data: bytes, dialect: Dialect, n_rows: int) -> bool:
+    """Whether every row has one field for each heading, with quotes only around whole fields."""
+    codes, width = np.frombuffer(data, np.uint8), len(dialect.headings)
+    is_end = (codes == ord(dialect.separator)) | (codes == _NEWLINE)
+    ends = np.flatnonzero(is_end)
+    if b'"' in data:
+        quotes = np.flatnonzero(codes == _QUOTE)
+        if len(quotes) % 2:
+            return False
+        before, after = quotes[::2] - 1, np.minimum(quotes[1::2] + 1, len(codes) - 1)
+        opens_well = is_end[before] | (codes[before] == _QUOTE)
+        closes_well = is_end[after] | (codes[after] == _QUOTE) | (codes[after] == ord("\r"))
+        if not (opens_well.all() and closes_well.all()):
+            return False
+        n_quotes_before = np.searchsorted(quotes, ends)
+        is_inside = n_quotes_before % 2 == 1
+        # To swallow a row, a quoted field must hold a line break and a row's separators.
+        pairs = n_quotes_before[is_inside]
+        if (
+            width > 1
+            and (np.bincount(pairs)[pairs[codes[ends[is_inside]] == _NEWLINE]] >= width).any()
+        ):
+            return False
+        ends = ends[~is_inside]
+    last_ends = codes[ends[width - 1 :: width]]
+    return len(ends) == n_rows * width and bool((last_ends == _NEWLINE).all())
+
+
+def _single_spaced(data: bytes) -> bytes:
+    codes = np.frombuffer(b"\n" + data.replace(b"\t", b" "), np.uint8)
+    is_extra = (codes[1:] == _SPACE) & ((codes[:-1] == _SPACE) | (codes[:-1] == _NEWLINE))
+    return codes[1:][~is_extra].tobytes().replace(b" \r", b"\r").replace(b" \n", b"\n")
+
+
+def records(data: bytes, dialect: Dialect) -> list[Line]:
+    """The rows in some data. With one column, an empty line is a missing value."""
+    lines = dialect.splitter.split(data.decode())
+    return [line for line in lines if line.fields or len(dialect.headings) == 1]
+
+
+@dataclass(frozen=True)
+class DelimitedChunk:
+    """Whole rows of text. ``locate`` names the file and line of one."""
+
+    text: Text
+    dialect: Dialect
+    data: bytes
+    share: float
+    locate: Callable[[int], str]
+
+    @property
+    def spelling(self) -> Spelling:
+        return self.dialect.spelling
+
+    def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
+        cells = self._read(numbers, labels)
+        if any(it.is_missing().any() for it in cells.labels.values()) and self._marked is not self:
+            return self._marked._read(numbers, labels)
+        return cells
+
+    def _read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
+        spelling, blank, gap = self.spelling, None, None
+        frame = self._parse_typed(numbers, labels)
+        if frame is not None:
+            values = spelling.without_codes(columns_of(frame.drop(labels) if labels else frame))
+            gap = self._only_gap(frame, values)
+        else:
+            frame, blank = self._text({**numbers, **labels})
+            values = spelling.read_numbers(frame, numbers, self.locate)
+        coded = {name: spelling.read_labels(frame[name], self.locate) for name in labels}
+        return Cells(frame.height, values, coded, self.locate, blank, gap=gap)
+
+    def _only_gap(self, frame: pl.DataFrame, values: Mapping[str, Array]) -> str | None:
+        """The one spelling that Polars can have made a null of, if no gap has another."""
+        seen, n_nulls = self.dialect.common_missing, frame.null_count().row(0, named=True)
+        if len(seen) > 1 or not any(n_nulls.values()):
+            return None
+        if any(np.count_nonzero(np.isnan(it)) != n_nulls[name] for name, it in values.items()):
+            return None
+        if not seen:
+            return ""
+        return None if _has_empty_field(self.data, self.dialect.separator) else seen[0]
+
+    def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
+        return self.spelling.tell_kinds(self._text(columns)[0], columns)
+
+    def verbatim(self, columns: Mapping[str, int]) -> pl.DataFrame:
+        frame = self._marked._text(columns)[0][list(columns)]
+        return unguard(frame) if b"'" in self.data else frame
+
+    @cached_property
+    def _marked_data(self) -> bytes | None:
+        words = [it for it in MISSING_LABELS if it not in self.spelling.missing]
+        if self.dialect.quotes_all or b'"' not in self.data:
+            return None
+        edge = re.escape(self.dialect.separator) + r"\r\n "
+        pattern = rf'"(?<![^{edge}]")({"|".join(map(re.escape, words))})"(?=[{edge}])'
+        data, count = re.subn(pattern.encode(), rf'"{LITERAL}\1"'.encode(), self.data)
+        return data if count else None
+
+    @property
+    def _marked(self) -> "DelimitedChunk":
+        """The chunk with each quoted "NA" marked as text, since parsing forgets the quotes."""
+        return self if self._marked_data is None else replace(self, data=self._marked_data)
+
+    def _parse_typed(
+        self, numbers: Mapping[str, int], labels: Mapping[str, int]
+    ) -> pl.DataFrame | None:
+        """Labels that are whole numbers are read as integers, unless 007 might pass for 7."""
+        dialect, spelling, columns = self.dialect, self.spelling, {**numbers, **labels}
+        # Polars takes a point for a decimal mark even when told that commas are.
+        if (spelling.decimal == "," and b"." in self.data) or numbers.keys() & labels:
+            return None
+        if spelling.units.keys() & numbers.values():
+            return None
+        missing = [it for it in dialect.common_missing if it not in spelling.not_missing]
+        dtypes: dict[str, Any] = dict.fromkeys(numbers, pl.Float64())
+        whole = [name for name, position in labels.items() if position in dialect.whole]
+        if whole and not _any_start(self.data, dialect.separator, _is_padded):
+            frame = self._parse(columns, dtypes | dict.fromkeys(whole, pl.Int64()), missing)
+            if frame is not None and not any(frame[name].lt(0).any() for name in whole):
+                return frame
+        return self._parse(columns, dtypes, missing)
+
+    def _text(self, columns: Mapping[str, int]) -> tuple[pl.DataFrame, Array | None]:
+        frame = self._parse(columns, {}, [])
+        if frame is not None:
+            return frame, None
+        rows, blank = self._irregular_rows
+        cells = {name: [fields[k] or None for fields in rows] for name, k in columns.items()}
+        return pl.DataFrame(cells, schema=dict.fromkeys(columns, pl.String)), blank
+
+    def _parse(
+        self, columns: Mapping[str, int], dtypes: Mapping[str, Any], missing: list[str]
+    ) -> pl.DataFrame | None:
+        """Some columns, as text unless ``dtypes`` has them; None if Polars cannot be trusted."""
+        dialect, data, text = self.dialect, self.data, pl.String()
+        if dialect.splitter.cuts:
+            return None
+        if dialect.separator == " " and b'"' not in data:
+            data = _single_spaced(data)
+        width = len(dialect.headings)
+        fields: list[tuple[str, Any]] = [(f"\0{k}", text) for k in range(width)]
+        for name, position in columns.items():
+            fields[position] = (name, dtypes.get(name, text))
+        selection = sorted({*columns.values(), width - 1})
+        try:
+            frame = pl.read_csv(
+                data,
+                has_header=False,
+                schema=dict(fields),
+                columns=None if len(selection) == width else selection,
+                separator=dialect.separator,
+                decimal_comma=self.spelling.decimal == ",",
+                null_values=missing or None,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        # A short row ends in a null. With none of those, a long row shows in the separators' count.
+        last, n_separators = frame.to_series(-1), frame.height * (width - 1)
+        has_blank = last.has_nulls() and (last.is_null() & frame.to_series(0).is_null()).any()
+        if width - 1 not in columns.values():
+            frame = frame.drop(last.name)
+        if not last.has_nulls() and b'"' not in data:
+            return frame if count_bytes(data, dialect.separator) == n_separators else None
+        if has_blank:
+            blank = re.compile(rb'\n[ "%b]*\r?\n' % re.escape(dialect.separator.encode()))
+            if blank.match(b"\n" + data[: 4 * width]) or blank.search(data):
+                return None
+        return frame if is_regular(data, dialect, frame.height) else None
+
+    @cached_property
+    def _irregular_rows(self) -> tuple[list[list[str]], Array]:
+        headings = self.dialect.headings
+        width = len(headings)
+        n_named = 1 + max((k for k, heading in enumerate(headings) if heading.strip()), default=0)
+        with self.text.decoding():
+            lines = records(self.data, self.dialect)
+        rows = [line.fields for line in lines]
+        blank = np.array(list(map(is_blank, rows)), dtype=bool)
+        for row, fields in enumerate(rows):
+            if lines[row].has_stray_quote:
+                raise InputError(
+                    f"{self.locate(row)}: a quote is never closed in its row. Delete it, or put "
+                    "the cell in quotes and double those inside."
+                )
+            if len(fields) == width:
+                continue
+            if not blank[row] and (len(fields) < n_named or not is_blank(fields[width:])):
+                raise InputError(
+                    f"{self.locate(row)} has {len(fields):,} field(s) but the header has "
+                    f"{n_named:,}. Correct or delete the line that starts {fields[0][:40]!r}, or "
+                    f"check the {option('separator')} and {option('header')}."
+                )
+            fields += [""] * (width - len(fields))
+        return rows, blank

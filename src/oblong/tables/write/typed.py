@@ -1,0 +1,213 @@
+"""Writing formats whose columns have types: Parquet, Arrow, Stata and SPSS."""
+
+import io
+import json
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+
+from oblong.tables.read.arrow import METADATA_KEY, PARQUET_SUFFIXES
+from oblong.tables.read.cells import Annotations
+from oblong.tables.read.foreign import import_extra
+from oblong.tables.read.spelling import (
+    LITERAL,
+    MISSING_LABELS,
+    Spelling,
+    number_types,
+    parse_numbers,
+    stack,
+)
+from oblong.tables.read.typed import explaining
+from oblong.tables.write.rows import OutputRows, changed, names_of, with_columns
+from oblong.tables.write.text import as_text
+
+STATS_WRITERS = {".dta": "write_dta", ".sav": "write_sav"}
+
+
+class Staged:
+    """Rows that wait on disk until all have been seen, since one cell can decide a column's type.
+
+    A column that came as text becomes numbers only if no cell would change. ``literal`` are the
+    spellings of a gap, such as NA, that some cell has as real text.
+    """
+
+    def __init__(self, file: IO[bytes], parts: Iterable[OutputRows], spelling: Spelling) -> None:
+        self.file, self.spelling = file, spelling
+        self.literal: set[str] = set()
+        self.is_text = True
+        self.categories: dict[str, pl.Series] = {}
+        self.enums: set[str] = set()
+        self._parts: list[tuple[int, list[str], pl.DataFrame]] = []
+        self._numbers = number_types(self._stored(parts), spelling.decimal)
+        samples = (self._converted(empty, spelled) for _, spelled, empty in self._parts)
+        self.sample = pl.concat(samples, how="vertical_relaxed")
+
+    def _stored(self, parts: Iterable[OutputRows]) -> Iterator[pl.DataFrame]:
+        for part in parts:
+            frame, spelled = part.joined(), part.spelled
+            for name in names_of(frame, pl.Enum, pl.Categorical):
+                frame = with_columns(frame, [self._without_levels(frame[name])])
+            size = self.file.write(frame.write_ipc(None).getbuffer())
+            self._parts.append((size, spelled, frame.clear()))
+            self.is_text &= part.spelling.is_text
+            if spelled:
+                cells = stack(frame[spelled])
+                marked = cells.filter(cells.str.starts_with(LITERAL)).unique()
+                self.literal |= set(marked.str.strip_prefix(LITERAL))
+                yield frame[spelled]
+
+    def _without_levels(self, column: pl.Series) -> pl.Series:
+        """A category as text, once its levels are noted. They may differ from part to part."""
+        text = column.cast(pl.String)
+        levels = text.drop_nulls()
+        if isinstance(column.dtype, pl.Enum):
+            levels = column.dtype.categories
+            self.enums.add(column.name)
+        known = self.categories.get(column.name, text.clear())
+        self.categories[column.name] = pl.concat([known, levels]).unique(maintain_order=True)
+        return text
+
+    def _converted(self, frame: pl.DataFrame, spelled: list[str]) -> pl.DataFrame:
+        for dtype, convert in (
+            (pl.Int64, lambda it: it.str.strip_chars().cast(pl.Int64, strict=False)),
+            (pl.Float64, self._as_floats),
+            (pl.String, self._as_words),
+        ):
+            names = [name for name in spelled if self._numbers.get(name, pl.String) == dtype]
+            frame = changed(frame, names, convert)
+        return frame
+
+    def _as_floats(self, cells: pl.Series) -> pl.Series:
+        return pl.Series(parse_numbers(cells, self.spelling.decimal)[0], nan_to_null=True)
+
+    def _as_words(self, cells: pl.Series) -> pl.Series:
+        if self.is_text and not self.literal:  # The file will say that its NA is a gap.
+            return cells
+        gaps = [it for it in MISSING_LABELS if it not in self.spelling.not_missing]
+        return cells.replace(gaps, None).str.strip_prefix(LITERAL)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        self.file.seek(0)
+        for size, spelled, _ in self._parts:
+            frame = self._converted(pl.read_ipc(io.BytesIO(self.file.read(size))), spelled)
+            pairs = zip(frame, self.sample.dtypes, strict=True)
+            yield with_columns(frame, [it.cast(dtype) for it, dtype in pairs if it.dtype != dtype])
+
+
+@contextmanager
+def staging(path: Path, parts: Iterable[OutputRows], spelling: Spelling) -> Iterator[Staged]:
+    with tempfile.TemporaryFile(dir=path.parent) as file:
+        yield Staged(file, parts, spelling)
+
+
+def write_arrow(
+    file: IO[bytes], suffix: str, rows: Staged, about: Annotations, units: Mapping[str, str]
+) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    levels = _levels(rows, about)
+    schema = rows.sample.to_arrow().schema
+    for name, (_, field) in levels.items():
+        schema = schema.set(schema.get_field_index(name), field)
+    schema = schema.with_metadata(_metadata(rows, about, units, schema))
+    start = pa.ipc.new_stream if suffix == ".arrows" else pa.ipc.new_file
+    if suffix in PARQUET_SUFFIXES:
+        start = partial(pq.ParquetWriter, compression="zstd")
+    with start(file, schema) as writer:
+        for frame in rows:
+            table = frame.to_arrow()
+            for name, (values, field) in levels.items():
+                codes = frame[name].replace_strict(
+                    values, range(len(values)), return_dtype=pl.Int32
+                )
+                coded = pa.DictionaryArray.from_arrays(
+                    codes.to_arrow(), values.to_arrow(), ordered=field.type.ordered
+                )
+                table = table.set_column(schema.get_field_index(name), field, coded)
+            writer.write_table(table)
+
+
+def _levels(rows: Staged, about: Annotations) -> dict[str, tuple[pl.Series, Any]]:
+    """The levels of each category, which every batch must share, and its field in the schema."""
+    import pyarrow as pa
+
+    found = {}
+    for name, dtype in rows.sample.schema.items():
+        stored = rows.categories.get(name)
+        declared = about.categories.get(name)
+        if stored is None and declared is None:
+            continue
+        values = pl.concat([it.cast(dtype) for it in (declared, stored) if it is not None])
+        values = values.unique(maintain_order=True)
+        is_ordered, metadata = name in rows.enums, None
+        if about.schema is not None and name in about.schema.names:
+            is_ordered = getattr(about.schema.field(name).type, "ordered", False)
+        elif is_ordered:  # Polars knows an Enum by the note that it leaves in the field.
+            metadata = pl.DataFrame(schema={name: pl.Enum(values)}).to_arrow().schema[0].metadata
+        kind = pa.dictionary(pa.int32(), values.to_arrow().type, is_ordered)
+        found[name] = values, pa.field(name, kind, metadata=metadata)
+    return found
+
+
+def _metadata(
+    rows: Staged, about: Annotations, units: Mapping[str, str], schema: Any
+) -> dict[bytes, str]:
+    names, spelling = set(schema.names), rows.spelling
+    own: dict[str, Any] = {
+        "row_names": sorted(about.row_names & names),
+        "value_labels": {
+            key: list(it.items()) for key, it in about.value_labels.items() if key in names
+        },
+    }
+    if rows.is_text:
+        own["text"] = {
+            "decimal": spelling.decimal,
+            "units": {name: unit for name, unit in units.items() if name in names},
+            "not_missing": sorted({*spelling.not_missing, *rows.literal}),
+        }
+    if about.schema is None:
+        return {METADATA_KEY: json.dumps(own)}
+    pandas, before = about.schema.pandas_metadata, about.schema
+    pandas["index_columns"] = [
+        it for it in pandas["index_columns"] if not isinstance(it, str) or it in names
+    ]
+    widened = {
+        it.name
+        for it in before
+        if it.name in names and "int" in str(it.type) and rows.sample[it.name].dtype.is_float()
+    }
+    pandas["columns"] = [it for it in pandas["columns"] if it["field_name"] in names - widened]
+    return {METADATA_KEY: json.dumps(own), b"pandas": json.dumps(pandas)}
+
+
+def write_stats_file(file: IO[bytes], suffix: str, rows: Staged, about: Annotations) -> None:
+    pyreadstat = import_extra("pyreadstat", "stats-files", f"Writing {suffix} files")
+    rows.is_text = False  # These files cannot say that some text stands for a gap.
+    frame = pl.DataFrame([_for_stats_file(column) for column in pl.concat(rows)])
+    labels = {name: dict(it) for name, it in about.value_labels.items() if name in frame.columns}
+    with explaining(
+        f"Cannot write a {suffix} file", pyreadstat.ReadstatError, pyreadstat.PyreadstatError
+    ):
+        getattr(pyreadstat, STATS_WRITERS[suffix])(
+            frame,
+            file.name,
+            column_labels=[about.descriptions.get(name) for name in frame.columns],
+            variable_value_labels=labels,
+        )
+
+
+def _for_stats_file(column: pl.Series) -> pl.Series:
+    """These formats have no 64-bit integers, durations or time zones. Text keeps such cells."""
+    dtype = column.dtype
+    if dtype.is_integer() or dtype == pl.Boolean:
+        size = column.cast(pl.Float64).abs().max() or 0
+        return column.cast(pl.Int32 if size < 2e9 else pl.Float64 if size < 2**53 else pl.String)  # type: ignore[operator]
+    has_zone = isinstance(dtype, pl.Datetime) and dtype.time_zone
+    is_kept = dtype.is_float() or dtype in (pl.Date, pl.Datetime, pl.Time)
+    return column if is_kept and not has_zone else as_text(column)
