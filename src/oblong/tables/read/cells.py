@@ -39,7 +39,7 @@ class ReadOptions:
         for name in ("missing", "not_missing"):
             codes = given.get(name, ())
             codes = codes if isinstance(codes, Iterable) and not isinstance(codes, str) else [codes]
-            given[name] = tuple(str(code) for code in codes if code is not None)
+            given[name] = tuple(_as_word(code) for code in codes if code is not None)
         check_choice("decimal", given.get("decimal"), (None, ".", ","))
         check_choice("transpose", given.get("transpose", False), (True, False))
         try:
@@ -53,6 +53,10 @@ class ReadOptions:
     @property
     def spelling(self) -> Spelling:
         return Spelling(self.missing, self.not_missing, self.decimal)
+
+
+def _as_word(code: object) -> str:
+    return str(code) if isinstance(code, str) else str(code).removesuffix(".0")
 
 
 def _checked_separator(given: object) -> str | None:
