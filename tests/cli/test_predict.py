@@ -33,7 +33,7 @@ def frame(tmp_path, monkeypatch):
     table = pd.DataFrame({"x": rng.normal(size=300), "g": rng.choice(["a", "b"], 300)})
     table = table.assign(y=table.x + rng.normal(size=300), id=[f"{k:05}" for k in range(300)])
     table.to_csv("t.csv", index=False)
-    oblong.save(oblong.fit("y ~ x * g", "t.csv"), "m.npz")
+    oblong.save(oblong.fit("y ~ x * g", "t.csv", cov_type="classical"), "m.npz")
     return table
 
 
