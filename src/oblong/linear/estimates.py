@@ -7,6 +7,7 @@ import numpy as np
 
 from oblong.core.inference import INTERCEPT, estimate_columns
 from oblong.core.records import Array
+from oblong.linear.instruments.anderson_rubin import allowing_for_weakness
 from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.solution import column_norms
 
@@ -24,9 +25,12 @@ def coefficient_columns(fit: LinearFit) -> dict[str, Any]:
     """The columns of ``tidy()``."""
     terms, shown = shown_terms(fit)
     values = np.where(fit.estimated, np.append(fit.intercept, fit.slopes), np.nan)
-    return estimate_columns(
+    columns = estimate_columns(
         terms, values[shown], standard_errors(fit)[shown], degrees_of_freedom(fit)[shown]
     )
+    if fit.instruments is None:
+        return columns
+    return allowing_for_weakness(fit.instruments, columns, np.eye(len(values))[shown], 0.95)
 
 
 def combination_columns(
@@ -35,7 +39,8 @@ def combination_columns(
     """The same for functions of the coefficients, given their gradients in intercept and slopes."""
     df = combination_df(fit.uncertainty, gradients)
     errors = column_norms((gradients @ fit.uncertainty.coefficient_root).T)
-    return estimate_columns(names, values, np.where(np.isnan(df), np.nan, errors), df, level)
+    columns = estimate_columns(names, values, np.where(np.isnan(df), np.nan, errors), df, level)
+    return allowing_for_weakness(fit.instruments, columns, gradients, level)
 
 
 def standard_errors(fit: LinearFit) -> Array:

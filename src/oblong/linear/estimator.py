@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from oblong.core.errors import InputError
 from oblong.core.estimator import LinearRegressor
 from oblong.core.inference import Contrast, HypothesisTest
 from oblong.core.records import Array
-from oblong.core.rows.arguments import as_block, check_aligned
+from oblong.core.rows.arguments import as_block, as_keys, check_aligned, key_columns
 from oblong.core.rows.block import Block
 from oblong.core.rows.memory import MemoryRows
 from oblong.linear import estimates, hypotheses
@@ -57,6 +58,32 @@ class CoefficientInference(LinearRegressor):
         """The constant or collinear columns that were left out. Their ``coef_`` is 0."""
         fit = self._linear_fit
         return [fit.labels[j] for j in np.flatnonzero(~fit.kept[1:])]
+
+    def effects(self) -> "pd.DataFrame":
+        """The absorbed effects, with a row for each level of each category.
+
+        The column ``normalisation`` says how each category is fixed: the one with most levels
+        includes the constant, and the others average zero over the rows. Two levels can be compared
+        only within a ``group``. ``n_rows`` is 0 for a level whose rows were all dropped.
+        """
+        from oblong.linear.absorb.lookup import effects_frame
+
+        check_is_fitted(self)
+        return effects_frame(self._linear_fit.absorbed)
+
+    def _effects_at(self, X: Any, absorb: Any, n_rows: int) -> Array | float:
+        """What the absorbed effects add to each row. Named columns are matched by name."""
+        if (absorbed := self._linear_fit.absorbed) is None:
+            if absorb is not None:
+                raise InputError("This fit absorbed no category, so it takes no absorb=.")
+            return 0.0
+        from oblong.linear.absorb.lookup import effects_at
+
+        check_aligned(X, absorb=absorb)
+        columns = key_columns(absorb, "absorb")
+        if set(absorbed.names) <= set(columns):
+            columns = {name: columns[name] for name in absorbed.names}
+        return effects_at(absorbed, as_keys(columns, "absorb", n_rows))
 
     def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
         """Test linear restrictions together, by an F test with the fit's own covariance.

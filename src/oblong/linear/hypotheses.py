@@ -17,6 +17,7 @@ from oblong.linear.estimates import (
     degrees_of_freedom,
     shown_terms,
 )
+from oblong.linear.instruments.anderson_rubin import weak_test
 from oblong.linear.records import LinearFit
 from oblong.linear.restrictions import read_restrictions
 from oblong.linear.solution import column_norms
@@ -31,6 +32,8 @@ def wald_test(
             f"value must be one number, or one for each of {len(matrix)} restrictions."
         )
     gaps = matrix @ np.append(fit.intercept, fit.slopes) + constants - value
+    if len(matrix) == 1 and (test := weak_test(fit.instruments, matrix[0], gaps[0])):
+        return test
     root = matrix @ fit.uncertainty.coefficient_root
     if (test := _f_test(gaps, root, _supported_df(fit, matrix))) is None:
         raise InputError(
@@ -55,6 +58,8 @@ def contrast(fit: LinearFit, terms: Sequence[TermSpan], combination: Any, level:
 
 def overall_test(fit: LinearFit) -> HypothesisTest | None:
     """The F test that the slopes explain nothing. It leaves out any that have no error."""
+    if (checks := fit.instruments) is not None and checks.reduced_form is not None:
+        return None  # It would rest on a standard error that weak instruments make misleading.
     return joint_test(fit, np.arange(len(fit.labels)))
 
 

@@ -8,6 +8,8 @@ from oblong.core.errors import Caution
 from oblong.core.inference import HypothesisTest
 from oblong.core.linalg.triangle import Triangle
 from oblong.core.records import Array, Record
+from oblong.linear.absorb.records import AbsorbedEffects
+from oblong.linear.instruments.records import InstrumentChecks
 
 # A relation among columns holds if it is met to this share of the terms that cancel in it.
 RELATION_TOLERANCE = 1e-8
@@ -103,6 +105,8 @@ class LinearFit(Record):
     noise: Noise | None = None
     unweighted_noise: Noise | None = None
     typical_weight: float = 1.0
+    absorbed: AbsorbedEffects | None = None
+    instruments: InstrumentChecks | None = None
 
     @property
     def estimated(self) -> Array:
@@ -110,4 +114,4 @@ class LinearFit(Record):
 
     @property
     def is_centred(self) -> bool:
-        return bool(self.kept[0]) or self.constant is not None
+        return bool(self.kept[0]) or self.constant is not None or self.absorbed is not None

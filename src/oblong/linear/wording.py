@@ -9,6 +9,7 @@ from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
 from oblong.core.rows.variables import TermSpan, Variables
 from oblong.core.summary import Table, format_p_value
+from oblong.linear.absorb.wording import absorbed_extras, absorbed_facts
 from oblong.linear.estimates import degrees_of_freedom, shown_terms
 from oblong.linear.hypotheses import joint_test
 from oblong.linear.records import LinearFit, Uncertainty
@@ -41,6 +42,7 @@ def design_facts(fit: LinearFit, variables: Variables) -> dict[str, Any]:
         "Response": variables.response,
         "Weights": roles.weights,
         "Frequencies": roles.frequencies,
+        **absorbed_facts(fit.absorbed),
         "Standard errors": errors,
         "Why these errors": uncertainty.reason or None,
         "Clusters": ", ".join(counts) or None,
@@ -58,6 +60,7 @@ def design_extras(fit: LinearFit, variables: Variables) -> dict[str, Any]:
         "errors": name_errors(uncertainty),
         "lags": uncertainty.lags,
         "degrees_of_freedom": degrees_of_freedom(fit)[shown_terms(fit)[1]],
+        **absorbed_extras(fit.absorbed),
     }
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from oblong.core.errors import InputError
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.options import check_choice
 from oblong.core.records import Array
@@ -54,7 +55,13 @@ class TallRegressor(CoefficientInference):
             that of the fit's rows taken together.
         """
         check_choice("kind", kind, ("observation", "mean"))
-        matrix, centre = self._new_matrix(X), self.predict(X)
+        matrix = self._new_matrix(X)
+        if self.result_.absorbed is not None:
+            raise InputError(
+                "A fit with absorbed effects has no prediction intervals, because the effects have "
+                "no standard errors. Write the categories as C(name) to get them."
+            )
+        centre = self.predict(X)
         if kind == "mean":
             widths = mean_half_widths(self.result_, matrix, level)
         else:

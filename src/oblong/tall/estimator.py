@@ -4,12 +4,15 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
+from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from oblong.core.errors import Caution, InputError, warn_all
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
+from oblong.core.rows.arguments import check_aligned
+from oblong.core.rows.inputs import as_vector
 from oblong.linear import hypotheses
 from oblong.linear.exact import fit_exact, join_fits
 from oblong.linear.records import LinearFit
@@ -47,6 +50,7 @@ class LeastSquares(TallRegressor, ExactMethod):
         frequencies: Any = None,
         clusters: Any = None,
         time: Any = None,
+        absorb: Any = None,
     ) -> Self:
         """Fit to all rows.
 
@@ -62,10 +66,29 @@ class LeastSquares(TallRegressor, ExactMethod):
             Each row's cluster, or its cluster of each kind.
         time : array of shape (n_samples,), optional
             Each row's period: a number, a date, or a label such as "2020Q1".
+        absorb : array or frame of shape (n_samples,) or (n_samples, n_categories), optional
+            Each row's level of the categories whose effects are absorbed.
         """
-        return self._fit(
-            X, y, weights=sample_weight, frequencies=frequencies, clusters=clusters, time=time
-        )
+        keys = {"clusters": clusters, "time": time, "absorb": absorb}
+        return self._fit(X, y, weights=sample_weight, frequencies=frequencies, **keys)
+
+    def predict(self, X: Any, *, absorb: Any = None) -> Array:
+        """Predict the response; NaN, with a warning, where the fit does not determine it.
+
+        A fit with absorbed effects needs the rows' levels in ``absorb``, as ``fit`` took them.
+        """
+        fitted = super().predict(X)
+        return fitted + self._effects_at(X, absorb, len(fitted))
+
+    def residuals(self, X: Any, y: Any, *, absorb: Any = None) -> Array:
+        """y less the prediction, one value per row of X."""
+        check_aligned(X, y=y)
+        fitted = self.predict(X, absorb=absorb)
+        return as_vector(y, "y", len(fitted)) - fitted
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, absorb: Any = None) -> float:
+        """The R² of the predictions."""
+        return float(r2_score(y, self.predict(X, absorb=absorb), sample_weight=sample_weight))
 
     def _check_mergeable(self) -> bool:
         if self.cov_type not in ("auto", "classical"):
@@ -92,7 +115,7 @@ class LeastSquares(TallRegressor, ExactMethod):
         check_is_fitted(self)
         check_is_fitted(other)
         self._check_mergeable()
-        if not isinstance(other, LeastSquares) or other.result_.triangle is None:
+        if not isinstance(other, LeastSquares):
             raise InputError("Only a LeastSquares model can be merged.")
         if sorted(other.labels) != sorted(self.labels):
             raise InputError(
@@ -101,6 +124,11 @@ class LeastSquares(TallRegressor, ExactMethod):
         return copy(self)._keep_classical(self._joined(other.result_))
 
     def _joined(self, other: LinearFit) -> LinearFit:
+        if self.result_.triangle is None or other.triangle is None:
+            raise InputError(
+                "A fit with absorbed effects or instruments cannot be extended or merged. Give "
+                "oblong.fit the files."
+            )
         errors = [self.result_.uncertainty, other.uncertainty]
         if any(it.groups for it in errors):
             raise InputError(
@@ -124,6 +152,11 @@ class LeastSquares(TallRegressor, ExactMethod):
     def r_squared_(self) -> float | None:
         """R², taken about zero unless there is an intercept or the columns add up to one."""
         return self.result_.r_squared
+
+    @property
+    def within_r_squared_(self) -> float | None:
+        """The R² of what the absorbed effects leave; None if there are none."""
+        return None if self.result_.absorbed is None else self.result_.absorbed.within_r_squared
 
     @property
     def adjusted_r_squared_(self) -> float:

@@ -40,15 +40,22 @@ class ExactMethod(TallMethod):
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(streams=True, roles=_EXACT_ROLES)
+        return Accepts(streams=True, roles=(*_EXACT_ROLES, "absorb"), instruments=True)
 
     def check_options(self) -> None:
         check_choice("cov_type", self.cov_type, COV_TYPES)
 
     def solve(self, rows: Rows) -> LinearFit:
-        return fit_exact(
-            rows, fit_intercept=self.fit_intercept, cov_type=self.cov_type, lags=self.lags
-        )
+        intercept, cov_type, lags = self.fit_intercept, self.cov_type, self.lags
+        if rows.variables.instrumented:
+            from oblong.linear.instruments.two_stage import fit_two_stage
+
+            return fit_two_stage(rows, fit_intercept=intercept, cov_type=cov_type, lags=lags)
+        if rows.variables.roles.absorb:
+            from oblong.linear.absorb.least_squares import fit_absorbed
+
+            return fit_absorbed(rows, cov_type=cov_type, lags=lags)
+        return fit_exact(rows, fit_intercept=intercept, cov_type=cov_type, lags=lags)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

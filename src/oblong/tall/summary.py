@@ -9,13 +9,21 @@ from oblong.core.inference import HypothesisTest
 from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary
 from oblong.linear import wording
+from oblong.linear.absorb.wording import absorbed_notes
 from oblong.linear.estimates import coefficient_columns, degrees_of_freedom
 from oblong.linear.hypotheses import overall_test
+from oblong.linear.instruments.wording import (
+    instrument_checks,
+    instrument_extras,
+    instrument_facts,
+    instrument_notes,
+)
 from oblong.linear.records import LinearFit
 
 EXTREME_SKETCHES = ("iboss", "iboss-independent")
 _TITLES = {
     "exact": "Least squares",
+    "two-stage": "Two-stage least squares",
     "refined": "Data averaging, refined to least squares",
     "averaging": "Data averaging, unrefined",
     "iboss": "Least squares on extreme rows (IBOSS)",
@@ -32,7 +40,7 @@ _LINEARITY_NOTE = (
 
 
 def adjusted_r_squared(fit: LinearFit) -> float:
-    df = fit.n_rows - int(fit.kept.sum())
+    df = fit.n_rows - int(fit.kept.sum()) - (fit.absorbed.rank if fit.absorbed else 0)
     if fit.r_squared is None or df <= 0:
         return np.nan
     return 1 - (1 - fit.r_squared) * (fit.n_rows - fit.is_centred) / df
@@ -41,7 +49,7 @@ def adjusted_r_squared(fit: LinearFit) -> float:
 def describe(fit: LinearFit, variables: Variables) -> Summary:
     columns, test = coefficient_columns(fit), overall_test(fit)
     finding = [wording.slopes_finding(fit, columns, test), _explained(fit)]
-    checks = wording.design_checks(fit)
+    checks = wording.design_checks(fit) | instrument_checks(fit)
     if fit.lack_of_fit is not None:
         checks["Group means lie on a plane"] = str(fit.lack_of_fit)
     return Summary(
@@ -51,7 +59,7 @@ def describe(fit: LinearFit, variables: Variables) -> Summary:
         facts=_facts(fit, variables, test),
         tables=wording.coefficient_tables(fit, variables.terms, columns),
         estimates=columns,
-        notes=_notes(fit),
+        notes=[*_notes(fit), *instrument_notes(fit), *absorbed_notes(fit.absorbed)],
         cautions=fit.cautions,
         checks=checks,
         extras={
@@ -59,6 +67,7 @@ def describe(fit: LinearFit, variables: Variables) -> Summary:
             **wording.design_extras(fit, variables),
             "r_squared": fit.r_squared,
             "sigma": fit.uncertainty.sigma,
+            **instrument_extras(fit),
         },
     )
 
@@ -67,6 +76,8 @@ def _explained(fit: LinearFit) -> str:
     if fit.r_squared is None or not fit.r_squared >= 0:
         return ""
     about = "" if fit.is_centred else " about zero"
+    if fit.absorbed is not None and fit.kept.any() and (within := fit.absorbed.within_r_squared):
+        about = f", and the columns {within:.1%} of what the effects leave" * (within > 0)
     return f"The fit explains {fit.r_squared:.1%} of the response's variation{about}."
 
 
@@ -84,8 +95,10 @@ def _facts(fit: LinearFit, variables: Variables, test: HypothesisTest | None) ->
         "Residual standard deviation": fit.uncertainty.sigma,
         "R²": fit.r_squared,
         "Adjusted R²": adjusted_r_squared(fit) if fit.method in ("exact", "refined") else None,
+        "Within R²": fit.absorbed and fit.absorbed.within_r_squared,
         f"Test that {tested}": test,
         "Test for lack of fit": fit.lack_of_fit,
+        **instrument_facts(fit),
     }
     return {label: value for label, value in facts.items() if value is not None}
 

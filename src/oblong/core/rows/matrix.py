@@ -66,6 +66,12 @@ class Matrix:
             check_finite(part.to_numpy(), self.names, first_row=first_row + start)
 
 
+def join_columns(left: Matrix, right: Matrix) -> Matrix:
+    """Two matrices side by side, without a copy."""
+    columns = [it.data.T if isinstance(it.data, np.ndarray) else it.data for it in (left, right)]
+    return Matrix([*columns[0], *columns[1]], left.n_rows, [*left.labels, *right.labels])
+
+
 def column_labels(names: Sequence[str] | Array | None, n_columns: int) -> list[str]:
     return [f"x{j}" for j in range(n_columns)] if names is None else list(names)
 

@@ -72,7 +72,8 @@ class Absorption:
         """The covariance from ``completed`` scores. It says so if the clusters are the default."""
         roles = scores.rows.variables.roles
         uncertainty, cautions = choose_covariance(cov_type, roles, lags).estimate(scores)
-        if roles.clusters != self.projection.source.variables.roles.clusters:
+        named = self.projection.source.variables.roles.clusters
+        if uncertainty.groups and roles.clusters != named:
             reason = "no clusters were named, so they are the absorbed category with most levels"
             reasons = "; ".join(filter(None, [reason, uncertainty.reason]))
             uncertainty = replace(uncertainty, reason=reasons)

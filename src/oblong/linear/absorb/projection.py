@@ -8,15 +8,14 @@ import numpy as np
 
 from oblong.core.errors import InputError
 from oblong.core.linalg.buckets import KeySums, key_sums
-from oblong.core.linalg.gram import gram_products
 from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.linalg.triangle import (
     Gram,
     Triangle,
+    block_gram,
     check_width,
     factorise,
     invert_triangle,
-    typical_row,
 )
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
@@ -29,7 +28,7 @@ from oblong.linear.absorb.cross_table import CrossTable, block_pairs, whole_tabl
 from oblong.linear.absorb.equations import TOLERANCE, LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
 from oblong.linear.assembly import checked_solve
-from oblong.linear.solution import ROUNDING, Solution
+from oblong.linear.solution import ROUNDING, Solution, precedence
 
 MAX_LEVEL_CELLS = 2**30  # Levels times columns: 8 GB for each of the sums and the effects.
 # Products found by subtraction lose about log10 of this factor in digits.
@@ -74,7 +73,14 @@ class Projection:
 
     def solve(self) -> Solution:
         """The slopes. There is no intercept, since the effects hold it."""
-        return checked_solve(self.triangle, fit_intercept=False, sizes=self.sizes[:-1])
+        order = precedence(self.source.variables)
+        solution = checked_solve(self.triangle, False, order=order, sizes=self.sizes[:-1])
+        if (relations := solution.relations) is None:
+            return solution
+        # New rows come with their effects in them, so only a relation free of those is checked.
+        moved = np.abs(self.effects[:, :-1] @ relations.vectors[1:]).max(axis=0)
+        slack = np.where(moved <= relations.slack, relations.slack, np.inf)
+        return replace(solution, relations=replace(relations, slack=slack))
 
     @property
     def total_norm(self) -> float:
@@ -109,10 +115,8 @@ class _Sums:
 def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Sums:
     codes, n_levels = level_codes.of(block), level_codes.n_levels
     kept = level_codes.without_singletons(block, codes)
-    shift, weights = typical_row(kept), kept.total_weights
-    products = gram_products(block.X, shift, block.y, weights, compiled=True)
-    gram = Gram(products, shift, kept.count(), block.weights is not None)
-    weights = np.ones(block.X.n_rows) if weights is None else weights
+    gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
+    weights = np.ones(block.X.n_rows) if (given := kept.total_weights) is None else given
     by_level = key_sums(block, codes, weights, np.zeros(block.X.n_columns + 1))
     pairs = block_pairs(codes if with_pairs else codes[:1], weights, n_levels)
     return _Sums(gram, by_level.in_pieces(2 * n_levels), pairs)

@@ -11,9 +11,9 @@ def normalisation(absorbed: AbsorbedEffects, category: CategoryEffects) -> str:
     if category.anchor is None:
         return "includes the constant"
     if category.groups is None:
-        return "mean zero over rows"
+        return "averages zero over the rows"
     anchor = absorbed.categories[category.anchor].name
-    return f"mean zero over rows in each group connected by {anchor}"
+    return f"averages zero over the rows of each group connected by {anchor}"
 
 
 def absorbed_facts(absorbed: AbsorbedEffects | None) -> dict[str, Any]:
@@ -29,8 +29,8 @@ def absorbed_facts(absorbed: AbsorbedEffects | None) -> dict[str, Any]:
 def absorbed_notes(absorbed: AbsorbedEffects | None) -> list[str]:
     if absorbed is None:
         return []
-    each = "; ".join(f"{it.name}: {normalisation(absorbed, it)}" for it in absorbed.categories)
-    notes = [f"The absorbed effects are normalised so. {each}."]
+    each = "; ".join(f"{it.name} {normalisation(absorbed, it)}" for it in absorbed.categories)
+    notes = [f"Among the absorbed effects, {each}."]
     if absorbed.n_unfixed:
         notes.append(
             "The absorbed categories overlap further, as age, year and birth year do. The slopes "

@@ -25,13 +25,18 @@ _SPARE_STEPS = 20  # Rounding may cost a few more than the one for each coeffici
 
 @dataclass(frozen=True)
 class Jackknife(Covariance):
-    """(G - 1) / G times the products of the changes, about the full fit. Rows by default."""
+    """(G - 1) / G times the products of the changes, about the full fit. Rows by default.
+
+    If ``approximate``, any first stage and absorbed effects stay as they are in the full fit.
+    """
 
     name: str = "jackknife"
+    approximate: bool = False
 
     def meat(self, scores: Scores) -> Meat:
         clusters = scores.rows.variables.roles.clusters
-        if scores.instrumented or scores.n_absorbed - scores.n_nested > 1 or len(clusters) > 1:
+        is_exact = not scores.instrumented and scores.n_absorbed - scores.n_nested <= 1
+        if not (is_exact or self.approximate) or len(clusters) > 1:
             raise InputError(
                 "The jackknife takes one kind of cluster, no instruments, and only absorbed "
                 "effects that are nested in the clusters. Write other effects as C(name), or use "

@@ -25,11 +25,19 @@ RECORDS: dict[str, Stored] = {
     ),
     "Noise": Stored("linear.records:Noise", "fitted deviations df"),
     "ColumnRelations": Stored("linear.records:ColumnRelations", "vectors slack"),
+    "ReducedForm": Stored(
+        "linear.instruments.records:ReducedForm",
+        "estimate unit residual first_stage covariances df is_classical",
+    ),
+    "InstrumentChecks": Stored(
+        "linear.instruments.records:InstrumentChecks",
+        "columns instruments first_stages overidentification reduced_form",
+    ),
     "LinearFit": Stored(
         "linear.records:LinearFit",
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
         "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded "
-        "relations noise unweighted_noise typical_weight",
+        "relations noise unweighted_noise typical_weight absorbed instruments",
     ),
 }
 

@@ -1,0 +1,1 @@
+"""Two-stage least squares, and the checks and intervals that its instruments call for."""
