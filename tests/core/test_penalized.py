@@ -155,7 +155,7 @@ def test_the_path_ends_at_its_limits_and_reports_a_cap_on_steps():
     sizes = np.count_nonzero(whole.coefs, axis=1)
     assert len(path_of(ScaledColumns.of(X), y, max_nonzero=10).alphas) == np.argmax(sizes > 10)
     assert len(path_of(ScaledColumns.of(X), y, min_loss=whole.losses[5] * 1.001).alphas) == 5
-    assert not path_of(ScaledColumns.of(X), y, max_iter=1).converged
+    assert not penalized_path(ScaledColumns.of(X), y, whole.alphas[-1:], max_iter=1).converged
 
 
 def test_a_huge_offset_changes_only_the_intercept():

@@ -11,10 +11,9 @@ from oblong.core.folds import number_clusters
 from oblong.core.records import Array, Record
 from oblong.linear.losses import LOGISTIC
 
-# One-sided 5%, times √2: each pair of folds meets twice, once in either role, which doubles the
-# variance of a cross-validated statistic when there is no signal.
-_CLEAR_EVIDENCE = 1.645 * 2**0.5
-_LEAST_SHARE = 1e-6
+# Folds lend each other their chance patterns, so on pure noise the statistic has a standard
+# deviation of up to 1.8, not 1. This is passed about once in twenty tables or less.
+_CLEAR_EVIDENCE = 3.0
 
 
 @dataclass(frozen=True)
@@ -112,12 +111,11 @@ def score_held_out(
     if baseline is None:
         baseline = _means_without(y, weights, folds)
         if two_classes:
-            baseline = logit(baseline.clip(_LEAST_SHARE, 1 - _LEAST_SHARE))
+            baseline = logit(baseline.clip(0.5 * weights.min(), 1 - 0.5 * weights.min()))
     losses, baseline_losses = (
         LOGISTIC.values(y, it) if two_classes else (y - it) ** 2 for it in (predictor, baseline)
     )
     fitted, rival = (expit(it) if two_classes else it for it in (predictor, baseline))
-    products = cluster_totals(weights * (y - rival) * (fitted - rival), clusters)
     error = float(weights @ losses)
     return HeldOut(
         y,
@@ -127,8 +125,27 @@ def score_held_out(
         error,
         float(np.hypot.reduce(cluster_totals(weights * (losses - error), clusters))),
         float(weights @ baseline_losses),
-        float(products.sum() / (np.hypot.reduce(products) or 1.0)),
+        _evidence(y - rival, fitted - rival, weights, clusters),
     )
+
+
+def _evidence(residuals: Array, changes: Array, weights: Array, clusters: Array | None) -> float:
+    """Their covariance over its standard error if unrelated, widened by any clustering."""
+    residuals, changes = (it / (np.abs(it).max() or 1.0) for it in (residuals, changes))
+    products = weights * residuals * changes
+    variance = (weights @ np.square(residuals)) * np.square(weights * changes).sum()
+    if (centred := products - weights * products.sum()).any():
+        variance *= max(np.square(cluster_totals(centred, clusters)).sum() / (centred @ centred), 1)
+    return float(products.sum() / np.sqrt(variance)) if variance else 0.0
+
+
+def without_tuning_bias(tuned_on_all: Array, tuned_on_others: Array) -> Array:
+    """Held-out predictions that are fair although the same folds also tuned the fit.
+
+    A row sways the tuning twice, about equally: as a held-out row, and as a training row of the
+    other folds. Tuning without its fold removes the first, so that change is applied once more.
+    """
+    return 2 * tuned_on_others - tuned_on_all
 
 
 def cluster_totals(values: Array, clusters: Array | None) -> Array:
@@ -151,6 +168,13 @@ def roc_curve(events: Array, scores: Array, weights: Array | None = None) -> tup
         for share in (1 - events, events)
     )
     return false / false[-1], true / true[-1]
+
+
+def wilson_limits(share: Any, size: Any, critical: float = 1.96) -> tuple[Any, Any]:
+    """Wilson's interval for a share, which stays within 0 and 1 and keeps some width there."""
+    pull = critical**2 / size
+    margin = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull**2 / 4)
+    return (share + pull / 2 - margin) / (1 + pull), (share + pull / 2 + margin) / (1 + pull)
 
 
 def conformal_half_widths(

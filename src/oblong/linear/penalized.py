@@ -31,6 +31,8 @@ from oblong.linear.losses import SQUARED, Loss
 PENALTIES = {"scad": (1.0, 1 / 2.7), "mcp": (0.0, 1 / 3), "lasso": (0.0, 0.0)}
 _ROUNDS_PER_CALL = 20
 _LEAST_VARIANCE = 1e-20
+# The Hessian is rebuilt once the curvatures have moved by this share, times the root of ``tol``.
+_STALE_HESSIAN = 5.0
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class PenalizedPath:
     Attributes
     ----------
     alphas, intercepts : (n_fits,)
-    coefs : (n_fits, n_columns)
+    columns, slopes : (n_used,), (n_fits, n_used)
+        The sorted columns that ever have a slope, and their slopes. ``coefs`` has every column.
     losses : (n_fits,)
         The weighted mean loss, without the penalty.
     n_iter : (n_fits,)
@@ -88,12 +91,20 @@ class PenalizedPath:
     """
 
     alphas: Array
-    coefs: Array
+    n_columns: int
+    columns: Array
+    slopes: Array
     intercepts: Array
     losses: Array
     n_iter: Array
     converged: bool
     saturated: bool
+
+    @property
+    def coefs(self) -> Array:
+        coefs = np.zeros((len(self.alphas), self.n_columns))
+        coefs[:, self.columns] = self.slopes
+        return coefs
 
 
 @one_blas_thread()
@@ -101,10 +112,7 @@ def alpha_max(
     design: ScaledColumns, y: Array, *, loss: Loss = SQUARED, column_weights: Array | None = None
 ) -> float:
     """The smallest alpha at which every penalised slope is zero."""
-    solver = _Solver(design, y, "lasso", loss, column_weights, 1e-10)
-    solver.solve(1e200, 1e200, 1000)
-    penalised = solver.costs > 0
-    return float(np.max(solver.gradients[penalised] / solver.costs[penalised], initial=0.0))
+    return _Solver(design, y, "lasso", loss, column_weights, 1e-10).start()
 
 
 @one_blas_thread()
@@ -120,6 +128,7 @@ def penalized_path(
     max_iter: int = 1000,
     max_nonzero: int | None = None,
     min_loss: float = 0.0,
+    relative: bool = False,
 ) -> PenalizedPath:
     """Fit each alpha in turn, starting from the fit before it.
 
@@ -139,33 +148,40 @@ def penalized_path(
         The most steps for one alpha. A step enlarges the working set or solves on it.
     max_nonzero, min_loss
         End the path, without that fit, once one has more nonzero slopes or a smaller loss.
+    relative
+        Take ``alphas`` as multiples of `alpha_max`.
     """
     solver = _Solver(design, y, penalty, loss, column_weights, tol)
     alphas = np.asarray(alphas, dtype=np.float64)
-    coefs = np.zeros((len(alphas), len(design.columns)))
-    intercepts, losses = np.zeros((2, len(alphas)))
-    steps: list[int] = []
-    for k, alpha in enumerate(alphas):
+    alphas = alphas * (solver.start() or 1.0) if relative else alphas
+    fits, losses, steps, saturated = [], [], [], False
+    for alpha, previous in zip(alphas.tolist(), [*alphas[:1], *alphas], strict=False):
         stop_if_abandoned()
-        n_iter = solver.solve(alpha, 2 * alpha - alphas[max(k - 1, 0)], max_iter)
-        losses[k] = solver.mean_loss()
-        members, slopes = solver.members[1 : solver.size], solver.slopes[1 : solver.size]
-        if losses[k] < min_loss or (
-            max_nonzero is not None and np.count_nonzero(slopes) > max_nonzero
-        ):
+        n_iter = solver.solve(alpha, 2 * alpha - previous, max_iter)
+        fit, mean_loss = solver.slopes[: solver.size].copy(), solver.mean_loss()
+        saturated = mean_loss < min_loss
+        if saturated or (max_nonzero is not None and np.count_nonzero(fit[1:]) > max_nonzero):
             break
-        coefs[k, members] = slopes = slopes / design.scaling.scale[members]
-        intercepts[k] = solver.offset + solver.slopes[0] - slopes @ design.scaling.mean[members]
+        fits.append(fit)
+        losses.append(mean_loss)
         steps.append(n_iter)
-    kept, counts = slice(len(steps)), np.array(steps, dtype=np.int64)
+    by_slot = np.zeros((len(fits), solver.size))
+    for row, fit in zip(by_slot, fits, strict=True):
+        row[: len(fit)] = fit
+    slots = 1 + np.flatnonzero(by_slot[:, 1:].any(axis=0))
+    slots = slots[np.argsort(solver.members[slots])]
+    columns, counts = solver.members[slots], np.array(steps, dtype=np.int64)
+    slopes = by_slot[:, slots] / design.scaling.scale[columns]
     return PenalizedPath(
-        alphas[kept],
-        coefs[kept],
-        intercepts[kept],
-        losses[kept],
+        alphas[: len(fits)],
+        len(design.columns),
+        columns,
+        slopes,
+        solver.offset + by_slot[:, 0] - slopes @ design.scaling.mean[columns],
+        np.array(losses),
         np.minimum(counts, max_iter),
         bool((counts <= max_iter).all()),
-        bool((losses[: len(steps) + 1] < min_loss).any()),
+        saturated,
     )
 
 
@@ -213,24 +229,36 @@ class _Solver:
         self.concavities = np.full(n_columns + 1, -1.0)
         self.basis = np.full((1, n_rows), float(design.fit_intercept))
         self.gram, self.factor = np.full((1, 1), float(design.fit_intercept)), np.zeros((1, 1))
-        self.predictor = np.zeros(n_rows)
-        self.least_variance = _LEAST_VARIANCE
+        self.predictor, self.least_variance = np.zeros(n_rows), _LEAST_VARIANCE
+        # The rows' weights in the Gram matrix, which lag behind those that the loss now asks for.
+        self.gram_weights = design.weights
+        self.drift = self.most_drift = _STALE_HESSIAN * np.sqrt(tol)
         self._update_residual()
+
+    def start(self) -> float:
+        """Fit only what is not penalised. Returns the smallest alpha that has this fit."""
+        self.solve(1e200, 1e200, 1000)
+        penalised = self.costs > 0
+        return float(np.max(self.gradients[penalised] / self.costs[penalised], initial=0.0))
 
     def solve(self, alpha: float, likely: float, max_iter: int) -> int:
         """Move to the fit at alpha. Returns the steps taken: ``max_iter + 1`` if too few."""
         step = self._quadratic_step if self.loss.is_quadratic else self._reweighted_step
+        self._admit(alpha)  # The last fit's gradients already show most of the columns to come.
         for n_iter in range(1, max_iter + 1):
-            if step(alpha * self.slot_costs[: self.size]) and not self._admit(alpha, likely):
+            if step(alpha * self.slot_costs[: self.size]) and not self._scan(alpha, likely):
                 return n_iter
         return max_iter + 1
 
     def mean_loss(self) -> float:
-        return float(self.design.weights @ self.loss.values(self.y, self.predictor))
+        if self.known_loss is None:
+            self.known_loss = float(self.design.weights @ self.loss.values(self.y, self.predictor))
+        return self.known_loss
 
     def _update_residual(self) -> None:
         kernels.combine(self.basis, self.slopes, self.size, self.predictor)
         self.residual = self.design.weights * self.loss.residuals(self.y, self.predictor)
+        self.known_loss: float | None = None
 
     def _descend(self, gradient: Array, levels: Array) -> bool:
         self.rank, converged = kernels.descend(
@@ -262,43 +290,50 @@ class _Solver:
         basis, slopes = self.basis[: self.size], self.slopes[: self.size]
         gradient = basis @ self.residual
         if kernels.is_optimal(gradient, slopes, levels, self.slot_slack, *self.shape):
+            self.drift = self.most_drift
             return True
         variances = np.maximum(self.loss.curvatures(self.predictor), self.least_variance)
-        rooted = basis * np.sqrt(self.design.weights * variances)
-        self.gram[: self.size, : self.size] = rooted @ rooted.T
-        self.rank, self.concavities[: self.size] = 0, -1.0
+        weights = self.design.weights * variances
+        is_fresh = np.abs(weights - self.gram_weights).sum() >= self.drift * weights.sum()
+        if is_fresh:
+            rooted = basis * np.sqrt(weights)
+            self.gram[: self.size, : self.size], self.gram_weights = rooted @ rooted.T, weights
+            self.rank, self.concavities[: self.size] = 0, -1.0
+        # A second step on one working set shows that the Hessian is too old to serve.
+        self.drift = 0.0
 
         def objective() -> float:
             return self.mean_loss() + kernels.total_penalty(slopes, levels, *self.shape)
 
         start, before = slopes.copy(), objective()
         self._descend(gradient, levels)
-        if (
-            not objective() <= before * (1 + 1e-13)
-            and self.least_variance < self.loss.most_curvature
-        ):
-            slopes[:] = start
-            self._update_residual()
-            self.least_variance = min(max(8 * self.least_variance, 0.004), self.loss.most_curvature)
-        else:
+        is_cautious = is_fresh and self.least_variance >= self.loss.most_curvature
+        if objective() <= before * (1 + 1e-13) or is_cautious:
             self.least_variance = max(self.least_variance / 4, _LEAST_VARIANCE)
+            return False
+        slopes[:] = start
+        self._update_residual()
+        if is_fresh:
+            self.least_variance = min(max(8 * self.least_variance, 0.004), self.loss.most_curvature)
         return False
 
-    def _admit(self, alpha: float, likely: float) -> bool:
+    def _scan(self, alpha: float, likely: float) -> bool:
+        """Renew the gradients and admit any violators, trying first the columns near to it."""
+        design, gradients = self.design, self.gradients
+        shared = design.columns, design.scaling.mean, self.inverse_scales, self.residual, gradients
+        # Scattered columns are slower to read, so a large share of them saves nothing.
+        if kernels.renew_likely(*shared, self.costs, likely, len(gradients) // 8) and self._admit(
+            alpha
+        ):
+            return True
+        kernels.renew_all(*shared, design.spreads, design.columns @ self.residual)
+        return self._admit(alpha)
+
+    def _admit(self, alpha: float) -> bool:
         """Add the worst violators to the working set. Returns whether there were any."""
         design = self.design
-        count = kernels.scan(
-            design.columns,
-            design.scaling.mean,
-            self.inverse_scales,
-            design.spreads,
-            self.costs,
-            self.slack,
-            self.residual,
-            alpha,
-            likely,
-            self.gradients,
-            self.violators,
+        count = kernels.list_violators(
+            self.gradients, self.inverse_scales, self.costs, self.slack, alpha, self.violators
         )
         if count == 0:
             return False
@@ -310,11 +345,9 @@ class _Solver:
         if stop > len(self.gram):
             self._reserve(min(max(2 * stop, 100), len(self.members)))
         rows = self.basis[start:stop]
-        np.subtract(design.columns[new], design.scaling.mean[new, None], out=rows)
-        rows *= self.inverse_scales[new, None]
-        if self.loss.is_quadratic:
-            self.gram[start:stop, :stop] = block = (rows * design.weights) @ self.basis[:stop].T
-            self.gram[:stop, start:stop] = block.T
+        kernels.gather(design.columns, design.scaling.mean, self.inverse_scales, new, rows)
+        self.gram[start:stop, :stop] = block = (rows * self.gram_weights) @ self.basis[:stop].T
+        self.gram[:stop, start:stop] = block.T
         self.members[start:stop] = new
         self.slot_costs[start:stop] = self.costs[new]
         self.slot_slack[start:stop] = self.slack[new]

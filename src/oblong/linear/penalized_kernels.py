@@ -21,7 +21,8 @@ _SWEEPS_PER_ROUND = 8
 @kernel
 def combine(basis: Array, slopes: Array, size: int, out: Array) -> None:
     """The linear predictor of the working set."""
-    out[:] = 0.0
+    for i in range(len(out)):
+        out[i] = 0.0
     for slot in range(size):
         slope = slopes[slot]
         if slope != 0.0:
@@ -38,41 +39,72 @@ def _correlate(columns: Array, j: int, centre: float, residual: Array) -> float:
 
 
 @kernel
-def scan(
+def gather(
+    columns: Array, centres: Array, inverse_scales: Array, chosen: Array, out: Array
+) -> None:
+    """Some of the columns, standardised."""
+    for k in range(len(chosen)):
+        j = chosen[k]
+        centre, inverse = centres[j], inverse_scales[j]
+        for i in range(out.shape[1]):
+            out[k, i] = (columns[j, i] - centre) * inverse
+
+
+@kernel
+def renew_likely(
     columns: Array,
     centres: Array,
     inverse_scales: Array,
-    spreads: Array,
-    costs: Array,
-    slack: Array,
     residual: Array,
-    alpha: float,
-    likely: float,
     gradients: Array,
-    violators: Array,
-) -> int:
-    """List the columns outside the working set that want to enter it, and count them.
-
-    ``gradients`` keeps each column's last |gradient|. Columns where that exceeded ``likely``
-    times their cost are tried first, and the rest only if none of those violates.
-    """
+    costs: Array,
+    likely: float,
+    most: int,
+) -> bool:
+    """Renew each |gradient| that exceeded ``likely`` times its cost, if ``most`` or fewer did."""
     count = 0
     for j in range(len(gradients)):
-        if inverse_scales[j] != 0.0 and gradients[j] >= likely * costs[j]:
+        count += gradients[j] >= likely * costs[j]
+    if count > most:
+        return False
+    for j in range(len(gradients)):
+        if gradients[j] >= likely * costs[j]:
             gradients[j] = abs(_correlate(columns, j, centres[j], residual)) * inverse_scales[j]
-            violators[count] = j
-            count += gradients[j] > alpha * costs[j] + slack[j]
-    if count:
-        return count
-    products, total = np.dot(columns, residual), residual.sum()
+    return True
+
+
+@kernel
+def renew_all(
+    columns: Array,
+    centres: Array,
+    inverse_scales: Array,
+    residual: Array,
+    gradients: Array,
+    spreads: Array,
+    products: Array,
+) -> None:
+    """Each |gradient|, from the ``products`` of the uncentred columns with the residual."""
+    total = 0.0
+    for i in range(len(residual)):
+        total += residual[i]
     for j in range(len(gradients)):
         product = products[j] - centres[j] * total
         # Centring after the product would lose the digits of a column that lies far from zero.
         if abs(centres[j]) * inverse_scales[j] > 100.0 * spreads[j]:
             product = _correlate(columns, j, centres[j], residual)
         gradients[j] = abs(product) * inverse_scales[j]
-        violators[count] = j
-        count += gradients[j] > alpha * costs[j] + slack[j]
+
+
+@kernel
+def list_violators(
+    gradients: Array, inverse_scales: Array, costs: Array, slack: Array, alpha: float, out: Array
+) -> int:
+    """List the columns outside the working set that want to enter it, and count them."""
+    count = 0
+    for j in range(len(gradients)):
+        if gradients[j] > alpha * costs[j] + slack[j] and inverse_scales[j] != 0.0:
+            out[count] = j
+            count += 1
     return count
 
 

@@ -15,6 +15,7 @@ from oblong.linear.losses import SQUARED, Loss
 from oblong.linear.ridge import Spectrum
 from oblong.linear.unpenalized import free_basis
 
+_SOLVES_PER_SPECTRUM = 6  # About what one eigendecomposition costs.
 _MAX_STEPS = 50
 _MAX_HALVINGS = 30
 _LEAST_CURVATURE = 1e-10
@@ -130,7 +131,17 @@ class RidgeProblem:
 
 
 def _solve(gram: Array, target: Array, penalties: Array) -> Array:
-    if len(penalties) > 1:
+    if len(penalties) > _SOLVES_PER_SPECTRUM:
         return Spectrum.of(gram).solve(target, penalties)
-    gram.flat[:: len(gram) + 1] += penalties[0]
-    return np.linalg.solve(gram, target[:, None])
+    diagonal, solutions = gram.diagonal().copy(), np.empty((len(gram), len(penalties)))
+    for k, penalty in enumerate(penalties):
+        gram.flat[:: len(gram) + 1] = diagonal + penalty
+        solutions[:, k] = np.linalg.solve(gram, target)
+    return solutions
+
+
+def ridge_slopes(Z: Array, y: Array, penalties: Array) -> Array:
+    """Minimise |y - Zb|² + penalty |b|², with one column of slopes b for each penalty."""
+    if Z.shape[1] <= len(Z):
+        return _solve(Z.T @ Z, y @ Z, penalties)
+    return Z.T @ _solve(Z @ Z.T, y, penalties)

@@ -54,6 +54,8 @@ def free_basis(free_columns: Array, weights: Array) -> tuple[Array, Array]:
 
     The columns are standardised. They may be collinear, or constant where there is weight.
     """
+    if not free_columns.shape[1]:
+        return np.sqrt(weights / weights.sum())[:, None], np.full((1, 1), weights.sum() ** -0.5)
     rooted = np.column_stack([np.ones(len(weights)), free_columns]) * np.sqrt(weights)[:, None]
     basis, lengths, turn = np.linalg.svd(rooted, full_matrices=False)
     real = lengths > _RANK_CUTOFF * lengths[0]
@@ -67,4 +69,6 @@ def softened_labels(events: Array, free_columns: Array, weights: Array) -> Array
     A batch with no event is then given a small risk, and not a risk of zero.
     """
     leverages = np.square(free_basis(free_columns, weights)[0]).sum(axis=1)
-    return (events + leverages * np.average(events, weights=weights)) / (1 + leverages)
+    edge = 0.5 / np.count_nonzero(weights)  # A fold may hold every row of a rare class.
+    mean = np.clip(np.average(events, weights=weights), edge, 1 - edge)
+    return (events + leverages * mean) / (1 + leverages)

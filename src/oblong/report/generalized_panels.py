@@ -13,8 +13,9 @@ from oblong.generalized.calibration import calibrate
 from oblong.generalized.estimator import GeneralizedLinearRegressor
 from oblong.generalized.records import Calibration, GeneralizedFit
 from oblong.generalized.summary import WORDS
+from oblong.linear.held_out import wilson_limits
 from oblong.report.drawing import Panel
-from oblong.report.prediction_panels import draw_calibration, wilson_limits
+from oblong.report.prediction_panels import draw_calibration
 from oblong.report.regression_panels import coefficient_panel
 
 

@@ -1,12 +1,15 @@
 """Pictures of predictions beside what was observed."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
-from oblong.linear.held_out import HeldOut, roc_curve
+from oblong.core.rows.arguments import as_classes
+from oblong.linear.held_out import HeldOut, roc_curve, wilson_limits
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
 
@@ -63,14 +66,6 @@ def _calibration(
     draw_calibration(ax, predicted, observed, wilson_limits(observed, total**2 / squares), title)
 
 
-def wilson_limits(shares: Array, sizes: Array) -> tuple[Array, Array]:
-    """Wilson's 95% interval, which keeps its width in a group that has only one class."""
-    pull = 1.96**2 / sizes
-    centre = (shares + pull / 2) / (1 + pull)
-    margin = np.sqrt(pull * (shares * (1 - shares)).clip(0) + pull**2 / 4) / (1 + pull)
-    return centre - margin, centre + margin
-
-
 def draw_calibration(
     ax: Axes,
     predicted: Array,
@@ -105,4 +100,18 @@ def held_out_panels(held_out: HeldOut | None) -> dict[str, Panel]:
     return {
         "roc": roc_panel(y, held_out.predictor, weights, f"Held-out ROC, AUC {held_out.auc:.3f}"),
         "calibration": calibration_panel(y, predictions, weights, "Held-out calibration"),
+    }
+
+
+def class_panels(y: Any, probabilities: Array, classes: Array) -> dict[str, Panel]:
+    """For the labels of new rows, and their probabilities of the second of the ``classes``."""
+    labels, codes = as_classes(y, len(probabilities), allow_nan=True)
+    known = np.isfinite(codes + probabilities)
+    if labels.tolist() != classes.tolist() or len(np.unique(codes[known])) < 2:
+        both = quote_names(classes.tolist())
+        raise InputError(f"The rows to plot must have both classes, {both}, and no other.")
+    events, probabilities = codes[known], probabilities[known]
+    return {
+        "roc": roc_panel(events, probabilities),
+        "calibration": calibration_panel(events, probabilities),
     }
