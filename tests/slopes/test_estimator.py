@@ -89,9 +89,9 @@ def test_empirical_intervals_have_equal_tails_under_skew(model):
 def test_row_coefficients_reproduce_y_with_the_stated_error(model):
     predicted = model.predict_coefficients(DATA.X, DATA.y)
     design, means = np.column_stack([np.ones(len(DATA.X)), DATA.X]), model.tidy().estimate.values
-    pulls = design @ model.covariance_
-    shares = (DATA.y - design @ means) / (pulls * design).sum(axis=1)
-    assert_allclose(predicted, means + pulls * shares[:, None], atol=1e-10)
+    loadings = design @ model.covariance_
+    shares = (DATA.y - design @ means) / (loadings * design).sum(axis=1)
+    assert_allclose(predicted, means + loadings * shares[:, None], atol=1e-10)
     assert_allclose((predicted * design).sum(axis=1), DATA.y, atol=1e-10)
 
     realised = np.square(predicted - DATA.coefficients).mean(axis=0)
@@ -105,7 +105,7 @@ def test_summary(model):
     assert list(table.verdict[1:]) == ["varies", "varies", "not shown to vary"]
     truth = np.sqrt(DATA.covariance.diagonal())
     assert ((table.sd_low <= truth) & (truth <= table.sd_high)).all()
-    assert model.summary().finding == "Slopes that vary between rows: 'x0', 'x1'."
+    assert model.summary().finding.startswith("Slopes that vary between rows: 'x0', 'x1'. ")
     assert model.summary().warnings == []
 
 
@@ -190,15 +190,15 @@ def test_a_toy_table_gives_means_and_refuses_the_rest():
 
 
 def test_bad_options_and_new_rows_are_refused(model):
-    for options in ({"method": "lasso"}, {"alpha": -1}, {"sparse_means": "no"}):
+    for options in ({"method": "lasso"}, {"alpha": -1}, {"sparse_means": "no"}, {"random": []}):
         with pytest.raises(InputError, match=next(iter(options))):
             RandomCoefficientRegressor(**options).fit(DATA.X, DATA.y)
     with pytest.raises(InputError, match="level"):
         model.predict_interval(DATA.X, 95)
     with pytest.raises(InputError, match="'x2' holds infinity at row 1"):
         model.predict_interval([[0, 0, 0], [0, 0, np.inf]])
-    with pytest.raises(InputError, match="weights"):
-        oblong.fit("y ~ a", FRAME.assign(w=2.0), RandomCoefficientRegressor(), weights="w")
+    with pytest.raises(InputError, match="offset"):
+        oblong.fit("y ~ a", FRAME.assign(w=2.0), RandomCoefficientRegressor(), offset="w")
 
 
 def test_command_prints_json(model, csv, capsys):

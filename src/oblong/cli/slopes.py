@@ -8,11 +8,12 @@ from oblong.cli.options import (
     ColumnOptions,
     Files,
     Flag,
+    Names,
     Out,
     Output,
     Response,
 )
-from oblong.cli.steps import finish, fit_files, open_files, write_rows
+from oblong.cli.steps import finish, fit_files, open_files, split_names, write_rows
 from oblong.slopes.method import RandomCoefficientMethod
 
 
@@ -21,6 +22,10 @@ def slopes(
     /,
     *,
     y: Response = None,
+    random: Names = (),
+    weights: str | None = None,
+    clusters: Names = (),
+    curvature: bool = RandomCoefficientMethod.curvature,
     method: Literal["weighted", "adaptive-lasso"] = RandomCoefficientMethod.method,
     sparse_means: Flag = RandomCoefficientMethod.sparse_means,
     out: Out = None,
@@ -34,6 +39,15 @@ def slopes(
 
     Parameters
     ----------
+    random
+        The regressors whose slopes may vary, separated by commas. A category stands for all its
+        dummies. The others enter only the mean. The default is every regressor.
+    weights
+        A column of sampling weights.
+    clusters
+        Columns that say which clusters each row is in, separated by commas.
+    curvature
+        Give the mean the powers, logarithms and products that it needs.
     method
         Weighted stepwise selection, or Hermann and Holzmann's adaptive lasso.
     sparse_means
@@ -44,10 +58,24 @@ def slopes(
     from oblong.core.inference import INTERCEPT
     from oblong.fitting.route import connect
 
-    regression = RandomCoefficientMethod(method=method, sparse_means=sparse_means)
     source = open_files(files, columns, output, out)
+    regression = RandomCoefficientMethod(
+        method=method,
+        random=_rejoined(split_names(source, random)) if random else None,
+        curvature=curvature,
+        sparse_means=sparse_means,
+    )
     with connect(scheduler):
-        fitted = fit_files(regression, source, columns, output, y=y, on_dask=bool(scheduler))
+        fitted = fit_files(
+            regression,
+            source,
+            columns,
+            output,
+            y=y,
+            on_dask=bool(scheduler),
+            weights=weights,
+            clusters=clusters,
+        )
         regression.result_.require_variation()
         if out is not None:
             block = fitted.dataset.gather()
@@ -55,3 +83,14 @@ def slopes(
             predicted = fitted.model.estimator_.predict_coefficients(block.X, block.y)
             write_rows(fitted.dataset, out, add=dict(zip(names, predicted.T, strict=True)))
     finish(fitted.model, output)
+
+
+def _rejoined(pieces: list[str]) -> list[str]:
+    """Rejoin the pieces of a term such as ``poly(x, 2)``, whose comma is inside brackets."""
+    terms: list[str] = []
+    for piece in pieces:
+        if terms and terms[-1].count("(") > terms[-1].count(")"):
+            terms[-1] += f",{piece}"
+        else:
+            terms.append(piece)
+    return terms

@@ -10,10 +10,12 @@ from matplotlib.axes import Axes
 from oblong.core.summary import Summary
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
+from oblong.slopes.verdicts import ERROR, MEAN_ONLY, PLAIN, VARIES
 
 
 def _spreads(estimates: Mapping[str, Any], ax: Axes) -> None:
-    table = {name: np.asarray(cells)[1:] for name, cells in estimates.items()}
+    may_vary = ~np.isin(estimates["verdict"], (ERROR, MEAN_ONLY))
+    table = {name: np.asarray(cells)[may_vary] for name, cells in estimates.items()}
     shown = draw.leading(np.fmax(table["sd"], table["sd_high"]))
     sd, low, high, limits, verdicts = (
         table[name][shown] for name in ("sd", "sd_low", "sd_high", "sd_limits", "verdict")
@@ -25,10 +27,10 @@ def _spreads(estimates: Mapping[str, Any], ax: Axes) -> None:
     high = np.minimum(high, 1.1 * largest)
     ax.hlines(rows[bounded], low[bounded], high[bounded], color=draw.ORANGE, linewidth=7)
     ax.hlines(rows[~bounded], low[~bounded], high[~bounded], color=draw.BLUE, linewidth=1.5)
-    faces = np.where(verdicts == "varies", draw.BLUE, "white").tolist()
+    faces = np.where(verdicts == VARIES, draw.BLUE, "white").tolist()
     ax.scatter(sd, rows, s=26, c=faces, edgecolors=draw.BLUE, zorder=3)
     ax.set_xlim(-0.04 * largest, 1.1 * largest)
-    draw.write_values(ax, ["mean is curved" if v.startswith("add ") else v for v in verdicts])
+    draw.write_values(ax, [it if it in PLAIN else "mean is curved" for it in verdicts])
     title = draw.of_total("Spread of each slope", len(shown), len(table["term"]), "the widest")
     draw.finish(ax, title, "Standard deviation between rows")
 
@@ -36,6 +38,6 @@ def _spreads(estimates: Mapping[str, Any], ax: Axes) -> None:
 def spread_panel(summary: Summary) -> Panel:
     caption = (
         "How much each slope varies between rows, with its 95% interval. A thick bar gives the "
-        "bounds of a spread that the design cannot identify."
+        "bounds of a spread that the design cannot identify. A filled point's slope varies."
     )
     return Panel(partial(_spreads, summary.estimates), caption)

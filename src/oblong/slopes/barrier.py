@@ -63,8 +63,8 @@ def nearest_semidefinite(gram: Array, free: Array, support: Array) -> Array:
         inverse = inverse_factor.T @ inverse_factor
         gradient = gram @ (entries.vector(factor @ factor.T)[chosen] - free)
         hessian = gram / weight + counts[:, None] * entries.congruence(inverse, chosen, chosen)
-        pull = counts * entries.vector(inverse)[chosen] - gradient / weight
-        step[chosen] = change = np.linalg.solve(hessian, pull)
+        descent = counts * entries.vector(inverse)[chosen] - gradient / weight
+        step[chosen] = change = np.linalg.solve(hessian, descent)
         direction = inverse_factor @ entries.matrix(step) @ inverse_factor.T
         return direction, gradient @ change, change @ gram @ change
 
@@ -90,16 +90,28 @@ class Slice:
 
     def least_change(self, cost: Array) -> float:
         """The least value of <cost, M - matrix> over the set, or -inf if the set is unbounded."""
+        functional = self.dual_bound(cost)
+        if functional is None:
+            return -np.inf
+        return min(float(np.vdot(functional - cost, self._matrix)), 0.0)
+
+    def dual_bound(self, cost: Array) -> Array | None:
+        """The dual solution: a C that no direction changes, with cost - C semidefinite.
+
+        So <C, M> ≤ <cost, M> for every semidefinite M, in this set or not, and the bound is tight
+        at the set's minimum. There is none if the set is unbounded.
+        """
         mix = self._directions @ self._flat(cost)
         size = float(np.linalg.norm(mix))
         if size == 0:
-            return 0.0
+            return cost
         if np.abs(self._centre).max() > _RUNAWAY:
-            return -np.inf
-        cost = self._square(mix / size @ self._directions)
-        weights = np.square(self._centre).sum(axis=0).max() / 10 * _WEIGHTS
-        factor = _follow_path(self._centre, self._rule(cost), weights)
-        return min(size * float(np.vdot(cost, factor @ factor.T - self._matrix)), 0.0)
+            return None
+        rule = self._rule(self._square(mix / size @ self._directions))
+        weights = np.square(self._centre).sum(axis=0).max() / 10 * _WEIGHTS[:-1]
+        factor = _follow_path(self._centre, rule, weights)
+        inverse, step = _inverse(factor), rule(factor, weights[-1])[0]
+        return cost - size * weights[-1] * inverse.T @ (np.eye(len(cost)) - step) @ inverse
 
     def _flat(self, matrices: Array) -> Array:
         return self._entries.vector(matrices) * self._roots
@@ -114,12 +126,12 @@ class Slice:
             gradient = self._flat(factor.T @ cost @ factor)
             scaler = factor.T if self._use_complement else _inverse(factor)
             basis = self._flat(scaler @ self._basis @ scaler.T)
-            pull = identity - gradient / weight
+            descent = identity - gradient / weight
             span = _orthonormal(basis.T, pivoting=not self._use_complement)
-            step = span @ (pull @ span)
+            step = span @ (descent @ span)
             if self._use_complement:
-                step = pull - step
-                step -= span @ (step @ span)  # Rounding in the large pull would leave the set.
+                step = descent - step
+                step -= span @ (step @ span)  # Rounding in the large descent would leave the set.
             return self._square(step), float(gradient @ step), 0.0
 
         return rule

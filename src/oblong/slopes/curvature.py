@@ -1,112 +1,183 @@
-"""A search for squares, cubes and interactions that the mean lacks.
+"""A forward search for the terms that the mean lacks.
 
 Such a term makes the residuals large where its regressors are, just as a random slope does.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
-from scipy.special import chdtrc, chdtri
+from scipy.linalg import solve_triangular
+from scipy.special import chdtrc, chdtri, fdtrc
 
 from oblong.core.records import Array
-from oblong.slopes.moments import PIVOT_TOLERANCE
-from oblong.slopes.records import OmittedTerm
+from oblong.core.rows.block import Block
+from oblong.slopes.candidates import Term, candidate_terms
+from oblong.slopes.sample import Regression, Sample, Sums, Tiles, WeightedColumns
+from oblong.slopes.terms import AddedTerms, Column
+from oblong.slopes.units import with_terms
 
 _LEVEL = 0.001  # Over all candidates together. A term that can pass for a slope is far beyond it.
-_MAX_TERMS = 12
-# A product casts doubt on a slope once it explains this share of the variance put down to it.
-_LEAST_SHARE = 0.02
+_ROBUST_LEVEL = 0.05  # The same for the robust test, which only guards against wrong weights.
+_MAX_STEPS = 16
+_ROWS_PER_COLUMN = 20
+# A term must explain this share of the residual variance, or a huge table would take them all.
+_LEAST_SHARE = 2e-4
+_LEAST_PIVOT = 1e-7  # Of a column's sum of squares. Less would make the means ill conditioned.
 
 
 @dataclass(frozen=True)
-class Expansion:
-    """The terms of [1, X], every square, and the cube and interactions of each varying slope."""
+class Needed:
+    """A term that passed, its Bonferroni-adjusted p-value, and the variance that it explains."""
 
-    size: int
-    varying: Sequence[int]
+    term: Term
+    p_value: float
+    explained: float
+
+
+@dataclass
+class CurvatureSearch:
+    """What one fit has searched so far. With ``adds``, any find calls for a refit."""
+
+    adds: bool
+    is_due: bool = True
+    watched: set[int] = field(default_factory=set)
+    needed: list[Needed] = field(default_factory=list)
 
     @property
-    def factors(self) -> list[tuple[int, ...]]:
-        """The terms that each column multiplies."""
-        slopes = range(1, self.size)
-        factors: list[tuple[int, ...]] = [(k,) for k in range(self.size)]
-        factors += [(k, k) for k in slopes]
-        for k in self.varying:
-            factors += [(k, k, k), *((k, other) for other in self._partners(k))]
-        return factors
+    def wants_refit(self) -> bool:
+        return self.adds and bool(self.needed)
 
-    def _partners(self, slope: int) -> list[int]:
-        return [k for k in range(1, self.size) if k > slope or k not in self.varying]
-
-    def weighted_columns(self, Z: Array, weights: Array, out: Array) -> None:
-        """Write the columns for a tile, each times the weights, and then its weighted residual."""
-        size = self.size
-        linear = np.multiply(Z[:size], weights, out=out[:size])
-        np.multiply(linear[1:], Z[1:size], out=out[size : 2 * size - 1])
-        row = 2 * size - 1
-        for k in self.varying:
-            partners = self._partners(k)
-            np.multiply(out[size - 1 + k], Z[k], out=out[row])
-            np.multiply(Z[partners], linear[k], out=out[row + 1 : row + 1 + len(partners)])
-            row += 1 + len(partners)
-        np.multiply(Z[-1], weights, out=out[-1])
+    def gram(self, sample: Sample, regression: Regression, varying: Array) -> Array:
+        """A regression's Gram matrix. The pass also searches, if due or if new slopes vary."""
+        terms, size = [], sample.regressors.size
+        if self.is_due or not self.watched.issuperset(varying.tolist()):
+            self.is_due, self.watched = False, self.watched | set(varying.tolist())
+            terms = candidate_terms(sample, self.watched)
+        columns = list(dict.fromkeys(column for term in terms for column in term.columns))
+        gram = sample.gram(_widened(sample, regression, columns), "Fitting the means")
+        if terms:
+            self.needed = _needed_terms(sample, regression, terms, columns, gram)
+        own = [*range(size), -1]
+        return gram[np.ix_(own, own)]
 
 
-@dataclass(frozen=True)
-class Suspects:
-    """Columns that improve the weighted fit, each taken as orthogonal to all that come before it.
-
-    A row of ``directions`` mixes the columns into one of unit weighted norm, and ``effects`` holds
-    the residual's coefficients on those.
-    """
-
-    factors: list[tuple[int, ...]]
-    directions: Array
-    effects: Array
-    n_candidates: int
-
-    def confirmed(
-        self, variances: Array, slope_shares: Array, labels: Sequence[str]
-    ) -> tuple[OmittedTerm, ...]:
-        """Those that pass under their sandwich variances, with Bonferroni-adjusted p-values."""
-        p_values = self.n_candidates * chdtrc(1, self.effects**2 / variances)
-        terms = []
-        for factors, effect, p_value in zip(self.factors, self.effects, p_values, strict=True):
-            # A missing power always casts doubt on its own slope, however small it is.
-            size = np.inf if len(set(factors)) == 1 else effect**2
-            affected = [k for k in factors if 0 < _LEAST_SHARE * slope_shares[k] < size]
-            if p_value < _LEVEL:
-                name = _name(factors, labels)
-                terms.append(OmittedTerm(name, float(p_value), tuple(sorted(set(affected)))))
-        return tuple(terms)
+def _as_terms(sample: Sample, columns: list[Column]) -> AddedTerms:
+    return AddedTerms((), np.array(columns, dtype=np.int64).reshape(-1, 2, 2), sample.ranges)
 
 
-def find_suspects(expansion: Expansion, gram: Array) -> Suspects:
-    """Forward selection on the weighted Gram matrix of the columns and the residual."""
-    factors, size = expansion.factors, expansion.size
-    n_candidates = len(factors) - size
-    threshold = chdtri(1, _LEVEL / n_candidates)
-    floors = PIVOT_TOLERANCE * np.maximum(gram.diagonal()[:-1], gram[0, 0])
-    directions = np.zeros((size, len(gram)))
-    directions[:, :size] = np.linalg.inv(np.linalg.cholesky(gram[:size, :size]))
-    loadings, chosen = directions @ gram, []
-    for _ in range(_MAX_TERMS):
-        pivots = (gram.diagonal() - np.square(loadings).sum(axis=0))[:-1]
-        targets = (gram[-1] - loadings[:, -1] @ loadings)[:-1]
-        gains = targets**2 / np.where(pivots > floors, pivots, np.inf)
-        best = int(gains.argmax())
-        if gains[best] < threshold:
+def _widened(sample: Sample, regression: Regression, columns: list[Column]) -> Regression:
+    return partial(_tiles_with_terms, regression, _as_terms(sample, columns))
+
+
+def _tiles_with_terms(regression: Regression, terms: AddedTerms, block: Block) -> Tiles:
+    return ((with_terms(Z, terms), weights) for Z, weights in regression(block))
+
+
+def _eliminate(products: Array, places: list[int]) -> tuple[Array, list[int]]:
+    """Partial out some columns in order, skipping any that add nothing. List those used."""
+    used = []
+    for place in places:
+        if (pivot := products[place, place]) > _LEAST_PIVOT:
+            products = products - np.outer(products[place], products[place] / pivot)
+            used.append(place)
+    return products, used
+
+
+def _forward(sample: Sample, terms: list[list[int]], gram: Array) -> list[tuple[int, list[int]]]:
+    """The terms that pass as if the weights were right, each with its independent columns."""
+    size = sample.regressors.size
+    norms = np.sqrt(np.maximum(gram.diagonal(), gram[0, 0]))[size:]
+    lower = np.linalg.cholesky(gram[:size, :size])
+    loadings = solve_triangular(lower, gram[:size, size:], lower=True)
+    products = (gram[size:, size:] - loadings.T @ loadings) / np.outer(norms, norms)
+    thresholds = chdtri(np.arange(1, max(map(len, terms)) + 1), _LEVEL / len(terms))
+    room = sample.n_rows // _ROWS_PER_COLUMN - sample.regressors.added.size
+    room, steps = min(room, (sample.n_rows - size) // 2), []
+    while len(steps) < _MAX_STEPS and (residual := products[-1, -1]) > _LEAST_PIVOT**2:
+        strengths = np.zeros(len(terms))
+        for number, places in enumerate(terms):
+            own = products[[*places, -1]][:, [*places, -1]]
+            left, used = _eliminate(own, list(range(len(places))))
+            share = 1 - left[-1, -1] / residual
+            if 0 < len(used) <= room and share > _LEAST_SHARE:
+                strengths[number] = sample.size * share / thresholds[len(used) - 1]
+        if strengths.max() < 1:
             break
-        direction = -loadings[:, best] @ directions
-        direction[best] += 1.0
-        directions = np.vstack([directions, direction / np.sqrt(pivots[best])])
-        loadings = np.vstack([loadings, directions[-1] @ gram])
-        chosen.append(factors[best])
-    return Suspects(chosen, directions[size:], loadings[size:, -1], n_candidates)
+        # Powers of a three-valued regressor tie with its square: take the earlier, simpler term.
+        best = int(np.argmax(strengths > strengths.max() * (1 - 1e-6)))
+        products, used = _eliminate(products, terms[best])
+        steps.append((best, used))
+        room -= len(used)
+    return steps
 
 
-def _name(factors: tuple[int, ...], labels: Sequence[str]) -> str:
-    if len(set(factors)) == 1:
-        return f"{labels[factors[0] - 1]}^{len(factors)}"
-    return " * ".join(labels[k - 1] for k in sorted(factors))
+def _needed_terms(
+    sample: Sample, regression: Regression, terms: list[Term], columns: list[Column], gram: Array
+) -> list[Needed]:
+    """Select forwards, and keep the steps that also pass a robust Wald test."""
+    place, size = {column: k for k, column in enumerate(columns)}, sample.regressors.size
+    steps = _forward(sample, [[place[it] for it in term.columns] for term in terms], gram)
+    if not steps:
+        return []
+    used = [k for _, places in steps for k in places]
+    order = [*range(size), *(size + k for k in used)]
+    basis = np.linalg.inv(np.linalg.cholesky(gram[np.ix_(order, order)]))
+    effects = basis @ gram[order, -1]
+    widened = _widened(sample, regression, [columns[k] for k in used])
+    counts = [len(places) for _, places in steps]
+    scores = partial(_scores, widened, basis, effects, np.repeat(np.cumsum(counts) - 1, counts))
+    covariance, df = sample.covariance_of_sums(scores, len(used))
+
+    needed, stop, effects = [], 0, effects[size:]
+    for number, places in steps:
+        own, count = slice(stop, stop := stop + len(places)), len(places)
+        wald = effects[own] @ np.linalg.lstsq(covariance[own, own], effects[own])[0]
+        if np.isinf(df):
+            p_value = len(terms) * chdtrc(count, wald)
+        else:  # Hotelling's F, which is NaN when there are too few clusters.
+            spare = df + 1 - count
+            p_value = len(terms) * fdtrc(count, spare, wald * spare / (df * count))
+        if p_value < _ROBUST_LEVEL:
+            explained = float(effects[own] @ effects[own] / gram[0, 0])
+            # A power whose square failed still needs that square, but no column that was skipped.
+            term = terms[number]
+            independent = tuple(it for it in term.columns if place[it] in used)
+            needed.append(Needed(replace(term, columns=independent), float(p_value), explained))
+    return needed
+
+
+def _scores(
+    regression: Regression, basis: Array, effects: Array, ends: Array, block: Block
+) -> Tiles:
+    """Each step's orthonormal columns times its HC3 residuals, so that no lone row carries a term.
+
+    ``ends`` gives, for each new column, the last one of its step.
+    """
+    size = len(effects) - len(ends)
+    start = effects[:size] @ basis[:size]
+    for Z, weights in regression(block):
+        columns = basis[size:] @ Z[:-1]
+        residuals = Z[-1] - start @ Z[:-1] - np.cumsum(effects[size:, None] * columns, axis=0)
+        residuals /= np.maximum(1 - weights * np.cumsum(columns**2, axis=0), 1e-6)
+        yield columns * residuals[ends], weights
+
+
+def with_added(sample: Sample, needed: list[Needed]) -> Sample:
+    """The sample with more terms in its mean, each less its average and its average slopes."""
+    old = sample.regressors.added
+    columns = dict.fromkeys([*old.columns, *(c for it in needed for c in it.term.columns)])
+    names = dict.fromkeys([*old.names, *(name for it in needed for name in it.term.names)])
+    terms = _as_terms(sample, list(columns))
+    plain = sample.with_columns(added=AddedTerms()).columns
+    [sums] = sample.sum(partial(_block_linear_parts, plain, terms), "Averaging the slopes")
+    added = replace(terms, names=tuple(names), linear_parts=sums / sample.size)
+    return sample.with_columns(added=added)
+
+
+def _block_linear_parts(columns: WeightedColumns, terms: AddedTerms, block: Block) -> Sums:
+    sums = np.zeros((terms.size, len(terms.ranges)))
+    for Z, weights in columns.tiles(block, np.zeros(len(terms.ranges))):
+        for number, position, values in terms.derivatives(Z):
+            sums[number, position] += weights @ values
+    return (sums,)

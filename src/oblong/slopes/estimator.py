@@ -5,11 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from oblong.core.errors import InputError
 from oblong.core.estimator import LinearRegressor
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
 from oblong.core.rows.inputs import as_vector
-from oblong.slopes import intervals, prediction
+from oblong.slopes import prediction, verdicts, white
 from oblong.slopes.method import AdaptiveLassoMethod, RandomCoefficientMethod
 from oblong.slopes.records import (
     AdaptiveLassoFit,
@@ -25,7 +26,7 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
     With y = x'A and A independent of x, the mean of y is x'μ and its variance is x'Σx. The fit
     estimates μ and a sparse Σ from one cross-section. The usual error is part of the intercept.
     Vectors and matrices over the coefficients list the intercept first; below, p is
-    ``n_features + 1``.
+    ``n_features + 1``. Where the mean is curved, ``coef_`` holds the slopes averaged over the rows.
 
     Parameters
     ----------
@@ -33,6 +34,12 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
         "weighted" selects by weighted stepwise BIC. Its Σ is positive semidefinite, and its
         selection ignores the units and origins of the regressors. "adaptive-lasso" is Hermann and
         Holzmann's procedure, which has neither property and needs all of Σ to be identified.
+    random : list of str or int, optional
+        The regressors whose slopes may vary, at most 100: columns by name or position, or terms of
+        a formula, such as a whole category. The others enter only the mean. By default all may.
+    curvature : bool, default=True
+        Give the mean the powers, logarithms and products that it needs. Without this, and under
+        ``method="adaptive-lasso"``, they are only named, and their slopes get no verdict.
     sparse_means : bool, default=False
         Also set some of the mean slopes to zero, by the adaptive lasso with BIC.
     alpha : float, optional
@@ -41,9 +48,19 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
 
     result_: RandomCoefficientFit
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to X of shape (n_samples, n_features), with at most 100 features, and y."""
-        return self._fit(X, y)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
+        """Fit the means and their variation.
+
+        Parameters
+        ----------
+        X : array, frame or Dask collection of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            Sampling weights: how much of the population each row stands for, up to a factor.
+        clusters : array of shape (n_samples,), optional
+            Each row's cluster. Errors, intervals and verdicts then allow for dependence within it.
+        """
+        return self._fit(X, y, weights=sample_weight, clusters=clusters)
 
     @property
     def _variation(self) -> Variation:
@@ -51,37 +68,58 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
         return self.result_.require_variation()
 
     @property
+    def _judged(self) -> Variation:
+        if verdicts.NO_VERDICT in self._variation.verdicts and self._variation.alpha is None:
+            raise InputError(verdicts.TWO_VALUED)
+        return self._variation
+
+    @property
     def _means(self) -> Array:
         return np.append(self.intercept_, self.coef_)
 
     @property
     def covariance_(self) -> Array:
-        """Σ, of shape (p, p). Entries that the design cannot identify are NaN."""
-        return self._variation.covariance
+        """Σ, of shape (p, p). Entries that the data cannot identify are NaN."""
+        return self._variation.padded(self._variation.covariance, n_axes=2)
 
     @property
     def covariance_std_errors_(self) -> Array:
         """Sandwich errors of the selected, identified entries of Σ, of shape (p, p); else NaN."""
-        return np.where(np.isnan(self.covariance_), np.nan, self._variation.errors.std_errors)
+        variation = self._variation
+        errors = np.where(np.isnan(variation.covariance), np.nan, variation.errors.std_errors)
+        return variation.padded(errors, np.nan, n_axes=2)
 
     @property
     def variance_bounds_(self) -> Array:
-        """Sharp bounds on each variance, of shape (p, 2). They are equal if it is identified."""
-        return self._variation.variance_bounds
+        """95% bounds on each variance, of shape (p, 2), or twice its estimate if it has one."""
+        return self._variation.padded(self._variation.variance_bounds)
 
     @property
     def support_(self) -> Array:
-        """Whether each slope was given a variance, of shape (n_features,)."""
-        return self._variation.selected[1:]
+        """Whether each slope was given a variance, of shape (n_features,).
+
+        Uneven noise can earn it one too. The verdicts in ``tidy()`` tell the two apart.
+        """
+        return self._variation.padded(self._variation.selected, False)[1:]
+
+    @property
+    def added_terms_(self) -> list[str]:
+        """The terms that the fit gave the mean, as a formula would write them."""
+        return list(self._variation.added.names)
 
     @property
     def omitted_terms_(self) -> list[str]:
-        """Squares, cubes and products that the mean lacks, which can pass for random slopes."""
+        """The terms that the mean needs but was not given, which can pass for random slopes."""
         return [term.name for term in self._variation.omitted_terms]
 
     def test_random_slopes(self) -> HypothesisTest:
-        """White's test that no slope varies, with ``statistic``, ``df`` and ``p_value``."""
-        return self._variation.test
+        """White's test that all rows have one variance, with ``statistic``, ``df`` and ``p_value``.
+
+        With weights or clusters it is the robust score test of the same hypothesis.
+        """
+        if (test := self._variation.test) is None:
+            raise InputError(f"There is no test: {white.TOO_MANY_TERMS}.")
+        return test
 
     def covariance_interval(self, level: float = 0.95) -> Array:
         """Confidence limits for the identified entries of Σ, of shape (p, p, 2).
@@ -89,15 +127,27 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
         The weighted method gives them for unselected entries too, and they do not rely on the
         selection being right. The adaptive lasso gives Wald limits for its selected entries.
         """
-        return intervals.covariance_interval(self._variation, level)
+        return self._variation.padded(verdicts.limits(self._variation, level), n_axes=2)
 
     def covariance_bounds(self) -> Array:
-        """Sharp bounds on every entry of Σ, of shape (p, p, 2), without sampling error.
+        """Bounds on every entry of Σ, of shape (p, p, 2), which allow for sampling error.
 
-        Each entry that is not identified takes two small semidefinite programs.
+        An identified entry has its estimate twice. Each other takes two semidefinite programs.
         """
-        variation, estimate = self._variation, self.covariance_
-        return variation.identified_set.limits(variation.units, estimate, np.isnan(estimate))
+        variation = self._judged
+        estimate, units = variation.covariance, variation.regressors.random_units
+        is_variance = np.eye(len(estimate), dtype=bool)
+        bounds = variation.identified_set.limits(units, estimate, np.isnan(estimate) & ~is_variance)
+        bounds[is_variance] = variation.variance_bounds
+        return variation.padded(bounds, n_axes=2)
+
+    def predict(self, X: Any) -> Array:
+        """Predict the response, one value per row of X, with any terms that the mean was given."""
+        check_is_fitted(self)
+        variation = self.result_.variation
+        if variation is None or not variation.added.size:
+            return super().predict(X)
+        return prediction.curved_prediction(variation, self._means, self._new_matrix(X))
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, distribution: str = "normal"
@@ -120,15 +170,16 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
     def predict_coefficients(self, X: Any, y: Any) -> Array:
         """The best linear predictor of each row's own coefficients, of shape (n_samples, p).
 
-        They reproduce y exactly. One that depends on an unidentified entry of Σ is NaN.
+        They reproduce y exactly, since the intercept takes any added terms of the mean. One that
+        depends on an unidentified entry of Σ is NaN.
         """
         matrix = self._new_matrix(X)
         response = as_vector(y, "y", matrix.n_rows)
-        return prediction.row_coefficients(self._variation, self._means, matrix, response)
+        return prediction.row_coefficients(self._judged, self._means, matrix, response)
 
     def predict_coefficient_errors(self, X: Any) -> Array:
         """The root mean squared errors of ``predict_coefficients``, of shape (n_samples, p)."""
-        return prediction.row_coefficient_errors(self._variation, self._new_matrix(X))
+        return prediction.row_coefficient_errors(self._judged, self._means, self._new_matrix(X))
 
 
 class AdaptiveLasso(LinearRegressor, AdaptiveLassoMethod):

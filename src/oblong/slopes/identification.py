@@ -1,4 +1,4 @@
-"""Which entries of the covariance the design can identify, and sharp bounds for the others.
+"""Which entries of the covariance the design can identify, and bounds for the others.
 
 A matrix N with x'Nx = 0 on every row can be added to the covariance without changing any fitted
 variance. Entry (k,l) is bounded over all semidefinite matrices that differ from the estimate by
@@ -6,6 +6,7 @@ such an N, and in which only the selected coefficients, k and l vary. If that pi
 unselected slopes that could change it unseen may vary too.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,10 +66,15 @@ def _cleaned(values: Array) -> Array:
 
 @dataclass(frozen=True)
 class IdentifiedSet(Record):
-    """One covariance that fits, in standard units, and the relations that leave room for others."""
+    """One covariance that fits, in standard units, and the relations that leave room for others.
+
+    The diagonal matrix of ``margins`` is meant to exceed the covariance's error in any direction.
+    Without it, bounds take the covariance as exact.
+    """
 
     covariance: Array
     relations: Relations
+    margins: Array | None = None
 
     @property
     def terms(self) -> Array:
@@ -108,6 +114,26 @@ class IdentifiedSet(Record):
             groups.setdefault(tuple(sorted(terms)), []).append((k, m))
         return groups
 
+    def variance_functionals(
+        self, origin: Array, wanted: Array
+    ) -> Iterator[tuple[Array, dict[Pair, Array]]]:
+        """Blocks of terms, each with a matrix C for (k, 0) and (k, 1), if k's variance is bounded.
+
+        <C, Σ> is identified, and lies below (0) or above (1) that variance whatever Σ is. Being
+        linear, it has a standard error. Each C is the best for the covariance with its margins
+        added, which keeps it from resting on directions that the rows barely measure.
+        """
+        for terms, pairs in self._pairs_by_block(origin, np.diag(wanted)).items():
+            feasible, moved = self._slice(np.array(terms)), origin[:, terms]
+            functionals = {}
+            for k, _ in pairs:
+                cost = np.outer(moved[k], moved[k])
+                if self.covariance[k, k] and (low := feasible.dual_bound(cost)) is not None:
+                    functionals[k, 0] = low
+                if (high := feasible.dual_bound(-cost)) is not None:
+                    functionals[k, 1] = -high
+            yield np.array(terms), functionals
+
     def limits(self, units: StandardUnits, estimate: Array, wanted: Array) -> Array:
         """Bounds in the user's units. An entry that is not ``wanted`` has its estimate twice."""
         origin = units.to_origin
@@ -115,17 +141,18 @@ class IdentifiedSet(Record):
         with one_blas_thread():
             for terms, pairs in self._pairs_by_block(origin, wanted).items():
                 feasible, moved = self._slice(np.array(terms)), origin[:, terms]
+                margins = moved @ self._margin_matrix(np.array(terms)) @ moved.T
                 for k, m in pairs:
                     cost = (np.outer(moved[k], moved[m]) + np.outer(moved[m], moved[k])) / 2
-                    is_at_zero = k == m and self.covariance[k, k] == 0
-                    low = 0.0 if is_at_zero else feasible.least_change(cost)
-                    changes[k, m] = changes[m, k] = low, -feasible.least_change(-cost)
+                    reach = np.sqrt(margins[k, k] * margins[m, m])
+                    low, high = feasible.least_change(cost), -feasible.least_change(-cost)
+                    changes[k, m] = changes[m, k] = low - reach, high + reach
         anchor = np.where(wanted, units.original_covariance(self.covariance), estimate)
-        limits = anchor[..., None] + units.covariance_scales[..., None] * changes
-        diagonal = np.flatnonzero(wanted.diagonal())
-        limits[diagonal, diagonal] = np.maximum(limits[diagonal, diagonal], 0.0)
-        return limits
+        return anchor[..., None] + units.covariance_scales[..., None] * changes
+
+    def _margin_matrix(self, terms: Array) -> Array:
+        return np.diag(np.zeros(len(terms)) if self.margins is None else self.margins[terms])
 
     def _slice(self, terms: Array) -> Slice:
         directions = self.relations.directions(len(self.covariance), terms)
-        return Slice(self.covariance[np.ix_(terms, terms)], directions)
+        return Slice(self.covariance[np.ix_(terms, terms)] + self._margin_matrix(terms), directions)

@@ -1,4 +1,4 @@
-"""Standard errors and intervals for the entries of the covariance."""
+"""Intervals for the identified entries of the covariance, and bounds for the other variances."""
 
 from dataclasses import dataclass
 
@@ -7,90 +7,138 @@ import numpy as np
 from oblong.core.inference import critical_value
 from oblong.core.records import Array
 from oblong.slopes.entries import entries_of
-from oblong.slopes.records import CovarianceErrors, Variation
-from oblong.slopes.units import StandardUnits, precisions, row_variances
-from oblong.slopes.weighted import LastRound
+from oblong.slopes.identification import IdentifiedSet
+from oblong.slopes.influence import Estimates, VarianceFit, bread_of, upper_reach
+from oblong.slopes.records import CovarianceErrors
+from oblong.slopes.units import StandardUnits
+
+LEVEL = 0.95
+
+
+def wald_errors(
+    estimate: Array, sandwich: Array, units: StandardUnits, df: float
+) -> CovarianceErrors:
+    """Intervals that take the selection as given. Both vectors are at the user's origin."""
+    return CovarianceErrors(*_in_original_units(units, sandwich, estimate, sandwich), df=df)
 
 
 @dataclass(frozen=True)
-class Influence:
-    """How one row moves the estimates of the ``outputs`` entries, at the user's origin.
+class Refit:
+    """Every entry at the user's origin, fitted without the selection, which could bias it.
 
-    The move is ``bread`` @ v(x)[inputs] × (z - x'Σx) / h², where Σ is ``covariance`` and the row
-    variance h comes from ``weighting``.
+    An entry that only the selected zeros identify keeps them. ``variances`` take the rows to be
+    independent with one kurtosis, and ``bread`` has a row for each coefficient's variance.
     """
 
-    outputs: Array
-    inputs: Array
+    centres: Array
+    variances: Array
     bread: Array
-    covariance: Array
-    weighting: Array
 
-    def squares(self, Z: Array) -> Array:
-        """A tile's share of the sandwich variances."""
-        errors = (Z[-1] ** 2 - row_variances(Z, self.covariance)) * precisions(
-            Z, self.weighting
-        ) ** 2
-        moves = self.bread @ entries_of(len(self.covariance)).products(Z, self.inputs)
-        return np.square(moves, out=moves) @ errors**2
+    @classmethod
+    def of(cls, fit: VarianceFit, support: Array, origin: Array, lost_in_full: Array) -> "Refit":
+        entries = entries_of(len(origin))
+        diagonal, lost = entries.index.diagonal(), entries.vector(lost_in_full)
 
-    def std_errors(self, squares: Array) -> Array:
-        """The root of the summed squares for each output, and NaN for every other entry."""
-        errors = np.full(len(entries_of(len(self.covariance)).rows), np.nan)
-        errors[self.outputs] = np.sqrt(squares)
-        return errors
+        def on(offered: Array | None) -> tuple[Array, Array, Array]:
+            found = fit.squares.equations.fit(offered)
+            root = entries.moved(origin, found.root(len(support)))
+            bread = bread_of(found, entries.congruence(origin, diagonal, slice(None)))
+            return root @ found.effects, fit.dispersion * np.einsum("ij,ij->i", root, root), bread
 
+        centres, variances, bread = on(None)
+        if lost.any():
+            selected = on(support)
+            centres[lost], variances[lost] = selected[0][lost], selected[1][lost]
+            bread[lost[diagonal]] = selected[2][lost[diagonal]]
+        return cls(centres, variances, bread)
 
-def weighted_influence(last: LastRound, origin: Array) -> Influence:
-    support = np.flatnonzero(last.candidate.support)
-    fit = last.equations.fit(last.candidate.support)
-    moved = entries_of(len(origin)).congruence(origin, support, fit.kept)
-    return Influence(
-        support, fit.kept, fit.solve(moved.T).T, last.candidate.covariance, last.weighting
-    )
+    def errors(
+        self, units: StandardUnits, measured: Array, found: Estimates, sandwich: Array
+    ) -> CovarianceErrors:
+        """``found`` has the variances of the ``measured`` terms, and ``sandwich`` the selected fit.
 
-
-def wald_errors(estimate: Array, sandwich: Array, units: StandardUnits) -> CovarianceErrors:
-    """Intervals that take the selection as given. Both vectors are at the user's origin."""
-    return _in_original_units(units, sandwich, estimate, sandwich)
-
-
-def selection_free_errors(
-    last: LastRound, sandwich: Array, units: StandardUnits, unidentified_in_full: Array
-) -> CovarianceErrors:
-    """Intervals from the fit on every entry, which a wrong selection cannot bias.
-
-    Their variance takes the standardised residuals to have one kurtosis, and is raised by as much
-    as the sandwich of the selected fit exceeds what that assumption gives it. An entry that only
-    the selected zeros identify keeps the selected fit's interval.
-    """
-    entries, origin = entries_of(len(units.centres)), units.to_origin
-
-    def estimates_and_variances(support: Array | None) -> tuple[Array, Array]:
-        fit = last.equations.fit(support)
-        root = entries.moved(origin, fit.root(len(sandwich)))
-        return root @ fit.effects, last.dispersion * np.einsum("ij,ij->i", root, root)
-
-    centres, variances = estimates_and_variances(None)
-    selected, assumed = estimates_and_variances(last.candidate.support)
-    variances += np.fmax(sandwich**2 - assumed, 0.0)
-    lost = entries.vector(unidentified_in_full)
-    centres[lost], variances[lost] = selected[lost], np.maximum(sandwich**2, assumed)[lost]
-    return _in_original_units(units, sandwich, centres, np.sqrt(variances))
+        A covariance's error is raised by as much as either of its two variances' was.
+        """
+        entries = entries_of(len(units.centres))
+        diagonal = entries.index.diagonal()[measured]
+        raised, accelerations = np.ones((2, len(entries.index))) * [[1], [0]]
+        raised[measured] = found.std_errors / np.maximum(found.assumed, 1e-200)
+        accelerations[measured] = found.accelerations
+        scales = np.sqrt(self.variances) * entries.vector(np.maximum.outer(raised, raised))
+        scales = np.fmax(scales, sandwich)
+        scales[diagonal] = np.fmax(found.std_errors, sandwich[diagonal])
+        matrices = _in_original_units(units, sandwich, self.centres, scales)
+        return CovarianceErrors(*matrices, accelerations, found.df)
 
 
-def _in_original_units(units: StandardUnits, *vectors: Array) -> CovarianceErrors:
+def _in_original_units(units: StandardUnits, *vectors: Array) -> tuple[Array, Array, Array]:
     entries = entries_of(len(units.centres))
-    return CovarianceErrors(*(units.covariance_scales * entries.matrix(v) for v in vectors))
+    std_errors, centres, scales = (units.covariance_scales * entries.matrix(v) for v in vectors)
+    return std_errors, centres, scales
 
 
-def covariance_interval(variation: Variation, level: float) -> Array:
+def error_margins(fit: VarianceFit, constraint_cost: float) -> Array:
+    """For each term, a variance that covers the errors of its row of the covariance.
+
+    The norm of a random matrix grows as the root of its size. What the semidefinite constraint cost
+    counts as error too: a fit that it has bent says little about the directions that it flattened.
+    """
+    entries = entries_of(len(fit.covariance))
+    # The entry with the intercept is the better guide, since a two-valued square can be constant.
+    information = (
+        fit.squares.equations.gram.diagonal()[entries.index[0]]
+        / entries.counts[entries.index[0]] ** 2
+    )
+    size = np.count_nonzero(fit.covariance.any(axis=0)) + 1
+    chi_square = size * critical_value(LEVEL) ** 2 + constraint_cost
+    return np.sqrt(chi_square * fit.dispersion / information)
+
+
+@dataclass(frozen=True)
+class VarianceBounds:
+    """Linear functions that lie below and above the variances of some ``terms``, in turn.
+
+    ``selected`` holds their values under the selected fit, infinite where there is no bound.
+    """
+
+    terms: Array
+    bread: Array
+    selected: Array
+
+    @classmethod
+    def of(
+        cls, fit: VarianceFit, identified: IdentifiedSet, origin: Array, wanted: Array
+    ) -> "VarianceBounds":
+        entries = entries_of(len(origin))
+        terms, bread = np.flatnonzero(wanted), np.zeros((wanted.sum(), 2, len(entries.rows)))
+        selected = np.tile([-np.inf, np.inf], (len(terms), 1))
+        for block, functionals in identified.variance_functionals(origin, wanted):
+            within, block_fit = entries.within(block), fit.block_fit(block)
+            for (k, side), matrix in functionals.items():
+                function = np.zeros((1, len(entries.rows)))
+                function[0, within] = entries.counts[within] * entries_of(len(block)).vector(matrix)
+                bread[terms.searchsorted(k), side] = bread_of(block_fit, function)
+                selected[terms.searchsorted(k), side] = function[0] @ entries.vector(fit.valid)
+        return cls(terms, bread.reshape(-1, len(entries.rows)), selected)
+
+    def limits(self, found: Estimates) -> Array:
+        """Confidence limits for the bounds, in standard units at the user's origin."""
+        values, errors = found.values.reshape(-1, 2), found.std_errors.reshape(-1, 2)
+        low = (
+            np.minimum(values, self.selected)[:, 0] - critical_value(LEVEL, found.df) * errors[:, 0]
+        )
+        reach = upper_reach(errors[:, 1], found.accelerations[1::2], LEVEL, found.df)
+        return np.column_stack([low.clip(0), np.maximum(values, self.selected)[:, 1] + reach])
+
+
+def covariance_interval(errors: CovarianceErrors, estimate: Array, level: float) -> Array:
     """Limits for each entry. They always hold its estimate, and are NaN if it has none."""
-    errors, estimate = variation.errors, variation.covariance
-    reach = critical_value(level) * errors.scales
+    reach = critical_value(level, errors.df) * errors.scales
+    accelerations = np.zeros(1) if errors.accelerations is None else np.diag(errors.accelerations)
+    upward = upper_reach(errors.scales, accelerations, level, errors.df)
     low = np.minimum(errors.centres - reach, estimate)
-    high = np.maximum(errors.centres + reach, estimate)
+    high = np.maximum(errors.centres + upward, estimate)
     # Far below zero, an interval would shrink to nothing and claim that a variance is exactly 0.
-    np.fill_diagonal(high, np.maximum(high, reach / 2).diagonal())
+    np.fill_diagonal(high, np.maximum(high, upward / 2).diagonal())
     np.fill_diagonal(low, np.maximum(low, 0.0).diagonal())
     return np.stack([low, high], axis=-1)

@@ -1,4 +1,4 @@
-"""Loops for the sums of w z_i z_j z_k z_l over rows, each distinct sum once.
+"""Loops for quadratic forms, and for the sums of w z_i z_j z_k z_l, each distinct sum once.
 
 For i ≤ j ≤ k ≤ l, the sums lie in order of k, then l, then the entry number of (j, i).
 """
@@ -71,3 +71,23 @@ def unpack_fourth_moments(sums: Array, index: Array, counts: Array, gram: Array)
                     ):
                         gram[a, b] = gram[b, a] = sums[position] * counts[a] * counts[b]
                     position += 1
+
+
+@kernel
+def add_quadratic_forms(Z: Array, coefficients: Array, forms: Array) -> None:
+    """Add to each form its coefficient for every entry (k,j), times z_k z_j, on all rows."""
+    n_rows = Z.shape[1]
+    for start in range(0, n_rows, _RUN):
+        stop = min(start + _RUN, n_rows)
+        entry, k, j = 0, 0, 0
+        while entry < len(coefficients):
+            first, second = Z[k, start:stop], Z[j, start:stop]
+            for number in range(len(forms)):
+                coefficient = coefficients[entry, number]
+                if coefficient != 0.0:
+                    form = forms[number, start:stop]
+                    for row in range(stop - start):
+                        form[row] += coefficient * first[row] * second[row]
+            entry, j = entry + 1, j + 1
+            if j > k:
+                k, j = k + 1, 0

@@ -16,7 +16,7 @@ def adaptive_path(
     effects: Array,
     initial: Array,
     residual_squares: float,
-    n_rows: int,
+    n_rows: float,
     alpha: float | None = None,
 ) -> AdaptivePath:
     """Minimise RSS / 2n + alpha Σ |b_j| / |initial_j|, where RSS = residual_squares + |e - F b|².
@@ -38,16 +38,18 @@ def adaptive_path(
     return AdaptivePath(alphas, path.coefs * np.abs(initial), bic, chosen, path.converged)
 
 
-def slope_path(triangle: Array, n_rows: int, alpha: float | None = None) -> AdaptivePath:
+def slope_path(triangle: Array, n_rows: float, alpha: float | None = None) -> AdaptivePath:
     """The path for the factor of [1, X, y], with the intercept left unpenalised."""
     factor, effects = triangle[1:-1, 1:-1], triangle[1:-1, -1]
     initial = solve_triangular(factor, effects)
     return adaptive_path(factor, effects, initial, triangle[-1, -1] ** 2, n_rows, alpha)
 
 
-def with_intercept(triangle: Array, slopes: Array) -> Array:
-    """The intercept that best suits some slopes, followed by them."""
-    return np.append((triangle[0, -1] - triangle[0, 1:-1] @ slopes) / triangle[0, 0], slopes)
+def with_unpenalised(triangle: Array, slopes: Array) -> Array:
+    """The coefficients of the first columns that best suit the slopes of the rest, then those."""
+    n_free = len(triangle) - 1 - len(slopes)
+    rest = triangle[:n_free, -1] - triangle[:n_free, n_free:-1] @ slopes
+    return np.append(solve_triangular(triangle[:n_free, :n_free], rest), slopes)
 
 
 def path_cautions(path: AdaptivePath) -> list[Caution]:

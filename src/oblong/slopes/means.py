@@ -1,124 +1,129 @@
-"""The last two passes: the final fit of the means, its curvature test, and the sandwich errors."""
+"""The fit of the means, with each row weighted by the inverse of its variance, and their errors."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from oblong.core.errors import Caution
+from oblong.core.linalg.triangle import Triangle, invert_triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.passes import Rows
-from oblong.slopes.curvature import Expansion, Suspects, find_suspects
-from oblong.slopes.intervals import Influence
-from oblong.slopes.lasso import path_cautions, slope_path, with_intercept
-from oblong.slopes.moments import Sums, sum_blocks
-from oblong.slopes.prediction import count_residuals
-from oblong.slopes.records import OmittedTerm
-from oblong.slopes.units import StandardUnits, precisions, row_variances
-
-_RUN_ROWS = 1024  # Keeps the expanded columns of a run in cache.
+from oblong.linear.estimates import coefficient_df
+from oblong.linear.solution import Solution, solve
+from oblong.slopes.curvature import CurvatureSearch
+from oblong.slopes.lasso import path_cautions, slope_path, with_unpenalised
+from oblong.slopes.moments import triangle_of
+from oblong.slopes.sample import Sample, Tiles, WeightedColumns
+from oblong.slopes.units import precisions
 
 
 @dataclass(frozen=True)
 class MeansFit:
-    """In standard units. ``influence_squares`` holds the covariance's sandwich variances."""
+    """In standard units. ``triangle`` is the factor of the columns and the response."""
 
-    means: Array
-    covariance: Array
-    omitted_terms: tuple[OmittedTerm, ...]
-    residual_counts: Array
-    influence_squares: Array
-    cautions: list[Caution]
+    coefficients: Array
+    triangle: Triangle
+    weighting: Array
 
 
 @dataclass(frozen=True)
-class Weighting:
-    """The covariance that weights the fit of the means, and the one that predictions will use."""
+class MeanErrors:
+    """The final coefficients and their covariance given X.
 
-    means: Array
-    predictions: Array
+    ``averaging`` is what the covariance of [1, X]'s gains from averaging a curve over a sample.
+    ``df`` has Student's degrees of freedom for each of those, or is None for the normal law.
+    """
+
+    coefficients: Array
+    covariance: Array
+    averaging: Array | None
+    df: Array | None
+    n_clusters: tuple[int, ...]
+    cautions: list[Caution]
+
+
+def _mean_tiles(columns: WeightedColumns, means: Array, weighting: Array, block: Block) -> Tiles:
+    for Z, weights in columns.tiles(block, means):
+        yield Z, weights * precisions(columns.regressors.random_part(Z), weighting)
 
 
 def fit_means(
-    rows: Rows,
-    n_rows: int,
-    units: StandardUnits,
-    pilot: Array,
-    weighting: Weighting,
-    influence: Influence,
-    sparse: bool,
-) -> MeansFit:
-    """Refit the means from ``pilot``, whose residuals the covariance was estimated from."""
-    size, variances = len(pilot), weighting.predictions.diagonal()
-    expansion = Expansion(size, (1 + np.flatnonzero(influence.covariance[1:].any(axis=1))).tolist())
-    summarise = partial(_block_gram, units, pilot, weighting.means, expansion, influence)
-    gram, influence_squares = sum_blocks(rows, summarise, "Fitting the means")
-
-    linear = [*range(size), -1]
-    triangle = np.linalg.cholesky(gram[np.ix_(linear, linear)]).T
-    triangle[:-1, -1] += triangle[:-1, :-1] @ pilot
-    means = np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
-
-    suspects = find_suspects(expansion, gram * (n_rows / triangle[-1, -1] ** 2))
-    summarise = partial(_block_meat, units, means, weighting, expansion, suspects)
-    meat, suspect_squares, counts = sum_blocks(rows, summarise, "Summing the errors")
-    dispersion = triangle[-1, -1] ** 2 / n_rows
-    shares = variances * gram.diagonal()[:size] / dispersion
-    omitted = suspects.confirmed(suspect_squares / dispersion**2, shares, rows.labels)
-
-    kept, cautions = np.ones(size, dtype=bool), []
-    if sparse:
-        path = slope_path(triangle, n_rows)
-        means = with_intercept(triangle, path.coefs[path.chosen])
-        kept[1:], cautions = means[1:] != 0, path_cautions(path)
-    bread = np.zeros((size, size))
-    bread[np.ix_(kept, kept)] = np.linalg.inv(gram[:size, :size][np.ix_(kept, kept)])
-    return MeansFit(means, bread @ meat @ bread, omitted, counts, influence_squares, cautions)
-
-
-def _expanded(expansion: Expansion, Z: Array, weights: Array, buffer: Array) -> Iterator[Array]:
-    for start in range(0, len(weights), _RUN_ROWS):
-        run = slice(start, start + _RUN_ROWS)
-        columns = buffer[:, : len(weights[run])]
-        expansion.weighted_columns(Z[:, run], weights[run], columns)
-        yield columns
-
-
-def _block_gram(
-    units: StandardUnits,
-    pilot: Array,
+    sample: Sample,
+    start: Array,
     weighting: Array,
-    expansion: Expansion,
-    influence: Influence,
-    block: Block,
-) -> Sums:
-    buffer = np.empty((len(expansion.factors) + 1, _RUN_ROWS))
-    gram, squares = np.zeros((len(buffer),) * 2), np.zeros(len(influence.outputs))
-    for _, Z in units.tiles(block.X, block.y, pilot):
-        squares += influence.squares(Z)
-        for columns in _expanded(expansion, Z, np.sqrt(precisions(Z, weighting)), buffer):
-            gram += columns @ columns.T
-    return gram, squares
+    curvature: CurvatureSearch | None = None,
+    covariance: Array | None = None,
+) -> MeansFit:
+    """Residuals from ``start`` stand in for y, so that no large terms cancel.
+
+    ``curvature`` also looks for missing terms, above all in the slopes that ``covariance`` varies.
+    """
+    regression = partial(_mean_tiles, sample.columns, start, weighting)
+    if curvature is None or covariance is None:
+        gram = sample.gram(regression, "Fitting the means")
+    else:
+        gram = curvature.gram(sample, regression, sample.regressors.random[covariance.any(axis=0)])
+    triangle = triangle_of(gram, sample.n_rows)
+    coefficients = start + solve(triangle).coefficients
+    triangle.factor[:-1, -1] += triangle.factor[:-1, :-1] @ start
+    return MeansFit(coefficients, triangle, weighting)
 
 
-def _block_meat(
-    units: StandardUnits,
-    means: Array,
-    weighting: Weighting,
-    expansion: Expansion,
-    suspects: Suspects,
-    block: Block,
-) -> Sums:
-    buffer = np.empty((len(expansion.factors) + 1, _RUN_ROWS))
-    meat, squares = np.zeros((len(means),) * 2), np.zeros(len(suspects.effects))
-    counts = count_residuals(np.empty(0), np.empty(0))
-    for _, Z in units.tiles(block.X, block.y, means):
-        counts += count_residuals(Z[-1], row_variances(Z, weighting.predictions))
-        scores = Z[-1] * precisions(Z, weighting.means)
-        for columns in _expanded(expansion, Z, scores, buffer) if len(squares) else ():
-            squares += np.square(suspects.directions @ columns).sum(axis=1)
-        Z *= scores
-        meat += Z[:-1] @ Z[:-1].T
-    return meat, squares, counts
+def mean_errors(sample: Sample, fit: MeansFit, sparse: bool) -> MeanErrors:
+    """With ``sparse``, the adaptive lasso first sets some of X's slopes to zero."""
+    size, n_own = sample.regressors.size, len(sample.ranges)
+    coefficients, cautions = fit.coefficients.copy(), []
+    solution = replace(solve(fit.triangle), coefficients=np.zeros(size))
+    if sparse:
+        order, n_added = [0, *range(n_own, size), *range(1, n_own)], size - n_own
+        factor = triangulate(fit.triangle.factor[:, [*order, -1]])
+        path = slope_path(factor[n_added:, n_added:], sample.size)
+        coefficients[order] = with_unpenalised(factor, path.coefs[path.chosen])
+        kept = (coefficients != 0) | (np.arange(size) == 0)
+        solution, cautions = restricted(solution, fit.triangle, kept), path_cautions(path)
+    regression = partial(_mean_tiles, sample.columns, fit.coefficients, fit.weighting)
+    # HC0 serves a few columns on alike rows. Rare dummies, weights and clusters need more care.
+    is_plain = sample.is_simple and n_own == len(sample.regressors.random)
+    found, more = sample.sandwich(regression, solution, "hc0" if is_plain else "auto")
+    return MeanErrors(
+        coefficients,
+        found.root @ found.root.T,
+        _averaging_covariance(sample, coefficients) if size > n_own else None,
+        None if is_plain else coefficient_df(found)[:n_own],
+        found.n_groups,
+        [*cautions, *more],
+    )
+
+
+def restricted(solution: Solution, triangle: Triangle, kept: Array) -> Solution:
+    """The solution with the bread of a fit on the ``kept`` columns alone."""
+    root = np.zeros((len(kept), kept.sum()))
+    root[kept] = invert_triangle(triangulate(triangle.factor[:, :-1][:, kept]))
+    return replace(solution, root=root, kept=kept)
+
+
+def _averaging_covariance(sample: Sample, coefficients: Array) -> Array:
+    """Where the mean is curved, another sample of X would have other average slopes."""
+    positions, n_own = sample.regressors.added.positions, len(sample.ranges)
+    deviations = partial(_slope_deviations, sample.columns, coefficients)
+    covariance = np.zeros((n_own, n_own))
+    covariance[np.ix_(positions, positions)] = sample.covariance_of_sums(
+        deviations, len(positions)
+    )[0]
+    kept = (coefficients[:n_own] != 0) | (np.arange(n_own) == 0)
+    return covariance * np.outer(kept, kept) / sample.size**2
+
+
+def _slope_deviations(columns: WeightedColumns, coefficients: Array, block: Block) -> Tiles:
+    """How far each row's curve, and its slopes, are from the line of their averages."""
+    added = columns.regressors.added
+    assert added.linear_parts is not None
+    positions, curve = added.positions, coefficients[-added.size :]
+    averages = curve @ added.linear_parts[:, positions]
+    for Z, weights in columns.tiles(block, coefficients):
+        deviations = np.repeat(-averages[:, None], Z.shape[1], axis=1)
+        for number, position, values in added.derivatives(Z):
+            deviations[positions.searchsorted(position)] += curve[number] * values
+        deviations[0] = curve @ Z[-1 - added.size : -1]
+        yield deviations, weights

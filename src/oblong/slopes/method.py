@@ -4,9 +4,10 @@ Solvers load inside the functions, so that a command can show these defaults qui
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from oblong.core.method import Accepts, Method
+from oblong.core.options import check_choice, check_positive
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
 
@@ -19,12 +20,21 @@ class RandomCoefficientMethod(Method):
     public_name = "RandomCoefficientRegressor"
 
     method: Literal["weighted", "adaptive-lasso"] = "weighted"
+    random: Any = None
+    curvature: bool = True
     sparse_means: bool = False
     alpha: float | None = None
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(streams=True)
+        return Accepts(streams=True, roles=("weights", "clusters"))
+
+    def check_options(self) -> None:
+        check_choice("method", self.method, ("weighted", "adaptive-lasso"))
+        check_choice("curvature", self.curvature, (False, True))
+        check_choice("sparse_means", self.sparse_means, (False, True))
+        if self.alpha is not None:
+            check_positive("alpha", self.alpha)
 
     def solve(self, rows: Rows) -> "RandomCoefficientFit":
         from oblong.slopes.solver import fit_random_coefficients
@@ -34,7 +44,7 @@ class RandomCoefficientMethod(Method):
     def describe(self) -> Summary:
         from oblong.slopes.summary import describe
 
-        return describe(self.result_, self.labels)
+        return describe(self.result_, self.variables_)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,6 +1,5 @@
 """The regression of squared residuals on v(x), from one pass that never forms that design."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from math import comb
@@ -8,18 +7,16 @@ from math import comb
 import numpy as np
 from scipy.linalg import lapack
 
+from oblong.core.linalg.triangle import Triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.passes import Rows
 from oblong.slopes import kernels
 from oblong.slopes.entries import entries_of
-from oblong.slopes.units import StandardUnits, precisions
+from oblong.slopes.sample import Sample, Sums, WeightedColumns
+from oblong.slopes.units import precisions
 
 # A column adds nothing when the others leave less than this share of its sum of squares.
 PIVOT_TOLERANCE = 1e-9
-_BLOCK_PRODUCTS = 2**31  # About a tenth of a second's work.
-
-Sums = tuple[Array, ...]
 
 
 @dataclass(frozen=True)
@@ -84,12 +81,21 @@ class NormalEquations:
         return GramFit(kept, aliased, factor, effects)
 
 
+def triangle_of(gram: Array, n_rows: int, offered: Array | None = None) -> Triangle:
+    """The factor for the Gram matrix of [1, columns, response]. Unused columns become zero."""
+    fit = NormalEquations(gram[:-1, :-1], gram[:-1, -1]).fit(offered)
+    root = np.zeros((len(fit.kept) + 1, len(gram)))
+    root[:-1, fit.kept], root[:-1, -1] = fit.factor, fit.effects
+    root[-1, -1] = np.sqrt(max(gram[-1, -1] - fit.explained, 0.0))
+    return Triangle(triangulate(root), np.zeros(len(gram) - 1), n_rows, weighted=True)
+
+
 @dataclass(frozen=True)
 class SquaredResiduals:
-    """With row variances h: the means fitted under weights 1/h, whose squared residuals are z.
+    """With row variances h, the regression of z, the squared residuals from ``means``, on v(x).
 
-    ``equations`` regress z on v(x) under weights 1/h². ``total`` is the sum of (z/h)², and
-    ``dispersion`` is the mean of (z/h - 1)².
+    ``equations`` have weights 1/h². ``total`` is the sum of (z/h)², and ``dispersion`` is the mean
+    of (z/h - 1)².
     """
 
     means: Array
@@ -98,45 +104,24 @@ class SquaredResiduals:
     dispersion: float
 
 
-def squared_residuals(
-    rows: Rows, n_rows: int, units: StandardUnits, pilot: Array, covariance: Array
-) -> SquaredResiduals:
-    """Make the pass. Residuals from ``pilot`` stand in for y, so that no large terms cancel."""
-    summarise = partial(_block_moments, units=units, pilot=pilot, covariance=covariance)
-    second, fourth = sum_blocks(rows, summarise, "Summing fourth moments")
-    size = len(pilot)
-    correction = NormalEquations(second[:-1, :-1], second[:-1, -1]).fit().coefficients(size)
-
-    # The new residual is linear in (x, old residual), so its square is linear in their products.
-    entries = entries_of(size + 1)
+def squared_residuals(sample: Sample, means: Array, covariance: Array) -> SquaredResiduals:
+    summarise = partial(_block_moments, sample.columns, means, covariance)
+    fourth, target, (ratios, total) = sample.sum(summarise, "Summing fourth moments")
+    entries = entries_of(len(covariance))
     gram = np.empty((len(entries.rows),) * 2)
     kernels.unpack_fourth_moments(fourth, entries.index, entries.counts, gram)
-    residual = np.append(-correction, 1.0)
-    square = entries.vector(np.outer(residual, residual))
-    target = gram @ square
-    total = float(square @ target)
-    dispersion = (total - 2 * residual @ second @ residual) / n_rows + 1
-    of_x = slice(entries.index[size, 0])
-    equations = NormalEquations(gram[of_x, of_x], target[of_x])
-    return SquaredResiduals(pilot + correction, equations, total, dispersion)
+    equations = NormalEquations(gram, entries.counts * entries.vector(target))
+    return SquaredResiduals(means, equations, total, (total - 2 * ratios) / sample.size + 1)
 
 
-def sum_blocks(rows: Rows, summarise: Callable[[Block], Sums], description: str) -> Sums:
-    """Make a pass in blocks that are short enough to share out, however much a row costs."""
-    longest = int(np.clip(_BLOCK_PRODUCTS / comb(len(rows.labels) + 5, 4), 2**11, 2**15))
-    return rows.reduce(summarise, _add, description, longest=longest)
-
-
-def _add(first: Sums, second: Sums) -> Sums:
-    return tuple(left + right for left, right in zip(first, second, strict=True))
-
-
-def _block_moments(block: Block, units: StandardUnits, pilot: Array, covariance: Array) -> Sums:
-    size = len(pilot) + 1
-    second, fourth = np.zeros((size, size)), np.zeros(comb(size + 3, 4))
-    for _, Z in units.tiles(block.X, block.y, pilot):
-        weights = precisions(Z, covariance)
-        kernels.add_fourth_moments(Z, weights * weights, fourth)
-        Z *= np.sqrt(weights)
-        second += Z @ Z.T
-    return second, fourth
+def _block_moments(columns: WeightedColumns, means: Array, covariance: Array, block: Block) -> Sums:
+    size = len(covariance)
+    fourth, target, sums = np.zeros(comb(size + 3, 4)), np.zeros((size, size)), np.zeros(2)
+    for Z, weights in columns.random_tiles(block, means):
+        inverses = precisions(Z, covariance)
+        kernels.add_fourth_moments(Z[:-1], weights * inverses**2, fourth)
+        ratios = Z[-1] ** 2 * inverses
+        sums += weights @ ratios, weights @ ratios**2
+        Z *= np.sqrt(weights * ratios * inverses)
+        target += Z[:-1] @ Z[:-1].T
+    return fourth, target, sums

@@ -15,6 +15,10 @@ from oblong.linear.solution import Solution, column_norms, solve
 _ROUNDING = 1e-13
 
 
+class NoVariationError(InputError):
+    """The table can say nothing of how the coefficients vary."""
+
+
 @dataclass(frozen=True)
 class Pilot:
     triangle: Triangle
@@ -34,31 +38,35 @@ class Pilot:
         spreads = column_norms(self.triangle.factor[1:, 1:-1])
         return np.square(self.solution.root[1:] * spreads[:, None]).sum(axis=1)
 
+    def check(self, labels: Sequence[str]) -> None:
+        """Require independent columns, and a residual to spare."""
+        triangle = self.triangle
+        if triangle.n_rows <= len(labels) + 1:
+            raise NoVariationError(
+                f"There are too few rows: {triangle.n_rows:,} sample(s) cannot fit "
+                f"{len(labels):,} regressor(s) and an intercept and leave a residual. Add rows or "
+                "drop regressors."
+            )
+        redundant = ~self.solution.kept[1:]
+        is_constant = triangle.scales[:-1] <= _ROUNDING * np.abs(triangle.means[:-1])
+        if (redundant & is_constant).any():
+            raise InputError(
+                f"Constant column(s): {names_of(labels, redundant & is_constant)}. Drop them; the "
+                "model has its own intercept."
+            )
+        if redundant.any():
+            raise InputError(
+                f"Column(s) collinear with earlier ones: {names_of(labels, redundant)}. Drop them; "
+                "a category needs one dummy fewer than it has levels."
+            )
+
 
 def fit_pilot(rows: Rows) -> Pilot:
-    """Least squares with an intercept, on independent columns and with a residual to spare."""
-    if not (labels := rows.labels):
+    """Least squares with an intercept."""
+    if not rows.labels:
         raise InputError("The model has no regressor besides the intercept. Add at least one.")
     triangle = factorise(rows)
-    if triangle.n_rows <= len(labels) + 1:
-        raise InputError(
-            f"There are too few rows: {triangle.n_rows:,} sample(s) cannot fit {len(labels):,} "
-            "regressor(s) and an intercept and leave a residual. Add rows or drop regressors."
-        )
-    solution = solve(triangle)
-    redundant = ~solution.kept[1:]
-    is_constant = triangle.scales[:-1] <= _ROUNDING * np.abs(triangle.means[:-1])
-    if (redundant & is_constant).any():
-        raise InputError(
-            f"Constant column(s): {names_of(labels, redundant & is_constant)}. Drop them; the "
-            "model has its own intercept."
-        )
-    if redundant.any():
-        raise InputError(
-            f"Column(s) collinear with earlier ones: {names_of(labels, redundant)}. Drop them; a "
-            "category needs one dummy fewer than it has levels."
-        )
-    return Pilot(triangle, solution)
+    return Pilot(triangle, solve(triangle))
 
 
 def names_of(labels: Sequence[str], marks: Array) -> str:

@@ -1,4 +1,4 @@
-"""Prediction intervals, and each row's own coefficients."""
+"""Predictions, their intervals, and each row's own coefficients."""
 
 from collections.abc import Callable
 
@@ -18,10 +18,10 @@ _N_BINS = 512
 _TINY_VARIANCE = 1e-200
 
 
-def count_residuals(residuals: Array, variances: Array) -> Array:
+def count_residuals(residuals: Array, variances: Array, weights: Array) -> Array:
     squeezed = residuals / (np.sqrt(np.maximum(variances, _TINY_VARIANCE)) + np.abs(residuals))
     bins = np.minimum((squeezed + 1) * (_N_BINS / 2), _N_BINS - 1).astype(np.intp)
-    return np.bincount(bins, minlength=_N_BINS)
+    return np.bincount(bins, weights, _N_BINS).astype(float)
 
 
 def _multipliers(counts: Array, level: float, distribution: str) -> Array:
@@ -47,12 +47,13 @@ def _by_tiles(
     compute: Callable[[Matrix, Array], Array],
 ) -> Array:
     """Fill one row of results for each row of X, from ``compute(rows of X, their tile)``."""
-    results = np.empty((X.n_rows, width))
+    results, regressors = np.empty((X.n_rows, width)), variation.regressors
+    means = np.append(variation.units.standard_means(means), variation.added_means)
 
     def fill(span: slice) -> None:
         part = X.select(span)
         with np.errstate(invalid="ignore"):
-            for rows, Z in variation.units.tiles(part, None if y is None else y[span], means):
+            for rows, Z in regressors.tiles(part, None if y is None else y[span], means):
                 if not np.isfinite(Z[-1]).all():
                     part.check_finite(span.start)
                 results[span][rows] = compute(part.select(rows), Z)
@@ -61,52 +62,68 @@ def _by_tiles(
     return results
 
 
+def curved_prediction(variation: Variation, means: Array, X: Matrix) -> Array:
+    # Without a response, a tile's residual is minus the fitted mean.
+    residuals = _by_tiles(variation, means, X, None, 1, lambda _, Z: Z[-1:].T)[:, 0]
+    return variation.units.centres[-1] - variation.units.scales[-1] * residuals
+
+
 def prediction_interval(
     variation: Variation, means: Array, X: Matrix, level: float, distribution: str
 ) -> Array:
-    units = variation.units
+    units, spread = variation.units, variation.mean_covariance.copy()
     multipliers = _multipliers(variation.residual_counts, level, distribution)
-    spread = variation.identified_set.covariance + variation.mean_covariance
+    spread[np.ix_(variation.random, variation.random)] += variation.identified_set.covariance
 
     def limits(_: Matrix, Z: Array) -> Array:
         deviations = np.sqrt(np.maximum(row_variances(Z, spread), 0.0))
-        # Without a response, the tile's residual is minus the fitted mean.
         return (
             units.centres[-1] + units.scales[-1] * (multipliers[:, None] * deviations - Z[-1])
         ).T
 
-    return _by_tiles(variation, units.standard_means(means), X, None, 2, limits)
+    return _by_tiles(variation, means, X, None, 2, limits)
 
 
 def row_coefficients(variation: Variation, means: Array, X: Matrix, y: Array) -> Array:
-    """The best linear predictor μ + Σx r / x'Σx, with NaN where Σx is not identified."""
-    units, covariance = variation.units, variation.identified_set.covariance
-    terms = variation.identified_set.terms
+    """The best linear predictor μ + Σx r / x'Σx, with NaN where Σx is not identified.
+
+    The intercept also takes the row's added terms, so that the coefficients reproduce y.
+    """
+    regressors, covariance = variation.regressors, variation.identified_set.covariance
+    units, terms = regressors.random_units, variation.identified_set.terms
     original = units.coefficient_scales[:, None] * units.to_origin @ covariance[:, terms]
+    original, added = variation.padded(original), slice(len(means), -1)
     unknown = variation.identified_set.relations.unidentified(units.to_origin, terms)
 
     def coefficients(part: Matrix, Z: Array) -> Array:
-        shares = Z[-1] / np.maximum(row_variances(Z, covariance), _TINY_VARIANCE)
-        predicted = (Z[terms] * shares).T @ original.T
+        random = regressors.random_part(Z)
+        shares = Z[-1] / np.maximum(row_variances(random, covariance), _TINY_VARIANCE)
+        predicted = (random[terms] * shares).T @ original.T
         predicted += means
+        if regressors.added.size:
+            predicted[:, 0] += units.scales[-1] * variation.added_means @ Z[added]
         if unknown.any():
-            predicted[unknown[0] + (part.to_numpy() != 0) @ unknown[1:].astype(float) > 0] = np.nan
+            is_used = part.to_numpy()[:, variation.random[1:] - 1] != 0
+            rows, columns = np.nonzero(unknown[0] + is_used @ unknown[1:].astype(float))
+            predicted[rows, variation.random[columns]] = np.nan
         return predicted
 
-    return _by_tiles(variation, units.standard_means(means), X, y, len(means), coefficients)
+    return _by_tiles(variation, means, X, y, len(means), coefficients)
 
 
-def row_coefficient_errors(variation: Variation, X: Matrix) -> Array:
+def row_coefficient_errors(variation: Variation, means: Array, X: Matrix) -> Array:
     """The root mean squared error of that predictor: the diagonal of Σ - Σxx'Σ / x'Σx."""
-    units, covariance = variation.units, variation.identified_set.covariance
-    original = units.coefficient_scales[:, None] * units.to_origin @ covariance
+    regressors, covariance = variation.regressors, variation.identified_set.covariance
+    units = regressors.random_units
+    original = variation.padded(units.coefficient_scales[:, None] * units.to_origin @ covariance)
     variances = units.original_covariance(covariance).diagonal()
-    variances = np.where(np.isnan(variation.covariance.diagonal()), np.nan, variances)
+    variances = variation.padded(
+        np.where(np.isnan(variation.covariance.diagonal()), np.nan, variances)
+    )
 
     def errors(_: Matrix, Z: Array) -> Array:
-        learned = (original @ Z[:-1]) ** 2 / np.maximum(
-            row_variances(Z, covariance), _TINY_VARIANCE
-        )
-        return np.sqrt(np.maximum(variances - learned.T, 0.0))
+        Z = regressors.random_part(Z)
+        spread = np.maximum(row_variances(Z, covariance), _TINY_VARIANCE)
+        return np.sqrt(np.maximum(variances - ((original @ Z[:-1]) ** 2 / spread).T, 0.0))
 
-    return _by_tiles(variation, np.zeros(len(variances)), X, None, len(variances), errors)
+    return _by_tiles(variation, means, X, None, len(means), errors)

@@ -5,19 +5,19 @@ from scipy.linalg import solve_triangular
 
 from oblong.core.records import Array
 from oblong.slopes.entries import entries_of
-from oblong.slopes.intervals import Influence
 from oblong.slopes.lasso import adaptive_path
 from oblong.slopes.moments import GramFit
 from oblong.slopes.records import AdaptivePath
-from oblong.slopes.units import StandardUnits, equal_variances
+from oblong.slopes.units import StandardUnits
 
 
 def fit_published(
-    fit: GramFit, residual_squares: float, n_rows: int, units: StandardUnits, alpha: float | None
-) -> tuple[AdaptivePath, Influence]:
+    fit: GramFit, residual_squares: float, n_rows: float, units: StandardUnits, alpha: float | None
+) -> tuple[AdaptivePath, Array]:
     """Penalise the entries at the user's origin. ``fit`` is on centred columns, and of full rank.
 
     The sums are taken about the centre, where they are accurate, and only their factor is moved.
+    The second result is the bread: it takes the sums of z v(x) to the selected entries' refit.
     """
     size = len(units.centres)
     entries, count = entries_of(size), len(fit.kept)
@@ -29,10 +29,9 @@ def fit_published(
     estimate = path.coefs[path.chosen]
     support = np.flatnonzero(estimate)
     inverse = solve_triangular(np.linalg.qr(factor[:, support], mode="r"), np.eye(len(support)))
-    used = to_centre[:, support].any(axis=1)
-    bread = inverse @ (to_centre[np.ix_(used, support)] @ inverse).T
-    centred = entries.matrix(entries.moved(units.from_origin, estimate))
-    return path, Influence(support, fit.kept[used], bread, centred, equal_variances(size))
+    bread = np.zeros((len(support), count))
+    bread[:, fit.kept] = inverse @ (to_centre[:, support] @ inverse).T
+    return path, bread
 
 
 def semidefinite_part(covariance: Array) -> Array:

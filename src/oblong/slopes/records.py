@@ -1,6 +1,6 @@
 """What the fits of this family keep and save. Vectors and matrices list the intercept first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array, Record
 from oblong.slopes.identification import IdentifiedSet
-from oblong.slopes.units import StandardUnits
+from oblong.slopes.terms import AddedTerms
+from oblong.slopes.units import Regressors, StandardUnits
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class AdaptiveLassoFit(Record):
 
 @dataclass(frozen=True)
 class OmittedTerm(Record):
-    """A product of regressors that the mean needs, and the slopes whose variance it may explain."""
+    """A term that the mean lacks, and the slopes whose variance it may explain."""
 
     name: str
     p_value: float
@@ -45,11 +46,17 @@ class OmittedTerm(Record):
 
 @dataclass(frozen=True)
 class CovarianceErrors(Record):
-    """Sandwich errors of the selected entries, and each entry's interval as centre and scale."""
+    """Sandwich errors of the selected entries, and each entry's interval as centre and scale.
+
+    ``accelerations`` says how fast each variance's scale grows towards its upper limit. With
+    ``df`` finite, the limits come from Student's t.
+    """
 
     std_errors: Array
     centres: Array
     scales: Array
+    accelerations: Array | None = None
+    df: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -58,28 +65,37 @@ class Variation(Record):
 
     Attributes
     ----------
+    random
+        The positions in [1, X] of the coefficients that may vary. The next five cover only those.
     covariance, errors, variance_bounds
         In the user's units. ``covariance`` is NaN where the design cannot identify it.
-    selected
-        Whether each coefficient was given a variance.
+    selected, verdicts
+        Whether each coefficient was given a variance, and what may be said of it.
     identified_set
         In standard units: one covariance that fits, and the ways it can change unseen.
-    mean_covariance
-        The sampling covariance of the means, in standard units.
+    added, added_means
+        The terms that the fit gave the mean, and their columns' coefficients in standard units.
+    mean_covariance, averaging_covariance
+        In standard units: the sampling covariance of all the means given X, and what those of
+        [1, X] gain from averaging a curve over a sample.
+    mean_df
+        Student's degrees of freedom for each mean, NaN if it has no error; None for the normal law.
     residual_counts
         A histogram of the residuals over their fitted standard deviations.
     rank, test_statistic
-        The rank of the design of squares and products, and White's statistic on it.
-    gap
-        The chi-square cost of the semidefinite constraint.
+        The rank of the design of squares and products, and White's statistic on it, or NaN.
+    constraint_cost
+        The chi-square that the fit lost to keep the covariance positive semidefinite.
     alpha
         The published procedure's penalty.
     """
 
+    random: Array
     covariance: Array
     errors: CovarianceErrors
     variance_bounds: Array
     selected: Array
+    verdicts: tuple[str, ...]
     units: StandardUnits
     identified_set: IdentifiedSet
     mean_covariance: Array
@@ -87,18 +103,40 @@ class Variation(Record):
     omitted_terms: tuple[OmittedTerm, ...]
     rank: int
     test_statistic: float
-    gap: float
+    constraint_cost: float
     alpha: float | None
+    added: AddedTerms = field(default_factory=AddedTerms)
+    added_means: Array = field(default_factory=lambda: np.zeros(0))
+    averaging_covariance: Array | None = None
+    mean_df: Array | None = None
+    n_clusters: tuple[int, ...] = ()
 
     @property
-    def test(self) -> HypothesisTest:
+    def regressors(self) -> Regressors:
+        return Regressors(self.units, self.random, self.added)
+
+    @property
+    def test(self) -> HypothesisTest | None:
+        if np.isnan(self.test_statistic):
+            return None
         return HypothesisTest.chi_square(self.test_statistic, self.rank - 1)
 
     @property
     def mean_std_errors(self) -> Array:
         origin = self.units.to_origin
-        variances = np.einsum("ij,ij->i", origin @ self.mean_covariance, origin)
-        return self.units.coefficient_scales * np.sqrt(np.where(variances > 0, variances, np.nan))
+        covariance = self.mean_covariance[: len(origin), : len(origin)]
+        if self.averaging_covariance is not None:
+            covariance = covariance + self.averaging_covariance
+        variances = np.append(origin[0] @ covariance @ origin[0], covariance.diagonal()[1:])
+        is_known = (variances > 0) & (self.mean_df is None or ~np.isnan(self.mean_df))
+        return self.units.coefficient_scales * np.sqrt(np.where(is_known, variances, np.nan))
+
+    def padded(self, values: Array, fill: object = 0.0, n_axes: int = 1) -> Array:
+        """Values for all of [1, X] along the first axes, with ``fill`` where only means enter."""
+        shape = (len(self.units.centres),) * n_axes + values.shape[n_axes:]
+        whole = np.full(shape, fill, dtype=values.dtype)
+        whole[np.ix_(*[self.random] * n_axes)] = values
+        return whole
 
 
 @dataclass(frozen=True)

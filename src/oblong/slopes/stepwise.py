@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oblong.core.records import Array
-from oblong.slopes.entries import Entries, entries_in
+from oblong.slopes.entries import Entries, entries_in, entries_of
 from oblong.slopes.moments import PIVOT_TOLERANCE, GramFit, NormalEquations
 
 _LEAST_GAIN = 1e-6
@@ -17,27 +17,28 @@ _LEAST_GAIN = 1e-6
 
 @dataclass(frozen=True)
 class Criterion:
-    """BIC: each independent entry costs ``penalty``, less a rebate on some variances.
+    """BIC: each independent entry is a degree of freedom, which costs ``penalty``.
 
     A slope whose regressor has three or more values brings two entries, but positive
-    semidefiniteness confines them, and together they cost one and a half.
+    semidefiniteness confines them, and together they count as one and a half. ``corrections`` holds
+    what each entry takes off the count.
     """
 
     equations: NormalEquations
     penalty: float
-    rebates: Array
+    corrections: Array
 
     @property
     def entries(self) -> Entries:
-        return entries_in(self.rebates)
+        return entries_in(self.corrections)
 
     def score(self, support: Array, fit: GramFit | None = None) -> float:
         fit = fit or self.equations.fit(support)
-        return self.penalty * (len(fit.kept) - self.rebates @ support) - fit.explained
+        return self.penalty * (len(fit.kept) - self.corrections @ support) - fit.explained
 
     def barring(self, entries: Array) -> "Criterion":
         """The same criterion, under which some entries cost more than any fit can gain."""
-        return replace(self, rebates=np.where(entries, -1e30, self.rebates))
+        return replace(self, corrections=np.where(entries, -1e30, self.corrections))
 
     def without_each_slope(self, support: Array) -> list[Array]:
         entries = self.entries
@@ -47,20 +48,10 @@ class Criterion:
         ]
 
 
-def variance_rebates(equations: NormalEquations) -> Array:
-    """One half on the variance of each slope whose regressor takes three or more values.
-
-    The equations must be unweighted.
-    """
-    index, gram = entries_in(equations.target).index, equations.gram
-    linear, squares = index[0, 1:], index.diagonal()[1:]
-    # The regressors are centred here, so each is orthogonal to the constant.
-    explained = (
-        gram[0, squares] ** 2 / gram[0, 0] + gram[linear, squares] ** 2 / gram[linear, linear]
-    )
-    rebates = np.zeros(len(gram))
-    rebates[squares] = 0.5 * (1 - explained / gram[squares, squares] > PIVOT_TOLERANCE)
-    return rebates
+def df_corrections(is_two_valued: Array) -> Array:
+    """One half on the variance of each slope whose regressor takes three or more values."""
+    entries = entries_of(len(is_two_valued))
+    return entries.vector(np.diag(np.append(0.0, 0.5 * ~is_two_valued[1:])))
 
 
 class Elimination:
@@ -141,14 +132,13 @@ def _descend(criterion: Criterion, grown: Array) -> Array:
 
 def _grow(criterion: Criterion, support: Array) -> Array:
     state = Elimination(criterion.equations, support)
-    rebates = criterion.rebates[state.moves]
+    corrections = criterion.corrections[state.moves]
     while True:
         is_new, pivots, targets = state.trials()
-        costs = criterion.penalty * (np.isfinite(pivots) - is_new * rebates)
+        costs = criterion.penalty * (np.isfinite(pivots) - is_new * corrections)
         gains = (targets**2 / pivots - costs).sum(axis=0)
-        gains -= _LEAST_GAIN * is_new.sum(
-            axis=0
-        )  # Dummies cause exact ties: take the shorter move.
+        # Dummies cause exact ties: take the shorter move.
+        gains -= _LEAST_GAIN * is_new.sum(axis=0)
         if gains.max() <= 0:
             break
         state.include(state.moves[:, gains.argmax()])

@@ -1,4 +1,4 @@
-"""The standard units in which every sum is taken, and the fitted variance of a row."""
+"""The columns in the standard units in which every sum is taken, and a row's fitted variance."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,9 +8,10 @@ import numpy as np
 from oblong.core.linalg.tiles import design_tiles
 from oblong.core.records import Array, Record
 from oblong.core.rows.matrix import Matrix
+from oblong.slopes.terms import AddedTerms
 
 # In units of the mean squared residual. It keeps any one row from dominating a weighted fit.
-_VARIANCE_FLOOR = 0.1
+VARIANCE_FLOOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -53,14 +54,51 @@ class StandardUnits(Record):
         moved = self.to_origin @ covariance @ self.to_origin.T
         return self.covariance_scales * (moved + moved.T) / 2
 
+    def of_terms(self, terms: Array) -> "StandardUnits":
+        """The units of some of [1, X], the constant first."""
+        kept = np.append(terms[1:] - 1, -1)
+        return StandardUnits(self.centres[kept], self.scales[kept])
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """The mean's columns: [1, X], then any added terms. Those at ``random`` may vary."""
+
+    units: StandardUnits
+    random: Array
+    added: AddedTerms
+
+    @property
+    def size(self) -> int:
+        return len(self.units.centres) + self.added.size
+
+    @property
+    def random_units(self) -> StandardUnits:
+        return self.units.of_terms(self.random)
+
     def tiles(self, X: Matrix, y: Array | None, means: Array) -> Iterator[tuple[slice, Array]]:
-        """Runs of rows as [1, X, y - fitted mean] in standard units, one variable to a row."""
-        factors = 1 / np.append(1.0, self.scales)[:, None]
-        for rows, tile in design_tiles(X, self.centres, y):
+        """Runs of rows as [columns, y - fitted mean] in standard units, one variable to a row."""
+        factors = 1 / np.append(1.0, self.units.scales)[:, None]
+        for rows, tile in design_tiles(X, self.units.centres, y):
             Z = tile.T
             Z *= factors
+            Z = with_terms(Z, self.added)
             Z[-1] -= means @ Z[:-1]
             yield rows, Z
+
+    def random_part(self, Z: Array) -> Array:
+        """A tile with only the columns whose coefficients may vary, and the residual."""
+        return Z if len(self.random) == self.size else Z[np.append(self.random, -1)]
+
+
+def with_terms(Z: Array, terms: AddedTerms) -> Array:
+    """A tile with the columns of some terms put before its last row."""
+    if not terms.size:
+        return Z
+    wider = np.empty((len(Z) + terms.size, Z.shape[1]))
+    wider[: len(Z) - 1], wider[-1] = Z[:-1], Z[-1]
+    terms.fill(Z, wider[len(Z) - 1 : -1])
+    return wider
 
 
 def row_variances(Z: Array, covariance: Array) -> Array:
@@ -72,7 +110,7 @@ def row_variances(Z: Array, covariance: Array) -> Array:
 
 def precisions(Z: Array, covariance: Array) -> Array:
     """The weight of each row of a tile in the fit of the means."""
-    return 1 / np.maximum(row_variances(Z, covariance), _VARIANCE_FLOOR)
+    return 1 / np.maximum(row_variances(Z, covariance), VARIANCE_FLOOR)
 
 
 def equal_variances(size: int) -> Array:

@@ -1,0 +1,126 @@
+"""The terms that a curved mean might need, each with its name in a formula's syntax."""
+
+import keyword
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, product
+
+import numpy as np
+
+from oblong.slopes.sample import Sample
+from oblong.slopes.terms import LOG, LOG_REACH, ONE, Column
+
+_MAX_POWER = 8
+_FEW_COLUMNS = 8  # With no more, every product is cheap enough to try.
+_MAX_COLUMNS = 600  # Of all candidates together, since a pass forms their Gram matrix.
+_MAX_LEVELS = 60
+# A logarithm is tried where the values reach this many times as far above the mean as below it.
+_SKEWED = 3
+
+
+@dataclass(frozen=True)
+class Term:
+    """Columns that enter the mean together, under one name for each of the formula's terms."""
+
+    names: tuple[str, ...]
+    columns: tuple[Column, ...]
+
+
+@dataclass(frozen=True)
+class _Source:
+    """One of the user's terms: its name, its positions in [1, X], and the factors behind it."""
+
+    name: str
+    positions: range
+    factors: frozenset[str]
+    can_curve: bool
+
+
+def candidate_terms(sample: Sample, watched: set[int]) -> list[Term]:
+    """Every square, and the higher powers and the products of the ``watched`` positions.
+
+    A term brings the lower ones that it needs, so that the mean does not depend on any origin.
+    """
+    sources, added = _sources(sample), sample.regressors.added
+    present, watched = set(added.columns), watched | set(added.positions.tolist())
+    chosen = [
+        it
+        for it in sources
+        if len(sample.ranges) <= _FEW_COLUMNS + 1 or not watched.isdisjoint(it.positions)
+    ]
+    others = [it for it in sources if it not in chosen]
+    pairs = [(a, b) for k, a in enumerate(chosen) for b in [*chosen[k + 1 :], *others]]
+    # Products of numbers go before those with dummies, in case the list is cut short.
+    pairs.sort(key=lambda pair: -sum(it.can_curve for it in pair))
+    offered = chain(
+        *(_curves(sample, it, present) for it in chosen if it.can_curve),
+        (_powers(it, 2) for it in others if it.can_curve),
+        (term for a, b in pairs for term in _products(a, b, present)),
+    )
+    terms: list[Term] = []
+    columns: set[Column] = set()
+    for term in offered:
+        if new := tuple(it for it in term.columns if it not in present):
+            columns.update(new)
+            if len(columns) > _MAX_COLUMNS:
+                break
+            terms.append(Term(term.names, new))
+    return terms
+
+
+def _sources(sample: Sample) -> list[_Source]:
+    variables = sample.rows.variables
+    spans = {span.start: span for span in variables.terms if span.stop > span.start}
+    sources, start = [], 0
+    while start < len(variables.labels):
+        if span := spans.get(start):
+            name, stop, factors = span.name, span.stop, span.factors
+        else:
+            label, stop = variables.labels[start], start + 1
+            is_plain = label.isidentifier() and not keyword.iskeyword(label)
+            name, factors = label if is_plain else f"`{label}`", (label,)
+        can_curve = stop - start == len(factors) == 1 and not sample.is_two_valued[stop]
+        sources.append(_Source(name, range(start + 1, stop + 1), frozenset(factors), can_curve))
+        start = stop
+    return sources
+
+
+def _powers(source: _Source, degree: int) -> Term:
+    powers = range(2, degree + 1)
+    return Term(
+        tuple(f"I({source.name}^{power})" for power in powers),
+        tuple(((source.positions[0], power), ONE) for power in powers),
+    )
+
+
+def _curves(sample: Sample, source: _Source, present: set[Column]) -> Iterator[Term]:
+    [k], units = source.positions, sample.regressors.units
+    degree = max((power for (j, power), _ in present if j == k), default=1)
+    yield from (_powers(source, it) for it in range(2, min(max(degree, 1) + 3, _MAX_POWER) + 1))
+    low, high = sample.ranges[k]
+    if high > -_SKEWED * low:
+        origin = units.centres[k - 1] + units.scales[k - 1] * LOG_REACH * low
+        # Three digits of its distance from the least value, however far that is from zero.
+        places = 2 - int(np.floor(np.log10(units.scales[k - 1] * (1 - LOG_REACH) * low)))
+        shift = np.format_float_positional(round(abs(origin), places), trim="-")
+        yield Term(
+            (f"log({source.name} {'-' if origin > 0 else '+'} {shift})",), (((k, LOG), ONE),)
+        )
+
+
+def _products(a: _Source, b: _Source, present: set[Column]) -> Iterator[Term]:
+    a, b = sorted((a, b), key=lambda it: it.positions[0])
+    if a.factors & b.factors or len(a.positions) * len(b.positions) > _MAX_LEVELS:
+        return
+
+    def term(first: int, second: int) -> Term:
+        powers = ((a, first), (b, second))
+        names = (it.name if power == 1 else _powers(it, power).names[-1] for it, power in powers)
+        pairs = product(a.positions, b.positions)
+        return Term((":".join(names),), tuple(((j, first), (k, second)) for j, k in pairs))
+
+    yield term(1, 1)
+    if present.intersection(term(1, 1).columns):
+        for source, powers in ((a, (2, 1)), (b, (1, 2))):
+            if source.can_curve and _powers(source, 2).columns[0] in present:
+                yield term(*powers)
