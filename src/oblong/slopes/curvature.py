@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import chdtrc, chdtri, fdtrc
 
 from oblong.core.records import Array
@@ -23,7 +22,8 @@ _MAX_STEPS = 16
 _ROWS_PER_COLUMN = 20
 # A term must explain this share of the residual variance, or a huge table would take them all.
 _LEAST_SHARE = 2e-4
-_LEAST_PIVOT = 1e-7  # Of a column's sum of squares. Less would make the means ill conditioned.
+_MAX_INFLATION = 1e7  # More would cost the Gram matrix of the means too many digits.
+_LEAST_PIVOT = 1 / _MAX_INFLATION
 
 
 @dataclass(frozen=True)
@@ -86,29 +86,37 @@ def _eliminate(products: Array, places: list[int]) -> tuple[Array, list[int]]:
 
 def _forward(sample: Sample, terms: list[list[int]], gram: Array) -> list[tuple[int, list[int]]]:
     """The terms that pass as if the weights were right, each with its independent columns."""
-    size = sample.regressors.size
-    norms = np.sqrt(np.maximum(gram.diagonal(), gram[0, 0]))[size:]
-    lower = np.linalg.cholesky(gram[:size, :size])
-    loadings = solve_triangular(lower, gram[:size, size:], lower=True)
-    products = (gram[size:, size:] - loadings.T @ loadings) / np.outer(norms, norms)
+    size, norms = sample.regressors.size, np.sqrt(np.maximum(gram.diagonal(), gram[0, 0]))
+    gram = gram / np.outer(norms, norms)
+    on_mean = np.linalg.solve(gram[:size, :size], gram[:size, size:])
+    products = start = gram[size:, size:] - gram[size:, :size] @ on_mean
+
+    def inflation(places: list[int]) -> float:
+        """The most that these columns would add to any variance inflation factor."""
+        mixes = np.vstack([np.eye(len(places)), on_mean[:, places]])
+        return (mixes @ np.linalg.inv(start[np.ix_(places, places)]) * mixes).sum(axis=1).max()
+
     thresholds = chdtri(np.arange(1, max(map(len, terms)) + 1), _LEVEL / len(terms))
     room = sample.n_rows // _ROWS_PER_COLUMN - sample.regressors.added.size
-    room, steps = min(room, (sample.n_rows - size) // 2), []
+    room = min(room, (sample.n_rows - size) // 2)
+    steps: list[tuple[int, list[int]]] = []
+    taken: list[int] = []
     while len(steps) < _MAX_STEPS and (residual := products[-1, -1]) > _LEAST_PIVOT**2:
-        strengths = np.zeros(len(terms))
+        best, strongest = None, 1.0
         for number, places in enumerate(terms):
             own = products[[*places, -1]][:, [*places, -1]]
             left, used = _eliminate(own, list(range(len(places))))
-            share = 1 - left[-1, -1] / residual
-            if 0 < len(used) <= room and share > _LEAST_SHARE:
-                strengths[number] = sample.size * share / thresholds[len(used) - 1]
-        if strengths.max() < 1:
+            share, used = 1 - left[-1, -1] / residual, [places[k] for k in used]
+            if not 0 < len(used) <= room - len(taken) or share < _LEAST_SHARE:
+                continue
+            strength = sample.size * share / thresholds[len(used) - 1]
+            # Powers of a three-valued regressor tie with its square: keep the earlier, simpler one.
+            if strength > strongest * (1 + 1e-6) and inflation(taken + used) < _MAX_INFLATION:
+                best, strongest = (number, used), strength
+        if best is None:
             break
-        # Powers of a three-valued regressor tie with its square: take the earlier, simpler term.
-        best = int(np.argmax(strengths > strengths.max() * (1 - 1e-6)))
-        products, used = _eliminate(products, terms[best])
-        steps.append((best, used))
-        room -= len(used)
+        steps.append(best)
+        products, taken = _eliminate(products, best[1])[0], taken + best[1]
     return steps
 
 

@@ -14,7 +14,7 @@ from oblong.core.rows.passes import Rows
 from oblong.core.threads import one_blas_thread
 from oblong.linear.covariance.choice import COVARIANCES
 from oblong.linear.covariance.sandwich import Scores
-from oblong.linear.solution import column_norms
+from oblong.linear.solution import column_norms, solve
 from oblong.linear.unpenalized import find_columns
 from oblong.slopes import verdicts
 from oblong.slopes.curvature import CurvatureSearch, Needed, with_added
@@ -179,7 +179,7 @@ def _least_squares(sample: Sample, start: Array) -> tuple[Sample, Array]:
     regressors = sample.regressors
     start = np.pad(start, (0, regressors.size - len(start)))
     fit = fit_means(sample, start, equal_variances(len(regressors.random)))
-    noise = abs(fit.triangle.factor[-1, -1]) / np.sqrt(sample.size)
+    noise = solve(fit.triangle).residual_norm / np.sqrt(sample.size)
     if noise < 1e-6:  # A Gram matrix resolves no less.
         raise NoVariationError(_EXACT_FIT)
     scales = np.append(regressors.units.scales[:-1], regressors.units.scales[-1] * noise)

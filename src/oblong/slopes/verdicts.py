@@ -20,8 +20,8 @@ TWO_VALUED = (
     "whether any slope varies. Only the average slopes can be read."
 )
 
-# One-sided levels. Each is shared among the selected slopes. That of the J tests is stricter because
-# the curves that they test were fitted to the same rows.
+# One-sided levels. Each is shared among the selected slopes. That of the J tests is stricter,
+# because the curves that they test were fitted to the same rows.
 _LEVEL, _J_LEVEL = 0.025, 0.01
 
 
