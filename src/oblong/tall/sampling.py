@@ -67,7 +67,8 @@ def _copy_chosen(choose: Callable[[Block], tuple[Array, Array]], block: Block) -
     columns = np.empty((X.n_columns, len(positions)), np.float32 if is_single else np.float64)
 
     def copy(run: slice) -> None:
-        columns[:, run] = np.asarray(X.select(positions[run]).data).T
+        chosen = X.select(positions[run])
+        columns[:, run] = np.asarray(chosen.data if is_single else chosen.to_numpy()).T
 
     # Columns that lie apart cost a call each, so their runs are longer.
     longest = _COPY_CELLS // (X.n_columns if is_plain_row_major(X) else 32)

@@ -17,17 +17,33 @@ _ROOM_CELLS = 2**22
 
 
 def bucket_sums(
-    block: Block, buckets: Array, factors: Array, shift: Array, n_buckets: int
+    block: Block,
+    buckets: Array,
+    factors: Array,
+    shift: Array,
+    n_buckets: int,
+    *,
+    checked: bool = True,
 ) -> Array:
     """Sum [1, X, y] less ``shift``, each row times its factor, into that row's bucket.
 
     If ``buckets`` has several rows, each row of the block goes to a bucket from each.
     """
     sums, y, factors = np.zeros((n_buckets, len(shift) + 1)), read_only(block.y), read_only(factors)
-    for rows, tile in row_major_tiles(block.X):
+    if (coded := block.X.coded) is None:
+        for rows, tile in row_major_tiles(block.X):
+            for each in np.atleast_2d(buckets):
+                add_to_buckets(tile, y[rows], each[rows], factors[rows], read_only(shift), sums)
+    else:
         for each in np.atleast_2d(buckets):
-            add_to_buckets(tile, y[rows], each[rows], factors[rows], read_only(shift), sums)
-    return checked_sums(sums, block)
+            cells = each * sums.shape[1] + 1 + coded.columns
+            np.add.at(sums.reshape(-1), cells.ravel(), (coded.values * factors).ravel())
+        places, dense = np.append(coded.places, len(coded)), Block(coded.dense, y)
+        own = bucket_sums(dense, buckets, factors, shift[places], n_buckets, checked=False)
+        moved = np.flatnonzero(shift)
+        sums[:, moved + 1] -= own[:, :1] * shift[moved]
+        sums[:, np.append(0, places + 1)] = own
+    return checked_sums(sums, block) if checked else sums
 
 
 def checked_sums(sums: Array, block: Block) -> Array:

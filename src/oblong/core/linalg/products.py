@@ -23,12 +23,16 @@ def linear_predictor(X: Matrix, slopes: Array, intercept: float, first_row: int 
             if not np.isfinite(out.sum()):
                 part.check_finite(first_row + rows.start)
 
-    list(map_threads(fill, row_ranges(X.n_rows, X.n_columns)))
+    list(map_threads(fill, row_ranges(X.n_rows, X.n_held)))
     return prediction
 
 
 def _multiply(X: Matrix, slopes: Array, out: Array) -> None:
     """BLAS takes float64 arrays as they lie. Kernels spare large blocks of other kinds a copy."""
+    if (coded := X.coded) is not None:
+        _multiply(coded.dense, slopes[coded.places], out)
+        out += coded.coded_times(np.asarray(slopes, dtype=np.float64))
+        return
     done = 0
     if is_worth_a_kernel(X) and getattr(X.data, "dtype", None) != "float64":
         done = _multiply_with_kernels(X, read_only(np.array(slopes, dtype=np.float64)), out)

@@ -50,7 +50,7 @@ def column_runs(X: Matrix, rows: slice) -> Iterator[tuple[Array | None, int, sli
             yield segment.layout, run.start, slice(done, done := done + run.stop - run.start)
         return
     values, layout = X.data, None
-    if values.dtype in KERNEL_TYPES and values.flags.aligned:
+    if isinstance(values, np.ndarray) and values.dtype in KERNEL_TYPES and values.flags.aligned:
         layout = np.empty((X.n_columns, 3), dtype=np.int64)
         layout[:] = values.ctypes.data, values.strides[0], KERNEL_TYPES.index(values.dtype)
         layout[:, 0] += values.strides[1] * np.arange(X.n_columns)
@@ -60,9 +60,14 @@ def column_runs(X: Matrix, rows: slice) -> Iterator[tuple[Array | None, int, sli
 def _copy_with_numpy(X: Matrix, rows: slice, shift: Array, columns: Array) -> None:
     if isinstance(X.data, np.ndarray):
         np.subtract(X.data[rows].T, shift[:, None], out=columns)
-        return
-    for j, column in enumerate(X.data.narrow(range(rows.start, rows.stop))):
-        np.subtract(column, shift[j], out=columns[j])
+    elif isinstance(X.data, Columns):
+        for j, column in enumerate(X.data.narrow(range(rows.start, rows.stop))):
+            np.subtract(column, shift[j], out=columns[j])
+    else:
+        columns[:] = 0.0
+        X.data.select(rows).fill(columns.T)
+        moved = np.flatnonzero(shift)
+        columns[moved] -= shift[moved, None]
 
 
 def _copy_with_kernels(X: Matrix, rows: slice, shift: Array, columns: Array) -> None:
@@ -83,7 +88,8 @@ def _column_major(X: Matrix, shift: Array, margin: int) -> Tiles:
     width, shift, buffer = X.n_columns + 2 * margin, np.array(shift), np.empty(0)
     by_rows = isinstance(X.data, np.ndarray) and abs(X.data.strides[0]) > abs(X.data.strides[1])
     is_narrow = X.n_columns <= (_FEW_ACROSS_ROWS if by_rows else _FEW_COLUMNS)
-    copy = _copy_with_numpy if is_narrow or X.n_rows * width <= _FEW_CELLS else _copy_with_kernels
+    is_light = is_narrow or X.n_rows * width <= _FEW_CELLS or X.coded is not None
+    copy = _copy_with_numpy if is_light else _copy_with_kernels
     for rows in _spans(X, _LONG_TILE_ROWS if is_narrow and not by_rows else 0):
         stop_if_abandoned()
         size = (rows.stop - rows.start) * width
@@ -96,7 +102,7 @@ def _column_major(X: Matrix, shift: Array, margin: int) -> Tiles:
 def float_tiles(X: Matrix) -> Tiles:
     """X as float64 in either layout. A float64 array comes whole: do not write to it."""
     data = X.data
-    if isinstance(data, Columns):
+    if not isinstance(data, np.ndarray):
         return _column_major(X, np.zeros(X.n_columns), 0)
     spans = [slice(0, X.n_rows)] if data.dtype == np.float64 else _spans(X)
     return ((rows, data[rows].astype(np.float64, copy=False)) for rows in spans)

@@ -7,6 +7,7 @@ import numpy as np
 
 from oblong.core.linalg.tiles import design_tiles, float_tiles
 from oblong.core.records import Array
+from oblong.core.rows.dummies import CodedColumns
 from oblong.core.rows.matrix import Matrix
 from oblong.core.threads import stop_if_abandoned
 
@@ -21,7 +22,7 @@ class Tile:
     columns: Array
 
     def times(self, coefficients: Array) -> Array:
-        """A b, for a vector b."""
+        """A b, for a vector or a matrix b."""
         products = self.columns @ coefficients[1:]
         products += coefficients[0]
         return products
@@ -31,14 +32,45 @@ class Tile:
         return np.concatenate([[values.sum()], values @ self.columns])
 
 
-def product_tiles(X: Matrix, shift: Array) -> Iterator[tuple[slice, Tile]]:
-    """Each tile with its rows. With a shift of zero, an array of float64 is not copied."""
-    if shift.any():
-        for rows, tile in design_tiles(X, np.append(shift, 0.0)):
-            yield rows, Tile(tile[:, 1:-1])
+@dataclass(frozen=True)
+class _CodedTile(Tile):
+    """``columns`` are the dense ones. ``shift`` is zero for those, since they carry their own."""
+
+    coded: CodedColumns
+    shift: Array
+
+    def times(self, coefficients: Array) -> Array:
+        slopes, moved = coefficients[1:], np.flatnonzero(self.shift)
+        products = self.coded.coded_times(slopes)
+        products += self.columns @ slopes[self.coded.places]
+        products += coefficients[0] - self.shift[moved] @ slopes[moved]
+        return products
+
+    def transposed_times(self, values: Array) -> Array:
+        total = values.sum()
+        sums = self.coded.coded_sums(values) - total * self.shift
+        sums[self.coded.places] = values @ self.columns
+        return np.concatenate([[total], sums])
+
+
+def _coded_tiles(
+    coded: CodedColumns, shift: Array, most: int | None
+) -> Iterator[tuple[slice, Tile]]:
+    rest = shift.copy()
+    rest[coded.places] = 0.0
+    for rows, tile in product_tiles(coded.dense, shift[coded.places], most):
+        yield rows, _CodedTile(tile.columns, coded.select(rows), rest)
+
+
+def product_tiles(X: Matrix, shift: Array, most: int | None = None) -> Iterator[tuple[slice, Tile]]:
+    """Each tile of at ``most`` so many rows. With no shift, an array of float64 is not copied."""
+    if X.coded is not None:
+        yield from _coded_tiles(X.coded, shift, most)
         return
-    step = _TILE_CELLS // max(X.n_columns, 8) + 1
-    for rows, tile in float_tiles(X):
+    step, tiles = most or _TILE_CELLS // max(X.n_columns, 8) + 1, float_tiles(X)
+    if shift.any():
+        tiles = ((rows, tile[:, 1:-1]) for rows, tile in design_tiles(X, np.append(shift, 0.0)))
+    for rows, tile in tiles:
         for start in range(0, len(tile), step):
             stop_if_abandoned()
             part = tile[start : start + step]
@@ -60,3 +92,22 @@ def transposed_product(X: Matrix, shift: Array, values: Array) -> Array:
     for rows, tile in product_tiles(X, shift):
         sums += tile.transposed_times(values[rows])
     return sums
+
+
+def quadratic_forms(X: CodedColumns, shift: Array, matrix: Array) -> Array:
+    """a' M a for each row a of [1, X - shift], from the few entries of M that its codes pick."""
+    rest = np.append(0.0, shift)
+    rest[X.places + 1] = 0.0
+    moved, places = np.flatnonzero(rest), np.append(0, X.places + 1)
+    # The coded columns' shift is a multiple of the constant, so it goes into the constant's row.
+    edge = matrix[:, places].copy()
+    edge[:, 0] -= matrix[:, moved] @ rest[moved]
+    corner = edge[places]
+    corner[0] -= rest[moved] @ edge[moved]
+    forms = np.empty(X.dense.n_rows)
+    for rows, tile in design_tiles(X.dense, np.append(shift[X.places], 0.0)):
+        part, dense = X.select(rows), tile[:, :-1]
+        forms[rows] = np.einsum("ij,ij->i", dense, dense @ corner + 2 * part.coded_times(edge[1:]))
+        entries = matrix[part.columns[:, None] + 1, part.columns + 1]
+        forms[rows] += np.einsum("sti,si,ti->i", entries, part.values, part.values)
+    return forms

@@ -9,6 +9,7 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.core.records import Array
+from oblong.core.rows.dummies import stack_coded
 from oblong.core.rows.keys import Keys, stack_keys
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES
@@ -70,8 +71,8 @@ class Block:
         )
 
 
-def stack_blocks(blocks: Sequence[Block]) -> Block:
-    """Consecutive blocks as one, whose X is a column-major array."""
+def stack_blocks(blocks: Sequence[Block], *, keep_codes: bool = True) -> Block:
+    """Consecutive blocks as one, whose X is a column-major array but for any coded categories."""
     first = blocks[0]
     roles: dict[str, Any] = {}
     for role in ("y", *NUMBER_ROLES):
@@ -82,6 +83,10 @@ def stack_blocks(blocks: Sequence[Block]) -> Block:
         roles[role] = tuple(map(stack_keys, columns))
     if first.instruments is not None:
         roles["instruments"] = _stack([it.instruments for it in blocks if it.instruments])
+    coded = [block.X.coded for block in blocks if block.X.coded is not None]
+    if keep_codes and len(coded) == len(blocks):
+        dense = _stack([it.dense for it in coded])
+        return Block(Matrix(stack_coded(coded, dense), dense.n_rows, first.X.names), **roles)
     return Block(_stack([block.X for block in blocks]), **roles)
 
 

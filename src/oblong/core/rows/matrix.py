@@ -7,10 +7,11 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.core.rows.columns import Columns
+from oblong.core.rows.dummies import CodedColumns
 
 
 class Matrix:
-    """Rows by columns, over one 2-D array or a list of 1-D columns, without a copy.
+    """Rows by columns, over one 2-D array, a list of 1-D columns or codes, without a copy.
 
     ``names`` is None when the source had no column names. Values are not checked on the way in:
     a pass over the data sees NaN in its sums, and then calls ``check_finite`` to name the cell.
@@ -18,26 +19,40 @@ class Matrix:
 
     def __init__(
         self,
-        data: Array | Columns | Sequence[Array],
+        data: Array | Columns | CodedColumns | Sequence[Array],
         n_rows: int,
         names: Sequence[str] | None = None,
     ) -> None:
-        self.data: Array | Columns
-        if isinstance(data, np.ndarray | Columns):
+        self.data: Array | Columns | CodedColumns
+        if isinstance(data, np.ndarray | Columns | CodedColumns):
             self.data = data
         else:
             self.data = Columns.of(data) if data else np.empty((n_rows, 0))
         self.n_rows = n_rows
-        self.n_columns = len(self.data) if isinstance(self.data, Columns) else self.data.shape[1]
+        self.n_columns = self.data.shape[1] if isinstance(self.data, np.ndarray) else len(self.data)
         self.names = names
 
     @property
     def labels(self) -> list[str]:
         return column_labels(self.names, self.n_columns)
 
+    @property
+    def n_held(self) -> int:
+        """The numbers that each row really holds."""
+        coded = self.coded
+        return self.n_columns if coded is None else coded.dense.n_columns + 2 * len(coded.columns)
+
+    @property
+    def coded(self) -> CodedColumns | None:
+        """The columns, if some categories among them are held as codes."""
+        return self.data if isinstance(self.data, CodedColumns) else None
+
     def select(self, rows: slice | Array) -> "Matrix":
         """A view of consecutive rows, or a copy of the rows at some positions."""
         data = self.data
+        if isinstance(data, CodedColumns):
+            coded = data.select(rows)
+            return Matrix(coded, coded.dense.n_rows, self.names)
         if not isinstance(rows, slice):
             if isinstance(data, Columns):
                 taken = data.take(rows)
@@ -50,7 +65,7 @@ class Matrix:
 
     def to_numpy(self) -> Array:
         """The values as float64, in either memory order. This may be the caller's own array."""
-        if isinstance(self.data, Columns):
+        if not isinstance(self.data, np.ndarray):
             return self.data.to_numpy()
         return self.data.astype(np.float64, copy=False)
 
@@ -68,8 +83,24 @@ class Matrix:
 
 def join_columns(left: Matrix, right: Matrix) -> Matrix:
     """Two matrices side by side, without a copy."""
-    columns = [it.data.T if isinstance(it.data, np.ndarray) else it.data for it in (left, right)]
-    return Matrix([*columns[0], *columns[1]], left.n_rows, [*left.labels, *right.labels])
+    names, offset = [*left.labels, *right.labels], left.n_columns
+    if left.coded is None and right.coded is None:
+        columns = [it.data if isinstance(it.data, Columns) else it.data.T for it in (left, right)]  # type: ignore[union-attr]
+        return Matrix([*columns[0], *columns[1]], left.n_rows, names)
+    first, second = map(_as_coded, (left, right))
+    coded = CodedColumns(
+        len(names),
+        join_columns(first.dense, second.dense),
+        np.concatenate([first.places, second.places + offset]),
+        np.vstack([first.columns, second.columns + offset]),
+        np.vstack([first.values, second.values]),
+    )
+    return Matrix(coded, left.n_rows, names)
+
+
+def _as_coded(X: Matrix) -> CodedColumns:
+    none = np.empty((0, X.n_rows))
+    return X.coded or CodedColumns(X.n_columns, X, np.arange(X.n_columns), none.astype(int), none)
 
 
 def column_labels(names: Sequence[str] | Array | None, n_columns: int) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from oblong.core.progress import progress
 from oblong.core.rows.block import Block
-from oblong.core.rows.passes import Part, Rows, merge_all, row_ranges
+from oblong.core.rows.passes import Part, Rows, block_length, merge_all, row_ranges
 from oblong.core.rows.variables import Variables
 from oblong.core.threads import map_threads
 
@@ -24,7 +24,8 @@ class MemoryRows(Rows):
         *,
         longest: int | None = None,
     ) -> Part:
-        ranges = row_ranges(self.block.X.n_rows, self.block.X.n_columns, longest)
+        X = self.block.X
+        ranges = row_ranges(X.n_rows, X.n_columns, longest or block_length(X.n_columns, X.n_held))
         with progress(description, len(ranges)) as advance:
             parts = map_threads(lambda rows: summarise(self.block.select(rows)), ranges)
             return merge_all(_counted(parts, advance), merge)

@@ -55,11 +55,21 @@ class Rows:
     def gather(self) -> Block:
         """All the rows as one block in memory."""
         self.expect_one_pass()
-        return stack_blocks(self.reduce(_listed, operator.add, "Reading"))
+        return stack_blocks(self.reduce(_listed, operator.add, "Reading"), keep_codes=False)
 
-    def map(self, change: Callable[[Block], Block], variables: Variables | None = None) -> "Rows":
-        """The same rows, with ``change`` applied to each block as it is passed over."""
-        return _MappedRows(self, change, variables or self.variables)
+    def map(
+        self,
+        change: Callable[[Block], Block],
+        variables: Variables | None = None,
+        *,
+        copies: bool = False,
+    ) -> "Rows":
+        """The same rows, with ``change`` applied to each block as it is passed over.
+
+        If it ``copies`` X in full, blocks stay as short as those of dense columns.
+        """
+        longest = block_length(len(self.labels)) if copies else None
+        return _MappedRows(self, change, variables or self.variables, longest)
 
 
 def _count(block: Block) -> int:
@@ -71,8 +81,14 @@ def _listed(block: Block) -> list[Block]:
 
 
 class _MappedRows(Rows):
-    def __init__(self, rows: Rows, change: Callable[[Block], Block], variables: Variables) -> None:
-        self.rows, self.change = rows, change
+    def __init__(
+        self,
+        rows: Rows,
+        change: Callable[[Block], Block],
+        variables: Variables,
+        longest: int | None,
+    ) -> None:
+        self.rows, self.change, self.longest = rows, change, longest
         self.variables, self.in_memory = variables, rows.in_memory
 
     def reduce(
@@ -84,6 +100,7 @@ class _MappedRows(Rows):
         longest: int | None = None,
     ) -> Part:
         each = partial(_summarise_changed, self.change, summarise)
+        longest = min(filter(None, (longest, self.longest)), default=None)
         return self.rows.reduce(each, merge, description, longest=longest)
 
     def expect_one_pass(self) -> None:
@@ -114,12 +131,17 @@ def merge_all(parts: Iterable[Part], merge: Callable[[Part, Part], Part]) -> Par
     return merged
 
 
+def block_length(n_columns: int, n_held: int | None = None) -> int:
+    """The usual most rows in a block. With codes, a row holds fewer numbers than it has columns."""
+    width, held = max(n_columns, 16), max(n_held or n_columns, 16)
+    # A summary grows as width², so wide blocks are longer, up to what Ctrl-C may wait for.
+    long_enough = min(64 * width, 8 * _BLOCK_CELLS // held)
+    return max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // held, long_enough)
+
+
 def row_ranges(n_rows: int, n_columns: int, longest: int | None = None) -> list[slice]:
     """Even ranges of rows, each a fair share of work for one thread."""
-    width = max(n_columns, 16)
-    # A summary grows as width², so wide blocks are longer, up to what Ctrl-C may wait for.
-    long_enough = min(64 * width, 8 * _BLOCK_CELLS // width)
-    longest = longest or max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // width, long_enough)
+    longest = longest or block_length(n_columns)
     n_ranges = max(1, -(-n_rows // longest))
     if n_ranges < 16:  # A power of two shares out evenly on most machines.
         n_ranges = 1 << (n_ranges - 1).bit_length()

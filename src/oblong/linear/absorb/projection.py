@@ -20,7 +20,7 @@ from oblong.core.linalg.triangle import (
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix, read_only
-from oblong.core.rows.passes import Rows, row_ranges
+from oblong.core.rows.passes import Rows, block_length
 from oblong.core.rows.pieces import Pieces
 from oblong.core.threads import one_blas_thread
 from oblong.linear.absorb import kernels
@@ -59,7 +59,7 @@ class Projection:
     @property
     def rows(self) -> Rows:
         """The rows less their effects, with a weight of zero for singletons."""
-        return self.source.map(partial(demeaned, self.levels.codes, self.effects))
+        return self.source.map(partial(demeaned, self.levels.codes, self.effects), copies=True)
 
     @property
     def is_explained(self) -> Array:
@@ -152,7 +152,7 @@ def _project(
     equations.tolerance = tolerance if len(codes.order) > 1 else TOLERANCE
     effects, within, squares = _solved(equations, total, sums, previous and previous.effects)
     del sums
-    left = rows.map(partial(demeaned, codes, effects))
+    left = rows.map(partial(demeaned, codes, effects), copies=True)
     sizes = np.sqrt(np.einsum("i,ij,ij->j", weights, effects, effects) + np.abs(within.diagonal()))
     for _ in range(_MAX_ROUNDS):
         remaining = np.maximum(within.diagonal(), 1e-14 * squares)
@@ -166,7 +166,7 @@ def _project(
         gram, _, sums, _ = _summed(left, levels, with_pairs=False)
         corrections, within, squares = _solved(equations, gram, sums, None)
         effects = effects + corrections
-        left = rows.map(partial(demeaned, codes, effects))
+        left = rows.map(partial(demeaned, codes, effects), copies=True)
     else:
         raise InputError("The absorbed effects did not converge, so there is no result.")
     triangle = triangle or replace(factorise(left), weighted=total.weighted)
@@ -180,14 +180,13 @@ def _summed(
 ) -> tuple[Gram, Array, Array, CrossTable]:
     """The Gram matrix, each level's weight and sums of [X, y], and the cross-table."""
     codes = levels.codes
-    usual = row_ranges(levels.n_rows, len(rows.labels))[0]
     # A block much shorter than the list of levels would shrink little when summed.
     wanted = min(2 * codes.n_levels, _LONGEST_BLOCK, levels.n_rows // 2)
     summed = rows.reduce(
         partial(_block_sums, codes, with_pairs),
         _Sums.merge,
         "Summing by level",
-        longest=wanted if wanted > usual.stop else None,
+        longest=wanted if wanted > block_length(1) else None,
     )
     if not np.isfinite(summed.gram.products).all():
         raise InputError("The values are too large to square. Rescale the columns.")

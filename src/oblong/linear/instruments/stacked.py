@@ -83,7 +83,9 @@ class Stacked:
         """The scores of a design under a solution, counted and grouped ``like`` others."""
         labels = labels or column_labels(None, design.shape[1] - 1)
         change = partial(_combined, design, self.triangle.shift, solution.shift)
-        rows = like.rows.map(change, replace(like.rows.variables, labels=labels, terms=()))
+        rows = like.rows.map(
+            change, replace(like.rows.variables, labels=labels, terms=()), copies=True
+        )
         return replace(like, rows=rows, solution=solution)
 
 
