@@ -114,7 +114,7 @@ def test_collinear_columns_are_dropped_and_raw_powers_keep_their_digits():
 
 
 def test_a_fit_that_has_not_converged_is_an_error(monkeypatch):
-    monkeypatch.setattr(newton, "_TOLERANCE", 0.0)
+    monkeypatch.setattr(newton, "TOLERANCE", 0.0)
     X = np.random.default_rng(5).normal(size=(100, 2))
     model = GeneralizedLinearRegressor()
     with pytest.raises(oblong.InputError, match="did not converge"):

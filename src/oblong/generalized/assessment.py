@@ -43,10 +43,10 @@ class Assessment:
         return max(self.outward, self.inward)
 
 
-def assess(likelihood: Likelihood, parameters: Array, step: Array, mean: float) -> Assessment:
-    """At the parameters that ``step`` led to. ``mean`` is the response's."""
-    centre = float(likelihood.family.loss.link.predictor(np.array(mean)))
-    summarise = partial(_assess, likelihood.family, likelihood.predictor, parameters, step, centre)
+def assess(likelihood: Likelihood, parameters: Array, step: Array) -> Assessment:
+    """At the parameters that ``step`` led to."""
+    family, predictor = likelihood.family, likelihood.predictor
+    summarise = partial(_assess, family, predictor, parameters, step, likelihood.centre)
     return likelihood.rows.reduce(summarise, Assessment.merge, "Checking the fit")
 
 

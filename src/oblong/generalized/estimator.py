@@ -16,6 +16,7 @@ from oblong.generalized.method import GeneralizedMethod
 from oblong.generalized.records import GeneralizedFit
 from oblong.linear.estimator import CoefficientInference
 from oblong.linear.marginal import MeanModel
+from oblong.linear.prediction import blank_inestimable
 from oblong.linear.records import LinearFit
 
 
@@ -55,6 +56,7 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
         offset: Any = None,
         clusters: Any = None,
         time: Any = None,
+        absorb: Any = None,
     ) -> Self:
         """Fit to all rows.
 
@@ -69,28 +71,37 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
             How many rows each one stands for, or the number of trials behind a share.
         offset : array of shape (n_samples,), optional
             Added to the linear predictor, such as the log of each row's exposure.
-        clusters, time : array of shape (n_samples,), optional
+        clusters, time, absorb : array or frame with n_samples rows, optional
             As in ``LeastSquares``.
         """
-        roles = {"frequencies": frequencies, "offset": offset, "clusters": clusters, "time": time}
-        return self._fit(X, y, weights=sample_weight, **roles)
+        keys = {"clusters": clusters, "time": time, "absorb": absorb}
+        return self._fit(
+            X, y, weights=sample_weight, frequencies=frequencies, offset=offset, **keys
+        )
 
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """The mean of the response, which for a binomial one is the probability of yes."""
-        block = self._new_block(X, offset=offset)
-        return prediction.means(self.result_, prediction.predictors(self.result_, block))
+    def predict(self, X: Any, *, offset: Any = None, absorb: Any = None) -> Array:
+        """The mean of the response, which for a binomial one is the probability of yes.
+
+        New rows need an ``offset`` and ``absorb`` if the fit had them. A mean that the fit does not
+        determine is NaN.
+        """
+        block = self._new_block(X, absorb, offset=offset)
+        means = prediction.means(self.result_, prediction.predictors(self.result_, block))
+        return blank_inestimable(self._linear_fit, self.variables_.terms, block.X, means)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, kind: str = "mean", offset: Any = None
     ) -> Array:
         """Lower and upper limits for the mean, of shape (n_samples, 2). There is no other kind."""
         check_choice("kind", kind, ("mean",))
-        return prediction.mean_intervals(self.result_, self._new_block(X, offset=offset), level)
+        block = self._new_block(X, offset=offset)
+        limits = prediction.mean_intervals(self.result_, block, level)
+        return blank_inestimable(self._linear_fit, self.variables_.terms, block.X, limits)
 
-    def residuals(self, X: Any, y: Any, *, offset: Any = None) -> Array:
+    def residuals(self, X: Any, y: Any, *, offset: Any = None, absorb: Any = None) -> Array:
         """y less its predicted mean, one value per row of X."""
         check_aligned(X, y=y)
-        fitted = self.predict(X, offset=offset)
+        fitted = self.predict(X, offset=offset, absorb=absorb)
         return self.response_values(y, len(fitted)) - fitted
 
     def score(
@@ -101,10 +112,13 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
         *,
         frequencies: Any = None,
         offset: Any = None,
+        absorb: Any = None,
     ) -> float:
         """D², the share of the deviance about the response's mean that the predictions explain."""
         check_aligned(X, y=y)
-        block = self._new_block(X, weights=sample_weight, frequencies=frequencies, offset=offset)
+        block = self._new_block(
+            X, absorb, weights=sample_weight, frequencies=frequencies, offset=offset
+        )
         block = replace(block, y=self.response_values(y, block.X.n_rows))
         return prediction.explained_deviance(self.result_, block)
 
@@ -120,9 +134,9 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
             )
         return codes + (len(levels) == 1 and levels[0] == classes[1])
 
-    def _new_block(self, X: Any, **roles: Any) -> Block:
+    def _new_block(self, X: Any, absorb: Any = None, **roles: Any) -> Block:
         offset = roles.pop("offset", None)
-        block = super()._new_block(X, **roles)
+        block = super()._new_block(X, absorb, **roles)
         if offset is None and self.variables_.roles.offset:
             raise InputError(
                 "The model was fitted with an offset, so new rows need one too. Pass offset=0 for "

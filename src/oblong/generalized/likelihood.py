@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from oblong.generalized.families import Family
 from oblong.linear.assembly import checked_solve
 from oblong.linear.covariance.sandwich import Scores
 from oblong.linear.losses import Loss
-from oblong.linear.solution import Solution
+from oblong.linear.solution import Solution, precedence
 
 # A badly missed row has almost no curvature, and its working response would swamp the others'
 # digits. The gradient is the same for any curvature, so the floor does not move the estimate.
@@ -62,13 +63,32 @@ class Predictor:
 
 
 @dataclass(frozen=True)
+class WorkingFit:
+    """The weighted least-squares fit of working rows."""
+
+    parameters: Array
+    scores: Scores
+
+
+@dataclass(frozen=True)
 class Likelihood:
-    """Some rows under a family. Without an intercept, the first parameter stays 0."""
+    """Some rows under a family. Without an intercept, the first parameter stays 0.
+
+    ``mean`` is the response's. ``starts_close`` says that Newton's first step is likely its last.
+    """
+
+    starts_close: ClassVar[bool] = True
 
     rows: Rows
     family: Family
     predictor: Predictor
     fit_intercept: bool
+    mean: float
+
+    @property
+    def centre(self) -> float:
+        """The predictor of the response's mean."""
+        return float(self.family.loss.link.predictor(np.array(self.mean)))
 
     def expand(self, coefficients: Array, *, hessian: bool = False) -> Expansion:
         summarise = partial(_expand, self.family.loss, self.predictor.shift, coefficients, hessian)
@@ -79,15 +99,21 @@ class Likelihood:
         loss = self.family.loss
         return self.rows.map(partial(_working, loss, self.predictor, parameters, expected))
 
-    def starting_rows(self, mean: float) -> Rows:
-        """The same from means halfway between each response and the overall ``mean``."""
-        return self.rows.map(partial(_starting, self.family.loss, mean))
+    def starting_rows(self) -> Rows:
+        """The same from means halfway between each response and the overall mean."""
+        return self.rows.map(partial(_starting, self.family.loss, self.mean))
 
-    def least_squares(self, working: Rows, near: Array) -> tuple[Array, Scores]:
-        """The parameters that fit some working rows, which lie ``near`` the last ones."""
+    def least_squares(
+        self, working: Rows, previous: WorkingFit | None = None, *, rough: bool = False
+    ) -> WorkingFit:
+        """A solver that iterates may start from the ``previous`` fit, and stop when ``rough``."""
         triangle = factorise(working)
-        solution = checked_solve(triangle, self.fit_intercept)
-        return self.predictor.coefficients_of(solution), Scores(working, solution, triangle.n_rows)
+        solution = checked_solve(triangle, self.fit_intercept, order=precedence(working.variables))
+        scores = Scores(working, solution, triangle.n_rows)
+        return WorkingFit(self.predictor.coefficients_of(solution), scores)
+
+
+Kind = TypeVar("Kind", bound=Likelihood)
 
 
 def weighted(values: Array, weights: Array | None) -> Array:

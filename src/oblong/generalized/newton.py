@@ -1,69 +1,77 @@
 """Newton's method on all rows, until it has converged or has shown that it cannot."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.generalized.assessment import Assessment, assess
-from oblong.generalized.likelihood import Likelihood
-from oblong.generalized.separation import Separator, Suspects
+from oblong.generalized.likelihood import Kind, Likelihood, WorkingFit
 from oblong.generalized.start import shares_of_a_step
-from oblong.linear.covariance.sandwich import Scores
 
 # The last step moves no row's predictor by more than this. The weights before it, and so the
 # variances, are then right to this share, and the coefficients to about its square. A step below 1
 # also proves that nothing is separated: its residuals solve the score equations with right signs.
-_TOLERANCE = 1.5e-5
+TOLERANCE = 1.5e-5
 _MAX_STEPS = 100
 _SHORT = 0.25  # So short a Newton step lowers the loss, even if rounding hides that.
-_ONE_SIDED = 0.05
-_PATIENCE = 12  # Steps before the exhaustive search for separation, which can cost many passes.
+_FAR = 0.1  # After a longer step the next cannot be the last, so it may be rough.
 
 
 @dataclass(frozen=True)
-class Maximum:
-    """The estimate, on the rows of ``likelihood``. ``separator`` is None if none was separated."""
+class Step:
+    """The ``count``th step, which ``moved`` the estimate to ``parameters``, unless it is stuck."""
 
-    likelihood: Likelihood
+    count: int
+    fit: WorkingFit
     parameters: Array
-    scores: Scores
+    moved: Array
     assessment: Assessment
-    n_steps: int
-    separator: Separator | None
+    is_stuck: bool
 
 
-def maximise(likelihood: Likelihood, parameters: Array, loss: float, mean: float) -> Maximum:
-    """Start from parameters whose loss is at most about ``loss``. ``mean`` is the response's."""
-    separator, next_search, is_settled = None, 1, False
-    for n_steps in range(1, _MAX_STEPS + 1):
-        target, scores = likelihood.least_squares(likelihood.working_rows(parameters), parameters)
-        step, is_stuck = target - parameters, True
-        for share in shares_of_a_step():
-            found = assess(likelihood, parameters + share * step, share * step, mean)
-            if found.loss <= loss or (found.change < _SHORT and np.isfinite(found.loss)):
-                parameters, loss = parameters + share * step, found.loss
-                is_stuck = share < 1 and found.change < _TOLERANCE
-                break
-        if share == 1 and found.change < _TOLERANCE:
+class SeparationWatch(Protocol[Kind]):
+    def examine(self, likelihood: Kind, step: Step) -> Kind | None:
+        """The likelihood without some rows, if a step has shown them to be separated."""
+
+
+def maximise(
+    likelihood: Kind, parameters: Array, loss: float, watch: SeparationWatch[Kind]
+) -> tuple[Kind, Step]:
+    """Start from parameters whose loss is at most about ``loss``. Also gives the rows left."""
+    fit, is_rough = None, not likelihood.starts_close
+    for count in range(1, _MAX_STEPS + 1):
+        fit = likelihood.least_squares(likelihood.working_rows(parameters), fit, rough=is_rough)
+        step, share = take_step(likelihood, parameters, loss, fit, count)
+        found, parameters = step.assessment, step.parameters
+        if share == 1 and found.change < TOLERANCE and not is_rough:
             if not likelihood.family.loss.is_canonical:  # Errors use the expected information.
                 working = likelihood.working_rows(parameters, expected=True)
-                parameters, scores = likelihood.least_squares(working, parameters)
-            separated = separator if separator and separator.directions else None
-            return Maximum(likelihood, parameters, scores, found, n_steps, separated)
-        is_last_resort = is_stuck or n_steps >= _PATIENCE
-        is_one_sided = found.inward < _ONE_SIDED * found.outward and found.outward > _ONE_SIDED
-        if not is_settled and (is_last_resort or (is_one_sided and n_steps >= next_search)):
-            separator = separator or Separator(likelihood, parameters)
-            suspects = Suspects(parameters, share * step, 2 * found.inward + _TOLERANCE, mean)
-            is_settled, next_search = is_last_resort, 2 * n_steps + 1
-            if separator.search(None if is_last_resort else suspects):
-                likelihood, next_search = separator.likelihood, n_steps + 1
-                continue
-        if is_stuck:
+                fit = likelihood.least_squares(working, fit)
+            return likelihood, Step(count, fit, fit.parameters, step.moved, found, False)
+        remaining = watch.examine(likelihood, step)
+        if remaining is not None:
+            likelihood, fit = remaining, None
+        elif step.is_stuck and not is_rough:
             break
+        loss = found.loss if share else loss
+        is_rough = found.inward > _FAR and not likelihood.starts_close
     raise InputError(
-        f"The fit did not converge in {n_steps} steps, so there is no result. Look for nearly "
+        f"The fit did not converge in {count} steps, so there is no result. Look for nearly "
         "collinear columns, for extreme values, and for an offset that is not on the link's scale."
     )
+
+
+def take_step(
+    likelihood: Likelihood, parameters: Array, loss: float, fit: WorkingFit, count: int
+) -> tuple[Step, float]:
+    """Go as far towards a working fit as lowers the loss. Also gives that share of the way."""
+    for share in shares_of_a_step():
+        moved = share * (fit.parameters - parameters)
+        found = assess(likelihood, parameters + moved, moved)
+        if found.loss <= loss or (found.change < _SHORT and np.isfinite(found.loss)):
+            is_stuck = share < 1 and found.change < TOLERANCE
+            return Step(count, fit, parameters + moved, moved, found, is_stuck), share
+    return Step(count, fit, parameters, moved, found, True), 0.0

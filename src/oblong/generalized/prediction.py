@@ -11,8 +11,9 @@ from oblong.core.rows.block import Block
 from oblong.generalized.likelihood import weighted
 from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.separation import limits
+from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.marginal import MeanModel
-from oblong.linear.prediction import mean_half_widths
+from oblong.linear.prediction import check_has_intervals, mean_half_widths
 
 
 def predictors(fit: GeneralizedFit, block: Block) -> Array:
@@ -21,10 +22,22 @@ def predictors(fit: GeneralizedFit, block: Block) -> Array:
     values = linear_predictor(X, fit.linear.slopes, fit.linear.intercept)
     if offset is not None:
         values += offset
+    if fit.linear.absorbed is not None:
+        values += _effects_at(fit.linear.absorbed, block)
     if (separation := fit.separation) is not None:
-        signs = limits(shifted_products(X, separation.shift, separation.directions))
-        values[signs != 0] = signs[signs != 0] * np.inf
+        moves = shifted_products(X, separation.shift, separation.directions)
+        for each, by_level in zip(moves, separation.level_moves, strict=False):
+            each += _effects_at(by_level, block)
+        signs = limits(moves)
+        moved = (signs != 0) & ~np.isnan(values)
+        values[moved] = signs[moved] * np.inf
     return values
+
+
+def _effects_at(effects: AbsorbedEffects, block: Block) -> Array:
+    from oblong.linear.absorb.lookup import effects_at  # It loads Numba.
+
+    return effects_at(effects, block.absorb)
 
 
 def mean_model(fit: GeneralizedFit) -> MeanModel:
@@ -43,15 +56,19 @@ def means(fit: GeneralizedFit, predictor: Array) -> Array:
 
 def mean_intervals(fit: GeneralizedFit, block: Block, level: float) -> Array:
     """The predictor's interval through the link, which keeps it in the response's range."""
+    check_has_intervals(fit.linear)
     predictor = predictors(fit, block)
     margins = np.outer(mean_half_widths(fit.linear, block.X, level), [-1, 1])
     return means(fit, np.where(np.isinf(predictor), np.nan, predictor)[:, None] + margins)
 
 
 def explained_deviance(fit: GeneralizedFit, block: Block) -> float:
-    y, predictor, weights = block.y, predictors(fit, block), block.total_weights
+    predictor = predictors(fit, block)
+    known = ~np.isnan(predictor)
+    y, predictor = block.y[known], predictor[known]
+    weights = None if block.total_weights is None else block.total_weights[known]
     family, loss = fit.family, fit.family.loss
-    family.range.check(y, None)
+    family.range.check(block.y, None)
     null = loss.link.predictor(np.full(len(y), np.average(y, weights=weights)))
     least = family.least_losses(y)
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from oblong.core.errors import Caution
 from oblong.core.records import Array, Record
 from oblong.generalized.families import Family, choose_family
+from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.records import LinearFit
 
 
@@ -20,11 +21,15 @@ class Calibration(Record):
 
 @dataclass(frozen=True)
 class Separation(Record):
-    """``directions`` are coefficients of [1, X - shift] that move ``n_rows`` rows to a bound."""
+    """``directions`` are coefficients of [1, X - shift] that move ``n_rows`` rows to a bound.
+
+    With absorbed effects, ``level_moves`` holds the rest of each direction.
+    """
 
     directions: Array
     shift: Array
     n_rows: int
+    level_moves: tuple[AbsorbedEffects, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,8 @@ class GeneralizedFit(Record):
 
     Where coefficients are unbounded it holds finite stand-ins, which are right for the rows that
     are not separated. ``pearson`` is the sum of squared Pearson residuals. ``n_trials`` sums the
-    frequencies of a response of shares, whose rows count once each.
+    frequencies of a response of shares, whose rows count once each. The constant groups are the
+    absorbed levels that were dropped because their responses all lie on one bound.
     """
 
     linear: LinearFit
@@ -47,6 +53,8 @@ class GeneralizedFit(Record):
     calibration: Calibration
     n_trials: int | None = None
     separation: Separation | None = None
+    n_constant_groups: int = 0
+    n_constant_rows: int = 0
 
     @property
     def family(self) -> Family:

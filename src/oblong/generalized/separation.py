@@ -12,19 +12,45 @@ from functools import partial
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
-from oblong.core.linalg.triangle import Triangle, factorise, invert_triangle, triangulate
+from oblong.core.linalg.triangle import Triangle, factorise
 from oblong.core.linalg.vector_products import transposed_product
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.generalized.families import Family
-from oblong.generalized.likelihood import Likelihood, Predictor
-from oblong.linear.solution import solve
+from oblong.generalized.likelihood import Kind, Likelihood, Predictor
+from oblong.generalized.newton import TOLERANCE, Step
+from oblong.linear.solution import Solution, precedence, solve
 
 # A direction moves a typical row by about 1, and a move below this is a tie, or rounding.
 TIE = 1e-8
 _MAX_ROUNDS = 200
+_ONE_SIDED = 0.05
+_PATIENCE = 12  # Steps before the exhaustive search, which can cost many passes.
 _SATURATED = 1e-6  # A mean this near its bound, as a share of the overall mean's distance.
+
+
+class ProgrammeWatch:
+    """Searches among the rows that one-sided steps point to, and among all if steps go on."""
+
+    def __init__(self) -> None:
+        self.separator: Separator | None = None
+        self._next_search, self._is_settled = 1, False
+
+    def examine(self, likelihood: Likelihood, step: Step) -> Likelihood | None:
+        found, is_last_resort = step.assessment, step.is_stuck or step.count >= _PATIENCE
+        is_one_sided = found.inward < _ONE_SIDED * found.outward and found.outward > _ONE_SIDED
+        is_due = is_one_sided and step.count >= self._next_search
+        if self._is_settled or not (is_last_resort or is_due):
+            return None
+        self.separator = self.separator or Separator(likelihood, step.parameters)
+        self._is_settled, self._next_search = is_last_resort, 2 * step.count + 1
+        least = 2 * found.inward + TOLERANCE
+        suspects = Suspects(step.parameters, step.moved, least, likelihood.mean)
+        if not self.separator.search(None if is_last_resort else suspects):
+            return None
+        self._next_search = step.count + 1
+        return self.separator.likelihood
 
 
 @dataclass(frozen=True)
@@ -56,7 +82,7 @@ def limits(moves: Array) -> Array:
     return signs
 
 
-def without_separated(likelihood: Likelihood, direction: Array) -> Likelihood:
+def without_separated(likelihood: Kind, direction: Array) -> Kind:
     """The rows that the direction moves get weight zero."""
     change = partial(_leave_out, likelihood.predictor, direction)
     return replace(likelihood, rows=likelihood.rows.map(change))
@@ -74,9 +100,9 @@ class Separator:
         self.likelihood = self.whole = likelihood
         self.parameters = parameters
         self.directions: list[Array] = []
-        self.n_rows = likelihood.rows.reduce(Block.count, operator.add, "Checking for separation")
         triangle = factorise(likelihood.rows.map(_unweighted))
-        self.kept = solve(triangle, likelihood.fit_intercept).kept
+        solution = self._solve(triangle)
+        self.kept, self.relations = solution.kept, solution.relations
         # Columns in standard units, about their means if an intercept can make up for that.
         means, scales = triangle.means[:-1] - likelihood.predictor.shift, triangle.scales[:-1]
         if not likelihood.fit_intercept:
@@ -112,13 +138,19 @@ class Separator:
         """The combinations of the columns that are zero on these rows, but not on all."""
         if not rows.reduce(Block.count, operator.add, "Checking for separation"):
             return self._axes(np.flatnonzero(self.kept))
-        shift = np.append(self.likelihood.predictor.shift, 0.0)
-        triangle = factorise(rows)
-        vectors = null_vectors(triangle, self.kept, shift)
+        solution = self._solve(factorise(rows))
+        if solution.relations is None:
+            return np.empty((0, len(self.kept)))
+        vectors = solution.relations.vectors.T[self.kept[1:][~solution.kept[1:]]]
+        vectors[:, 0] += vectors[:, 1:] @ self.likelihood.predictor.shift
         sizes = np.abs(vectors[:, 1:]) * self.scales
-        vectors /= sizes.max(axis=1, initial=1e-300)[:, None]
-        vectors[:, 1:][np.abs(vectors[:, 1:]) * self.scales < TIE / 10] = 0.0
-        return vectors
+        largest = sizes.max(axis=1, keepdims=True)
+        vectors[:, 1:][sizes < TIE / 10 * largest] = 0.0
+        return vectors / largest
+
+    def _solve(self, triangle: Triangle) -> Solution:
+        order = precedence(self.likelihood.rows.variables)
+        return solve(triangle, self.likelihood.fit_intercept, order=order)
 
     def _axes(self, positions: Array) -> Array:
         """The directions of single coefficients."""
@@ -143,19 +175,6 @@ class Separator:
             "has a finite estimate. Leave out any column that gives the response away, or use "
             "fewer columns. PenalizedLogistic gives finite coefficients, without errors."
         )
-
-
-def null_vectors(triangle: Triangle, among: Array, shift: Array) -> Array:
-    """One row for each of some columns of [1, X - shift] that the earlier ones of those span."""
-    factor = triangle.factor.copy()
-    factor[:, 1:-1][:, ~among[1:]] = 0.0
-    own_shift = np.append(np.where(among[1:], triangle.shift[:-1], 0.0), 0.0)
-    kept = solve(replace(triangle, factor=factor, shift=own_shift), bool(among[0])).kept
-    spanned, rank = np.flatnonzero(among & ~kept), int(kept.sum())
-    factor = triangulate(triangle.shifted_to(shift)[:, [*np.flatnonzero(kept), *spanned]])
-    vectors = np.eye(len(kept))[spanned]
-    vectors[:, kept] = -(invert_triangle(factor[:rank, :rank]) @ factor[:rank, rank:]).T
-    return vectors
 
 
 def _unweighted(block: Block, used: Array | None = None) -> Block:

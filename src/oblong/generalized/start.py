@@ -54,7 +54,7 @@ def _newton(
 ) -> tuple[Array, Expansion, Array]:
     """Stop after a step shorter than ``distance``. Also gives the last Hessian's inverse."""
     shift = np.append(likelihood.predictor.shift, 0.0)
-    products = likelihood.starting_rows(survey.mean).reduce(partial(_products, shift), operator.add)
+    products = likelihood.starting_rows().reduce(partial(_products, shift), operator.add)
     if not np.isfinite(products.diagonal()[:-1].sum()):
         _check_finite(likelihood.rows)
     penalty = _penalty(products[:-1, :-1], n_sampled)
@@ -113,7 +113,7 @@ def _no_worse_than_null(
         _check_finite(likelihood.rows)
     null = np.zeros_like(coefficients)
     if likelihood.fit_intercept:
-        null[0] = likelihood.family.loss.link.predictor(np.array(survey.mean)) - survey.mean_offset
+        null[0] = likelihood.centre - survey.mean_offset
     at_null = likelihood.expand(null, hessian=hessian)
     if at.loss <= at_null.loss or not np.isfinite(at_null.loss):
         return coefficients, at

@@ -8,6 +8,7 @@ from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary, Table
 from oblong.generalized.records import GeneralizedFit
 from oblong.linear import wording
+from oblong.linear.absorb.wording import absorbed_notes
 from oblong.linear.estimates import coefficient_columns
 from oblong.linear.hypotheses import overall_test
 
@@ -37,6 +38,8 @@ def describe(fit: GeneralizedFit, variables: Variables) -> Summary:
         "Trials": fit.n_trials,
         "Offset": variables.roles.offset,
         "Rows dropped as predicted perfectly": n_separated or None,
+        "Constant groups dropped": fit.linear.absorbed
+        and f"{fit.n_constant_groups:,} ({fit.n_constant_rows:,} rows)",
         "Deviance": fit.deviance,
         "Null deviance": fit.null_deviance,
         "Log-likelihood": fit.log_likelihood,
@@ -56,6 +59,7 @@ def describe(fit: GeneralizedFit, variables: Variables) -> Summary:
         facts={label: value for label, value in facts.items() if value is not None},
         tables=tables,
         estimates=estimates,
+        notes=absorbed_notes(linear.absorbed),
         cautions=linear.cautions,
         checks=checks,
         extras={
@@ -70,6 +74,8 @@ def describe(fit: GeneralizedFit, variables: Variables) -> Summary:
             "aic": fit.aic,
             "dispersion": fit.dispersion,
             "n_separated": n_separated,
+            "n_constant_groups": fit.n_constant_groups,
+            "n_constant_rows": fit.n_constant_rows,
         },
     )
 

@@ -12,7 +12,8 @@ from oblong.core.rows.block import Block, stack_blocks
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.response_range import row_number
-from oblong.generalized.families import Family
+from oblong.core.rows.variables import Roles
+from oblong.generalized.families import Binomial, Family
 
 _MOST_COUNTED = 4096
 _SHIFT_ROWS = 15
@@ -60,6 +61,10 @@ class Survey:
     @property
     def least_loss(self) -> float:
         return float(self.sums[3])
+
+    def has_trials(self, family: Family, roles: Roles) -> bool:
+        """Whether the frequencies are the trials behind shares."""
+        return isinstance(family, Binomial) and bool(roles.frequencies) and not self.is_whole
 
     def null_loss(self, family: Family) -> float:
         """The loss of one mean for all rows. Every loss is linear in the response."""

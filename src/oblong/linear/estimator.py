@@ -1,5 +1,6 @@
 """What every estimator on a ``LinearFit`` offers after the fit."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from oblong.core.inference import Contrast, HypothesisTest
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_block, as_keys, check_aligned, key_columns
 from oblong.core.rows.block import Block
+from oblong.core.rows.keys import Keys
 from oblong.core.rows.memory import MemoryRows
 from oblong.linear import estimates, hypotheses
 from oblong.linear.marginal import MeanModel, column_effects
@@ -72,18 +74,25 @@ class CoefficientInference(LinearRegressor):
         return effects_frame(self._linear_fit.absorbed)
 
     def _effects_at(self, X: Any, absorb: Any, n_rows: int) -> Array | float:
-        """What the absorbed effects add to each row. Named columns are matched by name."""
+        """What the absorbed effects add to each row."""
+        keys = self._absorbed_keys(X, absorb, n_rows)
         if (absorbed := self._linear_fit.absorbed) is None:
-            if absorb is not None:
-                raise InputError("This fit absorbed no category, so it takes no absorb=.")
             return 0.0
         from oblong.linear.absorb.lookup import effects_at
 
+        return effects_at(absorbed, keys)
+
+    def _absorbed_keys(self, X: Any, absorb: Any, n_rows: int) -> tuple[Keys, ...]:
+        """Named columns are matched by name."""
+        if (absorbed := self._linear_fit.absorbed) is None:
+            if absorb is not None:
+                raise InputError("This fit absorbed no category, so it takes no absorb=.")
+            return ()
         check_aligned(X, absorb=absorb)
         columns = key_columns(absorb, "absorb")
         if set(absorbed.names) <= set(columns):
             columns = {name: columns[name] for name in absorbed.names}
-        return effects_at(absorbed, as_keys(columns, "absorb", n_rows))
+        return as_keys(columns, "absorb", n_rows)
 
     def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
         """Test linear restrictions together, by an F test with the fit's own covariance.
@@ -146,10 +155,11 @@ class CoefficientInference(LinearRegressor):
     def _mean_model(self) -> MeanModel:
         return MeanModel(self._linear_fit)
 
-    def _new_block(self, X: Any, **roles: Any) -> Block:
+    def _new_block(self, X: Any, absorb: Any = None, **roles: Any) -> Block:
         matrix = self._new_matrix(X)
         self.check_roles(
             [it for it, given in roles.items() if it != "weights" and given is not None]
         )
         check_aligned(X, **roles)
-        return as_block(matrix, np.empty(0), roles)
+        keys = self._absorbed_keys(X, absorb, matrix.n_rows)
+        return replace(as_block(matrix, np.empty(0), roles), absorb=keys)

@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from oblong.core.errors import InputError
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.arguments import check_aligned
 from oblong.core.rows.inputs import as_vector, as_weights
 from oblong.linear.estimator import CoefficientInference
-from oblong.linear.prediction import blank_inestimable, mean_half_widths, response_half_widths
+from oblong.linear.prediction import (
+    blank_inestimable,
+    check_has_intervals,
+    mean_half_widths,
+    response_half_widths,
+)
 from oblong.linear.records import LinearFit
 
 
@@ -56,11 +60,7 @@ class TallRegressor(CoefficientInference):
         """
         check_choice("kind", kind, ("observation", "mean"))
         matrix = self._new_matrix(X)
-        if self.result_.absorbed is not None:
-            raise InputError(
-                "A fit with absorbed effects has no prediction intervals, because the effects have "
-                "no standard errors. Write the categories as C(name) to get them."
-            )
+        check_has_intervals(self.result_)
         centre = self.predict(X)
         if kind == "mean":
             widths = mean_half_widths(self.result_, matrix, level)

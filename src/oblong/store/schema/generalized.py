@@ -11,11 +11,11 @@ ESTIMATORS: dict[str, Stored] = {
 
 RECORDS: dict[str, Stored] = {
     "Calibration": Stored("generalized.records:Calibration", "sizes predicted observed std_errors"),
-    "Separation": Stored("generalized.records:Separation", "directions shift n_rows"),
+    "Separation": Stored("generalized.records:Separation", "directions shift n_rows level_moves"),
     "GeneralizedFit": Stored(
         "generalized.records:GeneralizedFit",
         "linear family_name link deviance null_deviance log_likelihood pearson n_parameters "
-        "calibration n_trials separation",
+        "calibration n_trials separation n_constant_groups n_constant_rows",
     ),
 }
 
