@@ -16,7 +16,7 @@ from oblong.core.rows.variables import Variables
 from oblong.linear.assembly import assemble, checked_solve, r_squared
 from oblong.linear.covariance.automatic import Automatic
 from oblong.linear.covariance.choice import choose_covariance
-from oblong.linear.covariance.evenness import NoiseSample, gram_and_sample
+from oblong.linear.covariance.evenness import NoiseSample, can_sample_with_gram, gram_and_sample
 from oblong.linear.covariance.sandwich import Scores, classical
 from oblong.linear.noise import NoiseBins, inverse_weights, with_noise
 from oblong.linear.records import LinearFit, Uncertainty
@@ -38,7 +38,7 @@ def fit_exact(
         rows.expect_one_pass()
     weighing = Alongside(rows, inverse_weights, add)
     first, gram = weighing if roles.weights else rows, None
-    if is_auto and not (roles.clusters or roles.time):
+    if is_auto and not (roles.clusters or roles.time) and can_sample_with_gram(len(rows.labels)):
         merge = partial(merge_pairs, Gram.merge, NoiseSample.merge)
         gram, sample = first.reduce(gram_and_sample, merge, "Summing the rows")
         covariance = Automatic(sample=sample)

@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from oblong.core.linalg.draws import Draws
 from oblong.core.linalg.tiles import column_runs, design_tiles, is_worth_a_kernel
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.threads import stop_if_abandoned
 
 # Wider, the sums no longer stay in a core's cache, and BLAS is quicker.
-_MAX_KERNEL_COLUMNS = 512
+MAX_KERNEL_COLUMNS = 512
 _TILE_CELLS = 3072  # Half of a 48 kB first-level cache.
 _NOTHING = read_only(np.empty(0))
 
@@ -20,12 +21,14 @@ def gram_products(
     weights: Array | None = None,
     *,
     compiled: bool = False,
+    draws: Draws | None = None,
 ) -> Array:
     """The sum of w a a' over the rows a of [1, X, y] less ``shift``, whose last entry is y's.
 
     ``compiled`` says that the caller loads Numba anyway, so that small blocks use the kernel too.
+    ``draws`` is filled with a sample of the rows.
     """
-    return _products(X, shift, y, weights, None, compiled)
+    return _products(X, shift, y, weights, None, compiled, draws)
 
 
 def score_products(
@@ -48,11 +51,13 @@ def _products(
     weights: Array | None,
     to_residual: Array | None,
     compiled: bool,
+    draws: Draws | None = None,
 ) -> Array:
-    if (compiled or is_worth_a_kernel(X)) and 0 < X.n_columns <= _MAX_KERNEL_COLUMNS:
+    if (compiled or is_worth_a_kernel(X)) and 0 < X.n_columns <= MAX_KERNEL_COLUMNS:
         from oblong.core.linalg.vectors import HAS_FMA
 
-        if HAS_FMA and (products := kernel_products(X, shift, y, weights, to_residual)) is not None:
+        products = kernel_products(X, shift, y, weights, to_residual, draws) if HAS_FMA else None
+        if products is not None:
             return products
     products = np.zeros((len(shift) + 1,) * 2)
     term = np.empty_like(products)
@@ -61,11 +66,18 @@ def _products(
             if to_residual is not None:
                 tile *= (tile @ to_residual)[:, None]
             products += np.matmul(tile.T, tile, out=term)
+        if draws is not None and y is not None and np.isfinite(products.trace()):
+            draws.take(X, shift, y, weights)
     return products
 
 
 def kernel_products(
-    X: Matrix, shift: Array, y: Array | None, weights: Array | None, to_residual: Array | None
+    X: Matrix,
+    shift: Array,
+    y: Array | None,
+    weights: Array | None,
+    to_residual: Array | None,
+    draws: Draws | None = None,
 ) -> Array | None:
     """The products from the kernel, or None if X has a type that it cannot read."""
     from oblong.core.linalg import gram_kernels, tile_kernels, vectors
@@ -78,6 +90,10 @@ def kernel_products(
     shifts[places[1:]] = shift
     if to_residual is not None:
         mix[places] = to_residual
+    drawn, marks, tally = np.empty((0, padded)), np.empty((0, 2)), np.empty(0)
+    if draws is not None:
+        draws.rows, mix[places] = np.empty((len(draws.marks), padded)), draws.to_residual
+        drawn, marks, tally = draws.rows, draws.marks, draws.tally
     tile, sums = _aligned_zeros(length + 1, padded), _aligned_zeros(padded, padded)
     y = read_only(np.full(X.n_rows, shift[-1]) if y is None else np.ascontiguousarray(y, float))
     scratch = tile_kernels.scratch_for(length)
@@ -92,10 +108,12 @@ def kernel_products(
             y[rows],
             _NOTHING if weights is None else read_only(np.ascontiguousarray(weights[rows], float)),
             shifts,
-            mix[: 0 if to_residual is None else None],
+            mix,
+            to_residual is not None,
             tile,
             scratch,
             sums,
+            (rows.start, drawn, marks, tally),
         )
     return sums[np.minimum(places, places[:, None]), np.maximum(places, places[:, None])]
 

@@ -27,6 +27,14 @@ _add_one, _add_two, _add_three = map(block_product, (1, 2, 3))
 
 
 @lean_kernel
+def _dot(left: int, right: int, n_bytes: int) -> float:
+    products = splat(0.0)
+    for k in range(0, n_bytes, _BYTES):
+        products = products + load(left + k) * load(right + k)
+    return total(products)
+
+
+@lean_kernel
 def add_products(
     layout: Array,
     start: int,
@@ -35,11 +43,17 @@ def add_products(
     weights: Array,
     shift: Array,
     to_residual: Array,
+    is_score: bool,
     tile: Array,
     scratch: Array,
     sums: Array,
+    draws: tuple[int, Array, Array, Array],
 ) -> None:
-    """Add the rows from ``start`` on. Empty ``weights`` or ``to_residual`` are not applied."""
+    """Add the rows from ``start`` on. Empty ``weights`` are not applied.
+
+    ``draws`` has the first row's position, then the arrays of a ``Draws``, which may be empty.
+    """
+    position, drawn, marks, tally = draws
     n_columns, length, padded = len(layout), len(tile) - 1, tile.shape[1]
     at, stride, shifts = np.int64(tile.ctypes.data), 8 * padded, np.int64(shift.ctypes.data)
     mix, n_blocks = np.int64(to_residual.ctypes.data), padded // BLOCK_ROWS
@@ -66,15 +80,23 @@ def add_products(
             if is_direct:  # This may run into the next row, or the tile's spare one.
                 store(row + n_bytes, splat(0.0))
             tile[i, n_columns], tile[i, n_columns + 1] = 1.0, y[first + i] - shift[n_columns + 1]
-        for i in range(n_rows if len(weights) or len(to_residual) else 0):
+        if len(tally):
+            base, scale, running, count = tally[0], tally[1], tally[2], int(tally[3])
+            for i in range(n_rows):
+                row, factor = at + i * stride, weights[first + i] if len(weights) else 1.0
+                chance = base + scale * factor * _dot(row, mix, stride) ** 2
+                running += min(chance, 1.0)
+                if running >= 1.0:
+                    if count < len(drawn):
+                        target = np.int64(drawn.ctypes.data) + count * stride
+                        for k in range(0, stride, _BYTES):
+                            store(target + k, load(row + k) + load(shifts + k))
+                        marks[count, 0], marks[count, 1] = position + first + i, chance
+                    running, count = running - 1.0, count + 1
+            tally[2], tally[3] = running, count
+        for i in range(n_rows if len(weights) or is_score else 0):
             row, factor = at + i * stride, weights[first + i] if len(weights) else 1.0
-            if len(to_residual):
-                residual = splat(0.0)
-                for k in range(0, stride, _BYTES):
-                    residual = residual + load(row + k) * load(mix + k)
-                factor *= total(residual)
-            else:
-                factor = np.sqrt(factor)
+            factor = factor * _dot(row, mix, stride) if is_score else np.sqrt(factor)
             for k in range(0, stride, _BYTES):
                 store(row + k, load(row + k) * splat(factor))
 

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from oblong.core.errors import InputError
+from oblong.core.linalg.draws import Draws
 from oblong.core.linalg.gram import gram_products
 from oblong.core.linalg.tiles import design_tiles, float_tiles
 from oblong.core.records import Array, Record
@@ -206,9 +207,13 @@ def typical_row(block: Block) -> Array:
     return np.sort(sample, axis=0)[_SHIFT_ROWS // 2].copy()
 
 
-def block_gram(block: Block, compiled: bool = False) -> Gram:
-    shift = typical_row(block)
-    products = gram_products(block.X, shift, block.y, block.total_weights, compiled=compiled)
+def block_gram(
+    block: Block, compiled: bool = False, *, shift: Array | None = None, draws: Draws | None = None
+) -> Gram:
+    shift = typical_row(block) if shift is None else shift
+    products = gram_products(
+        block.X, shift, block.y, block.total_weights, compiled=compiled, draws=draws
+    )
     if not np.isfinite(products.trace()):
         block.X.check_finite(block.start)
     return Gram(products, shift, block.count(), block.weights is not None)

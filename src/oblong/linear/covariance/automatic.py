@@ -66,7 +66,7 @@ class Automatic(Covariance):
         assert meat.term_df is not None
         kept = scores.deciding_terms
         own, others = gaps_from_classical(scores, meat.products)
-        own, df = own[kept], meat.term_df[kept]
+        df = meat.term_df[kept]
         chance = np.sqrt(2 / df)  # The standard deviation of a gap when the noise is even.
         is_close = (np.abs(own) < TOLERANCE + chance).all() and others < TOLERANCE + chance.max()
         if is_close and df.min() >= _MIN_DF_TO_AGREE and meat.confined is None:
@@ -80,6 +80,6 @@ class Automatic(Covariance):
             meat = replace(meat, products=robust.products(scores)[0])
         worst = int(own.argmax())
         name = [INTERCEPT, *scores.rows.labels][np.flatnonzero(kept)[worst]]
-        ratio = np.sqrt(1 + gaps_from_classical(scores, meat.products)[0][kept][worst])
+        ratio = np.sqrt(1 + gaps_from_classical(scores, meat.products)[0][worst])
         reason = f"noise is uneven: the error of {name!r} is {ratio:.2f} times the classical one"
         return sandwich(robust.name, scores, meat), reason

@@ -1,42 +1,44 @@
 """Whether robust errors would agree with classical ones, exactly or from a sample of the rows.
 
-Rows drawn in proportion to their squared residuals have the meat for their plain Gram matrix. So
-the check costs one product with a vector and a small Gram matrix, and misses no large residual.
+The sample favours rows with large residuals and takes the largest for certain, so a few thousand
+rows estimate the meat well. It can be drawn in the pass that forms the Gram matrix.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from oblong.core.linalg.gram import gram_products
-from oblong.core.linalg.products import linear_predictor
+from oblong.core.linalg.draws import Draws, systematic_sample
+from oblong.core.linalg.gram import MAX_KERNEL_COLUMNS, gram_products, score_products
 from oblong.core.linalg.tiles import is_worth_a_kernel
-from oblong.core.linalg.triangle import Gram, block_gram
+from oblong.core.linalg.triangle import Gram, block_gram, typical_row
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.core.rows.matrix import Matrix
+from oblong.core.threads import map_threads
 from oblong.linear.covariance.sandwich import Scores
 from oblong.linear.solution import Solution
 
 # Variances this close make errors within 5%, so a 95% interval covers at least 93.8%.
 TOLERANCE = 0.1
+MIN_SAMPLED_ROWS = 24_000
 
-_ROWS_PER_DRAW = 16
-_N_FOLDS = 4  # A term that rests on a few rows shows itself by differing among these.
-_MIN_DRAWS = 3000
-MIN_SAMPLED_ROWS = _MIN_DRAWS * _ROWS_PER_DRAW
-_AMPLE_DRAWS = 30_000
-_MIN_BLOCK_ROWS = 2000
-_MIN_ROWS_PER_COLUMN = 8
-_RIDGE = 1e-10  # A block may lack a level, or hold a column constant.
+# One row in 6 is drawn at first, and fewer as the rows mount, down to one in 48.
+_SPACING, _ROWS_PER_STEP = (6, 48), 10_000
+_BASE_SHARE = 0.25  # Of the draws go by chance alone, in case the residuals that steer are off.
+_ROOM = 3  # Times the expected draws. Residuals that overflow it are far from even.
+_MAX_CELLS = 2**23
+_MIN_DRAWS, _AMPLE_DRAWS = 3000, 20_000
+_RIDGE = 1e-10  # A pilot may lack a level, or hold a column constant.
 
 
 def gaps_from_classical(scores: Scores, products: Array) -> tuple[Array, float]:
-    """How far a meat takes each coefficient's variance from the classical one, as a share of it.
+    """How far a meat takes each deciding term's variance from the classical one, as a share of it.
 
     Then the largest such gap among uncorrelated combinations, the fitted values being one.
     """
-    solution, directions = scores.solution, scores.directions
+    solution, directions = scores.solution, scores.directions[:, scores.deciding_terms]
     gaps = products / scores.sigma**2 - np.eye(len(products))
     own = ((gaps @ directions) * directions).sum(axis=0)
     fitted = np.linalg.solve(solution.root[solution.kept], solution.coefficients[solution.kept])
@@ -47,97 +49,136 @@ def gaps_from_classical(scores: Scores, products: Array) -> tuple[Array, float]:
 
 
 @dataclass(frozen=True)
+class _Drawn:
+    """Rows of [X, 1, y]. Each stands for its frequency over its chance, which may exceed 1."""
+
+    rows: Array
+    weights: Array
+    frequencies: Array
+    chances: Array
+
+    def thinned(self) -> "_Drawn":
+        kept = systematic_sample(np.minimum(self.chances / 2, 1) / np.minimum(self.chances, 1))
+        halved = replace(self, chances=self.chances / 2)
+        return _Drawn(*(values[kept] for values in vars(halved).values()))
+
+    def half_meats(self, solution: Solution, compiled: bool) -> Array:
+        """The raw products of the scores, from the even rows and from the odd."""
+        width = len(solution.slopes)
+        weights = self.weights * np.sqrt(self.frequencies / np.minimum(self.chances, 1))
+        halves = [(self.rows[k::2], weights[k::2]) for k in (0, 1)]
+        products = partial(score_products, coefficients=solution.coefficients, compiled=compiled)
+        return np.array(
+            [
+                products(
+                    Matrix(rows[:, :width], len(rows)), solution.shift, rows[:, width + 1], own
+                )
+                for rows, own in halves
+            ]
+        )
+
+
+@dataclass(frozen=True)
 class NoiseSample:
-    """Estimates of the meat, one from each fold, each counting the rows that it stands for.
+    """Rows drawn from every block; ``pieces`` is None if any block could not give its share."""
 
-    ``squares`` sums the squared residuals that the draws followed. Those of each block's own fit
-    fall short of the whole fit's by about ``slack`` times the noise variance.
-    """
-
-    folds: tuple[Gram, ...]
-    n_draws: int
-    squares: float
-    slack: int
+    pieces: tuple[_Drawn, ...] | None
+    compiled: bool = False
 
     def merge(self, other: "NoiseSample") -> "NoiseSample":
-        folds = tuple(map(Gram.merge, self.folds, other.folds)) or self.folds or other.folds
-        return NoiseSample(
-            folds,
-            self.n_draws + other.n_draws,
-            self.squares + other.squares,
-            self.slack + other.slack,
-        )
+        if self.pieces is None or other.pieces is None:
+            return NoiseSample(None)
+        pieces = self.pieces + other.pieces
+        if sum(piece.rows.size for piece in pieces) > _MAX_CELLS:
+            columns = zip(*(vars(piece.thinned()).values() for piece in pieces), strict=True)
+            pieces = (_Drawn(*map(np.concatenate, columns)),)
+        return NoiseSample(pieces, self.compiled or other.compiled)
 
     def shows_even_noise(self, scores: Scores) -> bool:
         """True only if the exact comparison is all but sure to agree."""
-        solution = scores.solution
-        misfit = solution.residual_norm**2 - self.squares
-        if self.n_draws < _MIN_DRAWS or not misfit <= (2 * self.slack + 20) * scores.sigma**2:
+        pieces, solution = self.pieces or (), scores.solution
+        if (n_draws := sum(len(piece.rows) for piece in pieces)) < _MIN_DRAWS:
             return False
-        gaps, meat = [], np.zeros((solution.rank,) * 2)
-        for fold in self.folds:
-            root = solution.root.copy()
-            root[0] += (fold.shift - solution.shift)[:-1] @ root[1:]
-            products = root.T @ fold.products[:-1, :-1] @ root * (scores.n_rows / fold.n_rows)
-            gaps.append(((products @ scores.directions) * scores.directions).sum(axis=0))
-            meat += products / _N_FOLDS
-        spread = np.ptp(gaps, axis=0)[scores.deciding_terms].max() / scores.sigma**2
-        own, others = gaps_from_classical(scores, meat)
-        limit = TOLERANCE - 2 * np.sqrt(2 / min(self.n_draws, _AMPLE_DRAWS))
-        return bool(
-            max(np.abs(own[scores.deciding_terms]).max(), others) < limit and spread < 3 * TOLERANCE
+        raw = np.asarray(
+            sum(map_threads(lambda it: it.half_meats(solution, self.compiled), pieces))
         )
+        with np.errstate(over="ignore", invalid="ignore"):
+            first, second = solution.root.T @ raw[:, :-1, :-1] @ solution.root
+            own, others = gaps_from_classical(scores, first + second)
+            # A term that rests on a few rows shows itself by differing between the halves.
+            directions = scores.directions[:, scores.deciding_terms]
+            spread = (((first - second) @ directions) * directions).sum(axis=0) / scores.sigma**2
+        limit = TOLERANCE - 2 * np.sqrt(2 / min(n_draws, _AMPLE_DRAWS))
+        return bool(np.abs(own).max() < limit > others and np.abs(spread).max() < TOLERANCE)
 
 
 def sample_noise(scores: Scores) -> NoiseSample:
-    """A pass that draws by the fit's own residuals, unless there are too few rows to tell."""
-    if scores.n_rows < MIN_SAMPLED_ROWS or scores.n_absorbed:
-        return NoiseSample((), 0, 0.0, 0)
-    spacing = max(_ROWS_PER_DRAW, scores.n_rows // _AMPLE_DRAWS)
-    summarise = partial(_sample_fit, scores.solution, spacing)
+    """A pass that draws by the fit's own residuals, unless a sample could not tell."""
+    solution = scores.solution
+    is_wide = len(solution.kept) * _MIN_DRAWS > _MAX_CELLS
+    if scores.n_rows < MIN_SAMPLED_ROWS or scores.n_absorbed or is_wide:
+        return NoiseSample(None)
+    summarise = partial(_sample_by_fit, solution, solution.residual_norm**2 / scores.n_rows)
     return scores.rows.reduce(summarise, NoiseSample.merge, "Checking the noise")
 
 
-def _sample_fit(solution: Solution, spacing: int, block: Block) -> NoiseSample:
-    return _draw(block, solution.residuals(block), solution.shift, block.count(), spacing, 0)
+def _sample_by_fit(solution: Solution, variance: float, block: Block) -> NoiseSample:
+    draws = _draws(block, solution.coefficients, variance * block.count() / block.X.n_rows)
+    draws.take(block.X, solution.shift, block.y, block.total_weights)
+    return _sample(block, draws)
+
+
+def can_sample_with_gram(n_columns: int) -> bool:
+    """Wider, a pass of its own costs little beside the Gram matrix."""
+    return n_columns <= MAX_KERNEL_COLUMNS
 
 
 def gram_and_sample(block: Block) -> tuple[Gram, NoiseSample]:
-    """The block's Gram matrix, and draws by its own fit's residuals, so that one pass does both."""
-    gram, width = block_gram(block), block.X.n_columns + 1
-    norms = np.sqrt(gram.products.diagonal())
-    is_long = min(gram.n_rows, block.X.n_rows) >= max(_MIN_BLOCK_ROWS, _MIN_ROWS_PER_COLUMN * width)
-    if not (is_long and np.isfinite(norms).all()):
-        return gram, NoiseSample((), 0, 0.0, gram.n_rows)
+    """The block's Gram matrix, and in the same read draws by the residuals of a small pilot fit."""
+    shift, width = typical_row(block), block.X.n_columns + 1
+    n_pilot = 128 + 4 * width
+    if block.X.n_rows <= 2 * n_pilot:  # Then take every row.
+        draws = Draws(np.append(np.zeros(width), 1.0), 1.0, 0.0, block.X.n_rows)
+    else:
+        picks = np.arange(n_pilot) * block.X.n_rows // n_pilot
+        pilot = Block(block.X.select(picks), block.y[picks], _at(block.total_weights, picks))
+        coefficients, squares = _rough_fit(pilot, shift, is_worth_a_kernel(block.X))
+        draws = _draws(block, coefficients, squares * n_pilot / (n_pilot - width) ** 2)
+    return block_gram(block, shift=shift, draws=draws), _sample(block, draws)
+
+
+def _rough_fit(pilot: Block, shift: Array, compiled: bool) -> tuple[Array, float]:
+    """The coefficients and the residual sum of squares. They only steer, so need few digits."""
+    products = gram_products(pilot.X, shift, pilot.y, pilot.weights, compiled=compiled)
+    if not np.isfinite(products).all():
+        return np.zeros(len(shift)), 0.0
+    norms = np.sqrt(products.diagonal()[:-1])
     norms[norms == 0] = 1.0
-    scaled = gram.products[:-1] / norms / norms[:-1, None]
-    own = np.linalg.solve(scaled[:, :-1] + _RIDGE * np.eye(width), scaled[:, -1])
-    own *= norms[-1] / norms[:-1]
-    intercept = own[0] + gram.shift[-1] - gram.shift[:-1] @ own[1:]
-    residuals = linear_predictor(block.X, own[1:], intercept)
-    residuals -= block.y
-    return gram, _draw(block, residuals, gram.shift, gram.n_rows, _ROWS_PER_DRAW, width)
+    scaled = products[:-1, :-1] / norms / norms[:, None] + _RIDGE * np.eye(len(norms))
+    coefficients = np.linalg.solve(scaled, products[:-1, -1] / norms) / norms
+    return coefficients, products[-1, -1] - coefficients @ products[:-1, -1]
 
 
-def _draw(
-    block: Block, residuals: Array, shift: Array, n_rows: int, spacing: int, n_fitted: int
-) -> NoiseSample:
-    """Take the rows at even steps of the running sum of squares. This overwrites ``residuals``."""
-    running = np.square(residuals, out=residuals)
-    if (weights := block.total_weights) is not None:
-        running *= weights
-    total = float(np.cumsum(running, out=running)[-1])
-    if not 0 < total < np.inf:
-        return NoiseSample((), 0, 0.0, n_rows)
-    per_fold = -(-len(running) // (spacing * _N_FOLDS))
-    n_draws, folds = per_fold * _N_FOLDS, []
-    drawn = running.searchsorted((np.arange(n_draws) + 0.5) * (total / n_draws))
-    drawn = drawn.reshape(per_fold, _N_FOLDS).T.ravel()
-    X, scale = block.X.select(drawn), total / per_fold * n_rows / (n_rows - n_fitted)
-    for start in range(0, n_draws, per_fold):
-        rows = slice(start, start + per_fold)
-        weights = None if block.weights is None else block.weights[drawn[rows]]
-        compiled = is_worth_a_kernel(block.X)
-        products = gram_products(X.select(rows), shift, None, weights, compiled=compiled)
-        folds.append(Gram(products * scale, shift, n_rows))
-    return NoiseSample(tuple(folds), n_draws, total, n_fitted)
+def _draws(block: Block, coefficients: Array, variance: float) -> Draws:
+    n_rows = block.X.n_rows
+    rate = 1 / min(max((block.start + n_rows) / _ROWS_PER_STEP, _SPACING[0]), _SPACING[1])
+    base, scale = rate, 0.0
+    if variance > 1e-290:
+        base, scale = rate * _BASE_SHARE, rate * (1 - _BASE_SHARE) / variance
+    return Draws(np.append(-coefficients, 1.0), base, scale, int(_ROOM * rate * n_rows) + 8)
+
+
+def _sample(block: Block, draws: Draws) -> NoiseSample:
+    if draws.count > len(draws.marks):
+        return NoiseSample(None)
+    positions, chances = draws.marks[: draws.count].T
+    weights, frequencies = (
+        np.ones(draws.count) if it is None else it[positions.astype(np.intp)]
+        for it in (block.weights, block.frequencies)
+    )
+    drawn = _Drawn(draws.rows[: draws.count], weights, frequencies, chances)
+    return NoiseSample((drawn,), is_worth_a_kernel(block.X))
+
+
+def _at(values: Array | None, positions: Array) -> Array | None:
+    return None if values is None else values[positions]
