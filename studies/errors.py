@@ -95,7 +95,9 @@ def clusters(seed):
         hits = []
         for _ in range(RUNS // 2):
             X, y, group = clustered_sample(rng, *design)
-            fits = (LeastSquares(cov_type=it).fit(X, y, clusters=group) for it in ("auto", "cluster"))
+            fits = (
+                LeastSquares(cov_type=it).fit(X, y, clusters=group) for it in ("auto", "cluster")
+            )
             hits.append([first_slope(fit)[0] for fit in fits])
         default, named = np.transpose(hits)
         yield {
@@ -128,8 +130,14 @@ def predictions(seed):
     rng = np.random.default_rng(seed)
     designs = {
         "noise in proportion to a skewed mean": (skewed, lambda x: 0.5 * x),
-        "noise from 1 to 3 over a uniform mean": (lambda it, n: 9 * it.random(n), lambda x: 1 + x / 4.5),
-        "noise exponential in a normal mean": (lambda it, n: 4 * normal(it, n), lambda x: np.exp(x / 8)),
+        "noise from 1 to 3 over a uniform mean": (
+            lambda it, n: 9 * it.random(n),
+            lambda x: 1 + x / 4.5,
+        ),
+        "noise exponential in a normal mean": (
+            lambda it, n: 4 * normal(it, n),
+            lambda x: np.exp(x / 8),
+        ),
     }
     for name, (regressor, spread) in designs.items():
         for n in (50, 200, 2000):
@@ -144,7 +152,7 @@ def predictions(seed):
 
 
 def pure_noise(seed):
-    """How often the overall test rejects at 5%, and the finding names a slope, when none is real."""
+    """How often the overall test rejects at 5%, and the finding names a slope."""
     rng = np.random.default_rng(seed)
     for n, p, n_clusters in (
         (50, 10, 0),

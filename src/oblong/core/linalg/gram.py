@@ -115,7 +115,7 @@ def kernel_products(
             sums,
             (rows.start, drawn, marks, tally),
         )
-    return sums[np.minimum(places, places[:, None]), np.maximum(places, places[:, None])]
+    return np.where(np.tri(padded, dtype=bool), sums.T, sums)[places][:, places]
 
 
 def _is_row_major(X: Matrix) -> bool:

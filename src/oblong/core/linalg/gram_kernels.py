@@ -86,13 +86,13 @@ def add_products(
                 row, factor = at + i * stride, weights[first + i] if len(weights) else 1.0
                 chance = base + scale * factor * _dot(row, mix, stride) ** 2
                 running += min(chance, 1.0)
-                if running >= 1.0:
+                if running >= count + 1.0:
                     if count < len(drawn):
                         target = np.int64(drawn.ctypes.data) + count * stride
                         for k in range(0, stride, _BYTES):
                             store(target + k, load(row + k) + load(shifts + k))
                         marks[count, 0], marks[count, 1] = position + first + i, chance
-                    running, count = running - 1.0, count + 1
+                    count += 1
             tally[2], tally[3] = running, count
         for i in range(n_rows if len(weights) or is_score else 0):
             row, factor = at + i * stride, weights[first + i] if len(weights) else 1.0

@@ -17,6 +17,7 @@ from oblong.linear.covariance.sandwich import Covariance, Estimate, Scores, sand
 
 # The study in docs/studies/least-squares.md gives the coverage that these thresholds reach.
 _MIN_DF_TO_AGREE = 50
+_MARGIN = 0.1  # A variance may differ by this share, beyond what chance explains.
 _MAX_ROWS_FOR_HC3 = 5000  # With more, a second pass for HC3 changes too little to pay.
 _EXACT_FIT = 1e-12
 AGREEMENT = "robust errors agree with them"
@@ -68,11 +69,12 @@ class Automatic(Covariance):
         own, others = gaps_from_classical(scores, meat.products)
         df = meat.term_df[kept]
         chance = np.sqrt(2 / df)  # The standard deviation of a gap when the noise is even.
-        is_close = (np.abs(own) < TOLERANCE + chance).all() and others < TOLERANCE + chance.max()
+        allowed = np.maximum(TOLERANCE, _MARGIN + chance)
+        is_close = (np.abs(own) < allowed).all() and others < allowed.max()
         if is_close and df.min() >= _MIN_DF_TO_AGREE and meat.confined is None:
             return (scores.classical(), ()), AGREEMENT
         # The largest of k such gaps is about √(2 log k) of those.
-        if (own < TOLERANCE + chance * np.sqrt(1 + 2 * np.log(len(df)))).all():
+        if (own < np.maximum(allowed, _MARGIN + chance * np.sqrt(1 + 2 * np.log(len(df))))).all():
             reason = "the data do not show that classical errors agree with them"
             return sandwich(robust.name, scores, meat), reason
         if has_leverage and scores.n_rows <= _MAX_ROWS_FOR_HC3:

@@ -17,19 +17,21 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix
 from oblong.core.threads import map_threads
+from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Scores
 from oblong.linear.solution import Solution
 
-# Variances this close make errors within 5%, so a 95% interval covers at least 93.8%.
-TOLERANCE = 0.1
+# Variances this close make errors within 8%, so a 95% interval covers at least 93%.
+TOLERANCE = 0.15
 MIN_SAMPLED_ROWS = 24_000
 
-# One row in 6 is drawn at first, and fewer as the rows mount, down to one in 48.
-_SPACING, _ROWS_PER_STEP = (6, 48), 10_000
+# One row in 8 is drawn at first, and fewer as the rows mount, down to one in 48.
+_SPACING, _ROWS_PER_STEP = (8, 48), 6000
 _BASE_SHARE = 0.25  # Of the draws go by chance alone, in case the residuals that steer are off.
 _ROOM = 3  # Times the expected draws. Residuals that overflow it are far from even.
 _MAX_CELLS = 2**23
 _MIN_DRAWS, _AMPLE_DRAWS = 3000, 20_000
+_ROUGHLY = 0.5  # A term of 50 rows or fewer has too few draws to come this close.
 _RIDGE = 1e-10  # A pilot may lack a level, or hold a column constant.
 
 
@@ -95,7 +97,7 @@ class NoiseSample:
         return NoiseSample(pieces, self.compiled or other.compiled)
 
     def shows_even_noise(self, scores: Scores) -> bool:
-        """True only if the exact comparison is all but sure to agree."""
+        """True only if the full comparison is all but sure to agree. Close calls cost a pass."""
         pieces, solution = self.pieces or (), scores.solution
         if (n_draws := sum(len(piece.rows) for piece in pieces)) < _MIN_DRAWS:
             return False
@@ -109,7 +111,11 @@ class NoiseSample:
             directions = scores.directions[:, scores.deciding_terms]
             spread = (((first - second) @ directions) * directions).sum(axis=0) / scores.sigma**2
         limit = TOLERANCE - 2 * np.sqrt(2 / min(n_draws, _AMPLE_DRAWS))
-        return bool(np.abs(own).max() < limit > others and np.abs(spread).max() < TOLERANCE)
+        largest = np.max([others, *np.abs(own), *np.abs(spread)])
+        if not limit < largest < _ROUGHLY:
+            return bool(largest <= limit)
+        own, others = gaps_from_classical(scores, Robust("hc0").products(scores)[0])
+        return max(others, *np.abs(own)) < TOLERANCE
 
 
 def sample_noise(scores: Scores) -> NoiseSample:
@@ -136,7 +142,7 @@ def can_sample_with_gram(n_columns: int) -> bool:
 def gram_and_sample(block: Block) -> tuple[Gram, NoiseSample]:
     """The block's Gram matrix, and in the same read draws by the residuals of a small pilot fit."""
     shift, width = typical_row(block), block.X.n_columns + 1
-    n_pilot = 128 + 4 * width
+    n_pilot = 128 + 3 * width
     if block.X.n_rows <= 2 * n_pilot:  # Then take every row.
         draws = Draws(np.append(np.zeros(width), 1.0), 1.0, 0.0, block.X.n_rows)
     else:
