@@ -7,36 +7,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import oblong
 from oblong import InputError
+from tests.tables.checks import FORMULA, check, inserted, text_of, written
 
-FORMULA = "y ~ g + a + b"
 pytestmark = pytest.mark.usefixtures("small_chunks")
-
-
-def check(source, frame, formula=FORMULA, **options):
-    model, expected = oblong.fit(formula, source, **options), smf.ols(formula, frame).fit()
-    estimates = model.tidy().set_index("term").estimate.rename(str.lower)
-    assert_allclose(estimates[expected.params.index.str.lower()], expected.params, rtol=1e-9)
-    assert (model.summary().n_obs, model.n_dropped_) == (expected.nobs, len(frame) - expected.nobs)
-    return model
-
-
-def text_of(frame, **options):
-    return frame.to_csv(index=False, lineterminator="\n", **options)
-
-
-def written(tmp_path, text, name="t.csv"):
-    (path := tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return path
-
-
-def inserted(text, line, extra):
-    lines = text.splitlines(keepends=True)
-    return "".join([*lines[:line], extra, *lines[line:]])
 
 
 SPELLINGS = {

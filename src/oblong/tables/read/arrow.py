@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -36,21 +37,23 @@ def open_arrow(
         explaining(f"Cannot read {name}", pa.ArrowException, OSError),
         io.BytesIO(source) if stamp is None else stamp.path.open("rb") as file,
     ):
-        start, _ = file.read(4), file.seek(0)
+        start, first_rows = file.read(4), None
+        file.seek(0)
         if start == PARQUET_START:
             parquet = pq.ParquetFile(file)
             frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
             schema, n_rows = parquet.schema_arrow, parquet.metadata.num_rows
 
-            def first_rows(names: list[str]) -> Any:
-                return parquet.read_row_group(0, names)
+            first_rows = partial(parquet.read_row_group, 0)
         elif start == ARROW_START:
             reader = pa.ipc.open_file(file)
+            # Polars refuses the code of -1 that pandas leaves under a missing category.
+            if reader.schema.pandas_metadata and any(
+                map(pa.types.is_dictionary, reader.schema.types)
+            ):
+                return from_arrow(name, reader.read_all(), options)
             frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
             schema, n_rows = reader.schema, frame.select(pl.len()).collect().item()
-
-            def first_rows(names: list[str]) -> Any:
-                return pa.table(reader.get_batch(0))
         else:
             return from_arrow(name, pa.ipc.open_stream(file).read_all(), options)
         frame = frame.with_columns(
@@ -68,9 +71,11 @@ def _annotated(
     frame: Any,
     n_rows: int,
     schema: Any,
-    first_rows: Callable[[list[str]], Any],
+    first_rows: Callable[[list[str]], Any] | None,
     options: ReadOptions,
 ) -> PolarsTable:
+    import pyarrow as pa
+
     spelling, metadata = options.spelling, schema.metadata or {}
     try:
         pandas, own = (json.loads(metadata.get(key, "{}")) for key in (b"pandas", METADATA_KEY))
@@ -94,10 +99,10 @@ def _annotated(
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{name} has damaged metadata: {error!r}.") from error
     categories, dtypes = {}, frame.collect_schema()
-    first = first_rows(categorical) if categorical else None
+    first = first_rows(categorical) if first_rows and categorical else {}
     for column in categorical:
-        stored = first[column].chunk(0)  # type: ignore[index]
-        if hasattr(stored, "dictionary"):
+        stored = first[column].chunk(0) if first_rows else None
+        if isinstance(stored, pa.DictionaryArray):
             categories[column] = pl.Series(stored.dictionary)
         else:  # Parquet keeps no order for categories that are not text.
             values = frame.lazy().select(pl.col(column).drop_nulls().unique().sort())

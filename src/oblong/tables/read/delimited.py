@@ -117,6 +117,10 @@ class DelimitedTable:
         separator, decimal = self.dialect.separator, self.spelling.decimal
         if not head.startswith(self.above) or separator == " ":
             return False
+        if any(
+            it.replace("{}", "").strip().encode() not in head for it in self.spelling.units.values()
+        ):
+            return False
         if not self.dialect.n_lines_above:
             n_separators = head.partition(b"\n")[0].count(separator.encode())
             if n_separators != len(self.headings) - 1 or head.startswith(BOM_UTF8) != bool(

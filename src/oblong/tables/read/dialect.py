@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
@@ -129,41 +130,38 @@ def _split(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Split
 
 
 def _split_spaces(
-    lines: Sequence[str], kept: list[str], options: ReadOptions
+    lines: Sequence[str], kept: Sequence[str], options: ReadOptions
 ) -> tuple[Splitter, list[Line]]:
-    splitter, kept = Splitter(" "), kept.copy()
+    kept = list(kept)
     first = next((k for k, line in enumerate(lines) if line.strip()[:1] not in "#"), 0)
     if first and lines[first - 1].startswith("# ") and options.header != "none":
         is_data = all(rough_number(word) is not None for word in lines[first].split())
         if is_data or options.header == first:  # NumPy writes its header as a comment.
             kept[first - 1] = " " + lines[first - 1][1:]
-    rows = _rows(splitter, "".join(kept))
-    if not rows:
-        return splitter, rows
-    width, count = usual_width([row.fields for row in rows])
-    blocks = re.split(
-        r"\n\s*\n",
-        "".join(it for it, line in zip(kept, lines, strict=True) if it != "\n" or not line.strip()),
-    )
-    table = max(blocks, key=len).strip("\r\n").splitlines()
-    is_ragged = (
-        len({len(line.split()) for line in table[1:]} | {width}) > 1 or count < len(table) - 1
-    )
-    is_ragged |= len(table[0].split()) > width
-    if is_ragged and len(table) > 2 and not any('"' in line or "\t" in line for line in table):
-        cuts = find_cuts(table)
-        if (
-            cuts
-            and len(cuts) + 1 >= min(len(line.split()) for line in table)
-            and "  " in "".join(table)
-        ):
-            splitter = Splitter(" ", cuts)
-            rows, width = _rows(splitter, "".join(kept)), len(cuts) + 1
-            start = next(k for k, line in enumerate(kept) if line.rstrip("\r\n") == table[0])
-            return splitter, [row for row in rows if row.number > start]
-    if options.header == "auto":  # A title has any number of words.
+    text = "".join(kept)
+    # The table is the longest run of lines with no empty one among them.
+    runs = groupby(range(len(lines)), lambda k: bool(lines[k].strip()))
+    run = max(([k for k in ks if kept[k].strip()] for _, ks in runs), key=len)
+    if cuts := _aligned_cuts([kept[k].rstrip() for k in run]):
+        splitter = Splitter(" ", cuts)
+        return splitter, [row for row in _rows(splitter, text) if row.number > run[0]]
+    rows = _rows(Splitter(" "), text)
+    if rows and options.header == "auto":  # A title has any number of words.
+        width = usual_width([row.fields for row in rows])[0]
         rows = rows[next(k for k, it in enumerate(rows) if len(it.fields) in (width - 1, width)) :]
-    return splitter, rows
+    return Splitter(" "), rows
+
+
+def _aligned_cuts(table: Sequence[str]) -> tuple[int, ...]:
+    """Where to cut aligned lines, if their number of words does not settle their cells."""
+    counts, text = [len(line.split()) for line in table], "".join(table)
+    if len(table) < 3 or '"' in text or "\t" in text or "  " not in text:
+        return ()
+    is_even = len(set(counts[1:])) == 1 and counts[0] <= counts[1]
+    if is_even and (counts[0] == counts[1] or table[0].startswith(" ")):
+        return ()
+    cuts = find_cuts(table)
+    return cuts if 2 * len(cuts) >= min(counts) else ()
 
 
 def _rows(splitter: Splitter, text: str) -> list[Line]:

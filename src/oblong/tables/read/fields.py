@@ -3,6 +3,7 @@
 The csv module runs on to the next quote wherever that is, and drops the quotes of `"big" deal`.
 """
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -113,23 +114,39 @@ def is_blank(fields: Sequence[str]) -> bool:
 
 
 def find_cuts(lines: Sequence[str]) -> tuple[int, ...]:
-    """Positions that part the columns of aligned text, whose first line holds the headings."""
+    """Positions that part the columns of aligned text, whose first line holds the headings.
+
+    There are none if some word could belong to either of two columns.
+    """
     width = max(map(len, lines))
-    filled = "".join(
-        " " if set(column) == {" "} else "x"
-        for column in zip(*(it.ljust(width) for it in lines), strict=True)
-    )
-    spans = [match.span() for match in re.finditer("x+", filled)]
-    k = 0
+    columns = zip(*(line.ljust(width) for line in lines), strict=True)
+    filled = "".join(" " if set(column) == {" "} else "x" for column in columns)
+    spans, k = [match.span() for match in re.finditer("x+", filled)], 0
     while k < len(spans) > 1:
-        has_heading = bool(lines[0][slice(*spans[k])].strip())
-        has_cells = any(line[slice(*spans[k])].strip() for line in lines[1:])
-        if has_cells and (has_heading or k == 0):
+        heading, *cells = (line[slice(*spans[k])].strip() for line in lines)
+        if any(cells) and (heading or k == 0):
             k += 1
             continue
-        # This is one word of a longer cell or heading, which belongs with its nearer neighbour.
-        left = spans[k][0] - spans[k - 1][1] if k else width
-        right = spans[k + 1][0] - spans[k][1] if k + 1 < len(spans) else width
-        k -= left <= right
+        # This is one word of a longer cell or heading.
+        left, right = (
+            _distance(lines, spans, k, side, is_heading=bool(heading)) for side in (-1, 1)
+        )
+        if left == right:
+            return ()
+        k -= left < right
         spans[k : k + 2] = [(spans[k][0], spans[k + 1][1])]
     return tuple((before[1] + after[0]) // 2 for before, after in pairwise(spans))
+
+
+def _distance(
+    lines: Sequence[str], spans: Sequence[tuple[int, int]], k: int, side: int, is_heading: bool
+) -> tuple[float, ...]:
+    """How poorly a word fits a neighbour, which may hold numbers, be distant, or face away."""
+    if not 0 <= k + side < len(spans):
+        return (math.inf,)
+    start, stop = spans[k + side]
+    heading, *cells = (line.ljust(stop)[start:stop] for line in lines)
+    is_numeric = not is_heading and all(is_gap(it) or rough_number(it) is not None for it in cells)
+    gap = spans[k][0] - stop if side < 0 else start - spans[k][1]
+    # A heading is flush with the edge that its column grows away from.
+    return is_numeric, gap, heading[0 if side < 0 else -1] == " "

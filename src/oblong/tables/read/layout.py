@@ -104,9 +104,15 @@ def _are_labels(values: Sequence[float], columns: Sequence[Fields]) -> bool:
             return False
         low, high = min(below), max(below)
         is_far = not 2 * low - high <= value <= 2 * high - low
-        if not (is_far or (steps and sum(it % 1 > 0 for it in below) > len(below) / 2)):
+        is_year = _is_year(value) and not (_is_year(low) and _is_year(high))
+        has_fractions = sum(it % 1 > 0 for it in below) > len(below) / 2
+        if not (is_far or (steps and (is_year or has_fractions))):
             return False
     return True
+
+
+def _is_year(value: float) -> bool:
+    return 1800 <= value <= 2100
 
 
 def count_notes(rows: Sequence[Fields], width: int, numeric: Collection[int]) -> int:

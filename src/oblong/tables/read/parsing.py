@@ -15,7 +15,7 @@ from oblong.core.records import Array
 from oblong.tables.read.cells import Cells, columns_of
 from oblong.tables.read.dialect import Dialect
 from oblong.tables.read.fields import Line, is_blank
-from oblong.tables.read.spelling import LITERAL, MISSING_LABELS, Spelling, unguard
+from oblong.tables.read.spelling import LITERAL, MISSING_LABELS, Spelling, stack, unguard, unstack
 from oblong.tables.read.text import Text
 
 _QUOTE, _NEWLINE, _SPACE = b'"\n '
@@ -121,7 +121,9 @@ class DelimitedChunk:
         else:
             frame, blank = self._text({**numbers, **labels})
             values = spelling.read_numbers(frame, numbers, self.locate)
-        coded = {name: spelling.read_labels(frame[name], self.locate) for name in labels}
+        coded = {
+            name: spelling.read_labels(self._unguarded(frame[name]), self.locate) for name in labels
+        }
         return Cells(frame.height, values, coded, self.locate, blank, gap=gap)
 
     def _only_gap(self, frame: pl.DataFrame, values: Mapping[str, Array]) -> str | None:
@@ -140,7 +142,10 @@ class DelimitedChunk:
 
     def verbatim(self, columns: Mapping[str, int]) -> pl.DataFrame:
         frame = self._marked._text(columns)[0][list(columns)]
-        return unguard(frame) if b"'" in self.data else frame
+        return unstack(self._unguarded(stack(frame)), frame.columns) if columns else frame
+
+    def _unguarded(self, cells: pl.Series) -> pl.Series:
+        return unguard(cells) if cells.dtype == pl.String and b"'" in self.data else cells
 
     @cached_property
     def _marked_data(self) -> bytes | None:

@@ -57,11 +57,7 @@ def unstack(cells: pl.Series, names: Sequence[str]) -> pl.DataFrame:
     return pl.DataFrame([cells.slice(k * step, step).alias(it) for k, it in enumerate(names)])
 
 
-def unguard(text: pl.DataFrame) -> pl.DataFrame:
-    return unstack(_unguarded(stack(text)), text.columns) if text.width else text
-
-
-def _unguarded(text: pl.Series) -> pl.Series:
+def unguard(text: pl.Series) -> pl.Series:
     return text.str.replace(_GUARDED.pattern, "$1")
 
 
@@ -128,7 +124,7 @@ def parse_numbers(
     values, stray = parsed.to_numpy(writable=True), np.zeros(len(text), dtype=bool)
     odd = (parsed.is_null() & plain.is_not_null()).arg_true().to_numpy()
     if len(odd):
-        cells = _unguarded(text.gather(odd)).str.strip_prefix(LITERAL).str.strip_chars()
+        cells = text.gather(odd).str.strip_prefix(LITERAL).str.strip_chars()
         values[odd], stray[odd] = _parse_odd(cells, decimal, missing)
     return values, stray
 
@@ -214,10 +210,9 @@ class Spelling:
                 f"{locate(row)}: column {column.name!r} holds the error {column[row]!r}. Correct "
                 f"it, or name it with {option('missing')}."
             )
-        if not labels.names.str.contains(f"^['{LITERAL}]").any():
+        if not labels.names.str.starts_with(LITERAL).any():
             return labels
-        names = _unguarded(labels.names).str.strip_prefix(LITERAL).str.strip_chars()
-        return Labels(labels.codes, names, labels.declared)
+        return Labels(labels.codes, labels.names.str.strip_prefix(LITERAL), labels.declared)
 
     def tell_kinds(self, text: pl.DataFrame, columns: Mapping[str, int]) -> dict[str, bool]:
         """Whether most of each column's values are numbers, for the columns that have any."""
@@ -242,7 +237,7 @@ class Spelling:
 def _bare(cells: pl.Series, unit: str, missing: Sequence[str]) -> pl.Series:
     """Amounts without their unit. Any other cell that is not a gap is made to read as stray."""
     before, after = (pl.escape_regex(part.strip()) for part in unit.split("{}"))
-    cell = pl.col(cells.name).str.strip_chars().str.strip_prefix("'")
+    cell = pl.col(cells.name).str.strip_chars()
     amount = rf"^([-−+]?){before}\s?([-−]?)({_DIGITS})\s?{after}$"
     loss = rf"^(?:\({before}|{before}\s?\()\s?({_DIGITS})\s?{after}\)$"  # As accountants write it.
     is_absent = cell.str.to_lowercase().is_in([*_MISSING_NUMBERS, *map(str.lower, missing)])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from oblong.core.errors import InputError
@@ -52,8 +53,16 @@ def as_text_where_needed(part: OutputRows) -> pl.DataFrame:
     others = [
         it for it in frame if not (it.dtype.is_numeric() or it.dtype in (pl.Boolean, pl.String))
     ]
-    frame = with_columns(frame, [as_text(column) for column in others])
+    frame = with_columns(frame, [*map(as_text, others), *_whole_columns(part.copied)])
     return changed(frame, [it for it in names_of(frame, pl.String) if it not in spelled], _marked)
+
+
+def _whole_columns(frame: pl.DataFrame) -> list[pl.Series]:
+    """SPSS, and pandas where there are gaps, store ids as floats. They go out without a ".0"."""
+    names = names_of(frame, pl.Float64, pl.Float32)
+    values = frame[names].to_numpy() if names else np.empty((0, 0))
+    is_whole = (np.isnan(values) | (values == np.rint(values)) & (abs(values) <= 2**53)).all(axis=0)
+    return [frame[names[k]].cast(pl.Int64, strict=False) for k in np.flatnonzero(is_whole)]
 
 
 def as_text(column: pl.Series) -> pl.Series:
