@@ -15,7 +15,9 @@ _HOMES = {
     "MissingResponseScreen": "wide.estimator",
     "PenalizedLogistic": "wide.estimator",
     "ImputedFactorRegressor": "blocks.estimator",
-    "BlockImputer": "blocks.estimator",
+    "ImputedFactorClassifier": "blocks.estimator",
+    "BlockImputer": "blocks.imputers",
+    "MultipleImputer": "blocks.imputers",
     "RandomCoefficientRegressor": "slopes.estimator",
     "AdaptiveLasso": "slopes.estimator",
     "ErrorControlledKMeans": "clusters.estimator",
@@ -36,8 +38,12 @@ __all__ = [*_HOMES, "report", "simulate"]
 if TYPE_CHECKING:
     from oblong import simulate as simulate
     from oblong.blocks.estimator import (
-        BlockImputer as BlockImputer,
+        ImputedFactorClassifier as ImputedFactorClassifier,
         ImputedFactorRegressor as ImputedFactorRegressor,
+    )
+    from oblong.blocks.imputers import (
+        BlockImputer as BlockImputer,
+        MultipleImputer as MultipleImputer,
     )
     from oblong.clusters.estimator import ErrorControlledKMeans as ErrorControlledKMeans
     from oblong.core.errors import (

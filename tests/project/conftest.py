@@ -23,7 +23,9 @@ def table_for(family):
     y = getattr(data, "y", None)
     if family.endswith("counts"):
         return data.X, y.clip(0).round()
-    return data.X, (data.y_complete > 0).astype(int) if family.endswith("classes") else y
+    return data.X, (getattr(data, "y_complete", y) > 0).astype(int) if family.endswith(
+        "classes"
+    ) else y
 
 
 CHOICES = {
@@ -38,6 +40,8 @@ CHOICES = {
     "logistic": ("wide classes", oblong.PenalizedLogistic()),
     "factors": ("blocks", oblong.ImputedFactorRegressor()),
     "complete-rows": ("blocks", oblong.ImputedFactorRegressor(method="complete-rows")),
+    "factor classes": ("blocks classes", oblong.ImputedFactorClassifier()),
+    "multiple": ("blocks", oblong.MultipleImputer(n_imputations=2)),
     "imputer": ("blocks", oblong.BlockImputer()),
     "weighted": ("slopes", oblong.RandomCoefficientRegressor()),
     "adaptive-lasso": ("slopes", oblong.RandomCoefficientRegressor(method="adaptive-lasso")),

@@ -58,7 +58,9 @@ def test_results_follow_shifts_and_scales_of_the_columns(choice, seed):
         expected = (expected + shift[kept]) * scale[kept]
     found = fitted_output(choice.estimator, (choice.X + shift) * scale, choice.y)
     assert_allclose(
-        found / scale - shift if choice.name == "imputer" else found, expected, atol=1e-6
+        found / scale - shift if choice.name in ("imputer", "multiple") else found,
+        expected,
+        atol=1e-6,
     )
 
 

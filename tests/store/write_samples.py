@@ -31,6 +31,10 @@ SAMPLES = {
     "logistic": ("g ~ x0 + x1 + x2", oblong.PenalizedLogistic()),
     "factors": ("y ~ x0 + x1 + x2 + x3 + some_x", oblong.ImputedFactorRegressor()),
     "imputer": ("~ x0 + x1 + x2 + some_x", oblong.BlockImputer()),
+    "imputer-levels": ("~ x0 + x1 + C(k) + some_x", oblong.BlockImputer()),
+    "factor-classes": ("g ~ x0 + x1 + x2 + x3 + some_x", oblong.ImputedFactorClassifier()),
+    "multiple-imputer": ("y ~ x0 + x1 + some_x", oblong.MultipleImputer(n_imputations=3)),
+    "pooled": ("some_y ~ x0 + x1 * some_x", oblong.LeastSquares()),
     "slopes": ("y ~ x0 + x1", oblong.RandomCoefficientRegressor()),
     "slopes-lasso": ("y ~ x0 + x1", oblong.RandomCoefficientRegressor(method="adaptive-lasso")),
     "adaptive-lasso": ("y ~ x0 + x1 + x2", oblong.AdaptiveLasso()),
@@ -68,7 +72,8 @@ def main():
     rows, expected = table().head(5), {}
     rows.write_csv(folder / "rows.csv")
     for name, (formula, estimator) in SAMPLES.items():
-        model = oblong.fit(formula, table(), estimator, missing="-999")
+        gaps = "impute" if name == "pooled" else "drop"
+        model = oblong.fit(formula, table(), estimator, gaps=gaps, missing="-999")
         oblong.save(model, folder / f"{name}.npz")
         expected[name] = {method: it.tolist() for method, it in results(model, rows).items()}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

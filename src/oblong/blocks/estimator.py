@@ -1,25 +1,29 @@
-"""The estimators for tables in which whole sources of columns are missing."""
+"""The regressor and the classifier for tables in which whole sources of columns are missing."""
 
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
-    OneToOneFeatureMixin,
     RegressorMixin,
     TransformerMixin,
 )
 
-from oblong.blocks import solver, summary
-from oblong.blocks.filling import filled_table, row_scores
-from oblong.blocks.method import FactorRegressionMethod, ImputerMethod
+from oblong.blocks import regression, summary
+from oblong.blocks.filling import row_scores
+from oblong.blocks.method import FactorClassificationMethod, FactorRegressionMethod
 from oblong.blocks.options import head_kind
 from oblong.blocks.records import FactorRegression, Imputation
+from oblong.core.classifier import BinaryClassifier
+from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
+from oblong.core.options import check_fraction
 from oblong.core.records import Array
+from oblong.linear.held_out import HeldOut, conformal_half_widths
 
 
-class _FactorEstimator(Estimator):
-    """The attributes of the factor model that both estimators fit."""
+class FactorEstimator(Estimator):
+    """The attributes of the factor model that an estimator has fitted."""
 
     @property
     def _imputation(self) -> Imputation:
@@ -42,124 +46,7 @@ class _FactorEstimator(Estimator):
         return self._imputation.n_iter
 
 
-class BlockImputer(OneToOneFeatureMixin, TransformerMixin, _FactorEstimator, ImputerMethod):
-    """Fill the NaN cells of a table whose rows lack whole sources of columns, or single cells.
-
-    Sources and patterns are read from the NaNs, and no row needs to be complete. New rows may have
-    any pattern. A column that is constant where observed is filled with that value, and one that
-    was never observed with zero; both give a warning.
-
-    Parameters
-    ----------
-    method : {"auto", "gaussian", "em", "complete-rows"}
-        ``"em"`` fills from a factor model of all observed cells. ``"gaussian"`` refines that
-        filling by regularised Gaussian EM. ``"auto"`` refines it where that is affordable, which
-        rules out more than 2,000 columns and large tables with scattered gaps.
-        ``"complete-rows"`` is the procedure of Zhang, Tang and Qu (2020).
-    n_factors : int or {"auto", "ic1", "ic2", "ic3", "ratio"}
-        The number of factors, or a rule for it. ``"auto"`` starts with up to 20 and drops those
-        that fade; under ``"complete-rows"`` it means ``"ic2"``. Bai and Ng's three criteria and the
-        eigenvalue ratio are computed on the complete rows.
-    holdout : float, optional
-        Measure the filling's error in a second fit, in which this share of the rows is also given
-        the gaps of other rows.
-    max_iter
-        The most rounds of EM for the factors.
-    tol
-        EM stops when the fitted table moves by less than this, in root mean square of standard
-        deviations.
-    random_state
-        Seeds the start of EM and the holdout.
-
-    Attributes
-    ----------
-    result_ : Imputation
-        Everything that the fit found.
-    """
-
-    result_: Imputation
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn how the columns move together.
-
-        Parameters
-        ----------
-        X : array or data frame of shape (n_samples, n_features)
-            Numbers, with NaN or null in the gaps.
-        y
-            Ignored.
-        """
-        return self._fit(X)
-
-    def transform(self, X: Any) -> Array:
-        """A filled copy of X, (n_samples, n_features), with its columns in the training order."""
-        X = self._new_array(X)
-        return filled_table(self.result_.filler, X)
-
-    @property
-    def method_(self) -> str:
-        """The method used, which tells what ``"auto"`` chose."""
-        return self.result_.method
-
-    @property
-    def holdout_error_(self) -> float | None:
-        """The squared error on the hidden cells over that of column means, if any were hidden."""
-        holdout = self.result_.holdout
-        return None if holdout is None else summary.holdout_ratio(holdout)
-
-    @property
-    def _imputation(self) -> Imputation:
-        return self.result_
-
-
-class ImputedFactorRegressor(
-    ClassNamePrefixFeaturesOutMixin,
-    RegressorMixin,
-    TransformerMixin,
-    _FactorEstimator,
-    FactorRegressionMethod,
-):
-    """Regression on a table whose rows lack whole sources of columns.
-
-    A factor model fills the gaps, and a linear head predicts from the filled row. New rows may have
-    any pattern. Rows whose response is NaN inform the factor model alone.
-
-    Parameters
-    ----------
-    method : {"em", "complete-rows"}
-        ``"em"`` fits the factors to all observed cells and needs no complete row.
-        ``"complete-rows"`` is the procedure of Zhang, Tang and Qu (2020).
-    n_factors : int or {"auto", "ic1", "ic2", "ic3", "ratio", "cv"}
-        As in `BlockImputer`. ``"cv"`` tries up to 15, redoing every step in each fold.
-    head : {"auto", "ridge", "factor", "sparse", "ols"}
-        ``"ridge"`` penalises all filled columns alike, by leave-one-out. ``"ols"`` is least squares
-        on the factors. ``"factor"`` adds to that a ridge, and ``"sparse"`` a lasso, on what the
-        factors leave of the columns. ``"auto"`` is ``"ridge"``, or ``"ols"`` under
-        ``"complete-rows"``.
-    fill : {"auto", "factor", "neighbours", "gaussian"}
-        What the head sees in the gaps: the factor model's values; for an absent source, its values
-        in the five rows nearest on the factors; or the Gaussian filling of `BlockImputer`. With
-        ``"em"`` and the ridge head, ``"auto"`` takes whichever of the first two has the lower
-        leave-one-out error. Otherwise it is ``"factor"``.
-    screen : int, float or {"auto", "cv"}, optional
-        Keep only the columns most correlated with the response: this many, this share of them,
-        n / ln n of them, or a number chosen by cross-validation.
-    screen_score : {"auto", "weighted", "correlation"}
-        ``"weighted"`` allows for the number of rows on which a column is seen. ``"auto"`` uses it,
-        except under ``"complete-rows"``.
-    n_folds
-        The folds of any cross-validation.
-    max_iter, tol
-        As in `BlockImputer`.
-    random_state
-        Seeds the start of EM, the folds and the choice of neighbours to keep.
-
-    Attributes
-    ----------
-    result_ : FactorRegression
-        Everything that the fit found.
-    """
-
+class _FactorPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FactorEstimator):
     result_: FactorRegression
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -170,14 +57,18 @@ class ImputedFactorRegressor(
         X : array or data frame of shape (n_samples, n_features)
             Numbers, with NaN or null in the gaps.
         y : array of shape (n_samples,)
-            The response, with NaN where it is unknown.
+            The response, with NaN or null where it is unknown.
         """
         return self._fit(X, y)
 
-    def predict(self, X: Any) -> Array:
-        """Predict the response, (n_samples,), as ``intercept_ + coef_ @`` each filled row."""
+    def _predictor(self, X: Any) -> Array:
         X = self._new_array(X)
-        return solver.predict(self.result_, X)
+        return regression.predictor(self.result_, X)
+
+    @property
+    def held_out_(self) -> HeldOut | None:
+        """How the whole procedure predicts rows whose y it did not see; None for too few rows."""
+        return self.result_.held_out
 
     def transform(self, X: Any) -> Array:
         """The factor scores of each row, (n_samples, n_factors_)."""
@@ -202,8 +93,97 @@ class ImputedFactorRegressor(
     def _imputation(self) -> Imputation:
         return self.result_.imputation
 
+
+class ImputedFactorRegressor(RegressorMixin, _FactorPredictor, FactorRegressionMethod):
+    """Regression on a table whose rows lack whole sources of columns.
+
+    A factor model fills the gaps, and a linear head predicts from the filled row. New rows may have
+    any pattern. Rows whose response is NaN inform the factor model alone.
+
+    Parameters
+    ----------
+    method : {"em", "complete-rows"}
+        ``"em"`` fits the factors to all observed cells and needs no complete row.
+        ``"complete-rows"`` is the procedure of Zhang, Tang and Qu (2020).
+    n_factors : int or {"auto", "ic1", "ic2", "ic3", "ratio", "cv"}
+        As in `BlockImputer`. ``"cv"`` tries up to 15, redoing every step in each fold.
+    head : {"auto", "ridge", "factor", "sparse", "ols"}
+        ``"ridge"`` penalises all filled columns alike, by leave-one-out. ``"ols"`` is least squares
+        on the factors. ``"factor"`` adds to that a ridge, and ``"sparse"`` a lasso, on what the
+        leading factors leave of the columns. ``"auto"`` is ``"ridge"``, or ``"ols"`` under
+        ``"complete-rows"``.
+    fill : {"auto", "factor", "neighbours", "gaussian"}
+        What the head sees in the gaps: the factor model's values; for an absent source, its values
+        in the five rows nearest on the factors; or the Gaussian filling of `BlockImputer`. With
+        ``"em"`` and the ridge head, ``"auto"`` takes whichever of the first two has the lower
+        leave-one-out error. Otherwise it is ``"factor"``.
+    screen : int, float or {"auto", "cv"}, optional
+        Keep only the columns most correlated with the response: this many, this share of them,
+        n / ln n of them, or a number chosen by cross-validation.
+    screen_score : {"auto", "weighted", "correlation"}
+        ``"weighted"`` allows for the number of rows on which a column is seen. ``"auto"`` uses it,
+        except under ``"complete-rows"``.
+    unpenalized : list of str or int, optional
+        Columns, such as age and sex, that are never screened out or shrunk.
+    n_folds
+        The folds of the held-out error, and of any other cross-validation.
+    max_iter, tol
+        As in `BlockImputer`.
+    random_state
+        Seeds the start of EM, the folds and the choice of neighbours to keep.
+
+    Attributes
+    ----------
+    result_ : FactorRegression
+        Everything that the fit found.
+    """
+
+    def predict(self, X: Any) -> Array:
+        """Predict the response, (n_samples,), as ``intercept_ + coef_ @`` each filled row."""
+        return self._predictor(X)
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> Array:
+        """Lower and upper limits for y, (n_samples, 2), from the sizes of held-out residuals.
+
+        They cover the share ``level`` on average over rows with gaps like the training rows', and
+        are infinite if those were too few for the level.
+        """
+        check_fraction("level", level)
+        centres = self._predictor(X)
+        if (held_out := self.held_out_) is None:
+            raise InputError(
+                "This model has no held-out residuals to give intervals from. Fit it again, with "
+                "at least 10 responses."
+            )
+        width = conformal_half_widths(held_out.y - held_out.predictor, level)
+        return np.column_stack([centres - width, centres + width])
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         # The factors alone cannot follow a response that depends on one unrelated column.
         tags.regressor_tags.poor_score = head_kind(self.head, self.method) == "ols"
         return tags
+
+
+class ImputedFactorClassifier(BinaryClassifier, _FactorPredictor, FactorClassificationMethod):
+    """Two classes, from a table whose rows lack whole sources of columns.
+
+    This is `ImputedFactorRegressor` with a logistic head, whose penalty is cross-validated.
+    ``coef_`` and ``intercept_`` give the log-odds of ``classes_[1]`` from a filled row.
+
+    Parameters
+    ----------
+    method, n_factors, head, fill, screen, screen_score, unpenalized
+        As in `ImputedFactorRegressor`. ``head="ols"`` is a logit on the factors alone.
+    n_folds, max_iter, tol, random_state
+        Likewise.
+
+    Attributes
+    ----------
+    result_ : FactorRegression
+        Everything that the fit found.
+    """
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of the second class, (n_samples,)."""
+        return self._predictor(X)

@@ -6,9 +6,19 @@ import numpy as np
 
 from oblong.blocks.complete_rows import least_squares_scores
 from oblong.blocks.gaussian import fill_gaussian
-from oblong.blocks.neighbours import borrow_scores
-from oblong.blocks.patterns import Layout, spans, standardise
-from oblong.blocks.records import CompleteRowFactors, GapFiller, VariationalFactors
+from oblong.blocks.neighbours import borrow_scores, nearest_filling
+from oblong.blocks.patterns import Layout, Part, spans, standardise
+from oblong.blocks.possible import made_possible, with_dummies
+from oblong.blocks.records import (
+    Blend,
+    CompleteRowFactors,
+    GapFiller,
+    GaussianMoments,
+    Imputation,
+    RowRidge,
+    VariationalFactors,
+)
+from oblong.blocks.row_ridge import fill_from_rows
 from oblong.blocks.variational import posterior_scores, score_weights
 from oblong.core.records import Array
 from oblong.core.threads import map_threads, one_blas_thread
@@ -57,7 +67,9 @@ def fill(filler: GapFiller, Z: Array, layout: Layout) -> None:
     """Fill the gaps of zero-filled Z in place. A row with no cell keeps the column means."""
     if layout.seen.all():
         return
-    if filler.gaussian is not None:
+    if filler.blend is not None:
+        _fill_blended(filler.blend, filler.factors, Z, layout)
+    elif filler.gaussian is not None:
         fill_gaussian(filler.gaussian, Z, layout)
     else:
         scores = filling_scores(filler.factors, Z, layout)
@@ -69,6 +81,35 @@ def fill(filler: GapFiller, Z: Array, layout: Layout) -> None:
                 values = _fitted_values(filler.factors, borrowed[span], donors.columns)
                 Z[np.ix_(rows[span], donors.columns)] = values
     Z[layout.pattern_columns[layout.pattern] == 0] = 0.0
+
+
+def fill_ridge(ridge: GaussianMoments | RowRidge, Z: Array, layout: Layout) -> None:
+    if isinstance(ridge, RowRidge):
+        fill_from_rows(ridge, Z, layout)
+    else:
+        fill_gaussian(ridge, Z, layout)
+
+
+def _fill_blended(blend: Blend, factors: Factors, Z: Array, layout: Layout) -> None:
+    by_factors, by_ridge, *by_nearest = blend.weights
+    if by_factors:
+        from_factors = factor_filling(factors, filling_scores(factors, Z, layout), Z, layout)
+    if blend.nearest is not None:
+        from_nearest = nearest_filling(blend.nearest)
+    if blend.ridge is not None:
+        fill_ridge(blend.ridge, Z, layout)
+
+    def mix(part: Part) -> None:
+        rows, missing = Z[part.span], layout.missing[part.span]
+        total = by_ridge * np.clip(rows, *blend.bounds)
+        rows *= ~missing
+        if by_factors:
+            total += by_factors * np.clip(from_factors(part.span), *blend.bounds)
+        if blend.nearest is not None:
+            total[missing] += from_nearest(rows, missing) @ by_nearest
+        np.copyto(rows, np.clip(total, *blend.bounds, out=total), where=missing)
+
+    list(map_threads(mix, layout.row_parts))
 
 
 def filled_columns(filler: GapFiller, X: Array) -> Array:
@@ -93,6 +134,14 @@ def filled_table(filler: GapFiller, X: Array) -> Array:
 
     list(map_threads(restore, spans(*X.shape)))
     return table
+
+
+def completed_table(imputation: Imputation, X: Array) -> Array:
+    """A copy of X with a possible value in each gap."""
+    if (possible := imputation.possible) is None:
+        return filled_table(imputation.filler, X)
+    filled = filled_table(imputation.filler, with_dummies(X, possible.n_levels))
+    return made_possible(filled, X, possible)
 
 
 @one_blas_thread()

@@ -24,9 +24,7 @@ from oblong.linear.ridge import Spectrum
 MOST_COLUMNS = 10_000
 
 _ROUNDS = 10
-_AFFORDABLE_COLUMNS = 2000
 # Work is counted in the arithmetic operations that a matrix product does in the same time.
-_AFFORDABLE_WORK, _AFFORDABLE_WORK_PER_CELL = 3e10, 500
 _CALL_WORK, _SPECTRUM_WORK = 6e6, 10
 _TASK_CELLS = 2**21
 _SOLVE_STEP = 64
@@ -39,23 +37,33 @@ def _extended(Z: Array) -> Array:
     return np.column_stack([Z, np.ones(len(Z))])
 
 
-@dataclass(frozen=True)
 class _Model:
     """The moments, and what the tasks of one round share."""
 
-    moments: Array
-    n_rows: int
+    def __init__(self, fitted: GaussianMoments) -> None:
+        self.fitted, self.moments, self.mean = fitted, fitted.moments, fitted.moments[-1, :-1]
 
     def penalty(self, n_observed: int) -> float:
-        return n_observed / self.n_rows
+        return self.fitted.penalty or n_observed / self.fitted.n_rows
+
+    def precision(self, n_observed: int) -> Array:
+        """The inverse of the penalised covariance."""
+        if self.fitted.penalty:
+            return self._only_precision
+        root = self._spectrum.vectors / np.sqrt(self._spectrum.values + self.penalty(n_observed))
+        return root @ root.T
 
     @property
-    def mean(self) -> Array:
-        return self.moments[-1, :-1]
+    def _covariance(self) -> Array:
+        return self.moments[:-1, :-1] - np.outer(self.mean, self.mean)
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        return Spectrum.of(self.moments[:-1, :-1] - np.outer(self.mean, self.mean))
+    def _spectrum(self) -> Spectrum:
+        return Spectrum.of(self._covariance)
+
+    @cached_property
+    def _only_precision(self) -> Array:
+        return np.linalg.inv(self._covariance + self.penalty(0) * np.eye(len(self.mean)))
 
 
 def _solve(system: Array, targets: Array) -> Array:
@@ -140,9 +148,8 @@ class _Scatter:
     def _condition(self, model: _Model) -> tuple[Array, Array, Array]:
         """The filled rows, their gaps' packed covariances, and those entries' flat positions."""
         n_rows, n_absent = self.absent.shape
-        penalty = model.penalty(self.Z.shape[1] - n_absent)
-        root = model.spectrum.vectors / np.sqrt(model.spectrum.values + penalty)
-        precision = root @ root.T
+        n_observed = self.Z.shape[1] - n_absent
+        penalty, precision = model.penalty(n_observed), model.precision(n_observed)
         first, second = (self.absent.take(side, axis=1) for side in np.tril_indices(n_absent))
         positions = first * len(precision) + second
         covariance = precision.take(positions)
@@ -176,8 +183,8 @@ def _rows_per_task(n_columns: int, n_absent: Array) -> Array:
     return _TASK_CELLS // np.maximum(n_columns, n_absent * (n_absent + 1) // 2)
 
 
-def _route(layout: Layout) -> tuple[Array, float]:
-    """Which patterns are quicker solved as scattered gaps, and the work of one round."""
+def _scattered_patterns(layout: Layout) -> Array:
+    """Which patterns are quicker solved as scattered gaps."""
     n_columns = len(layout.group)
     lacks = np.arange(n_columns + 1.0)
     has, rows_per_task = n_columns - lacks, _rows_per_task(n_columns, lacks)
@@ -188,19 +195,13 @@ def _route(layout: Layout) -> tuple[Array, float]:
     size = n_columns - layout.pattern_columns
     saving = np.maximum(per_pattern[size] - layout.pattern_rows * per_row[size], 0)
     net_saving = np.maximum(np.bincount(size, saving, len(lacks)) - per_task, 0)
-    total_saving = max(net_saving.sum() - _SPECTRUM_WORK * n_columns**3, 0)
-    scattered = (saving > 0) & (net_saving[size] > 0) & (total_saving > 0)
-    return scattered, per_pattern[size].sum() - total_saving
-
-
-def is_affordable(layout: Layout) -> bool:
-    budget = max(_AFFORDABLE_WORK, _AFFORDABLE_WORK_PER_CELL * layout.missing.size)
-    return len(layout.group) <= _AFFORDABLE_COLUMNS and _route(layout)[1] <= budget
+    pays = net_saving.sum() > _SPECTRUM_WORK * n_columns**3
+    return (saving > 0) & (net_saving[size] > 0) & pays
 
 
 def _tasks(Z: Array, layout: Layout) -> list[_Pattern | _Scatter]:
     n_columns = Z.shape[1]
-    scattered = _route(layout)[0][layout.pattern]
+    scattered = _scattered_patterns(layout)[layout.pattern]
     # Scattered rows are keyed by how many columns they lack, as a negative number.
     keys = np.where(scattered, layout.pattern_columns[layout.pattern] - n_columns, layout.pattern)
     order = np.argsort(keys, kind="stable")
@@ -217,39 +218,52 @@ def _tasks(Z: Array, layout: Layout) -> list[_Pattern | _Scatter]:
     return tasks
 
 
-def fit_gaussian(Z: Array, layout: Layout, start: Callable[[slice], Array]) -> GaussianMoments:
-    """Estimate the moments of zero-filled Z. ``start`` gives a first filling of a range of rows."""
+class GaussianRounds:
+    """EM on zero-filled Z, a round at a time."""
+
+    def __init__(self, Z: Array, layout: Layout) -> None:
+        tasks, self.n_rows = _tasks(Z, layout), len(Z)
+        self.incomplete = [task for task in tasks if task.absent.size]
+        self.fixed = np.zeros((Z.shape[1] + 1, Z.shape[1] + 1))
+        patterns = [task for task in tasks if isinstance(task, _Pattern)]
+        for add in map_threads(_Pattern.fixed_moments, patterns):
+            add(self.fixed)
+
+    def advance(self, fitted: GaussianMoments) -> GaussianMoments:
+        half = self.fixed.copy()
+        for add in map_threads(methodcaller("changing_moments", _Model(fitted)), self.incomplete):
+            add(half)
+        half /= self.n_rows
+        return GaussianMoments(half + half.T, self.n_rows, fitted.penalty)
+
+
+def first_moments(layout: Layout, filled: Callable[[slice], Array]) -> GaussianMoments:
+    """Those of a first filling, which is given for a range of rows."""
 
     def gram(span: slice) -> Array:
-        filled = _extended(start(span))
-        return filled.T @ filled
+        rows = _extended(filled(span))
+        return rows.T @ rows
 
-    n_rows = len(Z)
-    moments = reduce(iadd, map_threads(gram, [part.span for part in layout.row_parts])) / n_rows
-    tasks = _tasks(Z, layout)
-    incomplete = [task for task in tasks if task.absent.size]
-    if not incomplete:
-        return GaussianMoments(moments, n_rows)
-    fixed = np.zeros_like(moments)
-    patterns = [task for task in tasks if isinstance(task, _Pattern)]
-    for add in map_threads(_Pattern.fixed_moments, patterns):
-        add(fixed)
-    # The last round is the filling itself.
-    with progress("Refining", (_ROUNDS - 1) * len(incomplete)) as advance:
-        for _ in range(_ROUNDS - 1):
-            half = fixed.copy()
-            step = methodcaller("changing_moments", _Model(moments, n_rows))
-            for add in map_threads(step, incomplete):
-                add(half)
-                advance(1)
-            half /= n_rows
-            moments = half + half.T
-    return GaussianMoments(moments, n_rows)
+    total = reduce(iadd, map_threads(gram, [part.span for part in layout.row_parts]))
+    return GaussianMoments(total / len(layout.pattern), len(layout.pattern))
+
+
+def fit_gaussian(Z: Array, layout: Layout, start: Callable[[slice], Array]) -> GaussianMoments:
+    """Estimate the moments of zero-filled Z. ``start`` gives a first filling of a range of rows."""
+    fitted = first_moments(layout, start)
+    if layout.seen.all():
+        return fitted
+    rounds = GaussianRounds(Z, layout)
+    with progress("Refining", _ROUNDS - 1) as advance:
+        for _ in range(_ROUNDS - 1):  # The last round is the filling itself.
+            fitted = rounds.advance(fitted)
+            advance(1)
+    return fitted
 
 
 def fill_gaussian(model: GaussianMoments, Z: Array, layout: Layout) -> None:
     """Fill the gaps of zero-filled Z, in place."""
     incomplete = [task for task in _tasks(Z, layout) if task.absent.size]
     with progress("Filling", len(incomplete)) as advance:
-        for _ in map_threads(methodcaller("fill", _Model(model.moments, model.n_rows)), incomplete):
+        for _ in map_threads(methodcaller("fill", _Model(model)), incomplete):
             advance(1)

@@ -147,3 +147,32 @@ def smallest_positions(distances: Array, count: int) -> Array:
                 best[slot], found[slot] = line[position], position
                 worst = best[count - 1]
     return positions
+
+
+@kernel
+def neighbour_means(
+    table: Array, missing: Array, nearest: Array, gaps: Array, few: int, many: int
+) -> Array:
+    """For each gap, a (row, column), the means over the nearest few and many rows that have it.
+
+    If none of a row's ``nearest`` has it, their own filled values stand in.
+    """
+    means = np.empty((len(gaps), 2))
+    for gap in range(len(gaps)):
+        row, column = gaps[gap, 0], gaps[gap, 1]
+        total, filled, count = 0.0, 0.0, 0
+        for rank in range(nearest.shape[1]):
+            donor = nearest[row, rank]
+            filled += table[donor, column]
+            if not missing[donor, column]:
+                total += table[donor, column]
+                count += 1
+                if count <= few:
+                    means[gap, 0] = total / count
+                if count == many:
+                    break
+        if count:
+            means[gap, 1] = total / count
+        else:
+            means[gap, 0] = means[gap, 1] = filled / nearest.shape[1]
+    return means

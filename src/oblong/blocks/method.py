@@ -3,7 +3,8 @@
 Solvers load inside the functions, so that a command can show these defaults quickly.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from oblong.core.method import Accepts, Method
@@ -20,6 +21,7 @@ class ImputerMethod(Method):
 
     method: Literal["auto", "gaussian", "em", "complete-rows"] = "auto"
     n_factors: int | Literal["auto", "ic1", "ic2", "ic3", "ratio"] = "auto"
+    possible_values: bool | None = None
     holdout: float | None = None
     max_iter: int = 200
     tol: float = 0.001
@@ -27,7 +29,7 @@ class ImputerMethod(Method):
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(response=None, missing_x=True)
+        return Accepts(response=None, missing_x=True, imputes=True)
 
     def check_options(self) -> None:
         from oblong.blocks.options import imputer_options
@@ -35,16 +37,24 @@ class ImputerMethod(Method):
         imputer_options(**self.options())
 
     def solve(self, rows: Rows) -> "Imputation":
+        from oblong.blocks.holdout import fit_with_holdout
         from oblong.blocks.options import imputer_options
-        from oblong.blocks.validation import fit_with_holdout
+        from oblong.blocks.possible import count_levels, dummy_labels, find_possible, with_dummies
 
-        X = rows.gather().X.checked(allow_nan=True)
-        return fit_with_holdout(X, rows.labels, *imputer_options(**self.options()))
+        X, levels = rows.gather().X.checked(allow_nan=True), rows.variables.levels
+        n_levels, labels = count_levels(rows.labels, levels), dummy_labels(rows.labels, levels)
+        fit = fit_with_holdout(
+            with_dummies(X, n_levels), labels, *imputer_options(**self.options())
+        )
+        asked = self.possible_values
+        bounded = self.method != "complete-rows" if asked is None else asked
+        return replace(fit, possible=find_possible(X, n_levels, bounded, rounded=bool(asked)))
 
     def describe(self) -> Summary:
+        from oblong.blocks.possible import dummy_labels
         from oblong.blocks.summary import describe_imputation
 
-        return describe_imputation(self.result_, self.labels)
+        return describe_imputation(self.result_, dummy_labels(self.labels, self.variables_.levels))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -57,6 +67,7 @@ class FactorRegressionMethod(Method):
     fill: Literal["auto", "factor", "neighbours", "gaussian"] = "auto"
     screen: float | str | None = None
     screen_score: Literal["auto", "weighted", "correlation"] = "auto"
+    unpenalized: Sequence[str | int] | str | int | None = None
     n_folds: int = 5
     max_iter: int = 200
     tol: float = 0.001
@@ -73,12 +84,28 @@ class FactorRegressionMethod(Method):
 
     def solve(self, rows: Rows) -> "FactorRegression":
         from oblong.blocks.options import regressor_options
-        from oblong.blocks.validation import fit_cross_validated
+        from oblong.blocks.validation import fit_validated
+        from oblong.core.rows.classes import two_classes
+        from oblong.linear.unpenalized import find_columns
 
-        block, options = rows.gather(), regressor_options(**self.options())
-        return fit_cross_validated(block.X.checked(allow_nan=True), block.y, rows.labels, *options)
+        kept = tuple(find_columns(self.unpenalized, rows.variables).tolist())
+        block, (options, head) = rows.gather(), regressor_options(**self.options())
+        is_numeric = self.accepts.response == "numbers"
+        classes, y = (None, block.y) if is_numeric else two_classes(block, rows.variables)
+        head = replace(head, unpenalized=kept, two_classes=not is_numeric)
+        fit = fit_validated(block.X.checked(allow_nan=True), y, rows.labels, options, head)
+        return replace(fit, classes=classes)
 
     def describe(self) -> Summary:
         from oblong.blocks.summary import describe_regression
 
         return describe_regression(self.result_, self.labels)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FactorClassificationMethod(FactorRegressionMethod):
+    public_name = "ImputedFactorClassifier"
+
+    @property
+    def accepts(self) -> Accepts:
+        return Accepts("classes", missing_x=True, missing_y=True)

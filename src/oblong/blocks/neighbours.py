@@ -1,21 +1,47 @@
-"""Filling an absent source from the rows that lie nearest on the factors.
+"""Filling from the nearest rows: on the factors for a whole source, or on the cells themselves.
 
-The factor model's own filling is linear in the cells that a row has. This one follows clusters and
-curves, which a linear head can then use.
+The other fillings are linear in the cells that a row has. These follow clusters and curves.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from oblong.blocks.kernels import smallest_positions
+from oblong.blocks.kernels import neighbour_means, smallest_positions
 from oblong.blocks.patterns import Layout, spans
-from oblong.blocks.records import NeighbourDonors
+from oblong.blocks.records import NearestRows, NeighbourDonors
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
 _NEIGHBOURS = 5
 _MOST_DONORS = 1000
+# A gap looks this far down its row's neighbours for those that have its column.
+_SEARCHED = 32
+_FEW, _MANY = 2, 8
+# The variance, in standard units, that a donor's filled cell is taken to have left.
+_DOUBT = 0.3
+_DISTANCE_CELLS = 2**21
+
+
+def nearest_filling(donors: NearestRows) -> Callable[[Array, Array], Array]:
+    """From zero-filled rows and their gaps to each gap's means over few and many neighbours."""
+    table = donors.table
+    # Squared distances over the cells that a row has, less a term that all its donors share.
+    measure = np.hstack([-2 * table, table**2 + np.float32(_DOUBT) * donors.missing]).T
+    size = max(64, _DISTANCE_CELLS // len(table))
+
+    def fill(Z: Array, missing: Array) -> Array:
+        incomplete, means = np.flatnonzero(missing.any(axis=1)), [np.empty((0, 2))]
+        for start in range(0, len(incomplete), size):
+            rows = incomplete[start : start + size]
+            distances = np.hstack([Z[rows], ~missing[rows]], dtype=np.float32) @ measure
+            nearest = smallest_positions(distances, min(_SEARCHED, len(table)))
+            gaps = np.argwhere(missing[rows]).copy(order="C")
+            means.append(neighbour_means(table, donors.missing, nearest, gaps, _FEW, _MANY))
+        return np.concatenate(means)
+
+    return fill
 
 
 def choose_donors(

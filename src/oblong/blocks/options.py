@@ -38,12 +38,17 @@ class HeadOptions:
     screen: float | str | None
     weighted_screen: bool
     n_folds: int
+    unpenalized: tuple[int, ...] = ()
+    two_classes: bool = False
 
 
-def imputer_options(*, holdout: float | None, **others: Any) -> tuple[FactorOptions, float | None]:
+def imputer_options(
+    *, holdout: float | None, possible_values: bool | None, **others: Any
+) -> tuple[FactorOptions, float | None]:
     """From the parameters of ``BlockImputer``."""
     options = FactorOptions(**others)
     options.check(("auto", "gaussian", "em", "complete-rows"), ("auto", *CRITERIA))
+    check_choice("possible_values", possible_values, (None, True, False))
     if holdout is not None:
         check_fraction("holdout", holdout)
     return options, holdout
@@ -54,9 +59,16 @@ def head_kind(head: str, method: str) -> str:
 
 
 def regressor_options(
-    *, head: str, fill: str, screen: Any, screen_score: str, n_folds: int, **others: Any
+    *,
+    head: str,
+    fill: str,
+    screen: Any,
+    screen_score: str,
+    n_folds: int,
+    unpenalized: Any,
+    **others: Any,
 ) -> tuple[FactorOptions, HeadOptions]:
-    """From the parameters of ``ImputedFactorRegressor``."""
+    """From the parameters of ``ImputedFactorRegressor``. Only data can settle ``unpenalized``."""
     options = FactorOptions(**others)
     options.check(("em", "complete-rows"), ("auto", *CRITERIA, "cv"))
     check_choice("head", head, ("auto", *HEADS))

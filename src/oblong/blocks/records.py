@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from oblong.core.errors import Caution
 from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array, Record
+from oblong.linear.held_out import HeldOut
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,62 @@ class CompleteRowFactors(Record):
 
 @dataclass(frozen=True)
 class GaussianMoments(Record):
-    """The mean of (z, 1)(z, 1)' over ``n_rows`` rows, whose number sets the ridge penalty."""
+    """The mean of (z, 1)(z, 1)' over ``n_rows`` rows.
+
+    Without a ridge ``penalty``, each row's is its number of cells over ``n_rows``.
+    """
 
     moments: Array
     n_rows: int
+    penalty: float | None = None
+
+
+@dataclass(frozen=True)
+class RowRidge(Record):
+    """The filled rows of a table wider than long, and the ridge penalty for each column."""
+
+    table: Array
+    penalty: float
+
+
+@dataclass(frozen=True)
+class NearestRows(Record):
+    """Filled training rows, and which of their cells were ``missing``."""
+
+    table: Array
+    missing: Array
+
+
+@dataclass(frozen=True)
+class Blend(Record):
+    """A weighted sum of fillings. Weights that sum to less than 1 leave the rest to the mean.
+
+    Attributes
+    ----------
+    weights : (4,)
+        Of the factors, the ridge regression, the two nearest rows and the eight nearest.
+    bounds : (2, n_used)
+        The least and greatest observed values, between which each filling is held.
+    """
+
+    weights: Array
+    bounds: Array
+    ridge: GaussianMoments | RowRidge | None
+    nearest: NearestRows | None
+
+
+@dataclass(frozen=True)
+class PossibleValues(Record):
+    """What each column of the table can hold, in its own units.
+
+    A category has ``n_levels`` above 0, and its cells are positions among those. ``low`` and
+    ``high`` are NaN where there is no bound.
+    """
+
+    n_levels: Array
+    low: Array
+    high: Array
+    whole: Array
 
 
 @dataclass(frozen=True)
@@ -65,7 +118,7 @@ class GapFiller(Record):
     """Everything needed to fill a new row.
 
     ``scaling`` covers every column, and ``columns`` lists those that the model uses. The factors
-    do the filling, unless there are ``gaussian`` moments, or ``donors`` for a source.
+    do the filling, unless there is a ``blend``, ``gaussian`` moments, or ``donors`` for a source.
     """
 
     scaling: Scaling
@@ -73,6 +126,7 @@ class GapFiller(Record):
     factors: VariationalFactors | CompleteRowFactors
     gaussian: GaussianMoments | None = None
     donors: tuple[NeighbourDonors, ...] = ()
+    blend: Blend | None = None
 
 
 @dataclass(frozen=True)
@@ -112,7 +166,10 @@ class HoldoutError(Record):
 
 @dataclass(frozen=True)
 class Imputation(Record):
-    """A fitted filling. ``at_factor_cap`` says that the data would bear more factors."""
+    """A fitted filling. ``at_factor_cap`` says that the data would bear more factors.
+
+    With ``possible``, the filler's columns are the table's with each category made into dummies.
+    """
 
     method: str
     filler: GapFiller
@@ -121,13 +178,15 @@ class Imputation(Record):
     at_factor_cap: bool
     cautions: tuple[Caution, ...]
     holdout: HoldoutError | None = None
+    possible: PossibleValues | None = None
 
 
 @dataclass(frozen=True)
 class FactorHead(Record):
     """A linear prediction from a filled row.
 
-    ``r_squared`` is on the training rows. ``left_out_r_squared`` leaves each out of the ridge fit.
+    ``r_squared`` is on the training rows. ``left_out_r_squared`` leaves each out of the ridge fit
+    alone, and serves to choose a filling.
     ``penalty`` is None when no column has a slope of its own beside the factors.
     """
 
@@ -141,12 +200,18 @@ class FactorHead(Record):
 
 @dataclass(frozen=True)
 class FactorRegression(Record):
-    """A filling, and a head fitted on the ``n_responses`` rows that have a response."""
+    """A filling, and a head fitted on the ``n_responses`` rows that have a response.
+
+    With ``classes``, the head gives the log-odds of the second.
+    """
 
     imputation: Imputation
     head: FactorHead
     n_responses: int
     n_screened_out: int
+    unpenalized: Array | None = None
+    held_out: HeldOut | None = None
+    classes: Array | None = None
 
     @property
     def cautions(self) -> tuple[Caution, ...]:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from oblong.blocks.records import FactorRegression, GapFiller, HoldoutError, Imputation
+from oblong.blocks.records import Blend, FactorRegression, GapFiller, HoldoutError, Imputation
+from oblong.core.errors import quote_names
 from oblong.core.inference import INTERCEPT, estimate_columns
+from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.summary import Summary, Table, as_records
 
@@ -18,6 +20,7 @@ _HEADS = {
     "sparse": "factors, and a lasso on what they leave",
     "ols": "least squares on the factors",
 }
+_LOGISTIC_HEADS = _HEADS | {"ols": "the factors alone"}
 
 
 def coefficients(result: FactorRegression) -> tuple[Array, float]:
@@ -62,7 +65,22 @@ def _variances(filler: GapFiller) -> tuple[Array, Array]:
 
 
 def _filling_name(filler: GapFiller) -> str:
+    if filler.blend is not None:
+        parts = [f"{it:.2f} × {name}" for name, it in _blend_weights(filler.blend).items() if it]
+        return " + ".join(parts) or "column means"
     return "gaussian" if filler.gaussian else "neighbours" if filler.donors else "factor"
+
+
+def _blend_weights(blend: Blend) -> dict[str, float]:
+    by_factors, by_ridge, *by_nearest = blend.weights.tolist()
+    return {"em": by_factors, "ridge": by_ridge, "neighbours": sum(by_nearest)}
+
+
+def leading_method(imputation: Imputation) -> str:
+    if (blend := imputation.filler.blend) is None:
+        return imputation.method
+    weights = _blend_weights(blend)
+    return max(weights, key=weights.__getitem__) if blend.weights.any() else "means"
 
 
 def _gap_columns(imputation: Imputation, labels: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -103,10 +121,10 @@ def _describe(
     n_rows, n_factors = int(gaps.rows.sum()), filler.factors.loadings.shape[1]
     common, total = _variances(filler)
     finding = (
-        f"{gaps.n_complete:,} of {n_rows:,} rows are complete, and "
+        f"{verdict} {gaps.n_complete:,} of {n_rows:,} rows are complete, and "
         f"{gaps.missing_share[gaps.source].mean():.1%} of the cells are missing. "
         f"{n_factors} {'factor explains' if n_factors == 1 else 'factors explain'} "
-        f"{common.sum() / total.sum():.0%} of the columns' variance. {verdict}"
+        f"{common.sum() / total.sum():.0%} of the columns' variance."
     )
     if imputation.at_factor_cap:
         notes = [
@@ -147,7 +165,16 @@ def _describe(
 
 
 def describe_imputation(imputation: Imputation, labels: Sequence[str]) -> Summary:
-    verdict, notes, extras = "", [], {}
+    verdict = ""
+    extras: dict[str, Any] = {}
+    notes = [
+        "Each gap has one best guess, which varies less than a real value, so tests and intervals "
+        f"from this table are too confident. For those, fit with {option('gaps', 'impute')}."
+    ]
+    if (blend := imputation.filler.blend) is not None:
+        extras["weights"] = _blend_weights(blend)
+        if not blend.weights.any():
+            verdict = "No filling clearly beat the column means on hidden cells, so those are used."
     if imputation.holdout:
         extras["holdout_error"] = ratio = holdout_ratio(imputation.holdout)
         verdict = (
@@ -177,41 +204,44 @@ def describe_imputation(imputation: Imputation, labels: Sequence[str]) -> Summar
 def describe_regression(result: FactorRegression, labels: Sequence[str]) -> Summary:
     head, filler = result.head, result.imputation.filler
     slopes, intercept = coefficients(result)
+    kept = [] if result.unpenalized is None else result.unpenalized.tolist()
     order = np.argsort(-np.abs(head.slopes), kind="stable")
     leading = {
         "term": [labels[j] for j in filler.columns[order]],
         "estimate": slopes[filler.columns[order]],
         "per_std_dev": head.slopes[order],
     }
-    share, where = head.r_squared, "on the training rows"
-    if head.left_out_r_squared is not None:
-        share, where = head.left_out_r_squared, "when each row is left out of the regression"
+    held_out, classes = result.held_out, result.classes
     facts = {
         "Rows with a response": result.n_responses,
+        "Log-odds of": None if classes is None else str(classes[1]).removesuffix(".0"),
         "Columns screened out": result.n_screened_out or None,
-        "Head": _HEADS[head.kind],
+        "Unpenalised": quote_names([labels[j] for j in kept]) or None,
+        "Head": _HEADS[head.kind] if classes is None else f"logistic: {_LOGISTIC_HEADS[head.kind]}",
         "Penalty": head.penalty,
         "Intercept": intercept,
-        "R²": head.r_squared,
-        "Leave-one-out R²": head.left_out_r_squared,
+        "Training R²": head.r_squared if classes is None else None,
+        **(held_out.facts() if held_out else {}),
     }
-    notes = ["Estimates apply to a row once it is filled. They predict, and carry no tests."]
-    if result.n_screened_out:
-        notes.append("Screening saw every response, so R² overstates the fit to new rows.")
+    notes = [
+        "Estimates apply to a row once it is filled. They predict, and carry no tests: for those, "
+        f"regress on a few columns with {option('gaps', 'impute')}."
+    ]
+    table = Table("Columns by their effect per standard deviation", leading).head(_LEADING_ROWS)
     return _describe(
         result.imputation,
         labels,
-        title="Imputed factor regression",
-        verdict=f"The fit explains {max(share, 0):.0%} of the response's variance {where}.",
+        title=f"Imputed factor {'regression' if classes is None else 'classification'}",
+        verdict=held_out.finding() if held_out else "The model has no held-out error.",
         facts={label: value for label, value in facts.items() if value is not None},
-        tables=[
-            Table("Columns by their effect per standard deviation", leading).head(_LEADING_ROWS)
-        ],
+        # The leading columns of a fit that predicts nothing are noise.
+        tables=[table] if held_out is None or held_out.beats_baseline else [],
         estimates=estimate_columns([INTERCEPT, *labels], np.append(intercept, slopes)),
         notes=notes,
         extras={
             "head": head.kind,
             "r_squared": head.r_squared,
-            "left_out_r_squared": head.left_out_r_squared,
+            "left_out_r_squared": held_out and held_out.r_squared,
+            "held_out": held_out and held_out.figures(),
         },
     )

@@ -1,107 +1,119 @@
-"""Judging fits on data that they did not see: held-out rows, and cells hidden on purpose."""
+"""Choosing and judging regressions by rows that they did not see."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import logit
 
 from oblong.blocks.components import most_candidates
-from oblong.blocks.filling import filled_table
+from oblong.blocks.heads import simplest_near_best
 from oblong.blocks.options import FactorOptions, HeadOptions
-from oblong.blocks.records import FactorRegression, HoldoutError, Imputation
+from oblong.blocks.records import FactorRegression
+from oblong.blocks.regression import Fitted, Regressions, predictor
 from oblong.blocks.screening import screen_size
-from oblong.blocks.solver import fit_imputation, fit_regression, predict
-from oblong.core.errors import Caution, InputError
+from oblong.blocks.tuned_heads import enough_folds
+from oblong.core.errors import InputError
 from oblong.core.folds import split_folds
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
+from oblong.linear.held_out import HeldOut, score_held_out
+from oblong.linear.losses import LOGISTIC, SQUARED
+from oblong.linear.unpenalized import check_unpenalized
 
 _Choice = tuple[FactorOptions, HeadOptions]
 _SCREEN_MULTIPLES = (0.25, 0.5, 1, 2, 4, 8)
+# With fewer responses, or fewer of either class, held-out figures would be noise.
+_LEAST_ROWS, _LEAST_EVENTS = 10, 3
+# From here on, one row's response has no measurable say in the penalty that other rows choose.
+_AMPLE_ROWS = 400
 
 
-def fit_cross_validated(
+def fit_validated(
     X: Array, y: Array, labels: Sequence[str], options: FactorOptions, head: HeadOptions
 ) -> FactorRegression:
-    """Fit once the options that say "cv" are settled: the screen, then the number of factors."""
+    """The fit, with the error of the whole procedure on rows whose responses it did not see."""
     answered = np.flatnonzero(~np.isnan(y))
+    known, table = y[answered], Regressions(X, labels)
+    check_unpenalized(len(head.unpenalized), len(known))
+    fitted = _fit_chosen(table, y, options, head)
+    n_events = min(known.sum(), (1 - known).sum()) if head.two_classes else np.inf
+    if len(known) < _LEAST_ROWS or n_events < _LEAST_EVENTS:
+        return fitted.result
     rng = as_generator(options.random_state)
-    folds = [answered[held_out] for _, held_out in split_folds(len(answered), head.n_folds, rng)]
-    n_columns = X.shape[1]
+    is_plain = head.screen is None and options.n_factors != "cv"
+    if fitted.left_out is not None and is_plain and len(known) >= _AMPLE_ROWS:
+        return replace(fitted.result, held_out=_left_out(known, fitted.left_out, head.n_folds, rng))
+    folds, predictors, means = enough_folds(known, head.n_folds, head.two_classes, rng), [], []
+    with progress("Holding rows out", len(folds)) as advance:
+        for rows in (answered[fold] for fold in folds):
+            others = y.copy()
+            others[rows] = np.nan
+            predictors.append(
+                table.predictor(_fit_chosen(table, others, options, head).result, rows)
+            )
+            means.append(np.full(len(rows), np.nanmean(others)))
+            advance(1)
+    baseline = np.concatenate(means)
+    held_out = score_held_out(
+        known[np.concatenate(folds)],
+        np.concatenate(predictors),
+        (),
+        two_classes=head.two_classes,
+        baseline=logit(baseline) if head.two_classes else baseline,
+    )
+    return replace(fitted.result, held_out=held_out)
+
+
+def _left_out(y: Array, residuals: Array, n_folds: int, rng: np.random.Generator) -> HeldOut:
+    """Each row left out of the ridge, at the penalty and filling that the other folds choose."""
+    folds = [rows for _, rows in split_folds(len(y), n_folds, rng)]
+    errors, predictions = (
+        [np.square(residuals[rows]).sum(axis=0) for rows in folds],
+        np.empty(len(y)),
+    )
+    for rows, own in zip(folds, errors, strict=True):
+        predictions[rows] = y[rows] - residuals[rows, simplest_near_best(sum(errors) - own)]
+    return score_held_out(y, predictions, folds)
+
+
+def _fit_chosen(table: Regressions, y: Array, options: FactorOptions, head: HeadOptions) -> Fitted:
+    """Fit once the options that say "cv" are settled: the screen, then the number of factors."""
+    n_rows, n_columns = table.X.shape
     if head.screen == "cv":
-        usual = screen_size("auto", max(len(answered), 2), n_columns)
+        usual = screen_size("auto", max(np.count_nonzero(~np.isnan(y)), 2), n_columns)
         sizes = sorted({max(1, round(usual * multiple)) for multiple in _SCREEN_MULTIPLES})
         meanwhile = replace(options, n_factors="auto") if options.n_factors == "cv" else options
         screens = [*(size for size in sizes if size < n_columns), None]
-        choices = [(meanwhile, replace(head, screen=screen)) for screen in screens]
-        head = _best_choice(X, y, labels, folds, choices)[1]
+        head = _best_choice(table, y, [(meanwhile, replace(head, screen=it)) for it in screens])[1]
     if options.n_factors == "cv":
-        counts = range(1, most_candidates(len(X), n_columns) + 1)
-        choices = [(replace(options, n_factors=count), head) for count in counts]
-        options = _best_choice(X, y, labels, folds, choices)[0]
-    return fit_regression(X, y, labels, options, head)
+        counts = range(1, most_candidates(n_rows, n_columns) + 1)
+        options = _best_choice(table, y, [(replace(options, n_factors=it), head) for it in counts])[
+            0
+        ]
+    return table.fit(y, options, head)
 
 
-def _best_choice(
-    X: Array, y: Array, labels: Sequence[str], folds: list[Array], choices: list[_Choice]
-) -> _Choice:
+def _best_choice(table: Regressions, y: Array, choices: list[_Choice]) -> _Choice:
     """The choice that predicts best when every step is redone in each fold.
 
     A choice that some fold cannot fit, such as more factors than it has complete rows, is out. If
     all are, the first is returned, and the fit on all rows either works or says why not.
     """
-    errors = np.zeros(len(choices))
+    (options, head), answered = choices[0], np.flatnonzero(~np.isnan(y))
+    folds = enough_folds(
+        y[answered], head.n_folds, head.two_classes, as_generator(options.random_state)
+    )
+    errors, loss = np.zeros(len(choices)), LOGISTIC if head.two_classes else SQUARED
     with progress("Cross-validating", len(folds) * len(choices)) as advance:
-        for held_out in folds:
-            training = np.delete(X, held_out, axis=0), np.delete(y, held_out)
+        for rows in (answered[fold] for fold in folds):
+            training = Regressions(np.delete(table.X, rows, axis=0), table.labels)
             for k, choice in enumerate(choices):
                 try:
-                    fit = fit_regression(*training, labels, *choice)
-                    errors[k] += np.sum((y[held_out] - predict(fit, X[held_out])) ** 2)
+                    fit = training.fit(np.delete(y, rows), *choice).result
+                    errors[k] += loss.values(y[rows], predictor(fit, table.X[rows])).sum()
                 except InputError:
                     errors[k] = np.inf
                 advance(1)
     return choices[errors.argmin()]
-
-
-def fit_with_holdout(
-    X: Array, labels: Sequence[str], options: FactorOptions, share: float | None
-) -> Imputation:
-    """Fit; then give any share of the rows the gaps of others, refit and score the hidden cells."""
-    imputation = fit_imputation(X, labels, options)
-    if share is None:
-        return imputation
-    filler, source = imputation.filler, imputation.gaps.source
-    rng = as_generator(options.random_state)
-    rows, hidden = _cells_to_hide(np.isnan(X)[:, filler.columns], share, rng)
-    if not len(rows):
-        message = "No holdout error is given: no row can take another's gaps and keep a value."
-        return replace(imputation, cautions=(*imputation.cautions, Caution("data", message)))
-    cells = np.ix_(rows, filler.columns)
-    masked, truth = X.copy(), X[cells]
-    masked[cells] = np.where(hidden, np.nan, truth)
-    trial = fit_imputation(masked, labels, replace(options, method=imputation.method)).filler
-    hidden &= ~trial.scaling.constant[filler.columns]
-
-    def squared_errors(guess: Array) -> Array:
-        errors = np.where(hidden, guess[..., filler.columns] - truth, 0.0)
-        return np.bincount(source, ((errors / filler.scaling.scale[filler.columns]) ** 2).sum(0))
-
-    holdout = HoldoutError(
-        np.bincount(source, hidden.sum(axis=0)).astype(np.int64),
-        squared_errors(filled_table(trial, masked[rows])),
-        squared_errors(trial.scaling.mean),
-    )
-    return replace(imputation, holdout=holdout)
-
-
-def _cells_to_hide(missing: Array, share: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Some rows, and in each the observed cells that a random incomplete row lacks."""
-    incomplete = np.flatnonzero(missing.any(axis=1) & ~missing.all(axis=1))
-    if not len(incomplete):
-        return incomplete, missing[:0]
-    hidden = missing[rng.choice(incomplete, len(missing))] & ~missing
-    able = np.flatnonzero(hidden.any(axis=1) & ~(hidden | missing).all(axis=1))
-    rows = np.sort(rng.choice(able, int(np.ceil(share * len(able))), replace=False))
-    return rows, hidden[rows]

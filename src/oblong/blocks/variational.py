@@ -55,6 +55,7 @@ def fit_variational(
     max_iter: int,
     tol: float,
     rng: np.random.Generator,
+    start: VariationalFactors | None = None,
 ) -> tuple[VariationalFactors, int, bool]:
     """The model, the rounds taken and whether it settled, for standardised, zero-filled Z.
 
@@ -62,8 +63,11 @@ def fit_variational(
     """
     n_rows, n_columns = Z.shape
     most = max(1, min(_MOST_FACTORS, n_rows // 3, n_columns // 2))
-    loadings = rough_loadings(Z, most if n_factors is None else n_factors, rng)
-    mean, noise = np.zeros(n_columns), np.full(n_columns, 0.5)
+    if start is None:
+        loadings = rough_loadings(Z, most if n_factors is None else n_factors, rng)
+        mean, noise = np.zeros(n_columns), np.full(n_columns, 0.5)
+    else:
+        mean, loadings, noise = start.mean, start.loadings, start.noise
     moments = _group_moments(layout, mean, loadings, noise)
     columns = _Columns(mean, loadings, noise, moments, (loadings**2).mean(axis=0))
     del moments
@@ -88,23 +92,42 @@ def fit_variational(
     return VariationalFactors(columns.mean, signed, columns.noise, uncertainty), n_iter, settled
 
 
-def is_at_cap(factors: VariationalFactors, n_rows: int) -> bool:
-    """Whether all the factors allowed were kept, each stronger than pure noise could make it."""
-    n_columns, n_factors = factors.loadings.shape
+def are_clear(factors: VariationalFactors, n_rows: int) -> Array:
+    """Which factors are stronger than pure noise could make them."""
     strengths = (1 / factors.noise) @ factors.loadings**2
-    noise_edge = (1 + np.sqrt(n_columns / n_rows)) ** 2
-    return bool(n_factors == _MOST_FACTORS and strengths.min() > noise_edge)
+    return strengths > (1 + np.sqrt(len(factors.noise) / n_rows)) ** 2
+
+
+def is_at_cap(factors: VariationalFactors, n_rows: int) -> bool:
+    """Whether all the factors allowed were kept, and each is clear."""
+    return bool(are_clear(factors, n_rows).sum() == _MOST_FACTORS)
 
 
 def posterior_scores(factors: VariationalFactors, Z: Array, layout: Layout) -> Array:
     """The expected factors of each row, given the cells that it has."""
+    infer = _fitted_inference(factors, Z, layout)
+    return np.concatenate([scores for scores, _ in map_threads(infer, layout.row_parts)])
+
+
+def score_posteriors(factors: VariationalFactors, Z: Array, layout: Layout) -> tuple[Array, Array]:
+    """The same, and each row's packed covariance of them."""
+    parts = layout.row_parts
+    scores, by_pattern = zip(
+        *map_threads(_fitted_inference(factors, Z, layout), parts), strict=True
+    )
+    covariances = [own[part.which] for own, part in zip(by_pattern, parts, strict=True)]
+    return np.concatenate(scores), np.concatenate(covariances)
+
+
+def _fitted_inference(
+    factors: VariationalFactors, Z: Array, layout: Layout
+) -> Callable[[Part], tuple[Array, Array]]:
     n_factors = factors.loadings.shape[1]
     moments = _group_moments(layout, factors.mean, factors.loadings, factors.noise)
     doubt = np.zeros((len(moments), n_factors))
     add_rows(doubt, layout.group, factors.uncertainty, 1 / factors.noise)
     moments[:, diagonal_positions(n_factors)] += doubt
-    infer = _row_inference(Z, layout, factors.loadings / factors.noise[:, None], moments)
-    return np.concatenate([scores for scores, _ in map_threads(infer, layout.row_parts)])
+    return _row_inference(Z, layout, factors.loadings / factors.noise[:, None], moments)
 
 
 def score_weights(factors: VariationalFactors) -> Array:

@@ -2,18 +2,19 @@
 
 from typing import Literal
 
-from oblong.blocks.method import FactorRegressionMethod
+from oblong.blocks.method import FactorClassificationMethod, FactorRegressionMethod
 from oblong.cli.options import (
     EVERY_COLUMN,
     PRINT_ONLY,
     ColumnOptions,
     Files,
+    Names,
     Out,
     Output,
     Response,
     Seed,
 )
-from oblong.cli.steps import finish, fit_files, open_files, write_rows
+from oblong.cli.steps import finish, fit_files, open_files, split_names, write_rows
 
 
 def factors(
@@ -28,9 +29,11 @@ def factors(
     fill: Literal["auto", "factor", "neighbours", "gaussian"] = FactorRegressionMethod.fill,
     screen: float | Literal["auto", "cv"] | None = None,
     screen_score: Literal["auto", "weighted", "correlation"] = FactorRegressionMethod.screen_score,
+    unpenalized: Names = (),
     folds: int = FactorRegressionMethod.n_folds,
     max_iter: int = FactorRegressionMethod.max_iter,
     tol: float = FactorRegressionMethod.tol,
+    level: float = 0.95,
     seed: Seed = FactorRegressionMethod.random_state,
     out: Out = None,
     columns: ColumnOptions = EVERY_COLUMN,
@@ -38,7 +41,8 @@ def factors(
 ) -> None:
     """Regress on factors, when whole blocks of columns are missing.
 
-    With --out, the table is copied with each row's prediction and factor scores added.
+    A response with two values is classified. With --out, the table is copied with each row's
+    prediction, its interval or probabilities, and its factor scores added.
 
     Parameters
     ----------
@@ -56,15 +60,24 @@ def factors(
         Keep the columns most correlated with the response: a number, a share, or a rule.
     screen_score
         Whether screening allows for how many rows have each column. By default, only em does.
+    unpenalized
+        Columns that are never screened out or shrunk, separated by commas.
     folds
-        The number of folds of any cross-validation.
+        The number of folds of the held-out error, and of any other cross-validation.
     max_iter
         The most rounds of EM.
     tol
         EM stops when the fitted table moves by less than this many standard deviations.
+    level
+        The coverage of the intervals that --out writes.
     seed
         The seed of the start and of the folds.
     """
+    from oblong.core.options import check_fraction
+    from oblong.fitting.response import by_response
+
+    check_fraction("level", level)
+    source = open_files(files, columns, output, out)
     regression = FactorRegressionMethod(
         method=method,
         n_factors=n_factors,
@@ -72,14 +85,20 @@ def factors(
         fill=fill,
         screen=int(screen) if isinstance(screen, float) and screen.is_integer() else screen,
         screen_score=screen_score,
+        unpenalized=split_names(source, unpenalized) or None,
         n_folds=folds,
         max_iter=max_iter,
         tol=tol,
         random_state=seed,
     )
-    fitted = fit_files(regression, open_files(files, columns, output, out), columns, output, y=y)
+    choice = by_response(regression, FactorClassificationMethod(**regression.options()))
+    fitted = fit_files(choice, source, columns, output, y=y)
     if out is not None:
-        X, estimator = fitted.dataset.gather().X, fitted.model.estimator_
-        scores = {f"factor{k}": it for k, it in enumerate(estimator.transform(X).T, start=1)}
-        write_rows(fitted.dataset, out, add={"prediction": estimator.predict(X), **scores})
+        from oblong.fitting.predictions import block_results
+
+        block, estimator = fitted.dataset.gather(), fitted.model.estimator_
+        has_intervals = estimator.held_out_ is not None and hasattr(estimator, "predict_interval")
+        added = block_results(fitted.model, level if has_intervals else None)[0](block)
+        scores = {f"factor{k}": it for k, it in enumerate(estimator.transform(block.X).T, start=1)}
+        write_rows(fitted.dataset, out, add=added | scores)
     finish(fitted.model, output)

@@ -52,6 +52,8 @@ def regress(
     lags: int | None = None,
     absorb: Names = (),
     offset: str | None = None,
+    gaps: Literal["drop", "impute"] = "drop",
+    draws: int | None = None,
     marginal_effects: bool = False,
     sketch_size: int | None = None,
     seed: Seed = None,
@@ -86,23 +88,34 @@ def regress(
         Categories whose effects are absorbed, separated by commas. a:b combines two.
     offset
         A column added to the linear predictor with a coefficient of 1.
+    gaps
+        Drop the rows with missing values, or impute those several times and pool the fits.
+    draws
+        With --gaps impute: the number of imputed tables. The default is 20.
     marginal_effects
         Add each variable's average effect on the mean, through interactions and transforms.
     sketch_size
         How many rows a sketch keeps.
     seed
-        The seed of the methods that draw rows at random.
+        The seed of the methods that draw rows at random, and of the imputations.
     scheduler
         The address of a Dask scheduler whose workers see the files at the same paths.
     """
+    from oblong.core.errors import InputError
+    from oblong.core.options import check_count
     from oblong.fitting.choice import choose_regression
-    from oblong.fitting.route import connect
+    from oblong.fitting.route import choose_imputer, connect
 
     regression = choose_regression(_approximation(method), family, link)
     given: dict[str, Any] = {"cov_type": cov, "lags": lags, "sketch_size": sketch_size}
     if "random_state" in regression.options():
         given["random_state"] = seed
     regression.set_options(**{name: it for name, it in given.items() if it is not None})
+    imputer = choose_imputer(gaps, n_imputations=draws, random_state=seed)
+    if draws is not None:
+        if imputer is None:
+            raise InputError("--draws needs --gaps impute.")
+        check_count("draws", draws, 2)
     source = open_files(files, columns, output)
     with connect(scheduler):
         fitted = fit_files(
@@ -112,6 +125,7 @@ def regress(
             output,
             y=y,
             on_dask=bool(scheduler),
+            imputer=imputer,
             weights=weights,
             frequencies=frequencies,
             clusters=clusters,

@@ -10,6 +10,7 @@ import oblong
 from oblong.cli.options import ColumnOptions, Output, Reading
 
 if TYPE_CHECKING:
+    from oblong.blocks.multiple.method import MultipleMethod
     from oblong.core.records import Array
     from oblong.core.summary import Summary
     from oblong.fitting.model import TableModel
@@ -69,6 +70,7 @@ def fit_files(
     *,
     y: str | None = None,
     on_dask: bool = False,
+    imputer: "MultipleMethod | None" = None,
     **roles: Any,
 ) -> "TableFit":
     """Fit a method. ``roles`` name columns: one for weights, and a tuple of lists for clusters."""
@@ -86,7 +88,9 @@ def fit_files(
         categories=split_names(source, columns.categories),
         roles=name_columns(**named),
     )
-    return fit_table(method, source, request, on_dask=on_dask, to_save=output.save is not None)
+    return fit_table(
+        method, source, request, on_dask=on_dask, to_save=output.save is not None, imputer=imputer
+    )
 
 
 def write_rows(

@@ -21,7 +21,10 @@ from oblong.core.summary import Summary
 
 @dataclass(frozen=True)
 class Accepts:
-    """What a method can be given. One that ``streams`` only passes over blocks of rows."""
+    """What a method can be given. One that ``streams`` only passes over blocks of rows.
+
+    One that ``imputes`` takes each category as one column of codes, and needs no response.
+    """
 
     response: Literal["numbers", "classes", "numbers or classes"] | None = "numbers"
     missing_x: bool = False
@@ -30,6 +33,7 @@ class Accepts:
     roles: tuple[str, ...] = ()
     instruments: bool = False
     response_range: ResponseRange | None = None
+    imputes: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -9,7 +9,7 @@ from oblong.core.errors import warn_all
 from oblong.core.method import Method
 from oblong.fitting.choice import choose_regression
 from oblong.fitting.model import TableModel, read_options
-from oblong.fitting.route import connect, fit_table, name_columns
+from oblong.fitting.route import choose_imputer, connect, fit_table, name_columns
 from oblong.tables.formula.draft import Request
 from oblong.tables.read.source import open_source
 
@@ -30,6 +30,7 @@ def fit(
     absorb: str | Sequence[str] | None = None,
     offset: str | None = None,
     propensity: str | None = None,
+    gaps: Any = "drop",
     drop: str | Sequence[str] = (),
     scheduler: Any = None,
     **reading: Any,
@@ -62,6 +63,9 @@ def fit(
     time, offset, propensity : str, optional
         The column of each row's period, of a term whose coefficient is 1, or of the known chance
         that its response is observed.
+    gaps : {"drop", "impute"} or MultipleImputer, default="drop"
+        ``"impute"`` keeps the rows with gaps in a least-squares or generalised linear fit: it draws
+        20 completed tables, fits each and pools them. A `MultipleImputer` sets the number and seed.
     drop : str or list of str
         Columns that ``.`` leaves out.
     scheduler : str or distributed.Client, optional
@@ -91,13 +95,16 @@ def fit(
         method.set_options(cov_type=cov_type)
     if lags is not None:
         method.set_options(lags=lags)
+    imputer = choose_imputer(gaps)
     caller = sys._getframe(1)
     dropped = [drop] if isinstance(drop, str) else list(map(str, drop))
     context = ChainMap(caller.f_locals, caller.f_globals)
     request = Request(formula, drop=dropped, roles=roles, context=context)
     source = open_source(data, options)
     with connect(scheduler):
-        model = fit_table(method, source, request, on_dask=scheduler is not None).model
+        model = fit_table(
+            method, source, request, on_dask=scheduler is not None, imputer=imputer
+        ).model
     warn_all([*model.cautions_, *getattr(model.method.result_, "cautions", ())])
     return model
 

@@ -27,6 +27,8 @@ from oblong.tables.read.source import Source, open_source
 if TYPE_CHECKING:
     import pandas as pd
 
+    from oblong.blocks.multiple.records import Pooling
+
 _READING = [field.name for field in fields(ReadOptions)]
 # New rows must have these roles' columns if the fit did. The others are used where present.
 _NEEDED_ROLES = ("offset", "absorb")
@@ -65,6 +67,8 @@ class TableModel:
         Rows left out of the fit for missing values.
     cautions_ : tuple of Caution
         Warnings and notes about the table, which the summary repeats.
+    pooling_ : Pooling or None
+        If gaps were imputed: how often, in which columns, and the information that they cost.
     """
 
     method: Method
@@ -72,6 +76,7 @@ class TableModel:
     n_dropped_: int = 0
     cautions_: tuple[Caution, ...] = ()
     inputs_: tuple[Path, ...] = ()
+    pooling_: "Pooling | None" = None
 
     @property
     def estimator_(self) -> Any:
@@ -98,6 +103,10 @@ class TableModel:
     def summary(self) -> Summary:
         """The estimator's summary, with what happened to the table before the fit."""
         summary = self.method.describe()
+        if self.pooling_ is not None:
+            from oblong.blocks.multiple.summary import with_pooling
+
+            summary = with_pooling(summary, self.pooling_)
         notes = [it.message for it in self.cautions_ if it.kind == "note"]
         return replace(
             summary,
@@ -214,7 +223,7 @@ class TableModel:
 
         def call(block: Block) -> Array:
             parts = {ARGUMENTS[role]: getattr(block, role) for role in ARGUMENTS}
-            parts["y"] = self._response_of(block)
+            parts["y"] = self._response_of(block) if "y" in arguments else None
             given = {
                 key: it
                 for key, it in parts.items()

@@ -33,7 +33,7 @@ def _as_table_model(model: Any, source: Source, keep: Sequence[str]) -> TableMod
     return TableModel(model, Design(tuple(names)))
 
 
-def _results(
+def block_results(
     model: TableModel, level: float | None
 ) -> tuple[Callable[[Block], dict[str, Array]], list[str]]:
     """What the model has to say about some rows, by column name, and the arguments it needs."""
@@ -68,7 +68,7 @@ def write_predictions(
 ) -> tuple[int, int]:
     """Write one row for each row of the writer's source. Count all rows, and those with results."""
     model = _as_table_model(model, writer.source, keep)
-    (results, arguments), n_rows, n_predicted = _results(model, level), 0, 0
+    (results, arguments), n_rows, n_predicted = block_results(model, level), 0, 0
     empty = {name: values[:0] for name, values in results(model.sample_block()).items()}
     check_new_names(empty, keep)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from oblong.core.errors import InputError
+from oblong.core.errors import Caution, InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.rows.variables import KEY_ROLES, Roles
@@ -15,6 +15,12 @@ from oblong.tables.formula.design import check_savable
 from oblong.tables.formula.draft import Draft, Request
 from oblong.tables.read.foreign import import_extra
 from oblong.tables.read.source import Source
+
+if TYPE_CHECKING:
+    from oblong.blocks.multiple.method import MultipleMethod
+
+# Dropped rows for each one kept. Below this, imputing them seldom changes a conclusion.
+_MANY_DROPPED = 0.05
 
 # A method, or a way to choose one once the response and the terms are known.
 Choice = Method | Callable[[Source, Draft], Method]
@@ -35,21 +41,71 @@ def fit_table(
     *,
     on_dask: bool = False,
     to_save: bool = False,
+    imputer: "MultipleMethod | None" = None,
 ) -> TableFit:
-    """Fit the method in place. ``to_save`` refuses at once a formula that could not be saved."""
+    """Fit the method in place. ``to_save`` refuses at once a formula that could not be saved.
+
+    With an ``imputer``, rows with gaps are kept, and the fit is pooled over its imputations.
+    """
     if isinstance(method, Method):
         method.check_options()
     draft = draft_request(source, request)
     if not isinstance(method, Method):
         method = method(source, draft)
         method.check_options()
-    dataset = open_dataset(source, _with_one_intercept(draft, method), method, on_dask)
+    if method.options().get("possible_values", False) is None:  # A table's counts stay counts.
+        method.set_options(possible_values=True)
+    if imputer is not None:
+        from oblong.fitting import pooling
+
+        _check_can_pool(method)
+        pooling.check_poolable(imputer, draft)
+    draft = _with_one_intercept(draft, method)
+    dataset = open_dataset(source, draft, method, on_dask, keep_gaps=imputer is not None)
     if to_save:
         check_savable(dataset.design)
-    method.fit_rows(dataset.rows())
+    design, pooled = dataset.design, None
+    if imputer is None:
+        method.fit_rows(dataset.rows())
+    else:
+        pooled, dataset = pooling.fit_pooled(method, dataset, imputer)
     paths = tuple(path.absolute() for path in source.paths)
-    model = TableModel(method, dataset.design, dataset.n_dropped, dataset.cautions, paths)
+    model = TableModel(method, design, dataset.n_dropped, _cautions(method, dataset), paths, pooled)
     return TableFit(model, dataset)
+
+
+def choose_imputer(gaps: Any, **options: Any) -> "MultipleMethod | None":
+    """What ``gaps`` asks for, with any of the imputer's options that are not None."""
+    if isinstance(gaps, str) and gaps == "drop":
+        return None
+    from oblong.blocks.multiple.method import MultipleMethod
+
+    if isinstance(gaps, MultipleMethod):
+        return gaps
+    if not (isinstance(gaps, str) and gaps == "impute"):
+        raise InputError(f"gaps must be 'drop', 'impute' or a MultipleImputer, not {gaps!r}.")
+    return MultipleMethod(**{name: it for name, it in options.items() if it is not None})
+
+
+def _can_pool(method: Method) -> bool:
+    return getattr(method, "public_name", "") in ("LeastSquares", "GeneralizedLinearRegressor")
+
+
+def _check_can_pool(method: Method) -> None:
+    if not _can_pool(method):
+        raise InputError(
+            f"{option('gaps', 'impute')} pools the exact fits of least squares and of generalised "
+            f"linear models. {method.title} is neither."
+        )
+
+
+def _cautions(method: Method, dataset: Dataset) -> tuple[Caution, ...]:
+    """The table's own, of which the last counts any dropped rows."""
+    cautions, tally = dataset.cautions, dataset.scan.tally
+    if tally.n_dropped <= _MANY_DROPPED * tally.n_rows or not _can_pool(method):
+        return cautions
+    advice = f" That can bias the estimates: {option('gaps', 'impute')} keeps those rows."
+    return (*cautions[:-1], replace(cautions[-1], message=cautions[-1].message + advice))
 
 
 def _with_one_intercept(draft: Draft, method: Method) -> Draft:

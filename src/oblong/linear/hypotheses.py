@@ -18,6 +18,7 @@ from oblong.linear.estimates import (
     shown_terms,
 )
 from oblong.linear.instruments.anderson_rubin import weak_test
+from oblong.linear.pooling import joint_degrees_of_freedom
 from oblong.linear.records import LinearFit
 from oblong.linear.restrictions import read_restrictions
 from oblong.linear.solution import column_norms
@@ -35,7 +36,7 @@ def wald_test(
     if len(matrix) == 1 and (test := weak_test(fit.instruments, matrix[0], gaps[0])):
         return test
     root = matrix @ fit.uncertainty.coefficient_root
-    if (test := _f_test(gaps, root, _supported_df(fit, matrix))) is None:
+    if (test := _f_test(fit, gaps, root, _supported_df(fit, matrix))) is None:
         raise InputError(
             "These restrictions cannot be tested together: one follows from the others, or there "
             "are too few clusters or residuals to estimate their joint covariance."
@@ -75,7 +76,7 @@ def joint_test(fit: LinearFit, columns: Array) -> HypothesisTest | None:
         ratios, others = constant / constant[pivot], np.arange(len(columns)) != pivot
         gaps, root = gaps - ratios * gaps[pivot], root - np.outer(ratios, root[pivot])
         gaps, root, df = gaps[others], root[others], df[others]
-    return _f_test(gaps, root, df) if len(gaps) else None
+    return _f_test(fit, gaps, root, df) if len(gaps) else None
 
 
 def _restrictions(fit: LinearFit, terms: Sequence[TermSpan], given: Any) -> tuple[Array, Array]:
@@ -133,15 +134,22 @@ def _supported_df(fit: LinearFit, matrix: Array) -> Array:
     return df
 
 
-def _f_test(gaps: Array, root: Array, df: Array) -> HypothesisTest | None:
+def _f_test(fit: LinearFit, gaps: Array, root: Array, df: Array) -> HypothesisTest | None:
     """Test ``gaps = 0``, given a root of their covariance; None if that is singular."""
     errors = column_norms(root.T)
+    count = fit.uncertainty.n_imputations if len(gaps) > 1 else 0
+    root, between = np.split(root, [root.shape[1] - count], axis=1)
     if len(gaps) > root.shape[1] or not (errors > 0).all():
         return None
     factor = triangulate((root / errors[:, None]).T)
     if np.abs(factor.diagonal()).min() < 1e-12:
         return None
-    statistic = float(np.square((gaps / errors) @ invert_triangle(factor)).mean())
+    inverse = invert_triangle(factor)
+    statistic = float(np.square((gaps / errors) @ inverse).mean())
+    if count:
+        increase = float(np.square((between.T / errors) @ inverse).sum()) / len(gaps)
+        statistic /= 1 + increase
+        df = np.array([joint_degrees_of_freedom(increase, len(gaps), count, fit.uncertainty.df)])
     if np.isinf(df).all():
         return HypothesisTest.chi_square(statistic * len(gaps), len(gaps))
     joint_df = float(df[0] if (df == df[0]).all() else 1 / np.mean(1 / df))

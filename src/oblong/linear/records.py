@@ -29,6 +29,9 @@ class Uncertainty(Record):
 
     ``groups`` names the columns of the clusters, then that of the periods, and ``n_groups`` counts
     their levels. ``variant`` names the kind of "hac". ``reason`` says why "auto" chose this type.
+
+    In a fit pooled over ``n_imputations`` tables, that many last columns of ``root`` hold the
+    spread between them.
     """
 
     cov_type: str
@@ -44,6 +47,7 @@ class Uncertainty(Record):
     term_df: Array | None = None
     design_root: Array | None = None
     n_confined: int = 0
+    n_imputations: int = 0
 
     @property
     def coefficient_root(self) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from oblong.core.records import Array
 
 _CHUNK_ROWS = 2048
+_ROUNDING = 1e-14  # Of the largest eigenvalue.
 
 
 @dataclass(frozen=True)
@@ -58,16 +59,20 @@ class Ridge:
         solution = self.spectrum.solve(target, np.array([penalty]))[:, 0]
         return solution if self._is_tall else solution @ self.Z
 
-    def left_out_errors(self, penalties: Array) -> Array:
-        """The sum of squared leave-one-out errors at each penalty, with a free intercept."""
+    def left_out_residuals(self, penalties: Array, free_leverages: Array) -> Array:
+        """Each row's leave-one-out residual, with one column for each penalty.
+
+        ``free_leverages`` are those of the intercept, and of all else that Z and y were cleared of.
+        """
         values, vectors = self.spectrum.values, self.spectrum.vectors
         shrinkage = 1 / (values[:, None] + penalties)
+        shrinkage[values < _ROUNDING * values[-1]] = 0.0
         slopes = self.alignments[:, None] * shrinkage
-        errors = np.zeros(len(penalties))
+        residuals = np.empty((len(self.y), len(penalties)))
         for start in range(0, len(self.y), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             scores = self.Z[rows] @ vectors if self._is_tall else vectors[rows] * np.sqrt(values)
-            residuals = self.y[rows, None] - scores @ slopes
-            leverages = 1 / len(self.y) + np.square(scores, out=scores) @ shrinkage
-            errors += ((residuals / (1 - leverages)) ** 2).sum(axis=0)
-        return errors
+            residuals[rows] = self.y[rows, None] - scores @ slopes
+            spare = 1 - free_leverages[rows, None] - np.square(scores, out=scores) @ shrinkage
+            residuals[rows] /= np.maximum(spare, _ROUNDING)
+        return residuals

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
+from oblong.blocks.multiple.records import ImputedColumn
 from oblong.blocks.records import Imputation
 from oblong.blocks.summary import source_names
 from oblong.report import drawing as draw
@@ -15,6 +16,7 @@ from oblong.report.drawing import Panel
 _MISSING = "#e4e4e4"
 _MAX_PATTERNS = 200
 _MAX_FACTORS = 10
+_MAX_IMPUTED = 4
 
 
 def _gaps(imputation: Imputation, sources: Sequence[str], ax: Axes) -> None:
@@ -78,6 +80,38 @@ def _loadings(
     ax.figure.colorbar(image, ax=ax, aspect=30)
     draw.whole_ticks(ax)
     draw.finish(ax, "Loadings", "Factor")
+
+
+def _imputed(column: ImputedColumn, ax: Axes) -> None:
+    styles = zip(column.shares * 100, (draw.BLUE, draw.RED), ("Observed", "Imputed"), strict=True)
+    if column.levels:
+        shown = draw.leading(column.shares.sum(axis=0))
+        rows = draw.name_rows(ax, [column.levels[k] for k in shown])
+        for offset, (shares, colour, label) in zip((-0.2, 0.2), styles, strict=True):
+            ax.barh(rows + offset, shares[shown], height=0.38, color=colour, label=label)
+        axes = ("Share of cells (%)", "")
+    else:
+        for shares, colour, label in styles:
+            ax.stairs(shares, column.edges, fill=True, color=colour, alpha=0.45, label=label)
+        axes = (draw.plain(column.name), "Share of cells (%)")
+    draw.legend(ax)
+    draw.finish(ax, f"{draw.plain(column.name)}: {column.n_missing:,} imputed", *axes)
+
+
+def _nothing_imputed(ax: Axes) -> None:
+    draw.say_empty(ax, "No cell was imputed")
+    draw.finish(ax, "Observed and imputed")
+
+
+def imputed_panels(columns: Sequence[ImputedColumn]) -> dict[str, Panel]:
+    """For the columns with the most gaps."""
+    caption = (
+        "A column's observed values beside all the values imputed for it. The two may rightly "
+        "differ, if its gaps depend on other columns; look for values that make no sense."
+    )
+    leading = sorted(columns, key=lambda it: -it.n_missing)[:_MAX_IMPUTED]
+    panels = {f"imputed {it.name}": Panel(partial(_imputed, it), caption) for it in leading}
+    return panels or {"imputed": Panel(_nothing_imputed, caption)}
 
 
 def block_panels(imputation: Imputation, names: Sequence[str]) -> dict[str, Panel]:

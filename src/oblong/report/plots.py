@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from oblong.blocks.multiple.records import Imputations
+from oblong.blocks.possible import dummy_labels
 from oblong.blocks.records import FactorRegression, Imputation
 from oblong.clusters.records import ClusterFit
 from oblong.core.errors import InputError
@@ -17,10 +19,11 @@ from oblong.core.summary import Summary
 from oblong.fitting.model import TableModel
 from oblong.generalized.estimator import GeneralizedLinearRegressor
 from oblong.generalized.records import GeneralizedFit
-from oblong.report.block_panels import block_panels
+from oblong.report.block_panels import block_panels, imputed_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
 from oblong.report.generalized_panels import calibration_on, generalized_panels
+from oblong.report.prediction_panels import held_out_panels
 from oblong.report.regression_panels import coefficient_panel, level_panel, path_panel
 from oblong.report.residual_panels import residual_panels
 from oblong.report.slope_panels import spread_panel
@@ -46,7 +49,9 @@ def model_panels(
     estimator = estimator_of(model)
     summary, variables = estimator.summary(), estimator.variables_
     if terms is None and not labels:
-        return _family_panels(estimator, replace(summary, variables=variables))
+        pooling = model.pooling_ if isinstance(model, TableModel) else None
+        panels = _family_panels(estimator, replace(summary, variables=variables))
+        return panels | imputed_panels(pooling.columns) if pooling else panels
     if not {"term", "estimate"} <= summary.estimates.keys():
         raise InputError(f"{type(estimator).__name__} has no terms to choose among.")
     known = list(summary.estimates["term"])
@@ -89,9 +94,11 @@ def _family_panels(estimator: Estimator, summary: Summary) -> dict[str, Panel]:
                 )
             }
         case Imputation():
-            return block_panels(fit, names)
+            return block_panels(fit, dummy_labels(names, estimator.variables_.levels))
+        case Imputations():
+            return imputed_panels(fit.columns)
         case FactorRegression():
-            return block_panels(fit.imputation, names)
+            return block_panels(fit.imputation, names) | held_out_panels(fit.held_out)
         case RandomCoefficientFit(variation=None):
             return {"coefficients": coefficient_panel(summary, "Mean slopes")}
         case RandomCoefficientFit():

@@ -18,7 +18,7 @@ from oblong.store.migrations import upgrade
 from oblong.store.schema import FORMAT_VERSION
 
 _DESCRIPTION = "oblong"
-_TABLE_FIELDS = ("design_", "n_dropped_", "cautions_")
+_TABLE_FIELDS = ("design_", "n_dropped_", "cautions_", "pooling_")
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -92,7 +92,8 @@ def _read(file: Any, path: PathLike) -> Any:
     from oblong.fitting.model import TableModel
     from oblong.tables.formula.design import check_design
 
-    model = TableModel(estimator, **{name: content[name.rstrip("_")] for name in _TABLE_FIELDS})
+    stored = {name: content[key] for name in _TABLE_FIELDS if (key := name.rstrip("_")) in content}
+    model = TableModel(estimator, **stored)
     check_design(model.design_, estimator.n_features_in_)
     return _tried(model, estimator)
 

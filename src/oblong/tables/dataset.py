@@ -30,6 +30,9 @@ from oblong.tables.formula.settle import settle
 from oblong.tables.read.scan import DaskScan, Scan
 from oblong.tables.read.source import Source
 
+# Text with more levels would swamp the other columns of an imputation, unless it is asked for.
+_MOST_IMPUTED_LEVELS = 100
+
 
 class Dataset(Rows):
     """Expands the design a block at a time."""
@@ -81,8 +84,12 @@ def draft_request(source: Source, request: Request) -> Draft:
 
 
 def _suited(source: Source, draft: Draft, accepts: Accepts) -> Draft:
+    if accepts.imputes:
+        draft = without_identifiers(source, draft, _MOST_IMPUTED_LEVELS)
     response = draft.response
     if response is None:
+        if accepts.imputes:
+            return draft
         if accepts.response:
             flag = "with --y or " if on_command_line() else ""
             raise InputError(f"Name the response, {flag}on the left of the formula's ~.")
@@ -97,9 +104,13 @@ def _suited(source: Source, draft: Draft, accepts: Accepts) -> Draft:
     return replace(draft, response=response)
 
 
-def open_dataset(source: Source, draft: Draft, method: Method, on_dask: bool = False) -> Dataset:
-    """Work out the design for a method, from all the rows that it can use."""
-    accepts = method.accepts
+def open_dataset(
+    source: Source, draft: Draft, method: Method, on_dask: bool = False, *, keep_gaps: bool = False
+) -> Dataset:
+    """Work out the design for a method, from the rows that it can use or that will be filled."""
+    accepts = (
+        replace(method.accepts, missing_x=True, missing_y=True) if keep_gaps else method.accepts
+    )
     method.check_roles(draft.roles.given, bool(draft.instruments))
     draft = _suited(source, draft, accepts)
     if accepts.streams:
@@ -112,7 +123,7 @@ def open_dataset(source: Source, draft: Draft, method: Method, on_dask: bool = F
         accepts.missing_y,
     )
     scan = (DaskScan if on_dask or source.partitions is not None else Scan)(source, selection)
-    settled = settle(draft, scan)
+    settled = settle(draft, scan, accepts.imputes)
     design, response = settled.design, settled.design.response
     width = width_of([*design.terms, *settled.instruments])
     if accepts.streams:

@@ -25,6 +25,8 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]
 _MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|\.0+$|^-0$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
 _FEW_NAMES = 500
 _LARGEST_WHOLE_FLOAT = 2**53
+# More levels than this, with under two rows each, mark an identifier.
+_FEW_LEVELS = 20
 
 
 class Labels:
@@ -135,6 +137,11 @@ def _spell_all(names: pl.Series) -> pl.Series:
     return (
         names.clone().scatter(odd, spell_values(names.gather(odd).to_list())) if len(odd) else names
     )
+
+
+def too_many_levels(n_levels: int, n_rows: int) -> bool:
+    """Whether text has so many different values that it cannot be a category."""
+    return n_levels == n_rows > 2 or n_levels > max(_FEW_LEVELS, n_rows / 2)
 
 
 def spell_values(values: Sequence[object]) -> list[str]:

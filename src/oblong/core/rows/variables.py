@@ -47,7 +47,8 @@ class TermSpan(Record):
 
     ``categories`` are those of the factors that have levels. ``base_columns`` belong to a
     category's reference level, and are the ones to give up first if some prove redundant.
-    A term has ``levels`` if it gives a column for each, except the one at ``reference``.
+    A term has ``levels`` if it gives a column for each, except the one at ``reference``, or
+    if its one column bears its name and holds positions among them.
     """
 
     name: str
@@ -77,3 +78,12 @@ class Variables(Record):
     roles: Roles = field(default_factory=Roles)
     instrumented: tuple[str, ...] = ()
     instruments: tuple[str, ...] = ()
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """Those of each column that holds positions among them, as an imputer's categories do."""
+        return {
+            it.name: it.levels
+            for it in self.terms
+            if it.levels and self.labels[it.start] == it.name
+        }

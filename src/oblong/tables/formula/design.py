@@ -39,6 +39,11 @@ def inputs_of(terms: Iterable[Term]) -> tuple[list[str], list[str]]:
     return list(numbers), list(labels)
 
 
+def is_whole_column(term: Term) -> bool:
+    """Whether a term is one of the table's columns, as a number or as a category."""
+    return isinstance(term, str) or (len(term) == 1 and term[0].expression == COLUMN)
+
+
 def width_of(terms: Iterable[Term]) -> int:
     return sum(1 if isinstance(it, str) else prod(len(f.names) for f in it) for it in terms)
 
@@ -63,7 +68,8 @@ def term_spans(terms: Iterable[Term]) -> tuple[TermSpan, ...]:
             continue
         at_base = product(*([k == it.base for k in range(len(it.names))] for it in reversed(term)))
         widest = max(term, key=lambda it: (it.levels is not None, len(it.names)))
-        is_plain = widest.contrasts is None and stop - start == len(widest.names)
+        is_coded = widest.names == (widest.label,)
+        is_plain = (widest.contrasts is None or is_coded) and stop - start == len(widest.names)
         spans.append(
             TermSpan(
                 ":".join(factor.label for factor in term),

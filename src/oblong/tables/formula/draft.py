@@ -104,7 +104,7 @@ def draft_columns(source: Source, request: Request) -> Draft:
     )
 
 
-def without_identifiers(source: Source, draft: Draft) -> Draft:
+def without_identifiers(source: Source, draft: Draft, most_levels: int | None = None) -> Draft:
     """Leave out the identifiers that came in as "every other column"."""
     if draft.names_its_columns:
         return draft
@@ -113,7 +113,9 @@ def without_identifiers(source: Source, draft: Draft) -> Draft:
         for term in draft.terms
         if isinstance(term, str) or term == (column_factor(term[0].label, True),)
     }
-    found = find_identifiers(source, [name for name in plain if name not in draft.codings])
+    found = find_identifiers(
+        source, [name for name in plain if name not in draft.codings], most_levels
+    )
     if not found:
         return draft
     signs = ", ".join(f"{name!r} {sign}" for name, sign in list(found.items())[:8])

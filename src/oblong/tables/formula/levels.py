@@ -13,11 +13,11 @@ import polars as pl
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.linalg.triangle import MAX_COLUMNS
 from oblong.core.option_names import option
+from oblong.core.rows.labels import too_many_levels
 from oblong.tables.formula.design import labels_of
 from oblong.tables.formula.draft import Coding
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
-from oblong.tables.read.identifiers import too_many_levels
 from oblong.tables.read.scan import Scan
 from oblong.tables.read.spelling import looks_numeric, stray_text
 

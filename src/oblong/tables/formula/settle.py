@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from oblong.core.errors import Caution, quote_names
+import numpy as np
+
+from oblong.core.errors import Caution, InputError, quote_names
 from oblong.tables.formula.design import Term, factors_of
 from oblong.tables.formula.draft import Coding, Draft
 from oblong.tables.formula.levels import code_levels, find_levels
@@ -23,8 +25,11 @@ class Settled:
     cautions: Sequence[Caution]
 
 
-def settle(draft: Draft, scan: Scan) -> Settled:
-    """Only categories and learnt transforms cost a pass over the rows."""
+def settle(draft: Draft, scan: Scan, as_codes: bool = False) -> Settled:
+    """Only categories and learnt transforms cost a pass over the rows.
+
+    ``as_codes`` makes each category one column, of positions among its levels.
+    """
     factors = {it.label: it for it in factors_of([*draft.terms, *draft.instruments])}
     settled = settle_transforms([*factors.values(), *filter(None, [draft.response])], scan)
     response = settled[-1] if draft.response else None
@@ -49,11 +54,24 @@ def settle(draft: Draft, scan: Scan) -> Settled:
             [*draft.terms[:n_exogenous], *draft.instruments] if draft.instruments else [],
         )
     )
-    if single := [it.label for it in categories if len(it.levels or ()) == 1 and intercept]:
+    if as_codes:
+        terms = [_as_codes(*pair, factors) for pair in zip(draft.terms, terms, strict=True)]
+    elif single := [it.label for it in categories if len(it.levels or ()) == 1 and intercept]:
         cautions.append(Caution("data", f"Left out for having one level: {quote_names(single)}."))
     options = scan.source.options
     design = Design(_flat(terms), response, intercept, options.missing, options.not_missing)
     return Settled(design, _flat(terms[n_exogenous:]), _flat(first_stage[n_exogenous:]), cautions)
+
+
+def _as_codes(term: Term, pieces: list[Term], factors: Mapping[str, Factor]) -> list[Term]:
+    if isinstance(term, str) or all(factor.levels is None for factor in term):
+        return pieces
+    if len(term) > 1:
+        name = ":".join(factor.label for factor in term)
+        raise InputError(f"An imputer fills whole categories, not interactions such as {name}.")
+    factor = factors[term[0].label]
+    codes = np.arange(len(factor.levels or ()), dtype=np.float64)[:, None]
+    return [(replace(factor, names=(factor.label,), contrasts=codes),)] if len(codes) else []
 
 
 def _flat(terms: Sequence[list[Term]]) -> tuple[Term, ...]:

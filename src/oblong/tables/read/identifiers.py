@@ -7,12 +7,10 @@ import numpy as np
 import polars as pl
 
 from oblong.core.records import Array
-from oblong.core.rows.labels import Labels
+from oblong.core.rows.labels import Labels, too_many_levels
 from oblong.tables.read.source import Source
 from oblong.tables.read.spelling import stack
 
-# More levels than this, with under two rows each, mark an identifier.
-_FEW_LEVELS = 20
 # In fewer rows, a measurement could count up by chance.
 _FEW_ROWS = 10
 # Whole numbers from here on have more digits than a float, or a spreadsheet, keeps.
@@ -25,19 +23,16 @@ _NAMES = re.compile(
 PADDED, LONG = "has leading zeros", "has 16 digits or more"
 
 
-def too_many_levels(n_levels: int, n_rows: int) -> bool:
-    """Whether text has so many different values that it cannot be a category."""
-    return n_levels == n_rows > 2 or n_levels > max(_FEW_LEVELS, n_rows / 2)
-
-
-def find_identifiers(source: Source, names: Sequence[str]) -> dict[str, str]:
+def find_identifiers(
+    source: Source, names: Sequence[str], most_levels: int | None = None
+) -> dict[str, str]:
     """The identifiers among some columns, each with the sign that shows it, by the first chunk."""
     is_number = source.kinds(names)
     groups = [[name for name in names if is_number[name] == kind] for kind in (True, False)]
     found: dict[str, str | None] = {}
     for chunk, (numbers, texts) in source.chunks(*groups):
         cells = chunk.read(numbers, texts)
-        found = {name: _sign_in_text(name, it) for name, it in cells.labels.items()}
+        found = {name: _sign_in_text(name, it, most_levels) for name, it in cells.labels.items()}
         whole = {name: k for name, k in numbers.items() if _is_whole(cells.numbers[name])}
         found |= {name: _sign_in_numbers(name, cells.numbers[name]) for name in whole}
         if whole and chunk.spelling.is_text:
@@ -78,10 +73,12 @@ def _is_named_so(name: str, n_values: int) -> bool:
     return n_values > _FEW_ROWS and any(map(_NAMES.fullmatch, last))
 
 
-def _sign_in_text(name: str, labels: Labels) -> str | None:
+def _sign_in_text(name: str, labels: Labels, most_levels: int | None) -> str | None:
     codes = labels.codes[~labels.is_missing()]
-    if too_many_levels(len(np.unique(codes)), len(codes)):
+    if too_many_levels(n_levels := len(np.unique(codes)), len(codes)):
         return "has a different value in most rows"
+    if most_levels is not None and n_levels > most_levels:
+        return f"has over {most_levels:,} levels"
     names = [name for name in labels.names.to_list() if name]
     if any(re.match(r"0\d", name) for name in names) and all(map(str.isdecimal, names)):
         return PADDED

@@ -1,0 +1,135 @@
+"""The default filling: the blend of several that best restores cells hidden for the purpose."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from oblong.blocks.filling import factor_filling, filling_scores
+from oblong.blocks.neighbours import nearest_filling
+from oblong.blocks.options import FactorOptions
+from oblong.blocks.patterns import Layout
+from oblong.blocks.records import Blend, NearestRows, RowRidge, VariationalFactors
+from oblong.blocks.ridge_search import RidgeFit, search_ridge
+from oblong.blocks.trials import Trial, make_trials, sample_rows
+from oblong.blocks.variational import are_clear, fit_variational
+from oblong.core.options import as_generator
+from oblong.core.records import Array
+from oblong.core.threads import one_blas_thread
+
+# The ridge solves systems as large as the table's shorter side.
+_LARGEST_RIDGE = 3000
+_SAMPLE_CELLS, _LEAST_SAMPLE, _MOST_SAMPLE = 2**20, 2500, 20_000
+_TRIAL_ROUNDS = 4
+# EM's last digits change no fill that a blend could notice, so it stops this much sooner.
+_SLACK = 10
+_FINAL_ROUNDS = 2
+# The share of the error that the factors, the ridge and the neighbours must each remove to be kept.
+_PRICES = np.array([0.005, 0.01, 0.01])
+# Weights shrink to nothing as the squared t statistic of their merit falls to this.
+_CHANCE_MERIT = 5.0
+
+
+@one_blas_thread()
+def fit_blend(
+    Z: Array, layout: Layout, n_factors: int | None, options: FactorOptions
+) -> tuple[Blend, VariationalFactors, int, bool]:
+    """The blend for zero-filled Z; then the factors, their rounds and whether they settled."""
+    rng, n_columns = as_generator(options.random_state), Z.shape[1]
+    bounds = np.array([Z.min(axis=0), Z.max(axis=0)])
+    size = max(np.clip(_SAMPLE_CELLS // n_columns, _LEAST_SAMPLE, _MOST_SAMPLE), 3 * n_columns)
+    sample = sample_rows(layout.missing, size, rng)
+    blend, start, filled = Blend(np.zeros(4), bounds, None, None), None, Z[sample]
+    if trials := make_trials(Z[sample], layout.missing[sample], rng):
+        models, starts = zip(
+            *(_by_factors(it, n_factors, bounds, rng) for it in trials), strict=True
+        )
+        blend, start = _try_fillings(trials, starts, bounds), models[0]
+        filled = np.where(layout.missing[sample], starts[0], filled)
+
+    if start is not None and not blend.weights[0]:  # The factors then only describe the table.
+        kept = are_clear(start, len(filled)) | (n_factors is not None)
+        factors = replace(
+            start, loadings=start.loadings[:, kept], uncertainty=start.uncertainty[:, kept]
+        )
+        n_iter, settled = _TRIAL_ROUNDS, True
+    else:
+        factors, n_iter, settled = fit_variational(
+            Z,
+            layout,
+            n_factors,
+            max_iter=options.max_iter,
+            tol=options.tol * _SLACK,
+            rng=rng,
+            start=start,
+        )
+    if blend.weights[2:].any():
+        blend = replace(blend, nearest=_donors(filled, layout.missing[sample]))
+    if (ridge := blend.ridge) is not None:
+        if isinstance(ridge, RowRidge):  # Its table gets back the cells that were hidden.
+            ridge = replace(ridge, table=np.where(layout.missing, ridge.table, Z))
+        fit = RidgeFit(Z, layout, ridge)
+        for _ in range(1 if layout.seen.all() else _FINAL_ROUNDS):
+            fit.advance(ridge.penalty or 0.0)
+        blend = replace(blend, ridge=fit.model)
+    return blend, factors, n_iter, settled
+
+
+def _try_fillings(trials: Sequence[Trial], starts: Sequence[Array], bounds: Array) -> Blend:
+    """``starts`` are the trials' tables, as the factors fill them."""
+    truth, pairs = (
+        np.concatenate([it.truth for it in trials]),
+        list(zip(trials, starts, strict=True)),
+    )
+    guesses, ridge = np.zeros((len(truth), 4)), None
+    guesses[:, 0] = np.concatenate([start[it.rows][it.hidden] for it, start in pairs])
+    guesses[:, 2:] = np.concatenate([_by_nearest(*pair) for pair in pairs])
+    if min(starts[0].shape) <= _LARGEST_RIDGE:
+        ridge, guesses[:, 1] = search_ridge(trials, starts, bounds)
+    weights = _choose_weights(guesses, truth, trials)
+    return Blend(weights, bounds, ridge if weights[1] else None, None)
+
+
+def _by_factors(
+    trial: Trial, n_factors: int | None, bounds: Array, rng: np.random.Generator
+) -> tuple[VariationalFactors, Array]:
+    """A few rounds of the factor model, and the trial's table as they fill it."""
+    layout, missing = trial.layout, trial.layout.missing
+    counts = layout.group_rows[layout.group]
+    mean = trial.Z.sum(axis=0) / counts
+    Z = (trial.Z - mean) * ~missing
+    scale = np.sqrt(np.einsum("ij,ij->j", Z, Z) / counts) + 1e-9
+    Z /= scale
+    factors = fit_variational(Z, layout, n_factors, max_iter=_TRIAL_ROUNDS, tol=0.0, rng=rng)[0]
+    filled = factor_filling(factors, filling_scores(factors, Z, layout), Z, layout)(slice(None))
+    filled *= scale
+    filled += mean
+    return factors, filled.clip(*bounds, out=filled)
+
+
+def _donors(filled: Array, missing: Array) -> NearestRows:
+    return NearestRows(filled.astype(np.float32), missing.copy())
+
+
+def _by_nearest(trial: Trial, filled: Array) -> Array:
+    missing = trial.tested_layout.missing
+    means = nearest_filling(_donors(filled, trial.layout.missing))(trial.Z[trial.rows], missing)
+    return means[trial.hidden[missing]]
+
+
+def _choose_weights(guesses: Array, truth: Array, trials: Sequence[Trial]) -> Array:
+    """Least squares with no negative weight, shrunk to zero where the gain may be chance."""
+    gram, products, total = guesses.T @ guesses, truth @ guesses, truth @ truth
+    weights, least = np.zeros(4), total
+    for chosen in (list(it) for size in range(1, 5) for it in combinations(range(4), size)):
+        own = np.linalg.lstsq(gram[np.ix_(chosen, chosen)], products[chosen])[0]
+        price = _PRICES[list({min(k, 2) for k in chosen})].sum()
+        error = max(total - own @ products[chosen], 0.0) * (1 + price)
+        if own.min() > 0 and error < least:
+            weights, least = np.bincount(chosen, own, 4), error
+    blended = guesses @ weights
+    sizes = np.concatenate([it.hidden.sum(axis=1) for it in trials])
+    by_row = np.bincount(np.repeat(np.arange(len(sizes)), sizes), blended * (truth - blended))
+    noise = max(by_row @ by_row, (blended @ blended) * np.square(truth - blended).mean())
+    return weights * max(0.0, 1 - _CHANCE_MERIT * noise / ((blended @ blended) ** 2 or 1.0))

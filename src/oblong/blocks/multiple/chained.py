@@ -1,0 +1,158 @@
+"""Chained equations: each incomplete column is drawn in turn, given all the others.
+
+A chain keeps one Gram matrix of its completed table. A column's regression comes from that, less
+the products of the rows where the column is missing, so no step refits from all the rows.
+"""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+
+from oblong.blocks.multiple.analysis import Analysis
+from oblong.blocks.multiple.cells import draw_cells
+from oblong.blocks.multiple.columns import Column
+from oblong.blocks.multiple.compatible import CANDIDATES, Choice
+from oblong.blocks.multiple.outcome import draw_generalized, draw_linear
+from oblong.blocks.multiple.predictors import Predictors
+from oblong.blocks.multiple.propensity import donor_weights
+from oblong.blocks.multiple.regression import Step, regress
+from oblong.core.records import Array
+from oblong.core.threads import stop_if_abandoned
+
+# Weights cost a Gram matrix of their own, and only the last rounds leave a mark.
+_WEIGHTED_ROUNDS = 2
+_MIN_ROUNDS, _MIN_WEIGHED_ROUNDS, _MOST_ROUNDS = 5, 12, 40
+# A chain forgets its start about as fast as powers of the share missing fall, and runs to this.
+_MEMORY = 1e-3
+
+
+class ChainedEquations:
+    """What the chains of one table share."""
+
+    def __init__(
+        self, columns: Mapping[int, Column], analysis: Analysis, rounds: int | None
+    ) -> None:
+        self.columns, self.analysis = columns, analysis
+        self.predictors = Predictors(columns, analysis)
+        incomplete = {j: it.gaps.tobytes() for j, it in columns.items() if len(it.gaps)}
+        self.order = sorted(incomplete, key=lambda j: (len(incomplete[j]), incomplete[j]))
+        in_terms = {j for term in analysis.terms for j in term.columns}
+        # The mean of these is not linear in the response, so its likelihood must weigh them.
+        self.weighed = (in_terms - {analysis.response}) & set(incomplete)
+        if analysis.response not in columns:
+            self.weighed = set()
+        self.rounds = self._enough_rounds() if rounds is None else rounds
+
+        # The first round knows only the columns already drawn. Later rounds still ignore those
+        # with the very same gaps that are yet to be drawn, which draws a missing block jointly.
+        self.first_round, self.later_rounds = {}, {}
+        undrawn = alike = np.zeros(len(self.predictors.gram), dtype=bool)
+        following = None
+        for j in reversed(self.order):
+            undrawn = undrawn | self.predictors.depends[j]
+            alike = self.predictors.depends[j] | (alike & (incomplete[j] == following))
+            self.first_round[j], self.later_rounds[j] = map(np.flatnonzero, (~undrawn, ~alike))
+            following = None if j in self.weighed else incomplete[j]
+        start, gram = self.predictors.start, self.predictors.gram
+        self.weights = {
+            j: donor_weights(start, gram, self.later_rounds[j], columns[j].gaps) for j in self.order
+        }
+
+    def _enough_rounds(self) -> int:
+        gaps = [self.columns[j].gaps for j in self.order]
+        is_nested = all(np.isin(a, b).all() for a, b in pairwise(gaps))
+        if is_nested and not (self.weighed or self.analysis.groups):
+            return 1  # The first round is then an exact draw.
+        needed = math.log(_MEMORY) / math.log(len(gaps[-1]) / len(self.predictors.start))
+        return min(
+            max(math.ceil(needed), _MIN_WEIGHED_ROUNDS if self.weighed else _MIN_ROUNDS),
+            _MOST_ROUNDS,
+        )
+
+    def draw(self, rng: np.random.Generator) -> dict[int, Array]:
+        """The values of each incomplete column's gaps, from a chain of its own."""
+        chain = _Chain(self, rng)
+        for done in range(self.rounds):
+            is_late = done >= self.rounds - _WEIGHTED_ROUNDS
+            for j in self.order:
+                stop_if_abandoned()
+                if done and j in self.weighed:
+                    chain.weigh(j, self.weights[j])
+                else:
+                    predictors = (self.later_rounds if done else self.first_round)[j]
+                    chain.match(j, predictors, self.weights[j] if is_late else None)
+        columns = self.columns
+        return {j: columns[j].support.values[chain.cells[j][columns[j].gaps]] for j in self.order}
+
+
+class _Chain:
+    def __init__(self, equations: ChainedEquations, rng: np.random.Generator) -> None:
+        self.columns, self.analysis, self.rng = equations.columns, equations.analysis, rng
+        self.predictors = equations.predictors
+        self.Z, self.gram = self.predictors.start.copy(), self.predictors.gram.copy()
+        self.cells = {
+            j: it.cells.copy() if len(it.gaps) else it.cells for j, it in self.columns.items()
+        }
+        self.outcome_slopes = np.zeros(len(self.gram))
+        self.tilts: dict[int, Array] = {}
+        self.starts: dict[int, dict[int, Array]] = {j: {} for j in equations.order}
+
+    def match(self, j: int, predictors: Array, weights: Array | None) -> None:
+        """Draw column j from its regression, in the rows that have it, on some predictors."""
+        column, own_rows = self.columns[j], self.Z.take(self.columns[j].gaps, axis=0)
+        step = self._step(j, predictors, column.observed, column.gaps)
+        gram = self.gram - own_rows.T @ own_rows
+        drawn = draw_cells(
+            column.support, step, gram, own_rows, self.cells[j], weights, self.starts[j]
+        )
+        self._set(j, drawn[0], own_rows)
+
+    def weigh(self, j: int, weights: Array | None) -> None:
+        """Draw candidates for column j blind to the response, and let the response pick one."""
+        response, depends = self.analysis.response, self.predictors.depends
+        assert response is not None
+        terms = np.flatnonzero(~depends[response])
+        if self.analysis.loss is None:
+            target = self.predictors.own[response]
+            outcome = draw_linear(self.Z, self.gram, terms, target, self.analysis, self.rng)
+        else:
+            y = self.columns[response].support.values[self.cells[response]]
+            outcome = draw_generalized(
+                self.Z, y, terms, self.analysis, self.outcome_slopes, self.rng
+            )
+            self.outcome_slopes = outcome.slopes
+        blind, every = np.flatnonzero(~(depends[j] | depends[response])), slice(None)
+        step, support = self._step(j, blind, every, every), self.columns[j].support
+        trials = draw_cells(
+            support, step, self.gram, self.Z, self.cells[j], None, self.starts[j], CANDIDATES
+        )
+        trials[0] = self.cells[j]
+        means = self.Z @ regress(self.gram, blind, step.targets).slopes
+        choice = Choice(self.predictors, j, self.Z, self.cells, trials, means, outcome, terms)
+        self.tilts[j], error = choice.improve_tilt(self.tilts.get(j, 0.0), weights, self.rng)
+        own_rows = self.Z.take(self.columns[j].gaps, axis=0)
+        self._set(j, choice.draw(self.tilts[j] + error, self.rng), own_rows)
+
+    def _step(
+        self, j: int, predictors: Array, donors: Array | slice, recipients: Array | slice
+    ) -> Step:
+        targets, groups = self.predictors.own[j], self.analysis.groups
+        return Step(self.Z, predictors, targets, donors, recipients, groups, self.rng)
+
+    def _set(self, j: int, drawn: Array, own_rows: Array) -> None:
+        """Put new cells in column j, and bring the predictors and their Gram matrix up to date."""
+        gaps, changed = self.columns[j].gaps, self.predictors.changed_by(j)
+        self.cells[j][gaps] = drawn
+        values = self.predictors.values_of(j, self.cells, gaps, drawn)
+        self.Z[gaps[:, None], changed] = values
+        if self.analysis.groups:
+            self.predictors.average(self.Z, changed)
+            changed = np.flatnonzero(self.predictors.depends[j])
+            products = self.Z[:, changed].T @ self.Z
+        else:
+            products = self.gram[changed] - own_rows[:, changed].T @ own_rows
+            own_rows[:, changed] = values
+            products += values.T @ own_rows
+        self.gram[changed], self.gram[:, changed] = products, products.T

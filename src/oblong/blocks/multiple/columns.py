@@ -1,0 +1,66 @@
+"""A table's columns as the imputations see them: each cell is one of its column's values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from oblong.core.records import Array
+
+# A column is discrete if one value fills this share of it, as in a count or an amount often zero.
+_TIED_SHARE = 0.1
+
+
+class Numbers:
+    """The distinct observed values of a numeric column, and their scores in standard units."""
+
+    def __init__(self, values: Array, scaled: Array, counts: Array) -> None:
+        self.values, shares = values, counts / counts.sum()
+        scaled = scaled / np.abs(scaled).max()  # Squares then cannot overflow.
+        centred = scaled - shares @ scaled
+        self.scores = centred / np.sqrt(shares @ centred**2) * np.sign(scaled[-1] - scaled[0])
+        self.coding = self.scores[:, None]
+        self.is_discrete = counts.max() > max(2, _TIED_SHARE * counts.sum())
+        self._midpoints = (self.scores[1:] + self.scores[:-1]) / 2
+
+    def nearest(self, scores: Array) -> Array:
+        return self._midpoints.searchsorted(scores)
+
+
+class Levels:
+    """The levels of a category or a binary column, commonest first, as standardised dummies."""
+
+    def __init__(self, values: Array, counts: Array) -> None:
+        self.values, shares = values, counts[1:] / counts.sum()
+        self.coding = (np.eye(len(values))[:, 1:] - shares) / np.sqrt(shares * (1 - shares))
+
+
+@dataclass(frozen=True)
+class Column:
+    """``cells`` holds each row's position among the values of ``support``, and 0 in a gap."""
+
+    support: Numbers | Levels
+    cells: Array
+    observed: Array
+    gaps: Array
+
+    @classmethod
+    def of(
+        cls, values: Array, is_category: bool, scale: Callable[[Array], Array] | None = None
+    ) -> "Column | None":
+        """None unless it has two different values."""
+        missing = np.isnan(values)
+        observed, cells = np.flatnonzero(~missing), np.zeros(len(values), np.intp)
+        distinct, places, counts = np.unique(
+            values[observed], return_inverse=True, return_counts=True
+        )
+        if len(distinct) < 2:
+            return None
+        support: Numbers | Levels
+        if is_category or len(distinct) == 2:
+            order = np.argsort(-counts, kind="stable")
+            support, places = Levels(distinct[order], counts[order]), np.argsort(order)[places]
+        else:
+            support = Numbers(distinct, distinct if scale is None else scale(distinct), counts)
+        cells[observed] = places
+        return cls(support, cells, observed, np.flatnonzero(missing))

@@ -1,0 +1,101 @@
+"""Drawing a column that enters the fit through a curve or an interaction.
+
+Its mean is then not linear in the response. So candidates are drawn blind to the response, and one
+is kept by the likelihood that it gives the response: the substantive-model compatible step of
+Bartlett, Seaman, White and Carpenter. That is right only if the fit's model is true. On real data
+the likelihood is therefore tilted, until the same choice, made in the rows where the column is
+known, leaves the fit's estimating equations as the known values do.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from oblong.blocks.multiple.outcome import Outcome
+from oblong.blocks.multiple.predictors import Predictors
+from oblong.core.records import Array
+from oblong.core.threads import stop_if_abandoned
+
+CANDIDATES = 12
+# Each feature is about 1 in size, so this expects the tilt to be of the likelihood's own order.
+_PRIOR_PRECISION = 1.0
+_PART_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The choice among candidates for column j, in one round of one chain.
+
+    ``trials`` is (n_candidates, n_rows). Its first row holds the present cells, which makes the
+    choice exact for any number of candidates. ``means`` predicts the column without the response,
+    and ``terms`` lists the predictors of the response.
+    """
+
+    predictors: Predictors
+    j: int
+    Z: Array
+    cells: Mapping[int, Array]
+    trials: Array
+    means: Array
+    outcome: Outcome
+    terms: Array
+
+    def improve_tilt(
+        self, tilt: Array | float, weights: Array | None, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """One Newton step of a conditional logit on the known cells, and a draw of its error."""
+        known = self.predictors.columns[self.j].observed
+        weights = np.ones(len(known)) if weights is None else weights
+        sums = []
+        for span, merit, features in self._parts(known):
+            merit += np.einsum("fcr,f->cr", features, np.broadcast_to(tilt, len(features)))
+            chances, own = np.exp(merit - merit.max(axis=0)), weights[span]
+            chances /= chances.sum(axis=0)
+            features -= np.einsum("fcr,cr->fr", features, chances)[:, None]
+            scores = features[:, 0] @ np.column_stack([own, own * rng.standard_normal(len(own))])
+            features *= np.sqrt(chances * own)
+            flat = features.reshape(len(features), -1)
+            sums.append(np.column_stack([scores, flat @ flat.T]))
+        total = np.sum(sums, axis=0)
+        total[:, 0] -= _PRIOR_PRECISION * tilt
+        information = total[:, 2:] + _PRIOR_PRECISION * np.eye(len(total))
+        step, error = np.linalg.solve(information, total[:, :2]).T
+        # Far from the optimum a full step can overshoot.
+        return tilt + step / (1 + np.sqrt(abs(step @ total[:, 0]) / len(known))), error
+
+    def draw(self, tilt: Array, rng: np.random.Generator) -> Array:
+        """New cells for the gaps."""
+        gaps = self.predictors.columns[self.j].gaps
+        kept = [
+            (merit + np.tensordot(tilt, features, 1) + rng.gumbel(size=merit.shape)).argmax(axis=0)
+            for _, merit, features in self._parts(gaps)
+        ]
+        return self.trials[np.concatenate(kept), gaps]
+
+    def _parts(self, rows: Array) -> Iterator[tuple[slice, Array, Array]]:
+        """For ranges of rows, each candidate's log-likelihood and what the tilt is linear in."""
+        changed, outcome = self.predictors.changed_by(self.j), self.outcome
+        others, size = np.setdiff1d(self.terms, changed), _PART_CELLS // CANDIDATES
+        size = max(64, size // len(self.terms))
+        for start in range(0, len(rows), size):
+            stop_if_abandoned()
+            some = rows[start : start + size]
+            trials, y = self.trials[:, some], outcome.y[some]
+            repeated = np.tile(some, len(trials))
+            values = self.predictors.values_of(self.j, self.cells, repeated, trials.ravel())
+            change = (values @ outcome.slopes[changed]).reshape(trials.shape)
+            predictor = outcome.predictor[some] + change - change[0]
+            merit = -outcome.loss.values(y, predictor) / outcome.dispersion
+            scores = outcome.loss.residuals(y, predictor) / np.sqrt(outcome.dispersion)
+            values = np.ascontiguousarray(values.T).reshape(-1, *trials.shape)
+            own = values[: self.means.shape[1]]
+            features = [
+                scores * self.Z[some, others[:, None]][:, None],
+                scores * values,
+                merit[None],
+                values,
+                own * self.means[some].T[:, None],
+                own**2,
+            ]
+            yield slice(start, start + size), merit, np.concatenate(features)

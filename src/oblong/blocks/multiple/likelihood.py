@@ -1,0 +1,110 @@
+"""The generalised linear fits inside a chain, which a weak prior keeps finite under separation."""
+
+import numpy as np
+from scipy import linalg
+
+from oblong.core.records import Array
+from oblong.linear.losses import LOGISTIC, Loss
+
+_MOST_STEPS, _MOST_HALVINGS = 25, 20
+# A step that moves the linear predictor by less than this, in mean square, all but arrives.
+_NEAR = 0.05
+# Events added for each predictor. Jeffreys's 1/2 visibly flattens strong relations.
+_PRIOR_EVENTS = 0.125
+# With this many events for each predictor, those change nothing.
+_AMPLE_EVENTS = 50
+# A normal prior of deviation 2.5 on standardised slopes, after Gelman, Jakulin, Pittau and Su.
+_PRIOR_PRECISION = 1 / 2.5**2
+# With under two events for each predictor, the prior variance of the whole linear predictor.
+_THIN_VARIANCE = 5.0
+
+
+def posterior_mode(
+    loss: Loss,
+    X: Array,
+    y: Array,
+    start: Array,
+    *,
+    weights: Array | float = 1.0,
+    offset: Array | float = 0.0,
+    precision: float = _PRIOR_PRECISION,
+) -> Array:
+    """The coefficients of X, which starts with the constant.
+
+    With exponential random weights, this is a draw from the posterior: the Bayesian bootstrap. A
+    normal approximation would stray far outside the likelihood where a level is rare.
+    """
+    prior = np.append(1e-6, np.full(X.shape[1] - 1, precision))
+
+    def objective(at: Array) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.sum(weights * loss.values(y, X @ at + offset)) + prior @ at**2 / 2
+
+    at = start
+    for _ in range(_MOST_STEPS):
+        predictor = X @ at + offset
+        curvatures = weights * loss.curvatures(predictor)
+        scaled = X * np.sqrt(curvatures)[:, None]
+        root = np.linalg.cholesky(scaled.T @ scaled + np.diag(prior))
+        gradient = (weights * loss.residuals(y, predictor)) @ X - prior * at
+        step = linalg.lapack.dpotrs(root.T, gradient)[0]
+        if gradient @ step < _NEAR * curvatures.sum():
+            return at + step
+        before = objective(at)
+        for _ in range(_MOST_HALVINGS):
+            if objective(at + step) < before:
+                break
+            step /= 2
+        at = at + step
+    return at
+
+
+def draw_levels(
+    donors: Array,
+    given: Array,
+    weights: Array | None,
+    recipients: Array,
+    starts: dict[int, Array],
+    count: int,
+    rng: np.random.Generator,
+) -> Array:
+    """(count, n_recipients) levels, by a logit of each level in turn against all later ones.
+
+    ``donors`` and ``recipients`` are rows of predictors, and ``given`` the donors' own levels.
+    ``starts`` keeps each logit's coefficients from one round to the next.
+    """
+    counts = np.bincount(given)
+    if len(counts) > 2:  # The rows of each logit are then the last ones, and need no copy.
+        order = np.argsort(given, kind="stable")
+        donors, given = donors[order], given[order]
+        weights = None if weights is None else weights[order]
+    drawn = np.zeros((count, len(recipients)), np.intp)
+    for level, first in enumerate(counts.cumsum()[:-1] - counts[:-1]):
+        own = np.ones(len(given) - first) if weights is None else weights[first:]
+        is_later = given[first:] > level
+        starts[level] = _draw_logit(
+            donors[first:], is_later, own / own.mean(), starts.get(level), rng
+        )
+        goes_on = rng.logistic(size=drawn.shape) < recipients @ starts[level]
+        drawn += goes_on & (drawn == level)
+    return drawn
+
+
+def _draw_logit(
+    X: Array, events: Array, weights: Array, start: Array | None, rng: np.random.Generator
+) -> Array:
+    size, n_events = X.shape[1], np.count_nonzero(events)
+    rarer, y = min(n_events, len(X) - n_events), events.astype(np.float64)
+    precision = max(_PRIOR_PRECISION, (rarer < 2 * size) * size / _THIN_VARIANCE)
+    if start is None or len(start) != size:
+        start = np.append(np.log(n_events / (len(X) - n_events)), np.zeros(size - 1))
+    drawn = rng.standard_exponential(len(X))
+    if rarer < _AMPLE_EVENTS * size:
+        # A bootstrap never draws an outcome that a cell lacks, so each gets a little of both.
+        gram = (X.T * weights) @ X + precision * np.eye(size)
+        leverages = weights * np.vecdot(X @ np.linalg.inv(gram), X)
+        yes, no = rng.standard_gamma(
+            leverages * (min(1, rarer / size) * _PRIOR_EVENTS), (2, len(X))
+        )
+        y, drawn = (drawn * y + yes) / (drawn + yes + no), drawn + yes + no
+    return posterior_mode(LOGISTIC, X, y, start, weights=weights * drawn, precision=precision)

@@ -1,0 +1,105 @@
+"""The matrix of predictors that a chain keeps up to date.
+
+It holds a constant, then each column of the table in standard units, then the derived terms, and
+then for each grouping of the rows the group means of all those.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from oblong.blocks.multiple.analysis import Analysis, DerivedTerm
+from oblong.blocks.multiple.columns import Column
+from oblong.blocks.multiple.matching import Numbers
+from oblong.core.records import Array
+
+# With fewer values, or fewer rows, a curve in the response adds more noise than it removes.
+_CURVED_VALUES, _CURVED_ROWS = 4, 100
+
+
+class Predictors:
+    """``depends[j]`` marks those that change with column j, and ``own[j]`` lists its own."""
+
+    def __init__(self, columns: Mapping[int, Column], analysis: Analysis) -> None:
+        self.columns, self.groups = columns, analysis.groups
+        self.terms = [*analysis.terms, *_response_curve(columns, analysis.response)]
+        parts = [it.support.coding[it.cells] for it in columns.values()]
+        cells = {j: it.cells for j, it in columns.items()}
+        derived = [self._evaluate(term, cells) for term in self.terms]
+        self._scalings = [(it.mean(axis=0), it.std(axis=0)) for it in derived]
+        for values, (centre, spread) in zip(derived, self._scalings, strict=True):
+            spread[spread == 0] = 1.0
+            parts.append((values - centre) / spread)
+        edges = np.cumsum([1, *(part.shape[1] for part in parts)])
+        spans = [np.arange(*ends) for ends in pairwise(edges)]
+        self.own, self._spans = dict(zip(columns, spans, strict=False)), spans[len(columns) :]
+        self._width, n_rows = edges[-1] - 1, len(parts[0])
+        self._averages = [_averaging(group) for group in self.groups]
+        self.start = np.ones((n_rows, 1 + self._width * (1 + len(self.groups))))
+        np.concatenate(parts, axis=1, out=self.start[:, 1 : 1 + self._width])
+        for j, column in columns.items():
+            self.start[column.gaps[:, None], self.changed_by(j)] = 0.0
+        self.average(self.start, np.arange(1, 1 + self._width))
+        self.gram = self.start.T @ self.start
+        self.depends = {}
+        for j in columns:
+            marks = np.zeros(self._width, dtype=bool)
+            marks[self.changed_by(j) - 1] = True
+            self.depends[j] = np.append(False, np.tile(marks, 1 + len(self.groups)))
+
+    def changed_by(self, j: int) -> Array:
+        """The predictors that are computed from column j row by row, its own first."""
+        spans = (
+            span for term, span in zip(self.terms, self._spans, strict=True) if j in term.columns
+        )
+        return np.concatenate([self.own[j], *spans])
+
+    def count_for(self, j: int) -> int:
+        """How many predictors column j has, with the constant and without the groups' means."""
+        return int(np.count_nonzero(~self.depends[j][: 1 + self._width]))
+
+    def values_of(self, j: int, cells: Mapping[int, Array], rows: Array, trial: Array) -> Array:
+        """The predictors that column j changes in some rows, were its cells there ``trial``."""
+        parts = [self.columns[j].support.coding[trial]]
+        for term, (centre, spread) in zip(self.terms, self._scalings, strict=True):
+            if j in term.columns:
+                given = {k: trial if k == j else cells[k][rows] for k in term.columns}
+                parts.append((self._evaluate(term, given) - centre) / spread)
+        return np.concatenate(parts, axis=1)
+
+    def average(self, Z: Array, positions: Array) -> None:
+        """Renew the group means of some predictors."""
+        for k, (group, averaging) in enumerate(zip(self.groups, self._averages, strict=True), 1):
+            Z[:, positions + k * self._width] = (averaging @ Z[:, positions])[group]
+
+    def _evaluate(self, term: DerivedTerm, cells: Mapping[int, Array]) -> Array:
+        return term.evaluate([self.columns[k].support.values[cells[k]] for k in term.columns])
+
+
+def _averaging(group: Array) -> sparse.csr_array:
+    return sparse.csr_array((1 / np.bincount(group)[group], (group, np.arange(len(group)))))
+
+
+def _response_curve(columns: Mapping[int, Column], response: int | None) -> list[DerivedTerm]:
+    """The response's rank and its square.
+
+    Where gaps depend on the response, a straight line through the other rows misses them.
+    """
+    if response not in columns:
+        return []
+    support, observed = columns[response].support, columns[response].observed
+    if not isinstance(support, Numbers) or len(support.values) < _CURVED_VALUES:
+        return []
+    if min(len(it.observed) for it in columns.values()) < _CURVED_ROWS:
+        return []
+    shares = np.bincount(columns[response].cells[observed]) / len(observed)
+    ranks = shares.cumsum() - shares / 2 - 0.5
+    return [DerivedTerm((response,), partial(_rank_and_square, support.values, ranks))]
+
+
+def _rank_and_square(values: Array, ranks: Array, given: Sequence[Array]) -> Array:
+    rank = ranks[values.searchsorted(given[0])]
+    return np.column_stack([rank, rank**2])

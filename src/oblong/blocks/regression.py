@@ -1,0 +1,123 @@
+"""From a table with gaps and a response to a regression on its filled columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oblong.blocks.filling import complete_score_weights, fill, filled_columns, filling_scores
+from oblong.blocks.heads import Remainder, check_head_size, factor_head, free_directions, ridge_head
+from oblong.blocks.neighbours import choose_donors
+from oblong.blocks.options import FactorOptions, HeadOptions
+from oblong.blocks.patterns import Layout, standardise
+from oblong.blocks.records import FactorRegression, GapFiller, Imputation
+from oblong.blocks.screening import screen_size, screening_scores
+from oblong.blocks.solver import check_gaussian_size, fit_factors, varying_columns, with_gaussian
+from oblong.blocks.tuned_heads import TunedHead
+from oblong.core.errors import InputError
+from oblong.core.linalg.scaling import fit_scaling
+from oblong.core.options import as_generator
+from oblong.core.records import Array
+from oblong.core.threads import allowed_blas_threads, one_blas_thread
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A regression, with its ridge's leave-one-out residuals for each filling and penalty."""
+
+    result: FactorRegression
+    left_out: Array | None
+
+
+class Regressions:
+    """Fits of one table to any responses. A filling sees none, so the next fit may reuse it."""
+
+    def __init__(self, X: Array, labels: Sequence[str]) -> None:
+        self.X, self.labels, self.scaling = X, labels, fit_scaling(X)
+        self.varying = varying_columns(X, self.scaling)
+        self._key: object = None
+        self._fillings: list[tuple[Imputation, Array]] = []
+
+    @allowed_blas_threads()
+    def fit(self, y: Array, options: FactorOptions, head: HeadOptions) -> Fitted:
+        """Rows whose y is NaN inform the filling alone."""
+        n_responses = int(np.count_nonzero(~np.isnan(y)))
+        if n_responses < 2:
+            raise InputError(f"y has {n_responses} sample(s) with a value. At least 2 are needed.")
+        columns = self._screened(y, n_responses, head)
+        check_head_size(head.kind, n_responses, len(columns))
+        if self._key != (key := (columns.tobytes(), options, head.fill)):
+            self._key, self._fillings = None, []
+            self._key, self._fillings = key, self._fill(columns, options, head.fill)
+        kept, chosen, left_out = np.flatnonzero(np.isin(columns, head.unpenalized)), 0, None
+        weights = complete_score_weights(self._fillings[0][0].filler.factors)
+        directions = free_directions(head.kind, self._fillings[0][1], y, weights, kept)
+        if head.kind == "ridge" or (head.two_classes and head.kind == "factor"):
+            ridges = [ridge_head(Remainder.of(Z, y, directions)) for _, Z in self._fillings]
+            chosen = int(np.argmax([it.left_out_r_squared for it, _ in ridges]))
+            fit, left_out = ridges[chosen][0], np.hstack([residuals for _, residuals in ridges])
+        imputation, Z = self._fillings[chosen]
+        if head.two_classes or head.kind == "sparse":
+            rng = as_generator(options.random_state)
+            tuned = TunedHead.of(Z, y, directions, head.two_classes, head.n_folds, rng)
+            penalty = 1.0 if left_out is None else fit.penalty or 1.0
+            fit = tuned.lasso() if head.kind == "sparse" else tuned.logistic(head.kind, penalty)
+            left_out = None
+        elif head.kind != "ridge":
+            left = Remainder.of(Z, y, directions)
+            fit = factor_head(left) if head.kind == "factor" else left.head("ols")
+        n_screened_out = len(self.varying) - len(columns)
+        result = FactorRegression(imputation, fit, n_responses, n_screened_out, columns[kept])
+        return Fitted(result, left_out)
+
+    def predictor(self, result: FactorRegression, rows: Array) -> Array:
+        """That of the latest fit, in some rows of the table."""
+        Z = next(Z for imputation, Z in self._fillings if imputation is result.imputation)
+        return Z[rows] @ result.head.slopes + result.head.intercept
+
+    def _screened(self, y: Array, n_responses: int, head: HeadOptions) -> Array:
+        if head.screen is None:
+            return self.varying
+        is_kept = np.isin(self.varying, head.unpenalized)
+        kept, others = self.varying[is_kept], self.varying[~is_kept]
+        if len(kept):  # The others are ranked by what they add.
+            own, y = standardise(self.X, self.scaling, kept)[0], y.copy()
+            y[~np.isnan(y)] = Remainder.of(own, y, np.eye(len(kept))).y
+        merit = screening_scores(self.X, y, self.scaling, weighted=head.weighted_screen)[others]
+        size = screen_size(head.screen, n_responses, len(others))
+        return np.union1d(kept, others[np.argsort(-merit, kind="stable")[:size]])
+
+    def _fill(
+        self, columns: Array, options: FactorOptions, choice: str
+    ) -> list[tuple[Imputation, Array]]:
+        if choice == "gaussian":
+            check_gaussian_size(len(columns))
+        Z, layout = standardise(self.X, self.scaling, columns)
+        imputation = fit_factors(Z, layout, self.scaling, columns, self.labels, options)
+        fillers = _fillers(imputation, Z, layout, choice, as_generator(options.random_state))
+        tables = [Z, *(Z.copy() for _ in fillers[1:])]
+        for filler, table in zip(fillers, tables, strict=True):
+            fill(filler, table, layout)
+        return [
+            (replace(imputation, filler=it), table)
+            for it, table in zip(fillers, tables, strict=True)
+        ]
+
+
+def _fillers(
+    imputation: Imputation, Z: Array, layout: Layout, choice: str, rng: np.random.Generator
+) -> list[GapFiller]:
+    plain = imputation.filler
+    if choice == "factor":
+        return [plain]
+    if choice == "gaussian":
+        return [with_gaussian(plain, Z, layout)]
+    scores = filling_scores(plain.factors, Z, layout)
+    near = replace(plain, donors=choose_donors(scores, layout, imputation.gaps.source, rng))
+    return [plain, near] if choice == "auto" and near.donors else [near]
+
+
+@one_blas_thread()
+def predictor(result: FactorRegression, X: Array) -> Array:
+    """The prediction or, for two classes, the log-odds of the second."""
+    return filled_columns(result.imputation.filler, X) @ result.head.slopes + result.head.intercept

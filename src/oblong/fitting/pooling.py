@@ -1,0 +1,215 @@
+"""``gaps="impute"``: impute a table's raw columns, fit each completed table, and pool the fits."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from oblong.blocks.multiple.analysis import Analysis, DerivedTerm
+from oblong.blocks.multiple.method import MultipleMethod
+from oblong.blocks.multiple.records import Imputations, Pooling
+from oblong.core.errors import InputError, quote_names
+from oblong.core.method import Method
+from oblong.core.option_names import option
+from oblong.core.options import check_count
+from oblong.core.progress import progress
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.variables import Roles
+from oblong.core.threads import map_threads
+from oblong.fitting.incomplete import RawColumns, gather_cells
+from oblong.generalized.families import choose_family
+from oblong.generalized.method import GeneralizedMethod
+from oblong.generalized.records import GeneralizedFit
+from oblong.linear.estimates import shown_terms
+from oblong.linear.links import Log
+from oblong.linear.pooling import mean_of, missing_information, pool_fits
+from oblong.linear.records import LinearFit
+from oblong.tables.dataset import Dataset
+from oblong.tables.formula.design import inputs_of
+from oblong.tables.formula.draft import Draft
+from oblong.tables.read.cells import Cells
+from oblong.tables.read.identifiers import find_identifiers
+from oblong.tables.read.scan import Scan
+
+_REFUSED_ROLES = {
+    "frequencies": "one draw would stand for several rows. Repeat the rows instead",
+    "time": "the imputations ignore the order of the rows, and would weaken serial correlation",
+}
+
+
+def check_poolable(imputer: MultipleMethod, draft: Draft) -> None:
+    """Refuse, before the table is read, the fits whose pooled intervals would not be valid."""
+    asked = option("gaps", "impute")
+    imputer.check_options()
+    check_count("n_imputations", imputer.n_imputations, 2)
+    if imputer.method == "factors":
+        raise InputError(
+            f"{asked} needs chained equations: factors would miss the formula's terms."
+        )
+    for role in _REFUSED_ROLES.keys() & draft.roles.given:
+        raise InputError(
+            f"{asked} takes no {option(role).removesuffix('=')}: {_REFUSED_ROLES[role]}."
+        )
+    if draft.instruments:
+        raise InputError(
+            f"{asked} takes no instruments: the imputations would not respect their exclusion."
+        )
+
+
+def fit_pooled(
+    method: Method, dataset: Dataset, imputer: MultipleMethod
+) -> tuple[Pooling | None, Dataset]:
+    """Fit the method in place. This also gives the completed tables, one after another."""
+    cells, roles = gather_cells(dataset.scan), dataset.variables.roles
+    block = dataset.recipe.block(cells)
+    used = [name for names in inputs_of(dataset.design.terms) for name in names]
+    raw = RawColumns(cells, list(dict.fromkeys([*used, *roles.number_columns])))
+    table = np.column_stack([*map(raw.values, raw.names), block.y])
+    incomplete = np.isnan(table)
+    _check_gaps(
+        dataset, [name for name, has in zip(raw.names, incomplete.any(axis=0), strict=False) if has]
+    )
+    if not incomplete.any():
+        method.fit_rows(MemoryRows(block, dataset.variables))
+        return None, dataset
+    labels, levels = [*raw.names, dataset.variables.response or "y"], raw.levels
+    if dataset.variables.classes is not None:
+        levels[labels[-1]] = list(dataset.variables.classes)
+    analysis = _analysis(method, dataset, raw, block)
+    draws = imputer.impute(table, labels, levels, analysis, method="chained", strict=True)
+    tables = _Completed(dataset, raw, draws)
+    results = tables.fit_each(method)
+    pooled = _pool_results(results)
+    vars(method).update(result_=pooled, variables_=dataset.variables)
+    fit = _linear_part(pooled)
+    n_incomplete, shares = int(incomplete.any(axis=1).sum()), missing_information(fit)
+    pooling = Pooling(
+        len(results), draws.n_rounds, n_incomplete, shares[shown_terms(fit)[1]], draws.columns
+    )
+    recipe = replace(
+        dataset.recipe, design=replace(dataset.design, response=None), response_range=None
+    )
+    return pooling, Dataset(recipe, _CompletedScan(dataset.scan, tables), dataset.found)
+
+
+def _check_gaps(dataset: Dataset, incomplete: Sequence[str]) -> None:
+    asked, scan, roles = option("gaps", "impute"), dataset.scan, dataset.variables.roles
+    if scan.tally.n_dropped:
+        named = {name for name, count in scan.tally.gaps.items() if count}
+        role = next(it for it in roles.given if named & _columns_of(roles, it))
+        raise InputError(
+            f"{asked} cannot fill gaps in {option(role).removesuffix('=')} "
+            f"({scan.tally.worst_columns()}): a row's group, weight or offset is part of the "
+            "design, and cannot be drawn like a measurement. Fill or remove those rows first."
+        )
+    for name, sign in find_identifiers(scan.source, incomplete).items():
+        raise InputError(
+            f"{asked} cannot fill gaps in {name!r}, which looks like an identifier: it {sign}. "
+            "Leave it out or, if it is a measurement, rename it."
+        )
+    response = dataset.design.response
+    if response and (shared := [name for name in incomplete if name in response.columns]):
+        raise InputError(
+            f"{asked} cannot fill gaps in {quote_names(shared)}, which is on both sides of the "
+            "formula. Write the response without it."
+        )
+
+
+def _columns_of(roles: Roles, role: str) -> set[str]:
+    alone = Roles(**{role: getattr(roles, role)})
+    return {*alone.number_columns, *alone.key_columns}
+
+
+def _analysis(method: Method, dataset: Dataset, raw: RawColumns, block: Block) -> Analysis:
+    scales, terms = raw.transforms(dataset.design.terms)
+    keys, response = (
+        {**_named_keys(dataset, block, "clusters"), **_named_keys(dataset, block, "absorb")},
+        len(raw.names),
+    )
+    groups = [np.unique(ids, return_inverse=True)[1] for ids in keys.values()]
+    if not isinstance(method, GeneralizedMethod):
+        return Analysis(response, scales, terms, groups)
+    loss = choose_family(method.family, method.link).loss
+    if isinstance(loss.link, Log):
+        floor = np.min(block.y, where=block.y > 0, initial=np.inf) / 2
+        terms.append(DerivedTerm((response,), partial(_logarithm, floor)))
+    return Analysis(
+        response, scales, terms, groups, loss, 0.0 if block.offset is None else block.offset
+    )
+
+
+def _named_keys(dataset: Dataset, block: Block, role: str) -> dict[str, Array]:
+    names = dataset.variables.roles.key_names(role)
+    return {name: keys.ids for name, keys in zip(names, getattr(block, role), strict=True)}
+
+
+def _logarithm(floor: float, given: Sequence[Array]) -> Array:
+    """A column that moves the log of the mean is nearer linear in this than in the response."""
+    return np.log1p(given[0] / floor)[:, None]
+
+
+@dataclass(frozen=True)
+class _Completed:
+    dataset: Dataset
+    raw: RawColumns
+    draws: Imputations
+
+    def cells(self, k: int) -> tuple[Cells, Array]:
+        """The raw columns of one completed table, and its response."""
+        *columns, y = self.draws.completed(k).T
+        named = dict(zip(self.raw.names, columns, strict=True))
+        return self.raw.as_cells(named, self.raw.cells) if named else self.raw.cells, y
+
+    def fit(self, method: Method, k: int) -> Any:
+        cells, y = self.cells(k)
+        rows = MemoryRows(replace(self.dataset.recipe.block(cells), y=y), self.dataset.variables)
+        return copy.copy(method).fit_rows(rows).result_
+
+    def fit_each(self, method: Method) -> list[Any]:
+        """All get the kind of errors that most of them choose."""
+        results, count = [], len(self.draws.fills)
+        with progress("Fitting each table", count) as advance:
+            for result in map_threads(partial(self.fit, method), range(count)):
+                results.append(result)
+                advance(1)
+        kinds = [_linear_part(result).uncertainty.cov_type for result in results]
+        usual, named = Counter(kinds).most_common(1)[0][0], copy.copy(method)
+        named.set_options(cov_type=usual)
+        agreeing = [result for result, kind in zip(results, kinds, strict=True) if kind == usual]
+        return agreeing + [self.fit(named, k) for k, kind in enumerate(kinds) if kind != usual]
+
+
+class _CompletedScan(Scan):
+    """The completed tables one after another, so that an average over rows covers them all."""
+
+    def __init__(self, scan: Scan, tables: _Completed) -> None:
+        super().__init__(scan.source, scan.selection)
+        self.tally, self.tables = scan.tally, tables
+
+    def complete_cells(self, description: str) -> Iterator[Cells]:
+        return (self.tables.cells(k)[0] for k in range(len(self.tables.draws.fills)))
+
+
+def _linear_part(result: LinearFit | GeneralizedFit) -> LinearFit:
+    return result if isinstance(result, LinearFit) else result.linear
+
+
+def _pool_results(results: Sequence[Any]) -> Any:
+    first, linear = results[0], pool_fits([_linear_part(result) for result in results])
+    if isinstance(first, LinearFit):
+        return linear
+
+    always_separated = all(it.separation is not None for it in results)
+    return replace(
+        first,
+        linear=linear,
+        log_likelihood=np.nan,
+        separation=first.separation if always_separated else None,
+        **{name: mean_of(results, name) for name in ("deviance", "null_deviance", "pearson")},
+    )
