@@ -13,7 +13,8 @@ from oblong.core.rows.keys import Keys
 from oblong.core.rows.passes import Part
 from oblong.core.rows.response_range import ResponseRange
 from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES, Roles, Variables
-from oblong.tables.formula.design import Term, expand, inputs_of, response_of
+from oblong.tables.formula.coded import design_matrix
+from oblong.tables.formula.design import Term, inputs_of, response_of
 from oblong.tables.formula.records import Design
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Selection
@@ -34,11 +35,13 @@ class Recipe:
         design, variables = self.design, self.variables
         roles = _role_values(variables.roles, cells)
         if self.instruments:
-            roles["instruments"] = expand(self.instruments, cells, list(variables.instruments))
+            roles["instruments"] = design_matrix(
+                self.instruments, cells, list(variables.instruments)
+            )
         y = np.empty(0) if design.response is None else response_of(design.response, cells)
         if self.response_range is not None and variables.classes is None:
             self.response_range.check(y, variables.response, cells.where)
-        return Block(expand(design.terms, cells, variables.labels), y, start=start, **roles)
+        return Block(design_matrix(design.terms, cells, variables.labels), y, start=start, **roles)
 
     def summarise(self, summarise: Callable[[Block], Part], cells: Cells, start: int) -> Part:
         return summarise(self.block(cells, start))

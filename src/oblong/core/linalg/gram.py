@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from oblong.core.linalg.coded_gram import coded_products
 from oblong.core.linalg.draws import Draws
 from oblong.core.linalg.tiles import column_runs, design_tiles, is_worth_a_kernel
+from oblong.core.linalg.vector_products import shifted_products
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.threads import stop_if_abandoned
@@ -53,22 +55,48 @@ def _products(
     compiled: bool,
     draws: Draws | None = None,
 ) -> Array:
-    if (compiled or is_worth_a_kernel(X)) and 0 < X.n_columns <= MAX_KERNEL_COLUMNS:
+    if (
+        X.coded is None
+        and (compiled or is_worth_a_kernel(X))
+        and 0 < X.n_columns <= MAX_KERNEL_COLUMNS
+    ):
         from oblong.core.linalg.vectors import HAS_FMA
 
         products = kernel_products(X, shift, y, weights, to_residual, draws) if HAS_FMA else None
         if products is not None:
             return products
-    products = np.zeros((len(shift) + 1,) * 2)
-    term = np.empty_like(products)
     with np.errstate(over="ignore", invalid="ignore"):
-        for _, tile in design_tiles(X, shift, y, weights):
-            if to_residual is not None:
-                tile *= (tile @ to_residual)[:, None]
-            products += np.matmul(tile.T, tile, out=term)
+        route = _blas_products if X.coded is None else _products_with_codes
+        products = route(X, shift, y, weights, to_residual)
         if draws is not None and y is not None and np.isfinite(products.trace()):
             draws.take(X, shift, y, weights)
     return products
+
+
+def _blas_products(
+    X: Matrix, shift: Array, y: Array | None, weights: Array | None, to_residual: Array | None
+) -> Array:
+    products = np.zeros((len(shift) + 1,) * 2)
+    term = np.empty_like(products)
+    for _, tile in design_tiles(X, shift, y, weights):
+        if to_residual is not None:
+            tile *= (tile @ to_residual)[:, None]
+        products += np.matmul(tile.T, tile, out=term)
+    return products
+
+
+def _products_with_codes(
+    X: Matrix, shift: Array, y: Array | None, weights: Array | None, to_residual: Array | None
+) -> Array:
+    coded = X.coded
+    assert coded is not None
+    y = np.full(X.n_rows, shift[-1]) if y is None else y
+    weights = np.ones(X.n_rows) if weights is None else weights
+    if to_residual is not None:
+        residuals = shifted_products(X, shift[:-1], [to_residual[:-1]])[0] + (y - shift[-1])
+        weights = np.square(weights * residuals)
+    dense = gram_products(coded.dense, shift[[*coded.places, -1]], y, weights)
+    return coded_products(coded, shift, y, weights, dense)
 
 
 def kernel_products(

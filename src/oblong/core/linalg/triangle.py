@@ -9,7 +9,8 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.linalg.draws import Draws
 from oblong.core.linalg.gram import gram_products
-from oblong.core.linalg.tiles import design_tiles, float_tiles
+from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.vector_products import product_tiles
 from oblong.core.records import Array, Record
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
@@ -22,6 +23,7 @@ _MAX_COLUMN_INFLATION = 1e5
 _MAX_RESPONSE_INFLATION = 1e6
 _FEW_ROWS = 256  # With so few, the stable route costs nothing.
 _SHIFT_ROWS = 15
+_NULL_TILE_CELLS = 2**18
 # NumPy solves these as quickly, and importing scipy.linalg adds 6% to a small command's time.
 _SMALL_TRIANGLE = 64
 # The Gram matrix's rounding is below the jitter, and a column that the earlier ones leave this
@@ -182,8 +184,9 @@ def _with_checked_repeats(rows: Rows, gram: Gram) -> Triangle | None:
 
 def _null_squares(null_vectors: Array, block: Block) -> Array:
     squares, weights = np.zeros(null_vectors.shape[1]), block.total_weights
-    for rows, tile in float_tiles(block.X):
-        leftovers = np.square(tile @ null_vectors[1:] + null_vectors[0])
+    most = _NULL_TILE_CELLS // len(squares) + 1
+    for rows, tile in product_tiles(block.X, np.zeros(block.X.n_columns), most):
+        leftovers = np.square(tile.times(null_vectors))
         squares += leftovers.sum(axis=0) if weights is None else weights[rows] @ leftovers
     return squares
 

@@ -51,7 +51,9 @@ class Absorption:
         """Scores of demeaned rows, with the effects counted and any default clusters in place."""
         levels, equations, rank = self.projection.levels, self.projection.equations, self._counts[0]
         clustered = partial(_with_default_clusters, levels=levels, cov_type=cov_type)
-        nested = find_nested(clustered(self.projection.source), levels)
+        nested = [False] * len(levels.sizes)
+        if cov_type != "hac":
+            nested = find_nested(clustered(self.projection.source), levels)
         # fixest's count, which takes every category to be connected to the others.
         n_charged = 1 + sum(
             size - 1 for size, it in zip(levels.sizes, nested, strict=True) if not it

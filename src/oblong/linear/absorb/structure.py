@@ -119,13 +119,13 @@ class AbsorbedLeverage:
 
 
 def find_nested(rows: Rows, levels: Levels) -> list[bool]:
-    """For each category, whether one of the rows' clusters or their period holds each level whole.
+    """For each category, whether one kind of the rows' clusters holds each level whole.
 
     It takes a pass only if the keys' names and the counts of levels leave that open.
     """
     roles, sizes = rows.variables.roles, levels.sizes
     absorbed = [roles.absorb[f] for f in levels.codes.order]
-    groupings = [*roles.clusters, *roles.time]
+    groupings = roles.clusters
     nested = [any(set(it) <= set(key) for it in groupings) for key in absorbed]
     doubts = [
         (f, g)
@@ -172,7 +172,7 @@ def _combine_nesting(pieces: Sequence[_Nesting]) -> _Nesting:
 def _block_nesting(
     level_codes: LevelCodes, doubts: Sequence[tuple[int, int]], block: Block
 ) -> list[Pieces[_Nesting]]:
-    codes, groupings = level_codes.of(block), (*block.clusters, *block.time)
+    codes, groupings = level_codes.of(block), block.clusters
     weights = level_codes.without_singletons(block, codes).total_weights
     used = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
     found = (_nesting(codes[f][used], groupings[g].ids[used]) for f, g in doubts)
