@@ -186,7 +186,7 @@ def test_new_rows_need_the_offset(labour):
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_files_and_dask_give_the_fit_in_memory(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(solver, "_GATHERED_CELLS", 0)
+    monkeypatch.setattr(solver, "_HELD_CELLS", 0)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40_000, 3))
     X[:, 2] = np.arange(40_000) % 9000 == 1

@@ -11,7 +11,7 @@ from oblong.core.inference import HypothesisTest
 from oblong.core.linalg.triangle import check_width
 from oblong.core.option_names import option
 from oblong.core.rows.block import Block
-from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.memory import HeldRows, MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.generalized.assembly import Converged
 from oblong.generalized.families import Binomial, Family
@@ -24,7 +24,8 @@ from oblong.generalized.survey import Survey, survey_rows
 from oblong.linear.covariance.choice import choose_covariance
 from oblong.linear.covariance.sandwich import Estimate
 
-_GATHERED_CELLS = 2**21  # A design this small is expanded once, and not again in every pass.
+# A design of so few cells is expanded once, not in every pass. Plain columns are never copied.
+_HELD_CELLS, _HELD_CELLS_OF_A_FRAME = 2**21, 2**26
 _OVERDISPERSION_LEVEL = 0.1
 
 
@@ -99,8 +100,9 @@ def _fit_absorbed(rows: Rows, family: Family, cov_type: str, lags: int | None) -
 def _surveyed(rows: Rows, family: Family) -> tuple[Rows, Rows, Survey]:
     """The rows, the same as independent observations, and their survey."""
     survey = survey_rows(rows, family)
-    if survey.n_rows * (len(rows.labels) + 1) <= _GATHERED_CELLS:
-        rows = MemoryRows(rows.gather(), rows.variables)
+    room = _HELD_CELLS_OF_A_FRAME if rows.in_memory else _HELD_CELLS
+    if survey.n_cells <= room and not isinstance(rows, MemoryRows):
+        rows = HeldRows(rows)
     has_trials = survey.has_trials(family, rows.variables.roles)
     return rows, rows.map(_trials_as_weights) if has_trials else rows, survey
 

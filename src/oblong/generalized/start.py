@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from oblong.core.linalg.gram import gram_products
+from oblong.core.linalg.vector_products import transposed_product
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
@@ -30,14 +31,14 @@ _RIDGE = 1e-11  # Above the rounding in a Hessian, so that collinear columns tak
 
 def find_start(likelihood: Likelihood, survey: Survey) -> tuple[Array, float]:
     """The coefficients, and a loss that they do not exceed by much."""
-    width = len(likelihood.predictor.shift) + 1
+    width = len(shift := likelihood.predictor.shift) + 1
     size = max(_LEAST_PILOT, _PILOT_ROWS_PER_COLUMN * width)
     size = min(size, survey.n_rows // _ROWS_PER_PILOT_ROW)
     if size < max(_LEAST_PILOT // 2, _LEAST_PILOT_ROWS_PER_COLUMN * width):
         coefficients, at, _ = _newton(likelihood, survey, _QUADRATIC, np.inf)
         return coefficients, at.loss
     pilot = draw_pilot(likelihood.rows, likelihood.family, survey, size)
-    if not np.isfinite(pilot.block.X.to_numpy().sum()):
+    if not np.isfinite(transposed_product(pilot.block.X, shift, pilot.block.y + 1).sum()):
         _check_finite(likelihood.rows)
     coefficients, rough, inverse = _newton(replace(likelihood, rows=pilot), survey, _NEAR, size)
     coefficients, at = _no_worse_than_null(likelihood, survey, coefficients, hessian=False)

@@ -25,11 +25,13 @@ _LARGE_MEAN = 1e3
 class Survey:
     """Weighted sums over the rows of 1, the response, the offset and the least loss.
 
-    ``n_rows`` counts rows as they lie, and ``count`` the observations. ``is_whole`` says that the
+    ``n_rows`` and ``n_cells`` count what the blocks hold, and ``count`` the observations.
+    ``is_whole`` says that the
     response holds only whole numbers. ``shift`` is zero but for columns with a large mean.
     """
 
     n_rows: int
+    n_cells: int
     count: int
     sums: Array
     constant: float
@@ -39,6 +41,7 @@ class Survey:
     def merge(self, other: "Survey") -> "Survey":
         return Survey(
             self.n_rows + other.n_rows,
+            self.n_cells + other.n_cells,
             self.count + other.count,
             self.sums + other.sums,
             self.constant + other.constant,
@@ -102,7 +105,10 @@ def _survey_block(family: Family, name: str | None, block: Block) -> Survey:
     sums = np.array([total, _total(y, weights), offset, _total(family.least_losses(y), weights)])
     # One block's typical values serve for all, and it costs a small table little to find them.
     shift = _large_means(block) if block.start == 0 else np.empty(0)
-    return Survey(block.X.n_rows, block.count(), sums, float(constant), is_whole, shift)
+    n_rows = block.X.n_rows
+    return Survey(
+        n_rows, n_rows * (block.X.n_held + 1), block.count(), sums, float(constant), is_whole, shift
+    )
 
 
 def _total(values: Array, weights: Array | None) -> float:

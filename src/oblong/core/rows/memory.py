@@ -1,12 +1,12 @@
 """Passes over rows in memory, on the thread pool."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from oblong.core.progress import progress
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Part, Rows, block_length, merge_all, row_ranges
 from oblong.core.rows.variables import Variables
-from oblong.core.threads import map_threads
+from oblong.core.threads import Item, map_threads
 
 
 class MemoryRows(Rows):
@@ -26,9 +26,9 @@ class MemoryRows(Rows):
     ) -> Part:
         X = self.block.X
         ranges = row_ranges(X.n_rows, X.n_columns, longest or block_length(X.n_columns, X.n_held))
-        with progress(description, len(ranges)) as advance:
-            parts = map_threads(lambda rows: summarise(self.block.select(rows)), ranges)
-            return merge_all(_counted(parts, advance), merge)
+        return _reduce_items(
+            lambda it: summarise(self.block.select(it)), merge, description, ranges
+        )
 
     def count(self) -> int:
         return self.block.X.n_rows
@@ -37,7 +37,42 @@ class MemoryRows(Rows):
         return self.block
 
 
+def _reduce_items(
+    summarise: Callable[[Item], Part],
+    merge: Callable[[Part, Part], Part],
+    description: str,
+    items: Sequence[Item],
+) -> Part:
+    with progress(description, len(items)) as advance:
+        return merge_all(_counted(map_threads(summarise, items), advance), merge)
+
+
 def _counted(parts: Iterable[Part], advance: Callable[[float], None]) -> Iterator[Part]:
     for part in parts:
         advance(1)
         yield part
+
+
+class HeldRows(Rows):
+    """Another source's blocks, kept so that a fit of many passes expands its terms only once."""
+
+    in_memory = True
+
+    def __init__(self, rows: Rows) -> None:
+        self.variables = rows.variables
+        self.blocks = rows.blocks()
+
+    def reduce(
+        self,
+        summarise: Callable[[Block], Part],
+        merge: Callable[[Part, Part], Part],
+        description: str = "Fitting",
+        *,
+        longest: int | None = None,
+    ) -> Part:
+        blocks = self.blocks
+        if longest is not None:
+            blocks = [
+                it.select(rows) for it in blocks for rows in row_ranges(it.X.n_rows, 0, longest)
+            ]
+        return _reduce_items(summarise, merge, description, blocks)

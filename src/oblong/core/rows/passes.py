@@ -55,7 +55,10 @@ class Rows:
     def gather(self) -> Block:
         """All the rows as one block in memory."""
         self.expect_one_pass()
-        return stack_blocks(self.reduce(_listed, operator.add, "Reading"), keep_codes=False)
+        return stack_blocks(self.blocks(), keep_codes=False)
+
+    def blocks(self) -> list[Block]:
+        return self.reduce(_listed, operator.add, "Reading")
 
     def map(
         self,
