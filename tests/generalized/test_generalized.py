@@ -220,13 +220,18 @@ def test_the_command_fits_saves_and_predicts(labour, tmp_path, monkeypatch, caps
 def test_least_squares_on_two_values_points_to_the_family(labour, tmp_path, capsys):
     data = labour.assign(y=1 + (labour.participation == "yes"))
     data.to_csv(tmp_path / "t.csv", index=False)
-    for response, code, points in (
-        ("y", 0, True),
-        ("oldkids", 0, False),
-        ("participation", 2, True),
-    ):
-        assert main(["regress", str(tmp_path / "t.csv"), "--y", response, "--x", "age"]) == code
-        assert ("--family" in "".join(capsys.readouterr())) == points
+    for response, points in (("y", True), ("I(y > 1)", True), ("oldkids", False)):
+        assert main(["regress", str(tmp_path / "t.csv"), "--formula", f"{response} ~ age"]) == 0
+        assert ("--family" in capsys.readouterr().out) == points
+
+
+def test_the_command_predicts_with_an_offset_and_absorbed_effects(labour, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    labour.to_csv("t.csv", index=False)
+    model = oblong.fit("oldkids ~ age | foreign", labour, family="poisson", offset="income")
+    oblong.save(model, "m.npz")
+    assert main(["predict", "m.npz", "t.csv", "--out", "p.csv"]) == 0
+    assert_allclose(pd.read_csv("p.csv").prediction, model.predict(labour))
 
 
 def test_calibration_groups_the_rows_by_their_prediction(labour):

@@ -238,7 +238,8 @@ class TableModel:
         """A row of zeros, to learn the type and width of a method's results."""
         labels = self.method.labels
         y = np.zeros(0 if self.design_.response is None else 1)
-        return Block(Matrix(np.zeros((1, len(labels))), 1, labels), y)
+        offset = np.zeros(1) if self.method.variables_.roles.offset else None
+        return Block(Matrix(np.zeros((1, len(labels))), 1, labels), y, offset=offset)
 
     def _response_of(self, block: Block) -> Array:
         classes = self.method.variables_.classes

@@ -16,6 +16,7 @@ from oblong.linear.exact import fit_exact
 from oblong.linear.records import LinearFit
 from oblong.tall.rank import LostColumnsError
 from oblong.tall.summary import describe
+from oblong.tall.two_values import counting_values, two_values_note
 
 SKETCHES = ("iboss", "iboss-independent", "uniform", "leverage", "srht", "vanilla")
 _MIXING_SKETCHES = ("srht", "vanilla")
@@ -46,6 +47,10 @@ class ExactMethod(TallMethod):
         check_choice("cov_type", self.cov_type, COV_TYPES)
 
     def solve(self, rows: Rows) -> LinearFit:
+        fit = self._least_squares(watched := counting_values(rows))
+        return replace(fit, cautions=(*fit.cautions, *two_values_note(watched.found)))
+
+    def _least_squares(self, rows: Rows) -> LinearFit:
         intercept, cov_type, lags = self.fit_intercept, self.cov_type, self.lags
         if rows.variables.instrumented:
             from oblong.linear.instruments.two_stage import fit_two_stage

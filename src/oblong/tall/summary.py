@@ -60,7 +60,7 @@ def describe(fit: LinearFit, variables: Variables) -> Summary:
         tables=wording.coefficient_tables(fit, variables.terms, columns),
         estimates=columns,
         notes=[*_notes(fit), *instrument_notes(fit), *absorbed_notes(fit.absorbed)],
-        cautions=fit.cautions,
+        cautions=[it for it in fit.cautions if it.kind != "note"],
         checks=checks,
         extras={
             "method": fit.method,
@@ -109,4 +109,6 @@ def _notes(fit: LinearFit) -> list[str]:
             "The standard errors are approximate, typically within a few percent: they come from "
             "averaged rows. LeastSquares gives exact ones."
         ]
-    return [_LINEARITY_NOTE] if fit.method in ("averaging", *EXTREME_SKETCHES) else []
+    if fit.method in ("averaging", *EXTREME_SKETCHES):
+        return [_LINEARITY_NOTE]
+    return [it.message for it in fit.cautions if it.kind == "note"]

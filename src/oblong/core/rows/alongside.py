@@ -38,6 +38,12 @@ class Alongside(Rows, Generic[Extra]):
         result, self.found = self.rows.reduce(both, merges, description, longest=longest)
         return result
 
+    def expect_one_pass(self) -> None:
+        self.rows.expect_one_pass()
+
+    def count(self) -> int:
+        return self.rows.count()
+
 
 def _summarise_both(
     first: Callable[[Block], Any], second: Callable[[Block], Any], block: Block
