@@ -26,12 +26,15 @@ class HypothesisTest(Record):
         The number of restrictions tested.
     p_value : float
     df_denominator : float or None
+    effective_df : float or None
+        Under Rao and Scott's correction, what stands in for ``df`` in the p-value.
     """
 
     statistic: float
     df: int
     p_value: float
     df_denominator: float | None = None
+    effective_df: float | None = None
 
     @classmethod
     def chi_square(cls, statistic: float, df: int) -> "HypothesisTest":
@@ -39,6 +42,8 @@ class HypothesisTest(Record):
 
     def __str__(self) -> str:
         name, df = "chi-square", f"{self.df:,}"
+        if self.effective_df is not None:
+            df += f" (in effect {self.effective_df:,.1f})"
         if self.df_denominator is not None:
             name, df = "F", f"{df} and {round(self.df_denominator, 1):,.15g}"
         return f"{name} {self.statistic:.6g} on {df} df, p-value {format_p_value(self.p_value)}"

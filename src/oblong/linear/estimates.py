@@ -57,7 +57,7 @@ def degrees_of_freedom(fit: LinearFit) -> Array:
 def coefficient_df(uncertainty: Uncertainty) -> Array:
     df = uncertainty.term_df
     df = np.full(len(uncertainty.root), float(uncertainty.df)) if df is None else df
-    if (root := uncertainty.design_root) is not None:
+    if uncertainty.n_confined and (root := uncertainty.design_root) is not None:
         df = np.where(is_hidden(uncertainty, unshifted(root, uncertainty.origin)), np.nan, df)
     return np.where(df > 0, df, np.nan)
 
@@ -65,7 +65,7 @@ def coefficient_df(uncertainty: Uncertainty) -> Array:
 def combination_df(uncertainty: Uncertainty, matrix: Array) -> Array:
     """The same for each row of a matrix, whose columns are the intercept and the slopes."""
     df = pooled_df(uncertainty, matrix)
-    if (root := uncertainty.design_root) is not None:
+    if uncertainty.n_confined and (root := uncertainty.design_root) is not None:
         df[is_hidden(uncertainty, matrix @ unshifted(root, uncertainty.origin))] = np.nan
     return df
 

@@ -1,6 +1,6 @@
 """Wald tests and contrasts of a linear fit, under its own covariance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,13 @@ from oblong.linear.estimates import (
 )
 from oblong.linear.instruments.anderson_rubin import weak_test
 from oblong.linear.pooling import joint_degrees_of_freedom
-from oblong.linear.records import LinearFit
+from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.restrictions import read_restrictions
 from oblong.linear.solution import column_norms
+
+# Inverting the covariance of q restrictions inflates the statistic by about q / df, which is
+# q^1.5 / df times its spread. Up to this, a test at 5% rejects at most about 7%.
+_MAX_INVERSION_BIAS = 0.2
 
 
 def wald_test(
@@ -35,8 +39,10 @@ def wald_test(
     gaps = matrix @ np.append(fit.intercept, fit.slopes) + constants - value
     if len(matrix) == 1 and (test := weak_test(fit.instruments, matrix[0], gaps[0])):
         return test
-    root = matrix @ fit.uncertainty.coefficient_root
-    if (test := _f_test(fit, gaps, root, _supported_df(fit, matrix))) is None:
+    errors, df = fit.uncertainty, _supported_df(fit, matrix)
+    if (
+        test := _f_test(errors, gaps, lambda it: matrix @ unshifted(it, errors.origin), df)
+    ) is None:
         raise InputError(
             "These restrictions cannot be tested together: one follows from the others, or there "
             "are too few clusters or residuals to estimate their joint covariance."
@@ -68,15 +74,25 @@ def joint_test(fit: LinearFit, columns: Array) -> HypothesisTest | None:
     """The F test that some columns of X add nothing to a constant and the others."""
     df = degrees_of_freedom(fit)[1:]
     columns = columns[~np.isnan(df[columns])]
-    gaps, root, df = fit.slopes[columns], fit.uncertainty.root[1:][columns], df[columns]
+    df, free = df[columns], None
     if fit.constant is not None and np.isin(np.flatnonzero(fit.constant), columns).all():
-        # These columns hold the intercept, so they are free to move along it.
-        constant = fit.constant[columns]
-        pivot = np.flatnonzero(constant)[df[constant != 0].argmax()]
-        ratios, others = constant / constant[pivot], np.arange(len(columns)) != pivot
-        gaps, root = gaps - ratios * gaps[pivot], root - np.outer(ratios, root[pivot])
-        gaps, root, df = gaps[others], root[others], df[others]
-    return _f_test(fit, gaps, root, df) if len(gaps) else None
+        free = fit.constant[columns]  # These columns hold the intercept, so may move along it.
+        pivot = np.flatnonzero(free)[df[free != 0].argmax()]
+        df = np.delete(df, pivot)
+
+    def restrict(rows: Array) -> Array:
+        rows = rows[1:][columns]
+        if free is None:
+            return rows
+        return np.delete(rows - np.outer(free / free[pivot], rows[pivot]), pivot, axis=0)
+
+    gaps = restrict(np.append(0.0, fit.slopes)[:, None]).ravel()
+    return _f_test(fit.uncertainty, gaps, restrict, df) if len(gaps) else None
+
+
+def is_too_many(n_restrictions: int, df: float) -> bool:
+    """Whether a robust covariance with these degrees of freedom is too noisy to be inverted."""
+    return n_restrictions > 1 and n_restrictions**1.5 > _MAX_INVERSION_BIAS * df
 
 
 def _restrictions(fit: LinearFit, terms: Sequence[TermSpan], given: Any) -> tuple[Array, Array]:
@@ -134,24 +150,57 @@ def _supported_df(fit: LinearFit, matrix: Array) -> Array:
     return df
 
 
-def _f_test(fit: LinearFit, gaps: Array, root: Array, df: Array) -> HypothesisTest | None:
-    """Test ``gaps = 0``, given a root of their covariance; None if that is singular."""
+def _f_test(
+    uncertainty: Uncertainty, gaps: Array, restrict: Callable[[Array], Array], df: Array
+) -> HypothesisTest | None:
+    """Test ``gaps = 0``; None if their covariance is singular.
+
+    ``restrict`` maps a root for the coefficients of [1, X - origin] to one for the gaps.
+    """
+    root, count = restrict(uncertainty.root), len(gaps)
+    joint_df = float(df[0] if (df == df[0]).all() else 1 / np.mean(1 / df))
+    if uncertainty.adjusted and is_too_many(count, joint_df):
+        assert uncertainty.design_root is not None
+        whitener = _whitener(restrict(uncertainty.design_root))
+        if whitener is None:
+            return None
+        return _rao_scott(gaps @ whitener, whitener.T @ root, joint_df, uncertainty.df)
+    n_tables = uncertainty.n_imputations if count > 1 else 0
+    root, between = np.split(root, [root.shape[1] - n_tables], axis=1)
+    if (whitener := _whitener(root)) is None:
+        return None
+    statistic = float(np.square(gaps @ whitener).mean())
+    if n_tables:
+        increase = float(np.square(between.T @ whitener).sum()) / count
+        statistic /= 1 + increase
+        joint_df = joint_degrees_of_freedom(increase, count, n_tables, uncertainty.df)
+    if np.isinf(joint_df):
+        return HypothesisTest.chi_square(statistic * count, count)
+    p_value = float(special.fdtrc(count, joint_df, statistic))
+    return HypothesisTest(statistic, count, p_value, joint_df)
+
+
+def _whitener(root: Array) -> Array | None:
+    """What makes estimates with this root of their covariance uncorrelated, with variance 1."""
     errors = column_norms(root.T)
-    count = fit.uncertainty.n_imputations if len(gaps) > 1 else 0
-    root, between = np.split(root, [root.shape[1] - count], axis=1)
-    if len(gaps) > root.shape[1] or not (errors > 0).all():
+    if len(root) > root.shape[1] or not (errors > 0).all():
         return None
     factor = triangulate((root / errors[:, None]).T)
     if np.abs(factor.diagonal()).min() < 1e-12:
         return None
-    inverse = invert_triangle(factor)
-    statistic = float(np.square((gaps / errors) @ inverse).mean())
-    if count:
-        increase = float(np.square((between.T / errors) @ inverse).sum()) / len(gaps)
-        statistic /= 1 + increase
-        df = np.array([joint_degrees_of_freedom(increase, len(gaps), count, fit.uncertainty.df)])
-    if np.isinf(df).all():
-        return HypothesisTest.chi_square(statistic * len(gaps), len(gaps))
-    joint_df = float(df[0] if (df == df[0]).all() else 1 / np.mean(1 / df))
-    p_value = float(special.fdtrc(len(gaps), joint_df, statistic))
-    return HypothesisTest(statistic, len(gaps), p_value, joint_df)
+    return invert_triangle(factor) / errors[:, None]
+
+
+def _rao_scott(gaps: Array, root: Array, df: float, most_df: float) -> HypothesisTest:
+    """The classical statistic, referred to the distribution that the robust covariance gives it.
+
+    Both arguments are whitened as classical errors would have it. Only traces are needed.
+    """
+    scale = float(np.hypot.reduce(column_norms(root)))
+    covariance = (root / scale) @ (root / scale).T
+    # The covariance's own noise adds at least 1 / 2 df to the sum of its squares.
+    squares = float(np.square(covariance).sum()) - 0.5 / df
+    statistic, count = float(np.square(gaps / scale).sum()), 1 / max(squares, 1 / len(gaps))
+    denominator = float(min(count * df, most_df))
+    p_value = float(special.fdtrc(count, denominator, statistic))
+    return HypothesisTest(statistic, len(gaps), p_value, denominator, count)

@@ -100,7 +100,7 @@ def _mean_variances(fit: LinearFit, X: Matrix) -> tuple[Array, Array]:
             variances[rows][within] = np.einsum("ij,ij->i", spread, spread)
             if uncertainty.term_df is not None:
                 df[rows][within] = pooled_df(uncertainty, tile[:, :-1] + np.append(0, shift[:-1]))
-            if uncertainty.design_root is not None:
+            if uncertainty.n_confined and uncertainty.design_root is not None:
                 spread = tile[:, :-1] @ uncertainty.design_root
                 df[rows][within][is_hidden(uncertainty, spread)] = np.nan
                 # For a new response, the part that the residuals hide is taken as classical.

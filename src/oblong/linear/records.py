@@ -29,6 +29,7 @@ class Uncertainty(Record):
 
     ``groups`` names the columns of the clusters, then that of the periods, and ``n_groups`` counts
     their levels. ``variant`` names the kind of "hac". ``reason`` says why "auto" chose this type.
+    ``adjusted`` errors have both ``term_df`` and ``design_root``, to make tests hold their level.
 
     In a fit pooled over ``n_imputations`` tables, that many last columns of ``root`` hold the
     spread between them.
@@ -47,6 +48,7 @@ class Uncertainty(Record):
     term_df: Array | None = None
     design_root: Array | None = None
     n_confined: int = 0
+    adjusted: bool = False
     n_imputations: int = 0
 
     @property

@@ -102,6 +102,7 @@ def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertai
     shares = np.square(sums[:, :-1] / sums[:, :1] @ scores.solution.root @ scores.directions)
     term_df = np.clip(effective_count(sums[:, 0] @ shares**2) - 1, 1, scores.df)
     reason = "group means cannot show that the noise is even"
+    uncertainty = replace(uncertainty, design_root=scores.solution.root, adjusted=True)
     return replace(uncertainty, cov_type="hc0", term_df=term_df, reason=reason)
 
 

@@ -1,10 +1,13 @@
-"""A systematic sample of rows, with chances that grow with their squared residuals."""
+"""An evenly spread sample of rows, with chances that grow with their squared residuals."""
 
 import numpy as np
 
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
+
+# Multiples of the golden ratio. Their count is a Fibonacci number, so that repeats join evenly.
+_SPREAD = (np.arange(10_946) + 0.5) * (5**0.5 - 1) / 2 % 1
 
 
 class Draws:
@@ -30,15 +33,19 @@ class Draws:
         chances = linear_predictor(X, slopes, self.to_residual[0] - self.to_residual[1:] @ shift)
         chances += y
         chances *= chances if weights is None else chances * weights
-        chances = self.tally[0] + self.tally[1] * chances
-        drawn = systematic_sample(np.fmin(chances, 1.0))
+        chances *= self.tally[1]
+        chances += self.tally[0]
+        drawn = even_sample(chances)
         self.tally[3] = len(drawn)
         if len(drawn) <= len(self.marks):
             self.rows = np.column_stack([X.select(drawn).to_numpy(), np.ones(len(drawn)), y[drawn]])
             self.marks = np.column_stack([drawn, chances[drawn]])
 
 
-def systematic_sample(chances: Array) -> Array:
-    """The positions at which the running sum of some chances, none above 1, passes a half."""
-    running = np.cumsum(chances)
-    return running.searchsorted(np.arange(0.5, running[-1] if len(running) else 0))
+def even_sample(chances: Array) -> Array:
+    """The positions whose chances exceed an evenly spread sequence of numbers from 0 to 1."""
+    taken, step = np.empty(len(chances), dtype=bool), len(_SPREAD)
+    for start in range(0, len(chances), step):
+        part = chances[start : start + step]
+        np.greater(part, _SPREAD[: len(part)], out=taken[start : start + step])
+    return np.flatnonzero(taken)

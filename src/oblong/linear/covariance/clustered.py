@@ -132,12 +132,12 @@ def _cells_are_rows(scores: Scores, ways: tuple[int, ...]) -> bool:
     if scores.rows.variables.roles.frequencies:
         return False
     found = scores.rows.reduce(partial(_ids_if_distinct, ways), _join_distinct, "Crossing clusters")
-    return found is not None and _are_distinct(np.concatenate(found))
+    return bool(found) and _are_distinct(np.concatenate(found))
 
 
-def _ids_if_distinct(ways: tuple[int, ...], block: Block) -> list[Array] | None:
+def _ids_if_distinct(ways: tuple[int, ...], block: Block) -> list[Array]:
     ids = _ids(ways, block)
-    return [ids] if _are_distinct(ids) else None
+    return [ids] if _are_distinct(ids) else []
 
 
 def _are_distinct(ids: Array) -> bool:
@@ -145,8 +145,8 @@ def _are_distinct(ids: Array) -> bool:
     return bool((ids[1:] != ids[:-1]).all())
 
 
-def _join_distinct(left: list[Array] | None, right: list[Array] | None) -> list[Array] | None:
-    return None if left is None or right is None else left + right
+def _join_distinct(left: list[Array], right: list[Array]) -> list[Array]:
+    return left + right if left and right else []
 
 
 def _without_negative_variances(scores: Scores, products: Array) -> tuple[Array, list[Caution]]:

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from oblong.core.linalg.draws import Draws, systematic_sample
+from oblong.core.linalg.draws import Draws, even_sample
 from oblong.core.linalg.gram import MAX_KERNEL_COLUMNS, gram_products, score_products
 from oblong.core.linalg.tiles import is_worth_a_kernel
 from oblong.core.linalg.triangle import Gram, block_gram, typical_row
@@ -60,7 +60,7 @@ class _Drawn:
     chances: Array
 
     def thinned(self) -> "_Drawn":
-        kept = systematic_sample(np.minimum(self.chances / 2, 1) / np.minimum(self.chances, 1))
+        kept = even_sample(np.minimum(self.chances / 2, 1) / np.minimum(self.chances, 1))
         halved = replace(self, chances=self.chances / 2)
         return _Drawn(*(values[kept] for values in vars(halved).values()))
 

@@ -130,6 +130,8 @@ def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
     if (vanishes := column_norms(unshifted(root, origin).T) < _ROUNDING_ERROR * plain).any():
         term_df = np.where(vanishes, 0.0, meat.df if term_df is None else term_df)
     found = Uncertainty(name, root, origin, scores.sigma, meat.df, term_df=term_df, **meat.details)
+    if meat.term_df is not None:
+        found = replace(found, design_root=solution.root, adjusted=True)
     if meat.confined is not None:
         basis = np.linalg.qr(meat.confined, mode="complete")[0]
         found = replace(found, design_root=solution.root @ basis, n_confined=meat.confined.shape[1])

@@ -7,7 +7,7 @@ ESTIMATORS: dict[str, Stored] = {}
 RECORDS: dict[str, Stored] = {
     "Caution": Stored("core.errors:Caution", "kind message"),
     "HypothesisTest": Stored(
-        "core.inference:HypothesisTest", "statistic df p_value df_denominator"
+        "core.inference:HypothesisTest", "statistic df p_value df_denominator effective_df"
     ),
     "Roles": Stored(
         "core.rows.variables:Roles", "weights frequencies offset propensity clusters absorb time"

@@ -12,7 +12,7 @@ RECORDS: dict[str, Stored] = {
     "Uncertainty": Stored(
         "linear.records:Uncertainty",
         "cov_type root origin sigma df groups n_groups lags variant reason term_df design_root "
-        "n_confined n_imputations",
+        "n_confined adjusted n_imputations",
     ),
     "PackedLabels": Stored("linear.absorb.records:PackedLabels", "values ends"),
     "CategoryEffects": Stored(
