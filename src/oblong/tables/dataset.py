@@ -13,9 +13,10 @@ from oblong.core.method import Accepts, Method
 from oblong.core.option_names import on_command_line
 from oblong.core.rows.block import Block
 from oblong.core.rows.memory import MemoryRows
-from oblong.core.rows.passes import Part, Rows
+from oblong.core.rows.passes import Part, Rows, block_length
 from oblong.core.rows.variables import Variables
 from oblong.tables.blocks import Recipe, select_columns
+from oblong.tables.formula.coded import held_width
 from oblong.tables.formula.design import column_names, factors_of, term_spans, width_of
 from oblong.tables.formula.draft import (
     Draft,
@@ -51,7 +52,8 @@ class Dataset(Rows):
         longest: int | None = None,
     ) -> Part:
         each = partial(self.recipe.summarise, summarise)
-        return self.scan.reduce(each, merge, description, len(self.labels), longest)
+        longest = longest or block_length(len(self.labels), held_width(self.design.terms))
+        return self.scan.reduce(each, merge, description, longest=longest)
 
     def expect_one_pass(self) -> None:
         self.scan.spills = False

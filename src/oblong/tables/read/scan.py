@@ -145,15 +145,13 @@ class Scan:
         summarise: Summarise[Part],
         merge: Merge[Part],
         description: str,
-        width: int | None = None,
         longest: int | None = None,
     ) -> Part:
         """Merge ``summarise(cells, number of their first row)`` over all complete rows.
 
-        ``width`` is the number of columns that the cells will expand to. It sets their length,
-        unless ``longest`` does.
+        ``longest`` is the most rows at once, if not what suits the columns that are read.
         """
-        cut = partial(row_ranges, n_columns=width or len(self.selection.numbers), longest=longest)
+        cut = partial(row_ranges, n_columns=len(self.selection.numbers), longest=longest)
         result = self.try_reduce(summarise, merge, description, cut)
         if result is None:
             raise self._no_rows()
