@@ -11,9 +11,10 @@ from sklearn.linear_model import enet_path
 
 from oblong import MissingResponseScreen, ModelAveragingRegressor
 from oblong.core.folds import split_folds
-from oblong.linear.penalized import ScaledColumns, alpha_max
+from oblong.linear.penalized import ScaledColumns, alpha_max, penalized_path
 from oblong.simulate.wide import WIDE_DESIGNS, missing_responses
-from oblong.wide.candidates import TrainingRows, without_rows
+from oblong.wide.candidates import TrainingRows
+from oblong.wide.sample import without_rows
 from studies.runner import PUBLIC_DATA, run
 
 EYE_DATA = PUBLIC_DATA / "eyedata.csv"
@@ -46,18 +47,19 @@ def rat_eye(table, seed):
 
 def baseline_paths(X, y, weights, top, new):
     """Each baseline's predictions of the rows ``new``, one column per penalty."""
-    sample, columns = TrainingRows(ScaledColumns.of(X, weights), y), np.arange(X.shape[1])
-    grid, n_rows = top * np.geomspace(1, 0.01, 20), np.count_nonzero(weights)
-    shares = sample.design.weights
-    rooted = np.sqrt(n_rows) * sample.rooted_columns(columns).T
-    target = (np.sqrt(n_rows * shares) * (y - sample.mean))[shares > 0]
-    slopes = enet_path(rooted, target, l1_ratio=0.5, alphas=2 * grid, precompute=False, tol=1e-3)[1]
+    rows, columns = TrainingRows.of(X, y, weights), np.arange(X.shape[1])
+    design, grid, root = rows.design, np.geomspace(1, 0.01, 20), np.sqrt(len(y))
+    rooted, target = root * rows.rooted_columns(columns).T, root * rows.target
+    options = {"l1_ratio": 0.5, "alphas": 2 * top * grid, "precompute": False, "tol": 1e-3}
+    slopes = enet_path(rooted, target, **options)[1]
     ridges = np.geomspace(100, 0.001, 16) * len(columns) / len(y)
+    lasso = penalized_path(design, y, top * grid)
+    scad = penalized_path(design, y, top * np.geomspace(1, 0.05, 20), penalty="scad")
     return [
-        sample.path("", "lasso", grid, len(columns)).predict(new),
-        sample.design.scaling.apply(new) @ slopes + sample.mean,
-        sample.path("", "scad", top * np.geomspace(1, 0.05, 20), len(columns)).predict(new),
-        sample.ridge("", columns, ridges).predict(new),
+        new @ lasso.coefs.T + lasso.intercepts,
+        design.scaling.apply(new) @ slopes + design.weights @ y,
+        new @ scad.coefs.T + scad.intercepts,
+        rows.ridge("", columns, ridges).predictor(new),
     ]
 
 

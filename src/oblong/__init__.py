@@ -11,6 +11,7 @@ _HOMES = {
     "DataAveragingRegressor": "tall.estimator",
     "SketchedRegressor": "tall.estimator",
     "GeneralizedLinearRegressor": "generalized.estimator",
+    "ModelAveragingClassifier": "wide.estimator",
     "ModelAveragingRegressor": "wide.estimator",
     "MissingResponseScreen": "wide.estimator",
     "PenalizedLogistic": "wide.estimator",
@@ -73,6 +74,7 @@ if TYPE_CHECKING:
     )
     from oblong.wide.estimator import (
         MissingResponseScreen as MissingResponseScreen,
+        ModelAveragingClassifier as ModelAveragingClassifier,
         ModelAveragingRegressor as ModelAveragingRegressor,
         PenalizedLogistic as PenalizedLogistic,
     )

@@ -36,6 +36,7 @@ CHOICES = {
     "poisson": ("tall counts", oblong.GeneralizedLinearRegressor()),
     "crossfit": ("wide", oblong.ModelAveragingRegressor()),
     "jackknife": ("wide", oblong.ModelAveragingRegressor(method="jackknife")),
+    "average-classes": ("wide classes", oblong.ModelAveragingClassifier()),
     "screen": ("wide", oblong.MissingResponseScreen()),
     "logistic": ("wide classes", oblong.PenalizedLogistic()),
     "factors": ("blocks", oblong.ImputedFactorRegressor()),

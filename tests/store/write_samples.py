@@ -27,6 +27,8 @@ SAMPLES = {
     "separated": ("k ~ x0 + I(k == 0)", oblong.GeneralizedLinearRegressor(family="poisson")),
     "model-averaging": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor()),
     "jackknife": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor(method="jackknife")),
+    "average-classes": ("g ~ x0 + x1 + some_x", oblong.ModelAveragingClassifier(unpenalized="x1")),
+    "average-shapes": ("I(some_y + x2 * x2) ~ x0 + x1 + x2", oblong.ModelAveragingRegressor()),
     "screen": ("some_y ~ x0 + x1 + x2 + x3", oblong.MissingResponseScreen(n_features=2)),
     "logistic": ("g ~ x0 + x1 + x2", oblong.PenalizedLogistic()),
     "factors": ("y ~ x0 + x1 + x2 + x3 + some_x", oblong.ImputedFactorRegressor()),

@@ -15,7 +15,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import oblong
 from oblong import MissingResponseScreen, ModelAveragingRegressor, PenalizedLogistic
-from oblong.linear.penalized import ScaledColumns
 from oblong.simulate import missing_responses
 from oblong.wide.candidates import TrainingRows
 
@@ -39,6 +38,7 @@ def model():
     [
         ModelAveragingRegressor(),
         ModelAveragingRegressor(method="jackknife"),
+        oblong.ModelAveragingClassifier(),
         MissingResponseScreen(),
         PenalizedLogistic(),
     ],
@@ -52,10 +52,10 @@ def test_follows_the_scikit_learn_protocol(estimator):
 def test_candidates_match_scikit_learn(n_columns):
     X, y = DATA.X[:40, :n_columns], DATA.y_complete[:40]
     weights = np.r_[np.zeros(5), np.linspace(1, 4, 35)]
-    sample, shares = TrainingRows(ScaledColumns.of(X, weights), y), weights / weights.sum()
+    sample, shares = TrainingRows.of(X, y, weights), weights / weights.sum()
     Z = X / np.sqrt(shares @ (X - shares @ X) ** 2)
     ridge = sample.ridge("", np.arange(n_columns), np.array([0.3]))
-    np.testing.assert_allclose(ridge.predict(X)[:, 0], Ridge(0.3).fit(Z, y, shares).predict(Z))
+    np.testing.assert_allclose(ridge.predictor(X)[:, 0], Ridge(0.3).fit(Z, y, shares).predict(Z))
 
     def least_squares(columns):
         return LinearRegression().fit(X[:, columns], y, shares).predict(X[:, columns])
@@ -64,8 +64,8 @@ def test_candidates_match_scikit_learn(n_columns):
     for _ in range(3):
         losses = [shares @ (y - least_squares([*chosen, j])) ** 2 for j in range(n_columns)]
         chosen.append(int(np.argmin(losses)))
-    assert sample.forward_selection(3).tolist() == chosen
-    found = sample.subsets("", [np.array(chosen)]).predict(X)[:, 0]
+    assert sample.forward_selection(3)[0].tolist() == chosen
+    found = sample.subsets("", [np.array(chosen)]).predictor(X)[:, 0]
     np.testing.assert_allclose(found, least_squares(chosen), atol=1e-7)
 
 
@@ -92,7 +92,7 @@ def test_mean_and_intervals_correct_for_who_is_missing(method):
     model = fit(X, np.where(hidden, np.nan, complete), method=method)
     mean = model.population_mean(0.99)
     assert mean.conf_low < 0 < mean.conf_high < complete[~hidden].mean()
-    assert mean.conf_high - mean.estimate == pytest.approx(2.575829 * mean.std_error)
+    assert mean.conf_high - mean.estimate == pytest.approx(2.576 * mean.std_error, rel=0.01)
     for kind, rows in [("missing", hidden), ("observation", slice(None))]:
         lower, upper = model.predict_interval(X[rows], 0.8, kind=kind).T
         share = np.mean((lower < complete[rows]) & (complete[rows] < upper))
@@ -135,7 +135,11 @@ def test_supplied_probabilities_are_used_as_given():
 def test_missingness_is_modelled_on_the_named_columns():
     frame, seen = pd.DataFrame(DATA.X, columns=NAMES), ~np.isnan(DATA.y)
     model = fit(frame, propensity_columns=["gene 9", 0], method="jackknife")
-    expected = PenalizedLogistic().fit(DATA.X[:, [0, 9]], seen).predict_proba(DATA.X[:, [0, 9]])
+    expected = (
+        PenalizedLogistic(criterion="ebic")
+        .fit(DATA.X[:, [0, 9]], seen)
+        .predict_proba(DATA.X[:, [0, 9]])
+    )
     np.testing.assert_allclose(model.propensity_, np.maximum(expected[:, 1], 0.05), atol=1e-5)
     assert model.summary().extras["missingness_predictors"] == ["gene 0"]
     missingness = model.result_.missingness

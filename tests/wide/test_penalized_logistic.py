@@ -6,7 +6,8 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
 from oblong import ConvergenceWarning, InputError, ModelCheckWarning, PenalizedLogistic
-from oblong.wide.logistic import ridge_logistic
+from oblong.linear.losses import LOGISTIC
+from oblong.wide.candidates import fit_few
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(500, 300))
@@ -27,20 +28,21 @@ def test_lasso_matches_scikit_learn():
 def test_ridge_refit_matches_scikit_learn(events):
     Z = scale(X[:, :9] ** 3)
     peer = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(Z, events)
-    slopes, intercept = ridge_logistic(Z, events.astype(float))
+    fit = fit_few(Z, events.astype(float), np.ones(500), LOGISTIC, tol=1e-12)
+    slopes, intercept = fit.slopes[0], fit.intercepts[0]
     np.testing.assert_allclose([intercept, *slopes], [*peer.intercept_, *peer.coef_[0]], atol=1e-7)
 
 
 @pytest.mark.parametrize("penalty", ["scad", "mcp"])
 def test_finds_the_true_columns_and_barely_shrinks_them(penalty):
-    model = PenalizedLogistic(penalty=penalty).fit(X, Y)
+    model = PenalizedLogistic(penalty=penalty, criterion="ebic").fit(X, Y)
     assert np.flatnonzero(model.coef_).tolist() == [3, 8]
     oracle = LogisticRegression(C=np.inf).fit(X[:, [3, 8]], Y)
     np.testing.assert_allclose(model.coef_[:, [3, 8]], oracle.coef_, rtol=0.1)
 
 
 def test_the_extended_bic_picks_from_a_path_of_limited_size():
-    model = PenalizedLogistic().fit(X, Y)
+    model = PenalizedLogistic(criterion="ebic").fit(X, Y)
     sizes = np.count_nonzero(model.coef_path_, axis=1)
     fitted = expit(X @ model.coef_path_.T + model.result_.path_intercepts)
     deviances = np.array([2 * log_loss(Y, p, normalize=False) for p in fitted.T])
@@ -51,7 +53,7 @@ def test_the_extended_bic_picks_from_a_path_of_limited_size():
 
 
 def test_noise_selects_nothing():
-    model = PenalizedLogistic().fit(X, np.arange(500) % 4 == 0)
+    model = PenalizedLogistic(criterion="ebic").fit(X, np.arange(500) % 4 == 0)
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], 0.25)
     assert "No column" in model.summary().finding
 

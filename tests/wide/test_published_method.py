@@ -8,11 +8,10 @@ from sklearn.linear_model import LinearRegression
 from oblong import MissingResponseScreen, ModelAveragingRegressor
 from oblong.core.folds import split_folds
 from oblong.core.rows.matrix import Matrix
-from oblong.linear.penalized import ScaledColumns
 from oblong.simulate import missing_responses
 from oblong.wide.candidates import TrainingRows
 from oblong.wide.jackknife import delete_one_predictions
-from oblong.wide.options import AverageOptions
+from oblong.wide.sample import Sample
 from oblong.wide.screening import imputed_covariances
 from oblong.wide.solver import fit_once
 from oblong.wide.weights import box_weights, simplex_weights
@@ -38,7 +37,8 @@ def test_worked_example():
     propensity = np.array([0.5, 0.8, 1, 0.5, 0.8, 0.5, 1, 0.5])
     model = ModelAveragingRegressor(method="jackknife", n_groups=2, group_size=1)
     # The estimator itself asks for more rows than this.
-    fit = fit_once(Matrix(X, 8), y, propensity, AverageOptions(**model.get_params()))
+    sample = Sample(Matrix(X, 8), y, np.ones(8), propensity=propensity)
+    fit = fit_once(sample, model, np.arange(0), np.arange(0))
     np.testing.assert_allclose(fit.covariances, [2.189739, 0.695750], atol=1e-5)
     np.testing.assert_allclose(fit.weights, [1, 0.834969], atol=1e-5)
     np.testing.assert_allclose(fit.slopes, [1.170797, 0.463572], atol=1e-5)
@@ -96,9 +96,7 @@ def test_leverage_shortcut_equals_refits(awkward):
     X, y, weights = rng.normal(size=(25, 5)), rng.normal(size=25), rng.uniform(1, 9, 25)
     if awkward:  # One row has leverage 1, and one column is a duplicate.
         X[:, 3], X[:, 4] = np.arange(25) == 6, X[:, 0]
-    found = delete_one_predictions(X, TrainingRows(ScaledColumns.of(X, weights), y), np.arange(5))[
-        2
-    ]
+    found = delete_one_predictions(X, TrainingRows.of(X, y, weights), np.arange(5))[1]
     for i in range(25):
         rows = np.arange(25) != i
         refit = LinearRegression().fit(X[rows], y[rows], weights[rows])

@@ -1,6 +1,6 @@
 """``oblong average``: many columns, and some responses missing."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from oblong.cli.options import (
     EVERY_COLUMN,
@@ -14,7 +14,11 @@ from oblong.cli.options import (
     Seed,
 )
 from oblong.cli.steps import finish, fit_files, open_files, split_names, write_rows
-from oblong.wide.method import ModelAveragingMethod
+from oblong.wide.method import ClassAveragingMethod, ModelAveragingMethod
+
+if TYPE_CHECKING:
+    from oblong.core.records import Array
+    from oblong.fitting.route import TableFit
 
 
 def average(
@@ -22,6 +26,10 @@ def average(
     /,
     *,
     y: Response = None,
+    unpenalized: Names = (),
+    weights: str | None = None,
+    clusters: str | None = None,
+    shapes: bool = ModelAveragingMethod.shapes,
     method: Literal["crossfit", "jackknife"] = ModelAveragingMethod.method,
     constraint: Literal["box", "simplex"] = ModelAveragingMethod.constraint,
     groups: int = ModelAveragingMethod.n_groups,
@@ -30,7 +38,7 @@ def average(
     propensity: str | None = None,
     propensity_penalty: Literal["scad", "mcp", "lasso"] = ModelAveragingMethod.propensity_penalty,
     propensity_columns: Names = (),
-    folds: int = ModelAveragingMethod.n_folds,
+    folds: int | None = None,
     outer_folds: int | None = None,
     level: float = 0.95,
     seed: Seed = ModelAveragingMethod.random_state,
@@ -38,13 +46,21 @@ def average(
     columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
-    """Average models over many columns, when some responses are missing.
+    """Average models over many columns, for a number or two classes, with gaps anywhere.
 
-    With --out, the table is copied with each row's prediction added, and an interval for each
-    missing response.
+    A response with two values is fitted as classes. With --out, the table is copied with each
+    row's prediction added, and its probabilities or an interval for each missing response.
 
     Parameters
     ----------
+    unpenalized
+        Columns that enter every candidate and are never shrunk, separated by commas.
+    weights
+        A column that says how much of the population each row stands for.
+    clusters
+        A column, such as the subject, whose rows share a fold and count as one draw.
+    shapes
+        Search for squares, products, steps and bends as well as straight lines.
     method
         The cross-fitted average, or the jackknife average of Xie, Yan and Tang.
     constraint
@@ -62,26 +78,22 @@ def average(
     propensity_columns
         The columns that may drive missingness, separated by commas. The default is all.
     folds
-        The number of folds for cross-fitting.
+        The number of folds for cross-fitting. The default is 10, or 5 from 2,000 responses.
     outer_folds
-        Measure the prediction error by repeating the whole fit on this many folds.
+        Check the held-out error by repeating the whole fit on this many folds.
     level
         The coverage of the intervals that --out writes.
     seed
         The seed of the folds and the draws.
     """
-    import numpy as np
-
-    from oblong.core.errors import InputError
     from oblong.core.options import check_fraction
+    from oblong.fitting.response import by_response
 
     check_fraction("level", level)
     source = open_files(files, columns, output, out)
-    averaging = ModelAveragingMethod(
-        method=method,
-        constraint=constraint,
-        n_groups=groups,
-        group_size=group_size,
+    classifier = ClassAveragingMethod(
+        unpenalized=split_names(source, unpenalized) or None,
+        shapes=shapes,
         n_imputations=imputations,
         propensity_penalty=propensity_penalty,
         propensity_columns=split_names(source, propensity_columns) or None,
@@ -89,19 +101,33 @@ def average(
         n_outer_folds=outer_folds,
         random_state=seed,
     )
-    fitted = fit_files(averaging, source, columns, output, y=y, propensity=propensity)
+    regressor = ModelAveragingMethod(
+        method=method,
+        constraint=constraint,
+        n_groups=groups,
+        group_size=group_size,
+        **classifier.options(),
+    )
+    choice = by_response(regressor, classifier) if method == "crossfit" else regressor
+    roles = {"propensity": propensity, "weights": weights, "clusters": clusters}
+    fitted = fit_files(choice, source, columns, output, y=y, on_dask=False, **roles)
     if out is not None:
-        block, estimator = fitted.dataset.gather(), fitted.model.estimator_
-        if block.propensity is not None and np.isnan(block.propensity).any():
-            raise InputError(f"Column {propensity!r} has gaps. Give every row its probability.")
-        limits = estimator.predict_interval(
-            block.X, level, kind="missing", propensity=block.propensity
-        )
-        limits[estimator.result_.missingness.observed] = float("nan")
-        added = {
-            "prediction": estimator.predict(block.X),
-            "lower": limits[:, 0],
-            "upper": limits[:, 1],
-        }
-        write_rows(fitted.dataset, out, add=added)
+        write_rows(fitted.dataset, out, add=_added_columns(fitted, level, propensity))
     finish(fitted.model, output)
+
+
+def _added_columns(fitted: "TableFit", level: float, propensity: str | None) -> dict[str, "Array"]:
+    import numpy as np
+
+    from oblong.core.errors import InputError
+    from oblong.fitting.predictions import block_results
+
+    block, model = fitted.dataset.gather(), fitted.model
+    added = block_results(model, None)[0](block)
+    if model.result_.classes is not None:
+        return added
+    if block.propensity is not None and np.isnan(block.propensity).any():
+        raise InputError(f"Column {propensity!r} has gaps. Give every row its probability.")
+    limits = model.on_blocks("predict_interval", level, kind="missing")(block)
+    limits[model.result_.missingness.observed] = np.nan
+    return added | {"lower": limits[:, 0], "upper": limits[:, 1]}

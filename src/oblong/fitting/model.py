@@ -67,6 +67,8 @@ class TableModel:
         Rows left out of the fit for missing values.
     cautions_ : tuple of Caution
         Warnings and notes about the table, which the summary repeats.
+    imputer_ : block imputer or None
+        What fills the gaps in the design's columns, for model averaging.
     pooling_ : Pooling or None
         If gaps were imputed: how often, in which columns, and the information that they cost.
     """
@@ -77,6 +79,7 @@ class TableModel:
     cautions_: tuple[Caution, ...] = ()
     inputs_: tuple[Path, ...] = ()
     pooling_: "Pooling | None" = None
+    imputer_: Method | None = None
 
     @property
     def estimator_(self) -> Any:
@@ -206,7 +209,8 @@ class TableModel:
             replace(variables, labels=labels, roles=Roles(**roles)),
         )
         left = [(response,)] if response else []
-        selection = select_columns(terms, left, Roles(**roles), accepts.missing_x, False)
+        missing_x = accepts.missing_x or self.imputer_ is not None
+        selection = select_columns(terms, left, Roles(**roles), missing_x, False)
         if not (selection.numbers or selection.labels):
             raise InputError("The model has only an intercept, which is its one prediction.")
         return NewRows(source, recipe, selection)
@@ -229,7 +233,7 @@ class TableModel:
                 for key, it in parts.items()
                 if key in arguments and it is not None and len(it)
             }
-            X = block.X if isinstance(estimator, Method) else block.X.to_numpy()
+            X = self._filled(block.X) if isinstance(estimator, Method) else block.X.to_numpy()
             return np.asarray(getattr(estimator, name)(X, *args, **given, **kwargs))
 
         return call
@@ -240,6 +244,13 @@ class TableModel:
         y = np.zeros(0 if self.design_.response is None else 1)
         offset = np.zeros(1) if self.method.variables_.roles.offset else None
         return Block(Matrix(np.zeros((1, len(labels))), 1, labels), y, offset=offset)
+
+    def _filled(self, X: Matrix) -> Matrix:
+        if self.imputer_ is None:
+            return X
+        from oblong.fitting.filled import filled
+
+        return filled(self.imputer_, X)
 
     def _response_of(self, block: Block) -> Array:
         classes = self.method.variables_.classes

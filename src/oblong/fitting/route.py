@@ -61,16 +61,24 @@ def fit_table(
         _check_can_pool(method)
         pooling.check_poolable(imputer, draft)
     draft = _with_one_intercept(draft, method)
-    dataset = open_dataset(source, draft, method, on_dask, keep_gaps=imputer is not None)
+    keep_gaps = imputer is not None or method.accepts.filled_x
+    dataset = open_dataset(source, draft, method, on_dask, keep_gaps=keep_gaps)
     if to_save:
         check_savable(dataset.design)
-    design, pooled = dataset.design, None
-    if imputer is None:
+    design, pooled, filler = dataset.design, None, None
+    filling: tuple[Caution, ...] = ()
+    if method.accepts.filled_x:
+        from oblong.fitting.filled import fill_rows
+
+        rows, filler, filling = fill_rows(dataset.rows())
+        method.fit_rows(rows)
+    elif imputer is None:
         method.fit_rows(dataset.rows())
     else:
         pooled, dataset = pooling.fit_pooled(method, dataset, imputer)
     paths = tuple(path.absolute() for path in source.paths)
-    model = TableModel(method, design, dataset.n_dropped, _cautions(method, dataset), paths, pooled)
+    cautions = (*_cautions(method, dataset), *filling)
+    model = TableModel(method, design, dataset.n_dropped, cautions, paths, pooled, filler)
     return TableFit(model, dataset)
 
 

@@ -11,6 +11,7 @@ from oblong.blocks.multiple.records import Imputations
 from oblong.blocks.possible import dummy_labels
 from oblong.blocks.records import FactorRegression, Imputation
 from oblong.clusters.records import ClusterFit
+from oblong.core.classifier import BinaryClassifier
 from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
 from oblong.core.options import check_choice
@@ -23,12 +24,12 @@ from oblong.report.block_panels import block_panels, imputed_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
 from oblong.report.generalized_panels import calibration_on, generalized_panels
-from oblong.report.prediction_panels import held_out_panels
+from oblong.report.prediction_panels import class_panels, held_out_panels
 from oblong.report.regression_panels import coefficient_panel, level_panel, path_panel
 from oblong.report.residual_panels import residual_panels
 from oblong.report.slope_panels import spread_panel
 from oblong.report.terms import Terms, choose_terms
-from oblong.report.wide_panels import probability_panel, score_panel, weight_panel
+from oblong.report.wide_panels import average_panels, score_panel
 from oblong.slopes.records import AdaptiveLassoFit, RandomCoefficientFit
 from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage
 
@@ -80,19 +81,14 @@ def _family_panels(estimator: Estimator, summary: Summary) -> dict[str, Panel]:
     names = estimator.labels
     match fit := estimator.result_:
         case ModelAverage():
-            return {
-                "screening": score_panel(fit.covariances, names),
-                "probabilities": probability_panel(fit.missingness),
-                "weights": weight_panel(summary.extras["candidate_weights"]),
-            }
+            return average_panels(fit, names, summary.extras["candidate_weights"])
         case ColumnScreen():
             return {"screening": score_panel(fit.covariances, names)}
         case LogisticFit():
-            return {
-                "path": path_panel(
-                    fit.alphas, fit.path_slopes, fit.chosen, [names[j] for j in fit.columns]
-                )
-            }
+            path = path_panel(
+                fit.alphas, fit.path_slopes, fit.chosen, [names[j] for j in fit.columns]
+            )
+            return {"path": path, **held_out_panels(fit.held_out)}
         case Imputation():
             return block_panels(fit, dummy_labels(names, estimator.variables_.levels))
         case Imputations():
@@ -118,10 +114,13 @@ def _family_panels(estimator: Estimator, summary: Summary) -> dict[str, Panel]:
 
 def data_panels(model: Any, data: Any, y: Any) -> dict[str, Panel]:
     estimator = estimator_of(model)
-    if estimator.__sklearn_tags__().estimator_type != "regressor":
+    if estimator.__sklearn_tags__().estimator_type not in ("regressor", "classifier"):
         raise InputError(f"{type(estimator).__name__} has no residuals to plot. Leave out data.")
     if y is None and not isinstance(model, TableModel):
         raise InputError("Residuals need the responses: pass y with data.")
+    if isinstance(estimator, BinaryClassifier):
+        given = model.response(data) if y is None else y
+        return class_panels(given, model.predict_proba(data)[:, 1], estimator.classes_)
     fitted = model.predict(data)
     if isinstance(estimator, GeneralizedLinearRegressor):
         given = model.response(data) if y is None else y

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from oblong.core.records import Array
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
-from oblong.wide.records import Missingness
+from oblong.report.prediction_panels import held_out_panels
+from oblong.wide.records import Missingness, ModelAverage
 
 
 def _scores(covariances: Array, names: Sequence[str], ax: Axes) -> None:
@@ -33,17 +34,14 @@ def score_panel(covariances: Array, names: Sequence[str]) -> Panel:
 
 def _probabilities(missingness: Missingness, ax: Axes) -> None:
     observed, chances = missingness.observed, missingness.propensity
-    if observed.all():
-        draw.say_empty(ax, "No response is missing")
-    else:
-        groups = [chances[observed], chances[~observed & np.isfinite(chances)]]
-        options = {"color": [draw.BLUE, draw.ORANGE], "label": ["y observed", "y missing"]}
-        ax.hist(groups, bins=np.linspace(0, 1, 21).tolist(), stacked=True, rwidth=0.9, **options)  # type: ignore[arg-type]
-        draw.legend(ax)
+    groups = [chances[observed], chances[~observed & np.isfinite(chances)]]
+    options = {"color": [draw.BLUE, draw.ORANGE], "label": ["y observed", "y missing"]}
+    ax.hist(groups, bins=np.linspace(0, 1, 21).tolist(), stacked=True, rwidth=0.9, **options)  # type: ignore[arg-type]
+    draw.legend(ax)
     draw.finish(ax, "Response probabilities", "Chance that y is observed", "Rows")
 
 
-def probability_panel(missingness: Missingness) -> Panel:
+def _probability_panel(missingness: Missingness) -> Panel:
     caption = (
         "Each row's chance of having a response. Observed rows far to the left carry much weight."
     )
@@ -57,5 +55,14 @@ def _weights(weights: Mapping[str, float], ax: Axes) -> None:
     draw.finish(ax, draw.of_total("Model weights", len(shown), len(names), "the largest"), "Weight")
 
 
-def weight_panel(weights: Mapping[str, float]) -> Panel:
-    return Panel(partial(_weights, weights), "The weight of each kind of candidate in the average.")
+def average_panels(
+    fit: ModelAverage, names: Sequence[str], weights: Mapping[str, float]
+) -> dict[str, Panel]:
+    """Only the pictures that have something to show."""
+    panels = {"screening": score_panel(fit.covariances, names)}
+    if not fit.missingness.observed.all():
+        panels["probabilities"] = _probability_panel(fit.missingness)
+    if any(weights.values()):
+        caption = "The weight of each kind of candidate in the average."
+        panels["weights"] = Panel(partial(_weights, weights), caption)
+    return panels | held_out_panels(fit.held_out)

@@ -1,9 +1,10 @@
 """Wide regressions whose response is missing at random."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from oblong.core.options import check_choice, check_count
 from oblong.core.records import Array
@@ -21,6 +22,16 @@ WIDE_DESIGNS = {
     "harsh": (300, 1000, 0.5, 1.5, 0.0),
     "heavy": (150, 2000, 0.3, 1.0, 1.0),
 }
+# A shape of the columns with its mean, and its slopes in y and in the log-odds of observing y.
+CURVED_DESIGNS: dict[str, tuple[Callable[[Array], Array], float, float, float]] = {
+    "square": (lambda x: x[0] ** 2, 1.0, 0.5, -0.7),
+    "product": (lambda x: x[0] * x[1], 0.0, 0.7, -1.0),
+    "step": (lambda x: 1.0 * (x[0] > 0.5), ndtr(-0.5), 2.0, -2.0),
+    "tails": (lambda x: 1.0 * (np.abs(x[0]) > 1), 2 * ndtr(-1), 1.5, -2.0),
+    "lone square": (lambda x: x[-1] ** 2, 1.0, 0.5, -0.7),
+    "lone product": (lambda x: x[-1] * x[-2], 0.0, 0.7, -1.0),
+}
+_CURVED_SIZES = (500, 50, 0.0, 1.0, 1.5)
 
 
 @dataclass(frozen=True)
@@ -59,12 +70,15 @@ def missing_responses(
     design
         ``"sparse"``, ``"small"`` and ``"harsh"`` have a few strong slopes; ``"heavy"`` has 15 and
         heavy-tailed noise; ``"andoli"``, ``"dense"`` and ``"decay"`` have many; ``"factor"`` has
-        ten latent factors; ``"misspec"`` is not linear; ``"null"`` has no signal.
+        ten latent factors; ``"misspec"`` is not linear; ``"null"`` has no signal. In
+        ``"square"``, ``"product"``, ``"step"`` and ``"tails"``, one such shape moves both y and its
+        chance of being observed. In ``"lone square"`` and ``"lone product"`` that shape is of
+        columns that have no slope.
     random_state
         The seed.
     """
-    check_choice("design", design, WIDE_DESIGNS)
-    n_rows, n_columns, correlation, noise, log_odds = WIDE_DESIGNS[design]
+    check_choice("design", design, WIDE_DESIGNS | CURVED_DESIGNS)
+    n_rows, n_columns, correlation, noise, log_odds = WIDE_DESIGNS.get(design, _CURVED_SIZES)
     n_rows = n_rows if n_samples is None else n_samples
     n_columns = n_columns if n_features is None else n_features
     check_count("n_samples", n_rows)
@@ -80,9 +94,14 @@ def missing_responses(
     signal = _slopes(design, max(n_columns, 1000))[:n_columns] @ columns
     if design == "misspec":
         signal += 0.75 * (x0**2 - 1 + x0 * x1)
+    lean = (2 if design == "harsh" else 1) * (x0 + 0.5 * x1)
+    if design in CURVED_DESIGNS:
+        shape, mean, slope, log_odds_slope = CURVED_DESIGNS[design]
+        signal += np.dot([1, 0.7, 0.5], columns[:3]) + slope * (shape(columns) - mean)
+        lean = log_odds_slope * shape(columns)
     errors = rng.standard_t(3, n_rows) / 3**0.5 if design == "heavy" else rng.normal(size=n_rows)
     y = signal + noise * errors
-    propensity = expit(log_odds + (2 if design == "harsh" else 1) * (x0 + 0.5 * x1))
+    propensity = expit(log_odds + lean)
     hidden = rng.random(n_rows) >= propensity
     return WideData(
         np.ascontiguousarray(columns.T), np.where(hidden, np.nan, y), y, signal, propensity

@@ -6,19 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from oblong.core.records import Array
-from oblong.linear.penalized import ScaledColumns, penalized_path
-from oblong.linear.ridge import Spectrum
-from oblong.wide.columns import column_chunks
-from oblong.wide.kernels import gather_rooted
+from oblong.linear.losses import SQUARED, Loss
+from oblong.linear.penalized import PenalizedPath, ScaledColumns, penalized_path
+from oblong.linear.ridge_path import RidgeProblem, ridge_slopes
+from oblong.linear.unpenalized import free_basis
+from oblong.wide.shapes import Shapes
 
 _RANK_CUTOFF = 1e-10
 _JITTER = 1e-9
-
-
-def without_rows(weights: Array, rows: Array) -> Array:
-    weights = weights.copy()
-    weights[rows] = 0.0
-    return weights
+_LEAST_UNEXPLAINED = 1e-6
+_LEAST_CURVATURE = 1e-4
+# Far below the sampling error of a candidate, and met by one or two Newton steps.
+ROUGH_TOL = 2e-3
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,8 @@ class Average:
     """An average of candidates, on standardised columns.
 
     ``predictions`` are of each row by candidates that were fitted without it. For
-    ``blind_predictions`` the candidates' weights were chosen without it too.
+    ``blind_predictions`` the candidates' weights were chosen without it too, and
+    ``base_predictions`` use the unpenalised columns alone. All are on the scale of the link.
     """
 
     slopes: Array
@@ -36,6 +36,8 @@ class Average:
     criterion: float
     predictions: Array
     blind_predictions: Array
+    base_predictions: Array
+    shapes: Shapes | None = None
     converged: bool = True
 
 
@@ -49,121 +51,214 @@ class Candidates:
     intercepts: Array
     converged: bool = True
 
-    def predict(self, Z: Array) -> Array:
+    def predictor(self, Z: Array, rows: Array | slice = slice(None)) -> Array:
         """One column per model."""
-        return Z[:, self.columns] @ self.slopes.T + self.intercepts
+        return Z.T[self.columns][:, rows].T @ self.slopes.T + self.intercepts
 
-    def __add__(self, other: "Candidates") -> "Candidates":
-        """The model-by-model sum."""
-        if np.array_equal(self.columns, other.columns):
-            columns, slopes = self.columns, self.slopes + other.slopes
-        else:
-            columns = np.union1d(self.columns, other.columns)
-            slopes = np.zeros((len(self.slopes), len(columns)))
-            for part in (self, other):
-                slopes[:, np.searchsorted(columns, part.columns)] += part.slopes
-        intercepts = self.intercepts + other.intercepts
-        return Candidates(
-            self.kind, columns, slopes, intercepts, self.converged and other.converged
-        )
+    def add_to(self, slopes: Array, shares: Array) -> float:
+        """Add each model's share of its slopes, and return that of the intercepts."""
+        slopes[self.columns] += shares @ self.slopes
+        return float(shares @ self.intercepts)
+
+
+@dataclass(frozen=True)
+class RidgeCandidates:
+    """Ridge fits on every column, kept in the problem's own short form until they are averaged."""
+
+    kind: str
+    problem: RidgeProblem
+    fits: Array
+    converged: bool = True
+
+    def predictor(self, Z: Array, rows: Array | slice = slice(None)) -> Array:
+        return self.problem.predictor(self.fits, rows)
+
+    def add_to(self, slopes: Array, shares: Array) -> float:
+        own, intercept = self.problem.slopes(shares @ self.fits)
+        slopes += own
+        return intercept
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """A response and columns under one weighting of the rows, and the models fitted to them."""
+    """A response and columns under one weighting of the rows, and the models fitted to them.
+
+    Every model has the ``free`` columns. ``basis`` spans them and the intercept, each row times the
+    root of its weight, and ``target`` is what they leave of y.
+    """
 
     design: ScaledColumns
     y: Array
+    basis: Array
+    to_free: Array
+    target: Array
+    free: Array
 
-    @property
-    def mean(self) -> float:
-        return float(self.design.weights @ self.y)
+    @classmethod
+    def of(cls, Z: Array, y: Array, weights: Array, free: Array | None = None) -> "TrainingRows":
+        design, free = ScaledColumns.of(Z, weights), np.arange(0) if free is None else free
+        basis, to_free = free_basis(design.columns[free].T, design.weights)
+        rooted = np.sqrt(design.weights) * y
+        return cls(design, y, basis, to_free, rooted - basis @ (rooted @ basis), free)
 
-    def intercept_only(self) -> Candidates:
-        return self._candidates("mean", np.arange(0), np.empty((1, 0)))
+    def covariances(self) -> Array:
+        """Of each standardised column with what the free columns leave of y."""
+        return self._overlaps(self.target)
 
-    def path(self, kind: str, penalty: str, alphas: Array, max_nonzero: int) -> Candidates:
-        """One fit per alpha. Once fits have too many slopes, the last good one is repeated."""
-        # The first alpha is infinite in effect, so there is always a fit to repeat.
-        alphas = np.append(1e100, alphas)
-        path = penalized_path(self.design, self.y, alphas, penalty=penalty, max_nonzero=max_nonzero)
-        used = np.flatnonzero(path.coefs.any(axis=0))
-        fits = np.minimum(np.arange(1, len(alphas)), len(path.alphas) - 1)
-        slopes = path.coefs[:, used][fits]
-        return Candidates(kind, used, slopes, path.intercepts[fits], path.converged)
+    def path(
+        self, kind: str, penalty: str, shares: Array, max_nonzero: int, loss: Loss = SQUARED
+    ) -> tuple[Candidates, PenalizedPath]:
+        """One fit per share of the largest useful alpha. Past too many slopes, fits repeat."""
+        costs = np.ones(len(self.design.columns))
+        costs[self.free] = 0.0
+        path = penalized_path(
+            self.design,
+            self.y,
+            shares,
+            penalty=penalty,
+            loss=loss,
+            column_weights=costs,
+            tol=1e-7 if loss.is_quadratic else ROUGH_TOL,
+            max_nonzero=max_nonzero + len(self.free),
+            relative=True,
+        )
+        fits = np.minimum(np.arange(len(shares)), len(path.alphas) - 1)
+        slopes, intercepts = path.slopes[fits], path.intercepts[fits]
+        return Candidates(kind, path.columns, slopes, intercepts, path.converged), path
 
     def ridge(self, kind: str, columns: Array, penalties: Array) -> Candidates:
-        """Ridge regressions, through the smaller of the two Gram matrices."""
-        target = self._rooted_response()
-        if len(columns) <= len(target):
-            rooted = self.rooted_columns(columns)
-            slopes = Spectrum.of(rooted @ rooted.T).solve(rooted @ target, penalties).T
-            return self._candidates(kind, columns, slopes)
-        chunks = [columns[chunk] for chunk in column_chunks(len(target), len(columns))]
-        gram = np.zeros((len(target), len(target)))
-        for chunk in chunks:
-            rooted = self.rooted_columns(chunk)
-            gram += rooted.T @ rooted
-        duals = Spectrum.of(gram).solve(target, penalties).T
-        slopes = np.hstack([duals @ self.rooted_columns(chunk).T for chunk in chunks])
-        return self._candidates(kind, columns, slopes)
+        """Ridge regressions on some of the columns."""
+        columns = self._not_free(columns)
+        rooted = self.rooted_columns(columns)
+        return self._candidates(kind, columns, ridge_slopes(rooted.T, self.target, penalties).T)
 
     def subsets(self, kind: str, subsets: Sequence[Array]) -> Candidates:
         """Least squares on each of several small sets of columns, from one Gram matrix."""
         columns = np.unique(np.concatenate(subsets))
-        rooted = self.rooted_columns(columns)
-        gram = rooted @ rooted.T + _JITTER * np.eye(len(columns))
-        products, slopes = rooted @ self._rooted_response(), np.zeros((len(subsets), len(columns)))
+        gram, products = self._normal_equations(columns)
+        slopes = np.zeros((len(subsets), len(columns)))
         for row, subset in zip(slopes, subsets, strict=True):
-            own = np.searchsorted(columns, subset)
-            row[own] = np.linalg.solve(gram[own[:, None], own], products[own])
+            own = columns.searchsorted(subset)
+            row[own] = np.linalg.solve(gram[own][:, own], products[own])
         return self._candidates(kind, columns, slopes)
 
-    def forward_selection(self, n_steps: int) -> Array:
-        """Columns in the order in which each lowers the squared error most. It may end early."""
-        design, scaling = self.design, self.design.scaling
-        root, inverse_scales = np.sqrt(design.weights), ~scaling.constant / scaling.scale
-        target = root * (self.y - self.mean)
-        covariances = design.columns @ (root * target) * inverse_scales
-        unexplained = (~scaling.constant).astype(np.float64)
-        # The intercept's direction comes first: rounding must leave none of it in the others.
-        directions, chosen = np.tile(root, (n_steps + 1, 1)), []
-        for step in range(1, n_steps + 1):
-            gains = covariances**2 / np.maximum(unexplained, 1e-6) * (unexplained > 1e-6)
+    def nested(self, kind: str, columns: Array, sizes: Array) -> Candidates:
+        """Least squares on the first few ``columns``, for several sizes, from one factor."""
+        columns = self._not_free(columns)[: sizes.max()]
+        gram, products = self._normal_equations(columns)
+        inverse = np.linalg.inv(np.linalg.cholesky(gram))
+        chosen = np.arange(len(columns)) < sizes[:, None]
+        return self._candidates(kind, columns, (chosen * (inverse @ products)) @ np.tril(inverse))
+
+    def forward_selection(self, n_steps: int, least_share: float = 0.0) -> tuple[Array, Array]:
+        """Columns in the order in which each lowers the squared error most, and their directions.
+
+        It ends early once no column removes ``least_share`` of the error that is left. A direction
+        is a row of length 1: the part of a rooted column that the earlier ones leave.
+        """
+        design, known = self.design, self.basis.shape[1]
+        root, covariances = np.sqrt(design.weights), self.covariances()
+        unexplained = ~design.scaling.constant * 1.0
+        if len(self.free):
+            unexplained -= np.square(self._overlaps(self.basis.T)).sum(axis=0)
+        directions, chosen = np.empty((known + n_steps, len(root))), []
+        directions[:known], left = self.basis.T, float(self.target @ self.target)
+        negligible = 1e-16 * left
+        for step in range(known, known + n_steps):
+            gains = covariances**2 / np.where(unexplained > _LEAST_UNEXPLAINED, unexplained, np.inf)
             best = gains.argmax()
-            if gains[best] <= 1e-16 * (target @ target):
+            if gains[best] <= max(least_share * left, negligible):
                 break
             chosen.append(best)
-            direction = root * (design.columns[best] - scaling.mean[best])
+            direction = root * (design.columns[best] - design.scaling.mean[best])
             direction -= (directions[:step] @ direction) @ directions[:step]
-            directions[step] = direction = direction / np.linalg.norm(direction)
-            overlaps = design.columns @ (root * direction) * inverse_scales
+            directions[step] = direction = direction / np.sqrt(direction @ direction)
+            overlaps = self._overlaps(direction)
             unexplained -= overlaps**2
             unexplained[best] = 0.0
-            covariances -= overlaps * (direction @ target)
-        return np.array(chosen, dtype=np.int64)
+            covariances -= overlaps * (direction @ self.target)
+            left -= gains[best]
+        return np.array(chosen, dtype=np.int64), directions[known : known + len(chosen)]
 
     def least_squares(self, kind: str, columns: Array) -> tuple[Candidates, Array]:
-        """The least-squares fit of least norm, and the leverage of each row that has weight."""
+        """The least-squares fit of least norm, and each row's leverage."""
+        columns = self._not_free(columns)
         left, values, right = np.linalg.svd(self.rooted_columns(columns).T, full_matrices=False)
-        kept = values > _RANK_CUTOFF * values[0]
-        left, weights = left[:, kept], self.design.weights
-        slopes = (self._rooted_response() @ left / values[kept]) @ right[kept]
-        leverages = weights[weights > 0] + (left**2).sum(axis=1)
+        kept = values > _RANK_CUTOFF
+        slopes = (self.target @ left[:, kept] / values[kept]) @ right[kept]
+        leverages = np.square(self.basis).sum(axis=1) + np.square(left[:, kept]).sum(axis=1)
         return self._candidates(kind, columns, slopes[None]), leverages
 
     def rooted_columns(self, columns: Array) -> Array:
-        """Standardised columns times the root of each positive weight, one column per row."""
-        weights, scaling = self.design.weights, self.design.scaling
-        rows = np.flatnonzero(weights).astype(np.uint64)  # Unsigned indexing is quicker.
-        roots = np.sqrt(weights[rows])
-        return gather_rooted(self.design.columns, columns, rows, scaling.mean, scaling.scale, roots)
+        """What the free columns leave of standardised ones, times the root of each weight."""
+        scaling = self.design.scaling
+        rooted = self.design.columns[columns] - scaling.mean[columns, None]
+        rooted *= (~scaling.constant[columns] / scaling.scale[columns])[:, None]
+        rooted *= np.sqrt(self.design.weights)
+        return rooted - (rooted @ self.basis) @ self.basis.T if len(self.free) else rooted
 
-    def _rooted_response(self) -> Array:
-        weights = self.design.weights
-        return (np.sqrt(weights) * (self.y - self.mean))[weights > 0]
+    def _overlaps(self, directions: Array) -> Array:
+        """The inner products of all the rooted, standardised columns with some directions."""
+        design, scaling = self.design, self.design.scaling
+        weighted = directions * np.sqrt(design.weights)
+        products = weighted @ design.columns.T - weighted.sum(axis=-1)[..., None] * scaling.mean
+        return products * design.spreads / scaling.scale
+
+    def _not_free(self, columns: Array) -> Array:
+        return columns[~np.isin(columns, self.free)] if len(self.free) else columns
+
+    def _normal_equations(self, columns: Array) -> tuple[Array, Array]:
+        rooted = self.rooted_columns(columns)
+        return rooted @ rooted.T + _JITTER * np.eye(len(columns)), rooted @ self.target
 
     def _candidates(self, kind: str, columns: Array, slopes: Array) -> Candidates:
-        scaling = self.design.scaling
+        """Models with these slopes on standardised columns. The free columns fit what is left."""
+        design, scaling = self.design, self.design.scaling
         slopes = slopes * (~scaling.constant[columns] / scaling.scale[columns])
-        return Candidates(kind, columns, slopes, self.mean - slopes @ scaling.mean[columns])
+        onto_basis = np.sqrt(design.weights)[:, None] * self.basis
+        rest = self.y @ onto_basis - slopes @ (design.columns[columns] @ onto_basis)
+        free = rest @ self.to_free.T
+        slopes = np.concatenate([slopes, free[:, 1:]], axis=1)
+        return Candidates(kind, np.concatenate([columns, self.free]), slopes, free[:, 0])
+
+
+def working_response(y: Array, weights: Array, predictor: Array, loss: Loss) -> tuple[Array, Array]:
+    """The response and weights whose squared error follows the loss near ``predictor``."""
+    curvatures = np.maximum(loss.curvatures(predictor), _LEAST_CURVATURE)
+    return predictor + loss.residuals(y, predictor) / curvatures, weights * curvatures
+
+
+def fit_few(Z: Array, y: Array, weights: Array, loss: Loss, tol: float = ROUGH_TOL) -> Candidates:
+    """A fit on every column of Z, with a standard normal prior that keeps each slope finite."""
+    problem, penalty = RidgeProblem.of(Z), np.array([1 / np.count_nonzero(weights)])
+    fit = problem.path(y, penalty, loss=loss, weights=weights, tol=tol)[0]
+    slopes, intercept = problem.slopes(fit)
+    return Candidates("ridge", np.arange(len(slopes)), slopes[None], np.array([intercept]))
+
+
+def fit_base(Z: Array, y: Array, weights: Array, free: Array, loss: Loss) -> Candidates:
+    """The intercept and the free columns alone."""
+    problem = RidgeProblem.of(Z[:, free], np.arange(len(free)))
+    fit = problem.path(y, np.ones(1), loss=loss, weights=weights, tol=1e-6)[0]
+    slopes, intercept = problem.slopes(fit)
+    kind = "unpenalised columns" if len(free) else "mean"
+    return Candidates(kind, free, slopes[None], np.array([intercept]))
+
+
+def condensed(Z: Array, y: Array, weights: Array) -> tuple[Array, Array]:
+    """A few rows, about twice the columns, with the same weighted means and covariances.
+
+    Any least-squares fit to them, penalised or not, is the fit to the whole.
+    """
+    weights, width = weights / weights.sum(), Z.shape[1] + 1
+    means, table = np.append(weights @ Z, weights @ y), np.empty((width, len(y)))
+    np.subtract(Z.T, means[:-1, None], out=table[:-1])
+    table[-1] = y - means[-1]
+    table *= np.sqrt(weights)
+    covariance = table @ table.T
+    spreads = np.sqrt(covariance.diagonal())
+    spreads = np.where(spreads > _JITTER * np.abs(means), spreads, np.inf)
+    correlation = covariance / spreads / spreads[:, None] + _JITTER * np.eye(width)
+    root = np.linalg.cholesky(correlation) * np.nan_to_num(spreads[:, None], posinf=0) * width**0.5
+    rows = (means[:, None] + np.hstack([root, -root])).T
+    return rows[:, :-1], rows[:, -1]

@@ -5,6 +5,7 @@ import numpy as np
 from oblong.core.linalg.scaling import Scaling, fit_scaling
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads
 
 _CHUNK_CELLS = 2**18
@@ -27,17 +28,24 @@ def column_major(X: Matrix, columns: slice = slice(None)) -> Array:
     return Z
 
 
-def standardised(X: Matrix, columns: slice = slice(None)) -> tuple[Array, Scaling]:
-    """A column-major copy of X with columns of mean 0 and variance 1."""
-    Z = column_major(X, columns)
-    scaling = fit_scaling(Z)
+def take_columns(X: Matrix, columns: Array) -> Array:
+    """A column-major float64 copy of a few columns."""
+    taken = np.empty((len(columns), X.n_rows))
+    for rows in row_ranges(X.n_rows, X.n_columns):
+        taken[:, rows] = X.select(rows).to_numpy().T[columns]
+    return taken.T
 
-    def standardise(chunk: slice) -> None:
+
+def standardise(Z: Array, weights: Array | None = None) -> Scaling:
+    """Give the columns of Z mean 0 and variance 1, in place."""
+    scaling = fit_scaling(Z, weights)
+
+    def rescale(chunk: slice) -> None:
         Z[:, chunk] -= scaling.mean[chunk]
         Z[:, chunk] /= scaling.scale[chunk]
 
-    list(map_threads(standardise, column_chunks(*Z.shape)))
-    return Z, scaling
+    list(map_threads(rescale, column_chunks(*Z.shape)))
+    return scaling
 
 
 def shrink_to_rows(Z: Array, rows: Array) -> Array:

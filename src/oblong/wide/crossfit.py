@@ -1,120 +1,133 @@
 """The default: many kinds of model, weighted by how they predict rows that they never saw."""
 
 from collections.abc import Sequence
-from itertools import product
-from math import isqrt
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.linear.penalized import ScaledColumns, alpha_max
-from oblong.wide.candidates import Average, Candidates, TrainingRows, without_rows
+from oblong.linear.losses import Loss
+from oblong.linear.unpenalized import softened_labels
+from oblong.wide.candidates import Average
+from oblong.wide.library import AnyCandidates, Library
+from oblong.wide.sample import without_rows
 from oblong.wide.screening import leading_columns
-from oblong.wide.weights import simplex_weights
+from oblong.wide.shape_search import find_shapes
+from oblong.wide.shapes import Shapes, with_shapes
+from oblong.wide.weights import stack_candidates
 
-_LASSO_GRID = np.geomspace(1, 0.01, 20)
-_SCAD_GRID = np.geomspace(1, 0.05, 20)
-_RIDGE_GRID = np.geomspace(100, 0.001, 16)
-_SCREENED_RIDGE_GRID = np.array([30, 3, 0.3])
-_SCREENED_SIZES = (16, 64, 256)
-_SMALL_LASSOS = 11
-_MAX_FORWARD_STEPS = 32
-_SPREAD_COST = 0.25
+_LINES_BESIDE_SHAPES = 128
+_USUAL_SHAPES = 16
 _FEW_CELLS = 50_000  # Below this, threads only fight for the GIL.
 
 
-def fit_candidates(
-    sample: TrainingRows, covariances: Array, top_alpha: float, *, only_small: bool
-) -> list[Candidates]:
-    """The candidates under one weighting. Their number and grids are the same in every fold."""
-    n_columns, n_rows = sample.design.columns.shape
-    ranked = leading_columns(covariances, _SCREENED_SIZES[-1])
-    largest = max(1, min(n_rows // 3, len(ranked)))
-    sizes = sorted({min(2**k, largest) for k in range(largest.bit_length() + 1)})
-    alphas = top_alpha * _LASSO_GRID[: _SMALL_LASSOS if only_small else None]
-    # Nearly saturated fits take most of the time of a path, and ridge predicts as well as they do.
-    most_in_lasso, most_in_scad = 3 * n_rows // 4, min(n_rows // 2, 50 + n_rows // 6)
-    lasso = sample.path("lasso", "lasso", alphas, most_in_lasso)
-    strengths = lasso.slopes[1:_SMALL_LASSOS] * sample.design.scaling.scale[lasso.columns]
-    supports = [
-        lasso.columns[np.argsort(-np.abs(row))[: min(np.count_nonzero(row), largest)]]
-        for row in strengths
-    ]
-    small = [
-        sample.intercept_only(),
-        lasso,
-        sample.subsets("refitted lasso", supports),
-        sample.subsets("screened least squares", [ranked[:size] for size in sizes]),
-    ]
-    if only_small:
-        return small
-    n_steps = min(isqrt(n_rows), largest, _MAX_FORWARD_STEPS)
-    steps = sample.forward_selection(n_steps)
-    return [
-        *small,
-        sample.subsets("forward selection", [steps[: k + 1] for k in range(n_steps)]),
-        sample.path("SCAD", "scad", top_alpha * _SCAD_GRID, most_in_scad),
-        sample.ridge("ridge", np.arange(n_columns), _RIDGE_GRID * n_columns / n_rows),
-        *(
-            sample.ridge("screened ridge", ranked[:size], _SCREENED_RIDGE_GRID * size / n_rows)
-            for size in sorted({min(size, n_columns) for size in _SCREENED_SIZES})
-        ),
-    ]
+@dataclass(frozen=True)
+class FoldFit:
+    """Candidates from one fold, and their predictions of its held-out rows.
+
+    With ``shapes``, their columns are the ``lines`` of Z and then those shapes.
+    """
+
+    candidates: list[AnyCandidates]
+    predictors: list[Array]
+    lines: Array | None = None
+    shapes: Shapes | None = None
 
 
 def crossfit_average(
-    Z: Array, y: Array, row_weights: Array, held_out: Sequence[Array], covariances: Array
+    Z: Array,
+    y: Array,
+    weightings: Sequence[Array],
+    held_out: Sequence[Array],
+    free: Array,
+    loss: Loss,
+    *,
+    clusters: Array | None,
+    try_shapes: bool,
 ) -> Average:
-    """Weight the candidates on their held-out predictions, and average each over its folds."""
-    weightings = {"": np.ones(len(y))}
-    if np.ptp(row_weights) > 1e-6 * row_weights.max():
-        weightings[", weighted"] = row_weights
-    top_alphas = {
-        key: alpha_max(ScaledColumns.of(Z, weights), y) for key, weights in weightings.items()
-    }
+    """Weight the candidates on their held-out predictions, and average each over its folds.
 
-    def fit_fold(job: tuple[str, int]) -> tuple[list[Candidates], Array]:
-        key, k = job
-        sample = TrainingRows(ScaledColumns.of(Z, without_rows(weightings[key], held_out[k])), y)
-        # Weights remove bias at a cost in variance, which only small models can afford.
-        fits = fit_candidates(sample, covariances[k], top_alphas[key], only_small=bool(key))
-        unseen = Z[held_out[k]]
-        return fits, np.hstack([fit.predict(unseen) for fit in fits]) - y[held_out[k], None]
+    ``weightings`` are the rows' own weights, and those times the inverse of their propensities.
+    """
+    plain, row_weights = weightings
+    library = Library(*Z.shape, loss)
+    ridge = library.ridge_problem(Z, free)
+    ratios = row_weights / plain
+    corrections = ratios if np.ptp(ratios) > 1e-6 * ratios.max() else None
+    versions = ["", ", with shapes"] if try_shapes else [""]
 
-    jobs = list(product(weightings, range(len(held_out))))
-    totals: dict[str, list[Candidates]] = {}
-    fold_errors: list[list[Array]] = [[] for _ in held_out]
+    def fit_fold(job: tuple[str, Array]) -> FoldFit:
+        version, rows = job
+        weights = without_rows(plain, rows)
+        labels = y if loss.is_quadratic else softened_labels(y, Z[:, free], weights)
+        if version:
+            return _fit_with_shapes(Z, labels, weights, free, loss, clusters, rows)
+        fits = library.fit(Z, labels, weights, free, ridge, corrections)
+        return FoldFit(fits, [it.predictor(Z, rows) for it in fits])
+
+    jobs, fitted = [(version, rows) for version in versions for rows in held_out], []
     with progress("Fitting candidates", len(jobs)) as advance:
-        results = map_threads(fit_fold, jobs, most=1 if Z.size < _FEW_CELLS else None)
-        for (key, k), (fits, error) in zip(jobs, results, strict=True):
-            totals[key] = [a + b for a, b in zip(totals[key], fits, strict=True)] if k else fits
-            fold_errors[k].append(error)
+        for fit in map_threads(fit_fold, jobs, most=1 if Z.size < _FEW_CELLS else None):
+            fitted.append(fit)
             advance(1)
-
-    errors = [np.hstack(parts) for parts in fold_errors]
-    rooted = (
-        np.sqrt(row_weights[rows, None]) * e for rows, e in zip(held_out, errors, strict=True)
-    )
-    grams = [part.T @ part for part in rooted]
-    weights = simplex_weights(np.sum(grams, axis=0), _SPREAD_COST)
-    predictions, blind_predictions = y.copy(), y.copy()
-    for k, rows in enumerate(held_out):
-        others = np.sum(grams[:k] + grams[k + 1 :], axis=0)
-        predictions[rows] += errors[k] @ weights
-        blind_predictions[rows] += errors[k] @ simplex_weights(others, _SPREAD_COST)
-
-    slopes, intercept = np.zeros(Z.shape[1]), 0.0
-    kinds: list[str] = []
-    for key, fits in totals.items():
-        for fit in fits:
-            shares = weights[len(kinds) :][: len(fit.slopes)] / len(held_out)
-            slopes[fit.columns] += shares @ fit.slopes
-            intercept += float(shares @ fit.intercepts)
-            kinds += [fit.kind + key] * len(shares)
-    criterion = float(row_weights @ (y - predictions) ** 2)
-    converged = all(fit.converged for fits in totals.values() for fit in fits)
+    by_fold = [fitted[k :: len(held_out)] for k in range(len(held_out))]
+    kinds = [
+        it.kind + version
+        for version, fit in zip(versions, by_fold[0], strict=True)
+        for it, predictor in zip(fit.candidates, fit.predictors, strict=True)
+        for _ in range(predictor.shape[1])
+    ]
+    predictors = np.empty((len(y), len(kinds)))
+    for rows, fits in zip(held_out, by_fold, strict=True):
+        predictors[rows] = np.hstack([it for fit in fits for it in fit.predictors])
+    selects = ~np.isin(kinds, [kinds[0], "ridge"])
+    stack, blind = stack_candidates(predictors, y, row_weights, loss, held_out, selects)
+    slopes, intercept, shapes = _combined(by_fold, stack.stretch * stack.weights, Z.shape[1])
+    predictions = stack.predictor(predictors)
     return Average(
-        slopes, intercept, weights, kinds, criterion, predictions, blind_predictions, converged
+        slopes,
+        intercept + stack.shift,
+        stack.weights,
+        kinds,
+        float(2 * row_weights @ loss.values(y, predictions)),
+        predictions,
+        blind,
+        predictors[:, 0].copy(),
+        shapes,
+        all(it.converged for fit in fitted for it in fit.candidates),
     )
+
+
+def _fit_with_shapes(
+    Z: Array, y: Array, weights: Array, free: Array, loss: Loss, clusters: Array | None, rows: Array
+) -> FoldFit:
+    """Search this fold's rows for shapes, and fit the library to those and the leading columns."""
+    search = find_shapes(Z, y, weights, loss, free, clusters, gated=False)
+    covariances = (weights * (y - np.average(y, weights=weights))) @ Z
+    lines = np.union1d(search.lines, leading_columns(covariances, _LINES_BESIDE_SHAPES))
+    table, free = with_shapes(Z, lines, search.shapes), lines.searchsorted(free)
+    library = Library(len(y), min(Z.shape[1], _LINES_BESIDE_SHAPES) + _USUAL_SHAPES, loss)
+    fits = library.fit(table, y, weights, free, library.ridge_problem(table, free))
+    return FoldFit(fits, [it.predictor(table, rows) for it in fits], lines, search.shapes)
+
+
+def _combined(
+    by_fold: Sequence[Sequence[FoldFit]], weights: Array, width: int
+) -> tuple[Array, float, Shapes | None]:
+    """The mean over the folds of the weighted candidates: slopes, intercept and shapes."""
+    slopes, intercept, shapes = np.zeros(width), 0.0, []
+    for fits in by_fold:
+        left = weights / len(by_fold)
+        for fit in fits:
+            own = slopes
+            if fit.lines is not None and fit.shapes is not None:
+                own = np.zeros(len(fit.lines) + len(fit.shapes))
+            for candidates, predictor in zip(fit.candidates, fit.predictors, strict=True):
+                shares, left = np.split(left, [predictor.shape[1]])
+                intercept += candidates.add_to(own, shares) if shares.any() else 0.0
+            if fit.lines is not None and fit.shapes is not None:
+                slopes[fit.lines] += own[: len(fit.lines)]
+                shapes.append(replace(fit.shapes, slopes=own[len(fit.lines) :]))
+    return slopes, intercept, (Shapes.stacked(shapes).merged() or None) if shapes else None

@@ -3,77 +3,60 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
-from sklearn.base import ClassifierMixin
+from sklearn.base import RegressorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from oblong.core.estimator import Estimator, LinearRegressor
+from oblong.core.classifier import BinaryClassifier
+from oblong.core.estimator import Estimator
 from oblong.core.linalg.products import linear_predictor
-from oblong.core.options import (
-    check_choice,
-    check_fraction,
-)
+from oblong.core.options import check_choice, check_fraction
 from oblong.core.records import Array
 from oblong.core.rows.inputs import as_vector, as_weights
+from oblong.linear.held_out import HeldOut
 from oblong.wide.inference import half_widths
-from oblong.wide.inputs import (
-    check_propensity,
-    observed_rows,
+from oblong.wide.method import (
+    ClassAveragingMethod,
+    ModelAveragingMethod,
+    PenalizedLogisticMethod,
+    ScreenMethod,
 )
-from oblong.wide.method import ModelAveragingMethod, PenalizedLogisticMethod, ScreenMethod
 from oblong.wide.records import ColumnScreen, LogisticFit, MeanEstimate, ModelAverage
+from oblong.wide.sample import check_propensity, observed_rows
 
 
-class ModelAveragingRegressor(LinearRegressor, ModelAveragingMethod):
-    """A weighted average of linear models, for many columns and a response with gaps.
-
-    NaN in y means missing. Whether y is missing may depend on X, but not on y itself.
-
-    Parameters
-    ----------
-    method : {"crossfit", "jackknife"}
-        ``"crossfit"`` averages lasso, SCAD, ridge and subset models by their error on held-out
-        rows. ``"jackknife"`` is the procedure of Xie, Yan and Tang (2021): least squares on
-        groups of screened columns, weighted by delete-one cross-validation.
-    constraint : {"box", "simplex"}
-        For ``"jackknife"``: each weight lies between 0 and 1, or the weights also sum to 1.
-        The weights of ``"crossfit"`` always sum to 1.
-    n_groups : int
-        For ``"jackknife"``: the number of candidates.
-    group_size : int, optional
-        For ``"jackknife"``: columns per candidate. By default 10, or a quarter of the observed
-        rows if that is less.
-    n_imputations : int, optional
-        Draws per missing response in screening. None is the limit of infinitely many.
-    propensity_penalty : {"scad", "mcp", "lasso"}
-        The penalty of the logistic model for whether y is observed.
-    propensity_columns : list of str or int, optional
-        The columns of X that may drive missingness. By default, all.
-    n_folds : int
-        Folds for cross-fitting.
-    n_outer_folds : int, optional
-        Repeat the whole fit on this many folds to measure its error, ``cv_error_``.
-    random_state : int, optional
-        The seed of the folds and the draws.
-    """
+class _Average(Estimator):
+    """What the regressor and the classifier share."""
 
     result_: ModelAverage
 
-    def fit(self, X: Any, y: Any, propensity: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        propensity: Any = None,
+        *,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> Self:
         """Fit the average.
 
         Parameters
         ----------
         X : (n_samples, n_features)
-            Complete and finite.
+            Complete and finite. `oblong.fit` fills gaps first.
         y : (n_samples,)
-            NaN where missing. At least 10 values must be present.
+            NaN or None where missing. At least 10 values must be present.
         propensity : (n_samples,), optional
             Each row's known chance that y is observed, used as given instead of a model.
+        sample_weight : (n_samples,), optional
+            How much of the population each row stands for. Only their ratios matter.
+        clusters : (n_samples,), optional
+            Labels, such as subjects. A cluster's rows share a fold, and count as one draw in
+            standard errors.
         """
-        return self._fit(X, y, propensity=propensity)
+        return self._fit(X, y, propensity=propensity, weights=sample_weight, clusters=clusters)
 
     @property
     def weights_(self) -> Array:
@@ -92,7 +75,7 @@ class ModelAveragingRegressor(LinearRegressor, ModelAveragingMethod):
 
     @property
     def effective_sample_size_(self) -> float:
-        """(sum w)² / sum w² for the weights w = 1 / propensity of the observed rows."""
+        """(sum w)² / sum w² for the weights w = sample weight / propensity of the observed rows."""
         return self.result_.missingness.effective_size
 
     @property
@@ -102,16 +85,80 @@ class ModelAveragingRegressor(LinearRegressor, ModelAveragingMethod):
 
     @property
     def cv_error_(self) -> float | None:
-        """The mean squared error from the outer cross-validation, or None without one."""
+        """The mean squared error or log loss from ``n_outer_folds``, or None without them."""
         return self.result_.cv_error
+
+    @property
+    def held_out_(self) -> HeldOut | None:
+        """How well rows were predicted when they were left out, weighted to stand for all rows.
+
+        It has ``error`` (mean squared error or log loss), ``std_error``, ``baseline_error`` (that
+        of the mean), ``beats_baseline``, ``r_squared``, ``auc``, ``y`` and ``predictions``.
+        """
+        return self.result_.held_out
 
     def population_mean(self, level: float = 0.95) -> MeanEstimate:
         """The doubly robust mean of y over all rows, observed or not.
 
+        For two classes it is the prevalence of the second.
         The result has ``estimate``, ``std_error``, ``conf_low`` and ``conf_high``.
         """
         check_is_fitted(self)
         return self.result_.population_mean(level)
+
+
+class ModelAveragingRegressor(RegressorMixin, _Average, ModelAveragingMethod):
+    """A weighted average of linear models, for many columns and a response with gaps.
+
+    NaN in y means missing. Whether y is missing may depend on X, but not on y itself.
+
+    Parameters
+    ----------
+    unpenalized : list of str or int, optional
+        Columns, or a formula's terms, that enter every candidate and are never shrunk.
+    shapes : bool
+        Whether to search for squares, products, steps and bends, both in y and in whether y is
+        observed. Without any, the prediction is ``intercept_ + X @ coef_``.
+    method : {"crossfit", "jackknife"}
+        ``"crossfit"`` averages lasso, SCAD, ridge and subset models by their error on held-out
+        rows. ``"jackknife"`` is the procedure of Xie, Yan and Tang (2021): least squares on
+        groups of screened columns, weighted by delete-one cross-validation.
+    constraint : {"box", "simplex"}
+        For ``"jackknife"``: each weight lies between 0 and 1, or the weights also sum to 1.
+        The weights of ``"crossfit"`` always sum to 1.
+    n_groups : int
+        For ``"jackknife"``: the number of candidates.
+    group_size : int, optional
+        For ``"jackknife"``: columns per candidate. By default 10, or a quarter of the observed
+        rows if that is less.
+    n_imputations : int, optional
+        Draws per missing response in screening. None is the limit of infinitely many.
+    propensity_penalty : {"scad", "mcp", "lasso"}
+        The penalty of the logistic model for whether y is observed.
+    propensity_columns : list of str or int, optional
+        The columns of X that may drive missingness. By default, all.
+    n_folds : int, optional
+        Folds for cross-fitting. By default 10; 5 from 2,000 responses, and one a row below 20.
+    n_outer_folds : int, optional
+        Repeat the whole fit on this many folds to measure ``held_out_`` and ``cv_error_``.
+    random_state : int, optional
+        The seed of the folds and the draws.
+    """
+
+    @property
+    def coef_(self) -> Array:
+        """The columns' slopes, of shape (n_features,). ``tidy()`` also lists any shapes."""
+        return self.result_.slopes
+
+    @property
+    def intercept_(self) -> float:
+        """The intercept."""
+        return self.result_.intercept
+
+    def predict(self, X: Any) -> Array:
+        """Predict the response, one value per row of X."""
+        matrix = self._new_matrix(X)
+        return self.result_.predictor(matrix)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, kind: str = "observation", propensity: Any = None
@@ -140,7 +187,7 @@ class ModelAveragingRegressor(LinearRegressor, ModelAveragingMethod):
         elif missingness.refitted_model is not None:
             propensity = missingness.refitted_model.probabilities(matrix)
         widths = half_widths(self.result_.residuals, missingness, propensity, level, kind)
-        centres = linear_predictor(matrix, self.coef_, self.intercept_)
+        centres = self.result_.predictor(matrix)
         return np.column_stack([centres - widths, centres + widths])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -150,6 +197,39 @@ class ModelAveragingRegressor(LinearRegressor, ModelAveragingMethod):
         rows, weights = observed_rows(y, 1), as_weights(sample_weight, len(y))
         weights = None if weights is None else weights[rows]
         return float(r2_score(y[rows], predictions[rows], sample_weight=weights))
+
+
+class _LogOdds(BinaryClassifier):
+    @property
+    def coef_(self) -> Array:
+        """The columns' slopes, in log-odds, of shape (1, n_features)."""
+        return self.result_.slopes[None]
+
+    @property
+    def intercept_(self) -> Array:
+        """The intercept, of shape (1,)."""
+        return np.array([self.result_.intercept])
+
+
+class ModelAveragingClassifier(_LogOdds, _Average, ClassAveragingMethod):
+    """A weighted average of logistic models, for many columns and two classes.
+
+    It averages the candidates of `ModelAveragingRegressor` by their held-out log loss, and
+    calibrates the result on the same rows. NaN or None in y is a missing label. Whether a label is
+    missing may depend on X, but not on the class itself.
+
+    Parameters
+    ----------
+    unpenalized, shapes, n_imputations, propensity_penalty, propensity_columns
+        As in `ModelAveragingRegressor`.
+    n_folds, n_outer_folds, random_state
+        As there too. Each fold gets its share of either class.
+    """
+
+    def decision_function(self, X: Any) -> Array:
+        """The log-odds of the second class, one per row."""
+        matrix = self._new_matrix(X)
+        return self.result_.predictor(matrix)
 
 
 class MissingResponseScreen(SelectorMixin, Estimator, ScreenMethod):
@@ -162,6 +242,9 @@ class MissingResponseScreen(SelectorMixin, Estimator, ScreenMethod):
     ----------
     n_features : int, optional
         How many columns to keep. By default n / log(n), for n rows.
+    shapes : bool
+        Whether a column may also rank by a square, product, step or bend that clearly predicts y.
+        False gives the published ranking.
     n_imputations : int, optional
         Draws per missing response. None is the limit of infinitely many, which is not random.
     random_state : int, optional
@@ -188,49 +271,52 @@ class MissingResponseScreen(SelectorMixin, Estimator, ScreenMethod):
         return self.result_.support
 
 
-class PenalizedLogistic(ClassifierMixin, Estimator, PenalizedLogisticMethod):
+class PenalizedLogistic(_LogOdds, PenalizedLogisticMethod):
     """Logistic regression for two classes that selects a few of many columns.
 
     The penalty applies to standardised columns. Coefficients are in the units of X.
 
     Parameters
     ----------
-    penalty : {"scad", "mcp", "lasso"}
-        SCAD and MCP leave large slopes unshrunk.
+    penalty : {"auto", "lasso", "scad", "mcp"}
+        SCAD and MCP leave large slopes unshrunk. ``"auto"`` is the lasso if cross-validation
+        chooses alpha, and otherwise SCAD.
     alpha : float, optional
-        The strength of the penalty. By default, the one on the path that minimises
-        deviance + (nonzero slopes) (log n_samples + log n_features).
+        The strength of the penalty. By default, ``criterion`` chooses it.
+    criterion : {"cv", "ebic"}
+        ``"cv"`` takes the least held-out log loss, and suits prediction. ``"ebic"`` takes the least
+        deviance + (nonzero slopes) (log n_samples + log n_features), which keeps only the columns
+        that are beyond doubt. Its path ends once it has more than one slope for five rows of the
+        rarer class, or separates the classes.
+    n_folds : int, optional
+        For ``"cv"``. By default 10; 5 from 2,000 rows, and one a row below 20.
     n_alphas : int
         The length of the path, which starts where every slope is zero.
-    eps : float
-        The path's last alpha over its first, if ``alpha`` is None. That path ends sooner once it
-        has more than one slope for five rows of the rarer class, or separates the classes.
+    eps : float, optional
+        The path's last alpha over its first, if ``alpha`` is None. By default 0.001, or 0.01 with
+        more columns than rows, or 0.05 under ``"ebic"``.
     tol : float
         The tolerance of the optimality conditions.
     max_iter : int
         The most steps for each alpha.
+    random_state : int, optional
+        The seed of the folds.
     """
 
     result_: LogisticFit
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the path. ``sample_weight`` counts how many rows each one stands for."""
-        return self._fit(X, y, weights=sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
+        """Fit the path.
+
+        ``sample_weight`` counts how many rows each one stands for. Rows with the same label in
+        ``clusters`` share a fold.
+        """
+        return self._fit(X, y, weights=sample_weight, clusters=clusters)
 
     @property
-    def classes_(self) -> Array:
-        """The two labels. The model gives the log-odds of the second."""
-        return np.asarray(self.result_.classes)
-
-    @property
-    def coef_(self) -> Array:
-        """The slopes, of shape (1, n_features)."""
-        return self.result_.slopes[None]
-
-    @property
-    def intercept_(self) -> Array:
-        """The intercept, of shape (1,)."""
-        return np.array([self.result_.intercept])
+    def held_out_(self) -> HeldOut | None:
+        """As in `ModelAveragingClassifier`, if cross-validation chose alpha."""
+        return self.result_.held_out
 
     @property
     def alpha_(self) -> float:
@@ -255,17 +341,3 @@ class PenalizedLogistic(ClassifierMixin, Estimator, PenalizedLogisticMethod):
     def decision_function(self, X: Any) -> Array:
         """The log-odds of the second class, one per row."""
         return linear_predictor(self._new_matrix(X), self.result_.slopes, self.result_.intercept)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, of shape (n_samples, 2)."""
-        return expit(np.outer(self.decision_function(X), [-1, 1]))
-
-    def predict(self, X: Any) -> Array:
-        """The likelier class of each row."""
-        second = self.decision_function(X) > 0
-        return self.classes_[second.astype(np.intp)]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags

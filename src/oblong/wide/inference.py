@@ -1,19 +1,68 @@
 """The doubly robust mean of y, and prediction intervals, from cross-fitted residuals."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from oblong.core.records import Array
+from oblong.linear.held_out import cluster_totals, conformal_half_widths
+from oblong.linear.unpenalized import free_basis
+from oblong.wide.missingness import few_terms, refit_response
 from oblong.wide.records import Missingness
+from oblong.wide.sample import Sample
+from oblong.wide.shapes import Shapes
+
+_MOST_LEVERAGE = 0.9
+
+
+def balancing_terms(
+    sample: Sample, missingness: Missingness, columns: Array, shapes: Shapes | None
+) -> tuple[Missingness, Array]:
+    """The terms whose imbalance would bias the mean, and the response model refitted on them.
+
+    They are the response model's own, and these ``columns`` and ``shapes`` of the outcome.
+    """
+    model = missingness.model
+    if model is None:
+        is_whole = missingness.observed[sample.weights > 0].all()
+        terms = (
+            few_terms(sample, columns[:0], None) if is_whole else few_terms(sample, columns, shapes)
+        )
+        return missingness, terms[0]
+    parts = [replace(it, slopes=np.ones(len(it))) for it in (model.shapes, shapes) if it]
+    both = Shapes.stacked(parts).merged() if parts else None
+    refitted, chances, terms = refit_response(sample, np.union1d(model.columns, columns), both)
+    return replace(missingness, refitted_model=refitted, refitted_propensity=chances), terms
 
 
 def doubly_robust_mean(
-    predictions: Array, residuals: Array, missingness: Missingness
-) -> tuple[float, float]:
-    """The estimate and its standard error. ``residuals`` are those of the observed rows."""
-    inverse = 1 / missingness.refitted_propensity[missingness.observed]
-    scores = predictions.copy()
-    scores[missingness.observed] += residuals * inverse * (len(scores) / inverse.sum())
-    return float(scores.mean()), float(scores.std(ddof=1) / np.sqrt(len(scores)))
+    sample: Sample, predictions: Array, propensity: Array, terms: Array
+) -> tuple[float, float, float]:
+    """The estimate, its standard error and their degrees of freedom.
+
+    The residuals are first regressed on ``terms``, which undoes the shrinkage of the predictions
+    where it matters. That is the same as adjusting the weights until the observed rows match all
+    rows in those terms, so the standard error pays for any extrapolation.
+    """
+    used, shares = sample.used, sample.weights / sample.weights.sum()
+    inverse = shares[used] / propensity[used]
+    roots = np.sqrt(inverse / inverse.sum())
+    basis, to_slopes = free_basis(terms[used], roots**2)
+    coordinates = np.column_stack([np.ones(len(terms)), terms]) @ to_slopes
+    predictions = predictions + coordinates @ (roots * (sample.y - predictions)[used] @ basis)
+    estimate, balancing = shares @ predictions, roots * (basis @ (shares @ coordinates))
+    residuals = (sample.y - predictions)[used]
+    # A row pulls the regression towards itself, and its residual must be enlarged to match.
+    leverages = np.minimum(np.square(basis).sum(axis=1) - roots**2, _MOST_LEVERAGE)
+    influence = shares * (predictions - estimate)
+    expected = np.square(shares) * (shares @ np.square(predictions - estimate))
+    influence[used] += balancing * residuals / (1 - leverages)
+    expected[used] += np.square(balancing) * np.mean(np.square(residuals))
+    # Satterthwaite's rule: a variance that rests on a few heavy rows is itself uncertain.
+    parts = cluster_totals(expected, sample.clusters)
+    count = max(parts.sum() ** 2 / (parts @ parts), 2.0) if parts.any() else len(used)
+    variance = np.square(cluster_totals(influence, sample.clusters)).sum() * count / (count - 1)
+    return float(estimate), float(np.sqrt(variance)), float(count - 1)
 
 
 def half_widths(
@@ -28,13 +77,11 @@ def half_widths(
     The weights move the observed rows to the population, or to its rows without y. A new
     row of unknown propensity gets the mean weight of that group.
     """
-    own = missingness.refitted_propensity[missingness.observed]
+    own, sizes = missingness.refitted_propensity[missingness.used], missingness.used_weights
     # If every response was certain, rows without one are no different from the rest.
     shift = 1.0 if kind == "missing" and own.min() < 1 else 0.0
-    weights = 1 / own - shift
     with np.errstate(divide="ignore"):
-        new = weights @ weights / weights.sum() if propensity is None else 1 / propensity - shift
-    order = np.argsort(np.abs(residuals))
-    cumulative = np.cumsum(weights[order])
-    needed = level * (cumulative[-1] + new) * (1 - 1e-12)
-    return np.append(np.abs(residuals[order]), np.inf)[np.searchsorted(cumulative, needed)]
+        new = (
+            None if propensity is None else (1 / propensity - shift) * (sizes @ sizes / sizes.sum())
+        )
+    return conformal_half_widths(residuals, level, sizes * (1 / own - shift), new)

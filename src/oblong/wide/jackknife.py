@@ -7,8 +7,9 @@ import numpy as np
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.linear.penalized import ScaledColumns
-from oblong.wide.candidates import Average, TrainingRows, without_rows
+from oblong.linear.losses import SQUARED
+from oblong.wide.candidates import Average, Candidates, TrainingRows, fit_base
+from oblong.wide.sample import without_rows
 from oblong.wide.screening import leading_columns
 from oblong.wide.weights import box_weights, simplex_weights
 
@@ -16,45 +17,43 @@ _MAX_LEVERAGE = 1 - 1e-8
 
 
 def delete_one_predictions(
-    Z: Array, sample: TrainingRows, group: Array
-) -> tuple[Array, float, Array]:
-    """A group's slopes and intercept, and its prediction of each weighted row without that row."""
-    rows = np.flatnonzero(sample.design.weights)
-    fit, leverages = sample.least_squares("group", group)
-    residuals = (sample.y - fit.predict(Z)[:, 0])[rows]
+    Z: Array, training: TrainingRows, group: Array
+) -> tuple[Candidates, Array]:
+    """A group's fit, and its prediction of each weighted row without that row."""
+    y, weights = training.y, training.design.weights
+    fit, leverages = training.least_squares("group", group)
     pivotal = leverages > _MAX_LEVERAGE
-    predictions = sample.y[rows] - residuals / np.where(pivotal, 1.0, 1 - leverages)
-    for position in np.flatnonzero(pivotal):
-        design = ScaledColumns.of(Z[:, group], without_rows(sample.design.weights, rows[position]))
-        refit, _ = TrainingRows(design, sample.y).least_squares("group", np.arange(len(group)))
-        predictions[position] = refit.predict(Z[rows[position], group][None]).item()
-    return fit.slopes[0], fit.intercepts[0], predictions
+    predictions = y - (y - fit.predictor(Z)[:, 0]) / np.where(pivotal, 1.0, 1 - leverages)
+    for row in np.flatnonzero(pivotal):
+        others = TrainingRows.of(Z, y, without_rows(weights, row), training.free)
+        predictions[row] = others.least_squares("group", group)[0].predictor(Z)[row, 0]
+    return fit, predictions[weights > 0]
 
 
 def average_groups(
-    Z: Array, y: Array, row_weights: Array, group_size: int, constraint: str
+    Z: Array, y: Array, row_weights: Array, n_free: int, group_size: int, constraint: str
 ) -> tuple[Array, float, Array, float]:
-    """Slopes, intercept, group weights and criterion, for columns that are in ranked order."""
-    sample = TrainingRows(ScaledColumns.of(Z, row_weights), y)
-    groups = np.split(np.arange(Z.shape[1]), range(group_size, Z.shape[1], group_size))
-    fits = [delete_one_predictions(Z, sample, group) for group in groups]
-    slopes, intercepts, predictions = zip(*fits, strict=True)
-    shares, y = sample.design.weights[row_weights > 0], y[row_weights > 0]
-    # The mean stays outside the weights, or a shift of y would change the slopes.
-    means = (sample.mean - shares * y) / (1 - shares)
-    root = np.sqrt(shares)
+    """Slopes, intercept, group weights and criterion. Z has the free columns, then the ranked."""
+    training = TrainingRows.of(Z, y, row_weights, np.arange(n_free))
+    ranked = np.arange(n_free, Z.shape[1])
+    groups = np.split(ranked, range(group_size, len(ranked), group_size))
+    fits, predictions = zip(
+        *(delete_one_predictions(Z, training, it) for it in groups), strict=True
+    )
+    # The mean and the free columns stay outside the weights, or a shift of y would change slopes.
+    base, means = delete_one_predictions(Z, training, ranked[:0])
+    root, y = np.sqrt(training.design.weights[row_weights > 0]), y[row_weights > 0]
     target, candidates = root * (y - means), (root * (np.array(predictions) - means)).T
     if constraint == "box":
         weights = box_weights(candidates, target)
     else:
         residuals = target[:, None] - candidates
         weights = simplex_weights(residuals.T @ residuals)
-    return (
-        np.concatenate([weight * part for weight, part in zip(weights, slopes, strict=True)]),
-        float(sample.mean + weights @ (np.array(intercepts) - sample.mean)),
-        weights,
-        float(((target - candidates @ weights) ** 2).sum()),
+    slopes, shares = np.zeros(Z.shape[1]), np.append(weights, 1 - weights.sum())[:, None]
+    intercept = sum(
+        it.add_to(slopes, share) for it, share in zip([*fits, base], shares, strict=True)
     )
+    return slopes, intercept, weights, float(((target - candidates @ weights) ** 2).sum())
 
 
 def jackknife_average(
@@ -63,6 +62,7 @@ def jackknife_average(
     row_weights: Array,
     held_out: Sequence[Array],
     covariances: Array,
+    free: Array,
     *,
     n_groups: int,
     group_size: int | None,
@@ -73,24 +73,28 @@ def jackknife_average(
     Delete-one residuals are far too small for intervals, because the ranking has seen their rows.
     """
     size = group_size or max(1, min(10, len(y) // 4))
+    others = np.delete(np.arange(Z.shape[1]), free)
 
     def fit(ranking: Array, rows: Array) -> tuple[Array, Array, float, Array, float]:
-        columns = leading_columns(ranking, n_groups * size)
+        columns = np.append(free, others[leading_columns(ranking[others], n_groups * size)])
         weights = without_rows(row_weights, rows)
-        return columns, *average_groups(Z[:, columns], y, weights, size, constraint)
+        return columns, *average_groups(Z[:, columns], y, weights, len(free), size, constraint)
 
     def predict_fold(k: int) -> Array:
-        columns, slopes, intercept, _, _ = fit(covariances[k], held_out[k])
-        return Z[np.ix_(held_out[k], columns)] @ slopes + intercept
+        rows = held_out[k]
+        columns, slopes, intercept, _, _ = fit(covariances[k], rows)
+        base = fit_base(Z, y, without_rows(row_weights, rows), free, SQUARED).predictor(Z, rows)
+        return np.column_stack([Z[np.ix_(rows, columns)] @ slopes + intercept, base])
 
-    predictions, slopes = np.empty(len(y)), np.zeros(Z.shape[1])
+    both, slopes = np.empty((len(y), 2)), np.zeros(Z.shape[1])
     with progress("Fitting candidates", len(held_out)) as advance:
         for k, fold in enumerate(map_threads(predict_fold, range(len(held_out)))):
-            predictions[held_out[k]] = fold
+            both[held_out[k]] = fold
             advance(1)
     columns, slopes[columns], intercept, weights, criterion = fit(covariances[-1], np.arange(0))
+    n_ranked, (predictions, base) = len(columns) - len(free), both.T
     kinds = [
-        f"columns ranked {first + 1} to {min(first + size, len(columns))}"
-        for first in range(0, len(columns), size)
+        f"columns ranked {first + 1} to {min(first + size, n_ranked)}"
+        for first in range(0, max(n_ranked, 1), size)
     ]
-    return Average(slopes, intercept, weights, kinds, criterion, predictions, predictions)
+    return Average(slopes, intercept, weights, kinds, criterion, predictions, predictions, base)

@@ -1,4 +1,4 @@
-"""Loops that impute missing responses from one column at a time, and that gather columns.
+"""Loops that impute missing responses from one column at a time, and that compute shapes.
 
 In imputing, ``donors`` has a column's sorted values on the rows with a response, ``order`` says
 which rows those are, and ``targets`` holds its sorted values on the rows without one. A donor
@@ -12,6 +12,10 @@ import numpy as np
 
 from oblong.core.jit import kernel
 from oblong.core.records import Array
+
+ONE, LINE, BEND, STEP = range(4)
+# In standard deviations. Beyond this a product would let one outlying row run away.
+_REACH = 4.0
 
 
 @kernel
@@ -53,7 +57,10 @@ def impute_means(
             if t == 0 or target != targets[j, t - 1]:
                 if t == 0 or target - origin > 4 * bandwidth:
                     # Starting afresh keeps the powers small, and with them the rounding error.
-                    sums[:], last, origin = 0.0, first, target
+                    last, origin = first, target
+                    for power in range(6):
+                        for k in range(n_sets):
+                            sums[power, k] = 0.0
                 while first < n_donors and donors[j, first] <= target - bandwidth:
                     if first < last:
                         row = order[j, first]
@@ -140,13 +147,16 @@ def impute_draws(
 
 
 @kernel
-def gather_rooted(
-    source: Array, columns: Array, rows: Array, means: Array, scales: Array, roots: Array
-) -> Array:
-    """Some rows of some columns, standardised and multiplied by ``roots``; one column per row."""
-    out = np.empty((len(columns), len(rows)))
-    for k, j in enumerate(columns):
-        mean, inverse = means[j], 1.0 / scales[j]
-        for i in range(len(rows)):
-            out[k, i] = (source[j, rows[i]] - mean) * inverse * roots[i]
-    return out
+def multiply_factors(
+    source: Array, columns: Array, forms: Array, knots: Array, scales: Array, out: Array
+) -> None:
+    """The values of ``Shapes``, with one row for each shape and for each column of X."""
+    for k in range(len(out)):
+        high = np.inf if forms[k, 1] == ONE else _REACH
+        for side in range(1 if forms[k, 1] == ONE else 2):
+            j, knot, inverse = columns[k, side], knots[k, side], 1.0 / scales[k, side]
+            low, is_step = -high if forms[k, side] == LINE else 0.0, forms[k, side] == STEP
+            for i in range(out.shape[1]):
+                value = min(max((source[j, i] - knot) * inverse, low), high)
+                value = 1.0 if is_step and value > 0.0 else value
+                out[k, i] = out[k, i] * value if side else value

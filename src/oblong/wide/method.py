@@ -5,19 +5,21 @@ Solvers load inside the functions, so that a command can show these defaults qui
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from oblong.core.errors import InputError
 from oblong.core.method import Accepts, Method
+from oblong.core.option_names import option
 from oblong.core.options import (
+    as_generator,
     check_choice,
     check_count,
     check_fraction,
     check_optional_count,
     check_positive,
 )
-from oblong.core.rows.classes import two_classes
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
 
@@ -25,36 +27,50 @@ if TYPE_CHECKING:
     from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class ModelAveragingMethod(Method):
-    public_name = "ModelAveragingRegressor"
+_MAX_IMPUTATIONS = 100_000
+_PENALTIES = ("scad", "mcp", "lasso")
+_ROLES = ("propensity", "weights", "clusters")
 
-    method: Literal["crossfit", "jackknife"] = "crossfit"
-    constraint: Literal["box", "simplex"] = "box"
-    n_groups: int = 10
-    group_size: int | None = None
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AveragingMethod(Method):
+    """What the regressor and the classifier share. Only their loss differs."""
+
+    unpenalized: Sequence[str | int] | None = None
+    shapes: bool = True
     n_imputations: int | None = None
     propensity_penalty: Literal["scad", "mcp", "lasso"] = "scad"
     propensity_columns: Sequence[str | int] | None = None
-    n_folds: int = 10
+    n_folds: int | None = None
     n_outer_folds: int | None = None
     random_state: int | None = 0
 
     @property
-    def accepts(self) -> Accepts:
-        return Accepts(missing_y=True, roles=("propensity",))
+    def jackknife(self) -> dict[str, Any] | None:
+        """The options of the published procedure, if that is the one to fit."""
+        return None
 
     def check_options(self) -> None:
-        from oblong.wide.options import AverageOptions
-
-        AverageOptions(**self.options())
+        check_choice("shapes", self.shapes, [True, False])
+        _check_imputations(self.n_imputations)
+        check_choice("propensity_penalty", self.propensity_penalty, _PENALTIES)
+        check_optional_count("n_folds", self.n_folds, 2)
+        check_optional_count("n_outer_folds", self.n_outer_folds, 2)
 
     def solve(self, rows: Rows) -> "ModelAverage":
-        from oblong.wide.options import AverageOptions
+        from oblong.linear.unpenalized import find_columns
+        from oblong.wide.sample import Sample
         from oblong.wide.solver import fit_average
 
-        block = rows.gather()
-        return fit_average(block.X, block.y, block.propensity, AverageOptions(**self.options()))
+        free = find_columns(self.unpenalized, rows.variables)
+        drivers = find_columns(self.propensity_columns, rows.variables, "propensity_columns")
+        if self.propensity_columns is not None and not len(drivers):
+            raise InputError(
+                "propensity_columns is empty. Name some columns, or pass None for all."
+            )
+        has_classes = self.accepts.response == "classes"
+        sample = Sample.of(rows.gather(), rows.variables, has_classes=has_classes)
+        return fit_average(sample, self, free, drivers)
 
     def describe(self) -> Summary:
         from oblong.wide.summary import describe_average
@@ -63,10 +79,55 @@ class ModelAveragingMethod(Method):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class ModelAveragingMethod(AveragingMethod):
+    public_name = "ModelAveragingRegressor"
+
+    method: Literal["crossfit", "jackknife"] = "crossfit"
+    constraint: Literal["box", "simplex"] = "box"
+    n_groups: int = 10
+    group_size: int | None = None
+
+    @property
+    def accepts(self) -> Accepts:
+        return Accepts(filled_x=True, missing_y=True, roles=_ROLES)
+
+    @property
+    def jackknife(self) -> dict[str, Any] | None:
+        own = {name: getattr(self, name) for name in ("constraint", "n_groups", "group_size")}
+        return own if self.method == "jackknife" else None
+
+    def check_options(self) -> None:
+        check_choice("method", self.method, ["crossfit", "jackknife"])
+        check_choice("constraint", self.constraint, ["box", "simplex"])
+        check_count("n_groups", self.n_groups)
+        check_optional_count("group_size", self.group_size)
+        super().check_options()
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ClassAveragingMethod(AveragingMethod):
+    public_name = "ModelAveragingClassifier"
+
+    @property
+    def accepts(self) -> Accepts:
+        return Accepts(response="classes", filled_x=True, missing_y=True, roles=_ROLES)
+
+
+def _check_imputations(count: int | None) -> None:
+    check_optional_count("n_imputations", count)
+    if count is not None and count > _MAX_IMPUTATIONS:
+        raise InputError(
+            f"{option('n_imputations').removesuffix('=')} must be at most {_MAX_IMPUTATIONS:,}. "
+            "Leave it unset for the exact limit."
+        )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class ScreenMethod(Method):
     public_name = "MissingResponseScreen"
 
     n_features: int | None = None
+    shapes: bool = True
     n_imputations: int | None = None
     random_state: int | None = 0
 
@@ -75,17 +136,16 @@ class ScreenMethod(Method):
         return Accepts(missing_y=True)
 
     def check_options(self) -> None:
-        from oblong.wide.options import check_imputations
-
         check_optional_count("n_features", self.n_features)
-        check_imputations(self.n_imputations)
+        check_choice("shapes", self.shapes, [True, False])
+        _check_imputations(self.n_imputations)
 
     def solve(self, rows: Rows) -> "ColumnScreen":
         from oblong.wide.solver import screen_columns
 
         block = rows.gather()
         count = self.n_features or int(len(block.y) / np.log(max(len(block.y), 2)))
-        return screen_columns(block.X, block.y, count, self.n_imputations, self.random_state)
+        return screen_columns(block.X, block.y, count, self)
 
     def describe(self) -> Summary:
         from oblong.wide.summary import describe_screen
@@ -97,38 +157,65 @@ class ScreenMethod(Method):
 class PenalizedLogisticMethod(Method):
     public_name = "PenalizedLogistic"
 
-    penalty: str = "scad"
+    penalty: Literal["auto", "scad", "mcp", "lasso"] = "auto"
     alpha: float | None = None
+    criterion: Literal["cv", "ebic"] = "cv"
+    n_folds: int | None = None
     n_alphas: int = 50
-    eps: float = 0.05
+    eps: float | None = None
     tol: float = 1e-09
     max_iter: int = 1000
+    random_state: int | None = 0
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(response="classes", roles=("weights",))
+        return Accepts(response="classes", roles=("weights", "clusters"))
+
+    @property
+    def _cross_validates(self) -> bool:
+        return self.alpha is None and self.criterion == "cv"
+
+    @property
+    def _penalty(self) -> str:
+        usual = "lasso" if self._cross_validates else "scad"
+        return usual if self.penalty == "auto" else self.penalty
 
     def check_options(self) -> None:
-        from oblong.linear.penalized import PENALTIES
-
-        check_choice("penalty", self.penalty, PENALTIES)
+        check_choice("penalty", self.penalty, ["auto", *_PENALTIES])
         if self.alpha is not None:
             check_positive("alpha", self.alpha)
+        check_choice("criterion", self.criterion, ["cv", "ebic"])
+        check_optional_count("n_folds", self.n_folds, 2)
         check_count("n_alphas", self.n_alphas, 2)
-        check_fraction("eps", self.eps)
+        if self.eps is not None:
+            check_fraction("eps", self.eps)
         check_positive("tol", self.tol)
         check_count("max_iter", self.max_iter)
 
     def solve(self, rows: Rows) -> "LogisticFit":
         from oblong.wide.columns import column_major
         from oblong.wide.logistic import fit_logistic
+        from oblong.wide.sample import Sample
 
-        block = rows.gather()
-        classes, events = two_classes(block, rows.variables)
-        fit = fit_logistic(column_major(block.X), events, block.weights, **self.options())
-        return replace(fit, classes=classes)
+        sample = Sample.of(rows.gather(), rows.variables, has_classes=True)
+        Z, rng, folds = column_major(sample.X), as_generator(self.random_state), []
+        if self._cross_validates:
+            sample = sample.for_folds()
+            folds = sample.folds(self.n_folds, rng)
+        path = {it: getattr(self, it) for it in ("alpha", "n_alphas", "eps", "tol", "max_iter")}
+        clusters = sample.clusters_of(sample.used)
+        fit = fit_logistic(
+            Z,
+            sample.y,
+            sample.weights,
+            penalty=self._penalty,
+            folds=folds,
+            clusters=clusters,
+            **path,
+        )
+        return replace(fit, classes=sample.classes, cautions=(*sample.cautions, *fit.cautions))
 
     def describe(self) -> Summary:
         from oblong.wide.summary import describe_logistic
 
-        return describe_logistic(self.result_, self.labels, self.penalty, self.result_.classes[1])
+        return describe_logistic(self.result_, self.labels, self._penalty, self.result_.classes)

@@ -8,40 +8,45 @@ from scipy.special import expit
 from oblong.core.errors import Caution
 from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array
-from oblong.wide.logistic import fit_logistic, ridge_logistic
+from oblong.linear.losses import LOGISTIC
+from oblong.wide.candidates import fit_few
+from oblong.wide.columns import standardise, take_columns
+from oblong.wide.logistic import fit_logistic
 from oblong.wide.records import PROPENSITY_FLOOR, Missingness, ResponseModel
-from oblong.wide.screening import leading_columns
+from oblong.wide.sample import Sample
+from oblong.wide.shape_search import find_shapes
+from oblong.wide.shapes import Shapes
 
 _TOLERABLE_SHARE_FLOORED = 0.2
 
 
 def fit_missingness(
-    Z: Array,
-    scaling: Scaling,
-    observed: Array,
-    covariances: Array,
-    penalty: str,
-    drivers: Array | None,
+    sample: Sample, Z: Array, scaling: Scaling, penalty: str, drivers: Array, try_shapes: bool
 ) -> Missingness:
-    """Model ``observed`` on the columns ``drivers``, or on all, then refit with less shrinkage.
-
-    The refit adds the columns that ``covariances`` ranks highest: it is their imbalance that
-    would bias the mean of y.
-    """
-    n_rarer = min(observed.sum(), (~observed).sum())
-    if n_rarer == 0:
-        return Missingness(observed, np.ones(len(Z)), np.ones(len(Z)))
+    """Model which rows have a response on the columns ``drivers`` of Z, or on all if none."""
+    observed, weights = ~np.isnan(sample.y), sample.weights / sample.weights.max()
+    if sample.propensity is not None or observed[weights > 0].all():
+        known = np.ones(len(Z)) if sample.propensity is None else sample.propensity.copy()
+        return Missingness(observed, known, known, weights=weights)
     events = observed.astype(np.float64)
-    fit = fit_logistic(Z if drivers is None else Z[:, drivers], events, penalty=penalty)
-    chosen = np.flatnonzero(fit.slopes)
-    support = chosen if drivers is None else drivers[chosen]
-    model, propensity = _scored(Z, scaling, support, fit.slopes[chosen], fit.intercept)
-
-    columns = np.union1d(support, leading_columns(covariances, np.clip(n_rarer // 10, 1, 5)))
-    refitted_model, refitted = _scored(Z, scaling, columns, *ridge_logistic(Z[:, columns], events))
-
+    U, drivers = (Z[:, drivers], drivers) if len(drivers) else (Z, np.arange(Z.shape[1]))
+    fit = fit_logistic(U, events, weights, penalty=penalty, tol=1e-5)
+    slopes = np.zeros(Z.shape[1])
+    slopes[drivers] = fit.slopes
+    support = np.flatnonzero(slopes)
+    propensity = expit(Z[:, support] @ slopes[support] + fit.intercept)
+    slopes, intercept = scaling.original_coefficients(slopes, fit.intercept)
+    model = ResponseModel(support, slopes[support], intercept)
+    if try_shapes:
+        none = drivers[:0]
+        search = find_shapes(U, events, weights, LOGISTIC, none, sample.clusters, gated=True)
+        if len(search.shapes):
+            shapes = search.shapes.renumbered(drivers).in_units(scaling)
+            columns = np.union1d(support, drivers[search.lines])
+            model, propensity, _ = refit_response(sample, columns, shapes)
+    propensity = np.maximum(propensity, PROPENSITY_FLOOR)
     n_floored = int((propensity <= PROPENSITY_FLOOR).sum())
-    result = Missingness(observed, propensity, refitted, model, refitted_model, n_floored)
+    result = Missingness(observed, propensity, propensity, model, model, n_floored, weights=weights)
     if fit.separated or n_floored > _TOLERABLE_SHARE_FLOORED * len(Z):
         message = (
             "Some kinds of row almost never have a response. Predictions for them, and the mean "
@@ -51,10 +56,21 @@ def fit_missingness(
     return result
 
 
-def _scored(
-    Z: Array, scaling: Scaling, columns: Array, slopes: Array, intercept: float
-) -> tuple[ResponseModel, Array]:
-    """A model in the units of X, and its floored probabilities for the rows of Z."""
-    probabilities = np.maximum(expit(Z[:, columns] @ slopes + intercept), PROPENSITY_FLOOR)
-    own = Scaling(scaling.mean[columns], scaling.scale[columns], scaling.constant[columns])
-    return ResponseModel(columns, *own.original_coefficients(slopes, intercept)), probabilities
+def few_terms(sample: Sample, columns: Array, shapes: Shapes | None) -> tuple[Array, Scaling]:
+    """Some columns of X and the values of some shapes, standardised."""
+    table = take_columns(sample.X, columns)
+    if shapes:
+        table = np.concatenate([table.T, shapes.values_of(sample.X).T]).T
+    return table, standardise(table, sample.weights)
+
+
+def refit_response(
+    sample: Sample, columns: Array, shapes: Shapes | None
+) -> tuple[ResponseModel, Array, Array]:
+    """A barely shrunk model on a few terms, its floored probabilities, and the terms' values."""
+    table, scaling = few_terms(sample, columns, shapes)
+    fit = fit_few(table, ~np.isnan(sample.y) * 1.0, sample.weights, LOGISTIC, tol=1e-9)
+    slopes, intercept = scaling.original_coefficients(fit.slopes[0], fit.intercepts[0])
+    fitted_shapes = replace(shapes, slopes=slopes[len(columns) :]) if shapes else None
+    model = ResponseModel(columns, slopes[: len(columns)], intercept, fitted_shapes)
+    return model, np.maximum(expit(fit.predictor(table)[:, 0]), PROPENSITY_FLOOR), table

@@ -10,13 +10,23 @@ from oblong.core.inference import critical_value
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.records import Array, Record
 from oblong.core.rows.matrix import Matrix
+from oblong.linear.held_out import HeldOut, wilson_limits
+from oblong.wide.shapes import Shapes
 
 PROPENSITY_FLOOR = 0.05
 
 
+def predictor_of(X: Matrix, slopes: Array, intercept: float, shapes: Shapes | None) -> Array:
+    straight = linear_predictor(X, slopes, intercept)
+    return straight + shapes.predictor(X) if shapes else straight
+
+
 @dataclass(frozen=True)
 class LogisticFit(Record):
-    """A path of logistic fits. ``path_slopes`` covers only the ``columns`` that ever enter."""
+    """A path of logistic fits. ``path_slopes`` covers only the ``columns`` that ever enter.
+
+    ``criteria`` are held-out deviances if there is ``held_out``, and otherwise extended BICs.
+    """
 
     n_obs: int
     n_columns: int
@@ -32,6 +42,7 @@ class LogisticFit(Record):
     separated: bool
     cautions: tuple[Caution, ...]
     classes: Array | None = None
+    held_out: HeldOut | None = None
 
     @property
     def all_path_slopes(self) -> Array:
@@ -52,7 +63,7 @@ class LogisticFit(Record):
 
 @dataclass(frozen=True)
 class ColumnScreen(Record):
-    """Each standardised column's covariance with the completed response."""
+    """Each standardised column's covariance with the completed response, or that of its shape."""
 
     n_obs: int
     n_missing: int
@@ -66,16 +77,18 @@ class ColumnScreen(Record):
 
 @dataclass(frozen=True)
 class ResponseModel(Record):
-    """The log-odds that y is observed, as a linear function of a few columns."""
+    """The log-odds that y is observed, from a few columns and shapes."""
 
     columns: Array
     slopes: Array
     intercept: float
+    shapes: Shapes | None = None
 
     def probabilities(self, X: Matrix) -> Array:
         slopes = np.zeros(X.n_columns)
         slopes[self.columns] = self.slopes
-        return np.maximum(expit(linear_predictor(X, slopes, self.intercept)), PROPENSITY_FLOOR)
+        log_odds = predictor_of(X, slopes, self.intercept, self.shapes)
+        return np.maximum(expit(log_odds), PROPENSITY_FLOOR)
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,8 @@ class Missingness(Record):
 
     ``model`` gave ``propensity``, which weights the fits. ``refitted_model``, which is shrunk
     less, gave ``refitted_propensity``, which weights the mean and the intervals. Both models are
-    None if nothing was missing or the probabilities were supplied.
+    None if nothing was missing or the probabilities were supplied. ``weights`` are the rows' own,
+    or None for equal ones.
     """
 
     observed: Array
@@ -94,11 +108,21 @@ class Missingness(Record):
     refitted_model: ResponseModel | None = None
     n_floored: int = 0
     cautions: tuple[Caution, ...] = ()
+    weights: Array | None = None
+
+    @property
+    def used(self) -> Array:
+        """Which rows have a response and some weight."""
+        return self.observed if self.weights is None else self.observed & (self.weights > 0)
+
+    @property
+    def used_weights(self) -> Array:
+        return np.ones(self.observed.sum()) if self.weights is None else self.weights[self.used]
 
     @property
     def row_weights(self) -> Array:
-        """One over the propensity of each observed row, scaled to sum to 1."""
-        inverse = 1 / self.propensity[self.observed]
+        """Each used row's weight over its propensity, scaled to sum to 1."""
+        inverse = self.used_weights / self.propensity[self.used]
         return inverse / inverse.sum()
 
     @property
@@ -127,13 +151,19 @@ class ModelAverage(Record):
     covariances, scales
         The screening statistic and the standard deviation of each column.
     criterion
-        The weighted mean squared error that chose the weights. It is optimistic.
+        The weighted mean squared error, or deviance, that chose the weights. It is optimistic.
     residuals
         The residual of each observed row, from candidates and weights fitted without it.
-    mean, mean_std_error, observed_mean
+    mean, mean_std_error, mean_df, observed_mean
         The doubly robust mean of y, and the plain mean of its observed values.
     cv_error, cv_std_error
-        The mean squared error from an outer cross-validation, or None.
+        The error from an outer cross-validation, or None.
+    classes
+        The two labels, if the model gives the log-odds of the second.
+    shapes, shape_spreads
+        Any terms that are not straight lines, and how far those on the same columns move y.
+    unpenalized, beats_unpenalized
+        The columns in every candidate, and whether the average clearly beats them alone.
     """
 
     method: str
@@ -152,7 +182,25 @@ class ModelAverage(Record):
     cautions: tuple[Caution, ...]
     cv_error: float | None = None
     cv_std_error: float | None = None
+    mean_df: float | None = None
+    classes: Array | None = None
+    shapes: Shapes | None = None
+    shape_spreads: Array | None = None
+    unpenalized: Array | None = None
+    held_out: HeldOut | None = None
+    beats_unpenalized: bool | None = None
+
+    def predictor(self, X: Matrix) -> Array:
+        return predictor_of(X, self.slopes, self.intercept, self.shapes)
 
     def population_mean(self, level: float) -> MeanEstimate:
-        margin = critical_value(level) * self.mean_std_error
-        return MeanEstimate(self.mean, self.mean_std_error, self.mean - margin, self.mean + margin)
+        mean, std_error = self.mean, self.mean_std_error
+        critical = critical_value(level, self.mean_df or np.inf)
+        if self.classes is None:
+            margin = critical * std_error
+            return MeanEstimate(mean, std_error, mean - margin, mean + margin)
+        # An adjusted share can stray past 0 or 1. Half a row inside is as near as a sample shows.
+        edge = 0.5 / len(self.missingness.observed)
+        share = min(max(mean, edge), 1 - edge)
+        low, high = wilson_limits(share, share * (1 - share) / std_error**2, critical)
+        return MeanEstimate(share, std_error, float(low), float(high))

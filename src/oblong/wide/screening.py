@@ -81,6 +81,7 @@ def map_columns(
 def leading_columns(covariances: Array, count: int) -> Array:
     """The ``count`` columns of largest |covariance|, best first and the lower index on a tie."""
     scores = np.abs(covariances)
-    count = min(count, len(scores))
+    if not (count := min(count, len(scores))):
+        return np.arange(0)
     contenders = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
     return contenders[np.argsort(-scores[contenders], kind="stable")[:count]]

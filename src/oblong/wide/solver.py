@@ -1,26 +1,35 @@
 """A whole fit: response probabilities, screening, the average, and what follows from it."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from oblong.core.errors import Caution, InputError
 from oblong.core.folds import split_folds
-from oblong.core.linalg.scaling import fit_scaling
+from oblong.core.linalg.scaling import Scaling, fit_scaling
+from oblong.core.option_names import on_command_line, option
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
 from oblong.core.threads import one_blas_thread
-from oblong.wide.columns import shrink_to_rows, standardised
+from oblong.linear.held_out import HeldOut, score_held_out
+from oblong.linear.losses import SQUARED
+from oblong.linear.unpenalized import check_unpenalized
+from oblong.wide.candidates import Average, TrainingRows
+from oblong.wide.columns import column_major, shrink_to_rows, standardise
 from oblong.wide.crossfit import crossfit_average
-from oblong.wide.inference import doubly_robust_mean
-from oblong.wide.inputs import check_propensity, column_numbers, observed_rows
+from oblong.wide.inference import balancing_terms, doubly_robust_mean
 from oblong.wide.jackknife import jackknife_average
 from oblong.wide.missingness import fit_missingness
-from oblong.wide.options import AverageOptions
-from oblong.wide.records import ColumnScreen, Missingness, ModelAverage
+from oblong.wide.records import ColumnScreen, ModelAverage, predictor_of
+from oblong.wide.sample import Sample, observed_rows, without_rows
 from oblong.wide.screening import imputed_covariances, leading_columns, map_columns
+from oblong.wide.shape_search import ShapeSearch, find_shapes
+
+if TYPE_CHECKING:
+    from oblong.wide.method import AveragingMethod, ScreenMethod
 
 _MIN_OBSERVED = 10
 _FEW_EFFECTIVE_ROWS = 8
@@ -28,145 +37,228 @@ _FEW_EFFECTIVE_ROWS = 8
 _MAX_SHORTER_SIDE = 10_000
 
 
-def screen_columns(
-    X: Matrix, y: Array, count: int, n_imputations: int | None, random_state: int | None
-) -> ColumnScreen:
-    """Score a few columns at a time, so that an array is never copied whole."""
-    n_missing = int((~observed_rows(y, 2)).sum())
+@one_blas_thread()
+def screen_columns(X: Matrix, y: Array, count: int, options: "ScreenMethod") -> ColumnScreen:
+    """Score a few columns at a time. Only the search for shapes copies them all."""
+    observed = observed_rows(y, 2)
     if not isinstance(X.data, np.ndarray):
         X = Matrix(X.to_numpy(), X.n_rows, X.names)
 
     def score(columns: slice, rng: np.random.Generator) -> Array:
-        return imputed_covariances(standardised(X, columns)[0], y, n_imputations, rng)[0]
+        standardise(Z := column_major(X, columns))
+        return imputed_covariances(Z, y, options.n_imputations, rng)[0]
 
-    rng = as_generator(random_state)
-    covariances = map_columns(score, (X.n_rows, X.n_columns), n_imputations, rng)
-    return ColumnScreen(len(y), n_missing, covariances, leading_columns(covariances, count))
+    rng = as_generator(options.random_state)
+    covariances = map_columns(score, (X.n_rows, X.n_columns), options.n_imputations, rng)
+    if options.shapes:
+        standardise(Z := column_major(X.select(np.flatnonzero(observed))))
+        scaling = fit_scaling(y[:, None])
+        responses = scaling.apply(y[observed])
+        search = find_shapes(Z, responses, np.ones(len(Z)), SQUARED, np.arange(0), None, gated=True)
+        covariances = _raised_by_shapes(covariances, search, scaling.scale[0], len(Z))
+    selected = leading_columns(covariances, count)
+    return ColumnScreen(len(y), int((~observed).sum()), covariances, selected)
+
+
+def _raised_by_shapes(covariances: Array, search: ShapeSearch, spread: float, n_rows: int) -> Array:
+    """Credit a column with its shape's partial correlation with y, if that is more than its own."""
+    sizes, statistics = np.abs(covariances), search.statistics[:, None]
+    np.maximum.at(sizes, search.shapes.columns, spread / np.sqrt(1 + n_rows / statistics))
+    return np.copysign(sizes, covariances)
 
 
 def fit_average(
-    X: Matrix, y: Array, propensity: Array | None, options: AverageOptions
+    sample: Sample, options: "AveragingMethod", free: Array, drivers: Array
 ) -> ModelAverage:
-    """Fit y, which is NaN where missing. ``propensity`` replaces the fitted probabilities."""
-    observed = observed_rows(y, _MIN_OBSERVED)
-    if options.method == "crossfit" and min(observed.sum(), X.n_columns) > _MAX_SHORTER_SIDE:
+    """``free`` are the unpenalised columns, and ``drivers`` those that may explain missingness."""
+    observed_rows(sample.y, _MIN_OBSERVED)
+    n_used = len(sample.used)
+    if options.jackknife is None and min(n_used, sample.X.n_columns) > _MAX_SHORTER_SIDE:
         raise InputError(
             f"X has more than {_MAX_SHORTER_SIDE:,} of both columns and rows with a response. "
             "Keep fewer columns with MissingResponseScreen, or use the jackknife method."
         )
-    if options.propensity_columns is not None:
-        if propensity is not None:
-            raise InputError("Give propensity or propensity_columns, not both.")
-        numbers = column_numbers(options.propensity_columns, X.labels)
-        options = replace(options, propensity_columns=numbers)
-    if propensity is not None:
-        check_propensity(propensity, observed)
-    fit = fit_once(X, y, propensity, options)
+    if len(drivers) and sample.propensity is not None:
+        first, second = (
+            option(it).removesuffix("=") for it in ("propensity", "propensity_columns")
+        )
+        raise InputError(f"Give {first} or {second}, not both.")
+    sample = sample.for_folds()
+    check_unpenalized(len(free), len(sample.used))
+    fit = fit_once(sample, options, free, drivers)
     if options.n_outer_folds is None:
         return fit
-    return _with_outer_error(fit, X, y, propensity, options, options.n_outer_folds)
+    held_out = _outer_held_out(fit, sample, options, free, drivers)
+    return replace(fit, held_out=held_out, cv_error=held_out.error, cv_std_error=held_out.std_error)
 
 
 @one_blas_thread()
 def fit_once(
-    X: Matrix, y: Array, propensity: Array | None, options: AverageOptions
+    sample: Sample, options: "AveragingMethod", free: Array, drivers: Array
 ) -> ModelAverage:
-    Z, scaling = standardised(X)
-    observed = ~np.isnan(y)
-    y_scaling = fit_scaling(y[:, None])
-    centre, unit = float(y_scaling.mean[0]), float(y_scaling.scale[0])
-    y = (y - centre) / unit
+    X, used, loss = sample.X, sample.used, sample.loss
+    centre, unit = 0.0, 1.0
+    if loss.is_quadratic:
+        y_scaling = fit_scaling(sample.y[:, None], sample.weights)
+        centre, unit = float(y_scaling.mean[0]), float(y_scaling.scale[0])
+    scaled = replace(sample, y=(sample.y - centre) / unit)
     rng = as_generator(options.random_state)
-    held_out = [rows for _, rows in split_folds(observed.sum(), options.n_folds, rng)]
-    covariances = imputed_covariances(Z, y, options.n_imputations, rng, held_out)
-    if propensity is None:
-        missingness = fit_missingness(
-            Z,
-            scaling,
-            observed,
-            covariances[-1],
-            options.propensity_penalty,
-            options.propensity_columns,
-        )
-    else:
-        missingness = Missingness(observed, propensity.copy(), propensity.copy())
+    folds = sample.folds(options.n_folds, rng)
+    Z = column_major(X)
+    scaling = standardise(Z, sample.weights)
+    scales = np.where(scaling.constant, 0.0, scaling.scale)
+    ranked_folds = () if options.jackknife is None else folds
+    covariances = _covariances(Z, scaled, free, options.n_imputations, rng, ranked_folds)
+    penalty = options.propensity_penalty
+    missingness = fit_missingness(sample, Z, scaling, penalty, drivers, options.shapes)
 
-    Z, y = shrink_to_rows(Z, np.flatnonzero(observed)), y[observed]
-    if options.method == "crossfit":
-        average = crossfit_average(Z, y, missingness.row_weights, held_out, covariances)
+    y, weights, clusters = scaled.y[used], missingness.used_weights, sample.clusters_of(used)
+    if len(used) < X.n_rows:
+        Z = shrink_to_rows(Z, used)
+        own = standardise(Z, weights)
+        scaling = Scaling(scaling.restore(own.mean), scaling.scale * own.scale, own.constant)
+    search = (
+        find_shapes(Z, y, weights, loss, free, clusters, gated=True) if options.shapes else None
+    )
+    row_weights, scores = missingness.row_weights, covariances[-1]
+    if options.jackknife is None:
+        is_curved = search is not None and len(search.shapes) > 0
+        average = crossfit_average(
+            Z, y, (weights, row_weights), folds, free, loss, clusters=clusters, try_shapes=is_curved
+        )
     else:
         average = jackknife_average(
-            Z,
-            y,
-            missingness.row_weights,
-            held_out,
-            covariances,
-            n_groups=options.n_groups,
-            group_size=options.group_size,
-            constraint=options.constraint,
+            Z, y, row_weights, folds, covariances, free, **options.jackknife
         )
     slopes, intercept = scaling.original_coefficients(average.slopes, average.intercept)
-    predictions = np.empty(X.n_rows)
-    predictions[observed] = average.predictions
-    predictions[~observed] = X.select(np.flatnonzero(~observed)).to_numpy() @ slopes + intercept
-    mean, std_error = doubly_robust_mean(predictions, y - average.predictions, missingness)
+    shapes = average.shapes and average.shapes.in_units(scaling)
+
+    predictions, unused = np.empty(X.n_rows), np.delete(np.arange(X.n_rows), used)
+    predictions[used] = average.predictions
+    if len(unused):
+        predictions[unused] = predictor_of(X.select(unused), slopes, intercept, shapes)
+    leading, curves = _leading_terms(scores, average, min(len(used), len(unused))), None
+    if search is not None and len(search.shapes):
+        scores = _raised_by_shapes(scores, search, float(y.std()), len(y))
+        leading, curves = (
+            np.union1d(leading, search.shapes.columns),
+            search.shapes.in_units(scaling),
+        )
+    missingness, terms = balancing_terms(sample, missingness, leading, curves)
+    mean, std_error, df = doubly_robust_mean(
+        scaled, loss.link.mean(predictions), missingness.refitted_propensity, terms
+    )
+
+    def judged(baseline: Array | None) -> HeldOut:
+        blind = centre + unit * average.blind_predictions
+        return _score(sample, blind, folds, row_weights, baseline)
+
+    held_out = judged(None)
+    beyond_free = judged(centre + unit * average.base_predictions) if len(free) else None
     return ModelAverage(
-        method=options.method,
+        method="crossfit" if options.jackknife is None else "jackknife",
         slopes=unit * slopes,
         intercept=centre + unit * intercept,
         weights=average.weights,
         kinds=average.kinds,
-        covariances=unit * covariances[-1],
-        scales=np.where(scaling.constant, 0.0, scaling.scale),
+        covariances=unit * scores,
+        scales=scales,
         criterion=unit * unit * average.criterion,
         missingness=missingness,
-        residuals=unit * (y - average.blind_predictions),
+        residuals=held_out.y - held_out.predictions,
         mean=centre + unit * mean,
         mean_std_error=unit * std_error,
-        observed_mean=centre,
-        cautions=_cautions(missingness, average.converged),
+        observed_mean=centre + unit * float(np.average(y, weights=weights)),
+        cautions=(*missingness.cautions, *_cautions(sample, missingness.effective_size, average)),
+        mean_df=df,
+        classes=sample.classes,
+        shapes=average.shapes and average.shapes.in_units(scaling, unit),
+        shape_spreads=average.shapes and unit * average.shapes.spreads(Z, weights),
+        unpenalized=free,
+        held_out=held_out,
+        beats_unpenalized=beyond_free and beyond_free.beats_baseline,
     )
 
 
-def _cautions(missingness: Missingness, converged: bool) -> tuple[Caution, ...]:
-    cautions = list(missingness.cautions)
-    if missingness.effective_size < _FEW_EFFECTIVE_ROWS:
+def _covariances(
+    Z: Array,
+    sample: Sample,
+    free: Array,
+    n_imputations: int | None,
+    rng: np.random.Generator,
+    folds: list[Array] | tuple[()],
+) -> Array:
+    """Screening statistics without each fold, and then for all rows.
+
+    The published imputation knows nothing of weights or free columns. With either, the statistic
+    is the partial covariance in the observed rows.
+    """
+    if not len(free) and not np.ptp(sample.weights):
+        return imputed_covariances(Z, sample.y, n_imputations, rng, folds)
+    y, used = np.nan_to_num(sample.y), sample.used
+    weights = sample.weights * ~np.isnan(sample.y)
+    subsets = (without_rows(weights, used[rows]) for rows in [*folds, used[:0]])
+    return np.array([TrainingRows.of(Z, y, it, free).covariances() for it in subsets])
+
+
+def _leading_terms(covariances: Array, average: Average, n_rarer: int) -> Array:
+    """The few columns that matter most to y, alone or in the average."""
+    count = int(np.clip(n_rarer // 10, 1, 5))
+    effects = leading_columns(average.slopes, count)
+    return np.union1d(leading_columns(covariances, count), effects[average.slopes[effects] != 0])
+
+
+def _score(
+    sample: Sample, predictor: Array, folds: list[Array], weights: Array, baseline: Array | None
+) -> HeldOut:
+    return score_held_out(
+        sample.y[sample.used],
+        predictor,
+        folds,
+        two_classes=sample.classes is not None,
+        weights=weights,
+        clusters=sample.clusters_of(sample.used),
+        baseline=baseline,
+    )
+
+
+def _cautions(sample: Sample, effective_size: float, average: Average) -> list[Caution]:
+    cautions = sample.cautions
+    if effective_size < _FEW_EFFECTIVE_ROWS:
         message = (
-            "A few rows with small response probabilities carry nearly all the weight: the "
-            f"effective sample size is {missingness.effective_size:.1f}."
+            "A few rows with large weights or small response probabilities count for nearly "
+            f"everything: the effective sample size is {effective_size:.1f}."
         )
         cautions.append(Caution("data", message))
-    if not converged:
+    if not average.converged:
         message = "Some lasso or SCAD candidates did not converge, and were weighted as they stood."
         cautions.append(Caution("convergence", message))
-    return tuple(cautions)
+    if sample.classes is None and len(np.unique(sample.y[sample.used])) == 2:
+        remedy = option("method", "crossfit") if on_command_line() else "ModelAveragingClassifier"
+        message = (
+            "y has only two values, and was fitted as a number, so predictions may fall outside "
+            f"them. For probabilities, use {remedy}."
+        )
+        cautions.append(Caution("model", message))
+    return cautions
 
 
-def _with_outer_error(
-    fit: ModelAverage,
-    X: Matrix,
-    y: Array,
-    propensity: Array | None,
-    options: AverageOptions,
-    n_folds: int,
-) -> ModelAverage:
-    """Add the error on rows that no step has seen, weighted to stand for all rows."""
-    observed, rng = fit.missingness.observed, as_generator(options.random_state)
-    # Dealing the observed rows first, then the others, keeps the share missing in every fold.
-    groups = [np.flatnonzero(observed), np.flatnonzero(~observed)]
-    folds = [split_folds(len(rows), n_folds, rng) for rows in groups]
-    squares = np.empty(len(groups[0]))
-    with progress("Cross-validating", len(folds[0])) as advance:
-        for k, (training, held_out) in enumerate(folds[0]):
-            blank = groups[1][folds[1][k][0]] if k < len(folds[1]) else groups[1]
-            rows, unseen = np.union1d(groups[0][training], blank), groups[0][held_out]
-            known = None if propensity is None else propensity[rows]
-            refit = fit_once(X.select(rows), y[rows], known, options)
-            predictions = X.select(unseen).to_numpy() @ refit.slopes + refit.intercept
-            squares[held_out] = (y[unseen] - predictions) ** 2
+def _outer_held_out(
+    fit: ModelAverage, sample: Sample, options: "AveragingMethod", free: Array, drivers: Array
+) -> HeldOut:
+    """Score rows that no step has seen, weighted to stand for all rows."""
+    assert options.n_outer_folds is not None
+    used, rng = sample.used, as_generator(options.random_state)
+    folds = sample.folds(options.n_outer_folds, rng)
+    # Rows without y are dealt out too, so that every fold keeps the share that is missing.
+    blank = np.flatnonzero(np.isnan(sample.y))
+    spared = [blank[rows] for _, rows in split_folds(len(blank), len(folds), rng)]
+    predictor = np.empty(len(used))
+    with progress("Cross-validating", len(folds)) as advance:
+        for k, rows in enumerate(folds):
+            unseen = np.concatenate([used[rows], *spared[k : k + 1]])
+            training = sample.select(np.delete(np.arange(len(sample.y)), unseen))
+            refit = fit_once(training, options, free, drivers)
+            predictor[rows] = refit.predictor(sample.X.select(used[rows]))
             advance(1)
-    weights = fit.missingness.row_weights
-    error = float(weights @ squares)
-    return replace(
-        fit, cv_error=error, cv_std_error=float(np.linalg.norm(weights * (squares - error)))
-    )
+    return _score(sample, predictor, folds, fit.missingness.row_weights, None)

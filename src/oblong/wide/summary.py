@@ -8,6 +8,7 @@ import numpy as np
 from oblong.core.errors import quote_names
 from oblong.core.inference import INTERCEPT, estimate_columns
 from oblong.core.option_names import option
+from oblong.core.records import Array
 from oblong.core.summary import Summary, Table
 from oblong.wide.records import (
     PROPENSITY_FLOOR,
@@ -23,11 +24,8 @@ _TITLES = {"crossfit": "Cross-fitted model average", "jackknife": "Jackknife mod
 
 
 def describe_average(fit: ModelAverage, labels: list[str]) -> Summary:
-    missingness, mean = fit.missingness, fit.population_mean(0.95)
+    missingness, mean, held_out = fit.missingness, fit.population_mean(0.95), fit.held_out
     n_rows, n_missing = len(missingness.observed), int((~missingness.observed).sum())
-    effects = fit.slopes * fit.scales
-    leading = [j for j in leading_columns(effects, _SHOWN) if effects[j]]
-    names = [labels[j] for j in leading]
     kinds = dict.fromkeys(fit.kinds, 0.0)
     for kind, weight in zip(fit.kinds, fit.weights, strict=True):
         kinds[kind] += float(weight)
@@ -35,51 +33,49 @@ def describe_average(fit: ModelAverage, labels: list[str]) -> Summary:
         kinds = dict(sorted((i for i in kinds.items() if i[1] > 0), key=lambda i: -i[1]))
     model = missingness.model
     drivers = [] if model is None else [labels[j] for j in model.columns]
+    quantity = "mean of y" if fit.classes is None else f"prevalence of {_event(fit.classes)}"
 
     facts: dict[str, Any] = {
+        **({} if held_out is None else held_out.facts()),
         "Columns": len(labels),
         "Responses missing": f"{n_missing:,} ({n_missing / n_rows:.1%})",
         "Effective sample size": round(missingness.effective_size, 1),
     }
     if model is not None:
         facts[f"Probabilities raised to {PROPENSITY_FLOOR}"] = missingness.n_floored
-    facts["Mean of the observed y"] = fit.observed_mean
-    facts["Mean of y over all rows"] = f"{mean.estimate:.6g} (standard error {mean.std_error:.3g})"
-    if fit.cv_error is not None:
+    noun = "Mean of y" if fit.classes is None else "Prevalence"
+    facts[f"{noun} where observed"] = fit.observed_mean
+    facts[f"{noun} over all rows"] = f"{mean.estimate:.6g} (standard error {mean.std_error:.3g})"
+    if held_out is None and fit.cv_error is not None:
         error = f"{fit.cv_error:.6g} (standard error {fit.cv_std_error:.3g})"
         facts["Cross-validated mean squared error"] = error
     tables = [
-        Table(
-            f"Leading {len(leading)} of {len(labels):,} columns",
-            {"term": names, "estimate": fit.slopes[leading], "per_std_dev": effects[leading]},
-        ),
+        *_effect_tables(fit, labels),
         Table("Weight of each kind of candidate", {"kind": [*kinds], "weight": [*kinds.values()]}),
     ]
     if model is not None and drivers:
-        odds = (model.slopes * fit.scales[model.columns])[:_SHOWN]
-        columns = {"term": drivers[:_SHOWN], "log_odds_per_std_dev": odds}
-        tables.append(Table("What predicts that y is observed", columns))
-    notes = ["The slopes are shrunk and selected for prediction, so they have no standard errors."]
-    if n_missing:
-        notes.append("Whether y is missing may depend on the columns, but not on y itself.")
-    if fit.cv_error is None:
-        notes.append(f"For a prediction error, set {option('n_outer_folds')} to 5 or more.")
+        odds = model.slopes * fit.scales[model.columns]
+        columns = {"term": drivers, "log_odds_per_std_dev": odds}
+        tables.append(Table("What predicts that y is observed", columns).head(_SHOWN))
+    if model is not None and model.shapes:
+        shapes = dict(zip(("term", "log_odds"), model.shapes.terms(labels), strict=True))
+        tables.append(Table("Shapes that predict that y is observed", shapes).head(_SHOWN))
     finding = [
-        f"Predictions rest most on {quote_names(names[:3])}."
-        if names
-        else "No column helps to predict y.",
+        *_prediction_sentences(fit, labels),
         _missingness_sentence(missingness, drivers),
-        f"The mean of y is {mean.estimate:.6g} "
+        f"The {quantity} is {mean.estimate:.6g} "
         f"(95% interval {mean.conf_low:.6g} to {mean.conf_high:.6g}).",
     ]
+    terms, slopes = fit.shapes.terms(labels) if fit.shapes else ([], fit.slopes[:0])
+    estimates = np.concatenate([[fit.intercept], fit.slopes, slopes])
     return Summary(
-        title=_TITLES[fit.method],
+        title=_TITLES[fit.method] + ("" if fit.classes is None else " for two classes"),
         n_obs=n_rows,
         finding=" ".join(finding),
         facts=facts,
         tables=tables,
-        estimates=estimate_columns([INTERCEPT, *labels], np.append(fit.intercept, fit.slopes)),
-        notes=notes,
+        estimates=estimate_columns([INTERCEPT, *labels, *terms], estimates),
+        notes=_notes(fit),
         cautions=fit.cautions,
         extras={
             "n_missing": n_missing,
@@ -87,10 +83,78 @@ def describe_average(fit: ModelAverage, labels: list[str]) -> Summary:
             "missingness_predictors": drivers,
             "candidate_weights": kinds,
             "population_mean": asdict(mean),
+            "held_out": held_out and held_out.figures(),
+            "beats_unpenalized": fit.beats_unpenalized,
             "cv_error": fit.cv_error,
             "cv_std_error": fit.cv_std_error,
         },
     )
+
+
+def _event(classes: Array) -> str:
+    label = classes[1]
+    return quote_names([f"{label:g}" if isinstance(label, float) else label])
+
+
+def _effect_tables(fit: ModelAverage, labels: list[str]) -> list[Table]:
+    effects = fit.slopes * fit.scales
+
+    def table(title: str, columns: Array) -> Table:
+        names = [labels[j] for j in columns]
+        cells = {"term": names, "estimate": fit.slopes[columns], "per_std_dev": effects[columns]}
+        return Table(title, cells)
+
+    leading = _leading(effects, fit.unpenalized, _SHOWN)
+    tables = [table(f"Leading {len(leading)} of {len(labels):,} columns", leading)]
+    if fit.unpenalized is not None and len(fit.unpenalized):
+        tables.insert(0, table("Unpenalised columns", fit.unpenalized).head(4 * _SHOWN))
+    if fit.shapes and fit.shape_spreads is not None:
+        pairs, first = np.unique(np.sort(fit.shapes.columns, axis=1), axis=0, return_index=True)
+        order = np.argsort(-fit.shape_spreads[first])
+        names = [" × ".join(labels[j] for j in np.unique(pair)) for pair in pairs[order]]
+        cells = {"columns": names, "std_dev_of_effect": fit.shape_spreads[first][order]}
+        tables.append(Table("Curves and interactions", cells).head(_SHOWN))
+    return tables
+
+
+def _leading(effects: Array, unpenalized: Array | None, count: int) -> Array:
+    effects = effects * ~np.isin(
+        np.arange(len(effects)), () if unpenalized is None else unpenalized
+    )
+    leading = leading_columns(effects, count)
+    return leading[effects[leading] != 0]
+
+
+def _prediction_sentences(fit: ModelAverage, labels: list[str]) -> list[str]:
+    """Columns are named only once held-out rows show that they predict something."""
+    sizes = np.abs(fit.slopes * fit.scales)
+    if fit.shapes and fit.shape_spreads is not None:
+        np.maximum.at(sizes, fit.shapes.columns, fit.shape_spreads[:, None])
+    names = quote_names([labels[j] for j in _leading(sizes, fit.unpenalized, 3)])
+    sentences = [] if fit.held_out is None else [fit.held_out.finding()]
+    if not sizes.any():
+        return [*sentences, "No column helps to predict y."]
+    if fit.held_out is not None and not fit.held_out.beats_baseline:
+        return sentences
+    if fit.beats_unpenalized is None:
+        return [*sentences, f"Predictions rest most on {names}."]
+    if fit.beats_unpenalized and names:
+        return [*sentences, f"It also beats the unpenalised columns alone, most through {names}."]
+    return [*sentences, "It does not clearly beat the unpenalised columns alone."]
+
+
+def _notes(fit: ModelAverage) -> list[str]:
+    notes = ["The slopes are shrunk and selected for prediction, so they have no standard errors."]
+    if fit.classes is not None:
+        notes.append(f"The slopes are log-odds of {_event(fit.classes)}.")
+    if fit.held_out is not None and not fit.held_out.beats_baseline:
+        notes.append("The leading columns may be no more than noise.")
+    if not fit.missingness.observed.all():
+        notes.append("Whether y is missing may depend on the columns, but not on y itself.")
+    if fit.cv_error is None and fit.method == "crossfit":
+        outer = option("n_outer_folds")
+        notes.append(f"To check the error by repeating the whole fit, set {outer} to 5 or more.")
+    return notes
 
 
 def _missingness_sentence(missingness: Missingness, drivers: list[str]) -> str:
@@ -124,18 +188,23 @@ def describe_screen(screen: ColumnScreen, labels: list[str]) -> Summary:
     )
 
 
-def describe_logistic(fit: LogisticFit, labels: list[str], penalty: str, event: object) -> Summary:
-    slopes = fit.slopes
+def describe_logistic(fit: LogisticFit, labels: list[str], penalty: str, classes: Array) -> Summary:
+    slopes, held_out, event = fit.slopes, fit.held_out, _event(classes)
     used = np.flatnonzero(slopes)
     names = [labels[j] for j in used]
     nonzero = estimate_columns([INTERCEPT, *names], np.append(fit.intercept, slopes[used]))
+    is_clear = bool(names) and (held_out is None or held_out.beats_baseline)
+    finding = (
+        f"The chance of {event} depends on {quote_names(names)}."
+        if is_clear
+        else f"No column clearly predicts {event}."
+    )
     return Summary(
         title=f"Logistic regression with the {penalty.upper().replace('LASSO', 'lasso')} penalty",
         n_obs=fit.n_obs,
-        finding=f"The chance of {quote_names([event])} depends on {quote_names(names)}."
-        if names
-        else f"No column clearly predicts {quote_names([event])}.",
+        finding=finding if held_out is None else f"{held_out.finding()} {finding}",
         facts={
+            **({} if held_out is None else held_out.facts()),
             "Columns": len(labels),
             "Nonzero slopes": len(used),
             "Share of rows in that class": fit.event_share,
@@ -146,4 +215,5 @@ def describe_logistic(fit: LogisticFit, labels: list[str], penalty: str, event: 
         estimates=estimate_columns([INTERCEPT, *labels], np.append(fit.intercept, slopes)),
         notes=["The slopes are log-odds. They were selected, so they have no standard errors."],
         cautions=fit.cautions,
+        extras={"held_out": held_out and held_out.figures()},
     )

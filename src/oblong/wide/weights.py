@@ -1,8 +1,25 @@
 """Choosing the weights of the candidates. Both solvers accept duplicate candidates."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from oblong.core.records import Array
+from oblong.linear.held_out import without_tuning_bias
+from oblong.linear.losses import Loss
+from oblong.wide.candidates import working_response
+from oblong.wide.sample import without_rows
+
+_SPREAD_COST = 0.25
+# A prior that matters with few rows, in nats: for the sum of the squared weights, and for weight
+# on candidates that select columns, whose held-out errors are the noisiest and so flatter most.
+# Both were tuned, and a label tells less than a number does.
+_NUMBERS_PRIOR, _CLASSES_PRIOR = (10.0, 2.0), (100.0, 4.0)
+_MAX_STEPS, _SETTLED = 20, 0.05
+# The prior standard deviation of the calibrating slope about 1. Classes that the held-out
+# predictions happen to separate would otherwise stretch it without end.
+_STRETCH_SPREAD = 0.1
 
 
 def box_weights(predictions: Array, y: Array) -> Array:
@@ -12,35 +29,131 @@ def box_weights(predictions: Array, y: Array) -> Array:
     return lsq_linear(predictions, y, bounds=(0, 1), method="bvls", tol=1e-13).x.clip(0, 1)
 
 
-def simplex_weights(gram: Array, spread_cost: float = 0.0) -> Array:
+@dataclass(frozen=True)
+class Stack:
+    """Weights that sum to 1, and the line that calibrates the average which they give."""
+
+    weights: Array
+    stretch: float = 1.0
+    shift: float = 0.0
+
+    def predictor(self, predictors: Array) -> Array:
+        return self.shift + self.stretch * (predictors @ self.weights)
+
+
+def stack_candidates(
+    predictors: Array,
+    y: Array,
+    row_weights: Array,
+    loss: Loss,
+    folds: Sequence[Array],
+    selects: Array,
+) -> tuple[Stack, Array]:
+    """Weights for held-out ``predictors``, and each fold's average by weights chosen without it.
+
+    ``row_weights`` sum to 1. ``selects`` marks the candidates that choose their own columns.
+    """
+    losses, per_row = loss.values(y[:, None], predictors), row_weights @ row_weights
+    subsets = [without_rows(row_weights, rows) for rows in folds]
+    if loss.is_quadratic:
+        errors = np.sqrt(row_weights[:, None]) * (predictors - y[:, None])
+        grams = [part.T @ part for part in (errors[rows] for rows in folds)]
+
+        def fit(left_out: int | None, weights: Array, start: Array | None) -> Stack:
+            gram = np.sum([it for k, it in enumerate(grams) if k != left_out], axis=0)
+            prior = np.multiply(_NUMBERS_PRIOR, per_row * gram.diagonal().min())
+            return Stack(_with_prior(gram, weights @ losses, selects, prior, start))
+    else:
+
+        def fit(left_out: int | None, weights: Array, start: Array | None) -> Stack:
+            return _newton_stack(predictors, y, weights, loss, weights @ losses, selects, start)
+
+    whole, blind = fit(None, row_weights, None), np.empty(len(y))
+    for k, rows in enumerate(folds):
+        blind[rows] = fit(k, subsets[k], whole.weights).predictor(predictors[rows])
+    return whole, without_tuning_bias(whole.predictor(predictors), blind)
+
+
+def _with_prior(
+    gram: Array, losses: Array, selects: Array, prior: Array, start: Array | None
+) -> Array:
+    """The best weights after the two costs of the prior, which are in units of the loss."""
+    sharing, selection = prior
+    handicapped = 2 * (losses + selection / _SPREAD_COST * selects)
+    return simplex_weights(gram + sharing * np.eye(len(gram)), _SPREAD_COST, handicapped, start)
+
+
+def _newton_stack(
+    predictors: Array,
+    y: Array,
+    row_weights: Array,
+    loss: Loss,
+    losses: Array,
+    selects: Array,
+    start: Array | None,
+) -> Stack:
+    """Each step weights the candidates for the squared error of the working response."""
+    weights = 1.0 * (np.arange(len(losses)) == losses.argmin()) if start is None else start
+    average, prior = predictors @ weights, np.multiply(_CLASSES_PRIOR, row_weights @ row_weights)
+    for _ in range(_MAX_STEPS):
+        working, curved = working_response(y, row_weights, average, loss)
+        errors = np.sqrt(curved[:, None]) * (predictors - working[:, None])
+        target = _with_prior(errors.T @ errors, losses, selects, prior, weights)
+        change = predictors @ target - average
+        # Curvature changes by no more than a factor e over one unit of log-odds.
+        size = np.sqrt(curved @ np.square(change) / curved.sum())
+        length = 1 / max(size, 1.0)
+        weights, average = weights + length * (target - weights), average + length * change
+        if size < _SETTLED:
+            break
+    return Stack(weights, *_calibration(average, y, row_weights, loss))
+
+
+def _calibration(predictor: Array, y: Array, weights: Array, loss: Loss) -> tuple[float, float]:
+    """A slope and an intercept for the log-odds, since shrunken candidates are too cautious."""
+    design, line = np.column_stack([predictor, np.ones(len(y))]), np.array([1.0, 0.0])
+    prior = (weights @ weights) * np.array([_STRETCH_SPREAD**-2, 1.0])
+    for _ in range(3):
+        fitted = design @ line
+        hessian = (design.T * weights * loss.curvatures(fitted)) @ design + np.diag(prior)
+        gradient = (weights * loss.residuals(y, fitted)) @ design - prior * (line - [1, 0])
+        line += np.linalg.solve(hessian, gradient).clip(-0.3, 0.3)
+    return float(line[0]), float(line[1])
+
+
+def simplex_weights(
+    gram: Array, spread_cost: float = 0.0, errors: Array | None = None, start: Array | None = None
+) -> Array:
     """Weights that are not negative and sum to 1, by an active-set method.
 
     ``gram`` holds the products of the candidates' residuals. The weights minimise the squared
-    error of the average, plus ``spread_cost`` times the candidates' mean squared distance from it.
+    error of the average plus the mean of the candidates' own ``errors``, which are by default on
+    the diagonal, in the shares ``1 - spread_cost`` and ``spread_cost``.
     """
-    errors = gram.diagonal().copy()
-    unit = max(errors.min(), 1e-12 * errors.max()) or 1.0
+    squares = gram.diagonal()
+    errors = squares if errors is None else errors
+    unit = max(squares.min(), 1e-12 * squares.max()) or 1.0
     # A trace of ridge makes the minimum unique, and shares weight equally between duplicates.
-    hessian = (2 * (1 - spread_cost) * gram + 1e-9 * np.diag(errors + unit)) / unit
+    hessian = (2 * (1 - spread_cost) * gram + 1e-9 * np.diag(squares + unit)) / unit
     linear = spread_cost * errors / unit
-    weights = np.zeros(len(errors))
-    free = np.array([errors.argmin()])
-    weights[free] = 1.0
+    weights = 1.0 * (np.arange(len(gram)) == errors.argmin()) if start is None else start.copy()
+    free = np.flatnonzero(weights)
     for _ in range(10 * len(errors)):
-        gradient = hessian @ weights + linear
-        gains = gradient @ weights - gradient
-        gains[free] = 0.0
-        if gains.max() < 1e-12:
-            break
-        free = np.append(free, gains.argmax())
         while (target := _face_minimum(hessian, linear, free)).min() < 0:
             current, falling = weights[free], target < 0
             lengths = np.full(len(free), np.inf)
             lengths[falling] = current[falling] / (current - target)[falling]
             weights[free] = np.maximum(current + lengths.min() * (target - current), 0.0)
-            weights[free[lengths.argmin()]] = 0.0
-            free = np.delete(free, lengths.argmin())
+            blocked = lengths == lengths.min()
+            weights[free[blocked]], free = 0.0, free[~blocked]
         weights[free] = target
+        gradient = hessian @ weights + linear
+        gains = gradient @ weights - gradient
+        gains[free] = 0.0
+        if gains.max() < 1e-12:
+            break
+        entering = np.argsort(-gains, kind="stable")[: len(free)]
+        free = np.append(free, entering[gains[entering] >= 1e-12])
     return weights
 
 

@@ -2,17 +2,23 @@
 
 from oblong.store.layout import Migration, Stored
 
+_AVERAGING = (
+    "unpenalized shapes n_imputations propensity_penalty propensity_columns n_folds n_outer_folds "
+    "random_state"
+)
+
 ESTIMATORS: dict[str, Stored] = {
     "ModelAveragingRegressor": Stored(
         "wide.estimator:ModelAveragingRegressor",
-        "method constraint n_groups group_size n_imputations propensity_penalty "
-        "propensity_columns n_folds n_outer_folds random_state",
+        f"method constraint n_groups group_size {_AVERAGING}",
     ),
+    "ModelAveragingClassifier": Stored("wide.estimator:ModelAveragingClassifier", _AVERAGING),
     "MissingResponseScreen": Stored(
-        "wide.estimator:MissingResponseScreen", "n_features n_imputations random_state"
+        "wide.estimator:MissingResponseScreen", "n_features shapes n_imputations random_state"
     ),
     "PenalizedLogistic": Stored(
-        "wide.estimator:PenalizedLogistic", "penalty alpha n_alphas eps tol max_iter"
+        "wide.estimator:PenalizedLogistic",
+        "penalty alpha criterion n_folds n_alphas eps tol max_iter random_state",
     ),
 }
 
@@ -20,19 +26,33 @@ RECORDS: dict[str, Stored] = {
     "LogisticFit": Stored(
         "wide.records:LogisticFit",
         "n_obs n_columns event_share alphas columns path_slopes path_intercepts deviances "
-        "criteria chosen n_iter separated cautions classes",
+        "criteria chosen n_iter separated cautions classes held_out",
     ),
+    "Shapes": Stored("wide.shapes:Shapes", "columns forms knots scales slopes"),
     "ColumnScreen": Stored("wide.records:ColumnScreen", "n_obs n_missing covariances selected"),
-    "ResponseModel": Stored("wide.records:ResponseModel", "columns slopes intercept"),
+    "ResponseModel": Stored("wide.records:ResponseModel", "columns slopes intercept shapes"),
     "Missingness": Stored(
         "wide.records:Missingness",
-        "observed propensity refitted_propensity model refitted_model n_floored cautions",
+        "observed propensity refitted_propensity model refitted_model n_floored cautions weights",
     ),
     "ModelAverage": Stored(
         "wide.records:ModelAverage",
         "method slopes intercept weights kinds covariances scales criterion missingness "
-        "residuals mean mean_std_error observed_mean cautions cv_error cv_std_error",
+        "residuals mean mean_std_error observed_mean cautions cv_error cv_std_error mean_df "
+        "classes shapes shape_spreads unpenalized held_out beats_unpenalized",
     ),
 }
 
-MIGRATIONS: dict[int, dict[str, Migration]] = {}
+
+def _fitted_with(**options: object) -> Migration:
+    """Name options that version 1 lacked, at the values that it used."""
+    return lambda estimator: estimator | {"options": estimator["options"] | options}
+
+
+MIGRATIONS: dict[int, dict[str, Migration]] = {
+    1: {
+        "ModelAveragingRegressor": _fitted_with(shapes=False),
+        "MissingResponseScreen": _fitted_with(shapes=False),
+        "PenalizedLogistic": _fitted_with(criterion="ebic"),
+    }
+}

@@ -1,0 +1,155 @@
+"""The rows of a fit, checked: their responses, weights and clusters, and their folds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.folds import number_clusters, split_folds
+from oblong.core.option_names import option
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.classes import two_classes
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.variables import Variables
+from oblong.linear.losses import LOGISTIC, SQUARED, Loss
+
+_LEAST_PROPENSITY = 1e-10
+_LEAST_UNITS = 5
+# Few rows cannot spare a tenth of their number, and many lose nothing by sparing a fifth.
+_LEAVE_ONE_OUT_BELOW = 20
+_FIVE_FOLDS_FROM = 2000
+_COMPARED_COLUMNS = 64
+
+
+@dataclass(frozen=True)
+class Sample:
+    """``y`` is NaN where it is missing, and otherwise 0 or 1 if there are ``classes``.
+
+    A row of weight zero counts for nothing.
+    """
+
+    X: Matrix
+    y: Array
+    weights: Array
+    clusters: Array | None = None
+    propensity: Array | None = None
+    classes: Array | None = None
+
+    @classmethod
+    def of(cls, block: Block, variables: Variables, *, has_classes: bool) -> "Sample":
+        if len(block.clusters) > 1:
+            raise InputError(
+                f"Folds can follow one column of {option('clusters').removesuffix('=')}, and "
+                f"{len(block.clusters)} were given. Give the one whose groups are largest."
+            )
+        observed = observed_rows(block.y, 1)
+        classes, y = two_classes(block, variables) if has_classes else (None, block.y)
+        weights = np.ones(len(y)) if block.weights is None else block.weights
+        clusters = number_clusters(block.clusters[0].ids) if block.clusters else None
+        if block.propensity is not None:
+            check_propensity(block.propensity, observed)
+        return cls(block.X, y, weights, clusters, block.propensity, classes)
+
+    @property
+    def loss(self) -> Loss:
+        return SQUARED if self.classes is None else LOGISTIC
+
+    @property
+    def used(self) -> Array:
+        """The positions of the rows that have a response and some weight."""
+        return np.flatnonzero(~np.isnan(self.y) & (self.weights > 0))
+
+    def clusters_of(self, rows: Array) -> Array | None:
+        return None if self.clusters is None else self.clusters[rows]
+
+    def select(self, rows: Array) -> "Sample":
+        known = None if self.propensity is None else self.propensity[rows]
+        X, clusters = self.X.select(rows), self.clusters_of(rows)
+        return Sample(X, self.y[rows], self.weights[rows], clusters, known, self.classes)
+
+    def for_folds(self) -> "Sample":
+        """The sample with any copies of rows merged, unless too few are left for folds."""
+        sample = self
+        if self.clusters is None and self.propensity is None:
+            sample = replace(self, weights=_with_copies_merged(self.X, self.y, self.weights))
+        used = sample.used
+        count = len(used if self.clusters is None else np.unique(self.clusters[used]))
+        if count < _LEAST_UNITS:
+            units = "distinct sample(s)" if self.clusters is None else "cluster(s)"
+            raise InputError(
+                f"Only {count} {units} have a response and some weight, and cross-validation "
+                f"needs {_LEAST_UNITS}."
+            )
+        return sample
+
+    @property
+    def cautions(self) -> list[Caution]:
+        used, cautions = self.used, []
+        groups, unit = (used, "row") if self.clusters is None else (self.clusters[used], "cluster")
+        for code, label in enumerate(() if self.classes is None else self.classes):
+            if (count := len(np.unique(groups[self.y[used] == code]))) < _LEAST_UNITS:
+                message = (
+                    f"The class {quote_names([label])} occurs in only {count} {unit}(s), which is "
+                    "too few to learn it or to judge the fit by."
+                )
+                cautions.append(Caution("data", message))
+        return cautions
+
+    def folds(self, n_folds: int | None, rng: np.random.Generator) -> list[Array]:
+        """Positions among the ``used`` rows. Clusters stay whole, and classes are spread evenly."""
+        used = self.used
+        if n_folds is None:
+            usual = 10 if len(used) < _FIVE_FOLDS_FROM else 5
+            n_folds = len(used) if len(used) < _LEAVE_ONE_OUT_BELOW else usual
+        strata = None if self.classes is None else self.y[used]
+        splits = split_folds(
+            len(used), n_folds, rng, strata=strata, clusters=self.clusters_of(used)
+        )
+        return [rows for _, rows in splits]
+
+
+def without_rows(weights: Array, rows: Array) -> Array:
+    weights = weights.copy()
+    weights[rows] = 0.0
+    return weights
+
+
+def observed_rows(y: Array, minimum: int) -> Array:
+    """Where y is not NaN, which must be at least ``minimum`` rows."""
+    observed = ~np.isnan(y)
+    if not observed.any():
+        raise InputError("Every value of y is missing, so there is nothing to learn from.")
+    if (count := observed.sum()) < minimum:
+        raise InputError(f"y is observed for only {count} sample(s), and {minimum} are needed.")
+    return observed
+
+
+def check_propensity(values: Array, observed: Array | bool) -> None:
+    """Probabilities of observing y. Those of rows without y may be zero or NaN."""
+    bad = (values < 0) | (values > 1) | (observed & ~(values >= _LEAST_PROPENSITY))
+    if bad.any():
+        raise InputError(
+            f"propensity is {values[bad.argmax()]:g} at row {bad.argmax():,} (counting from 0). "
+            "It is the chance that y is observed, so it must be at most 1 and, where y is "
+            f"present, at least {_LEAST_PROPENSITY:g}."
+        )
+
+
+def _with_copies_merged(X: Matrix, y: Array, weights: Array) -> Array:
+    """Move the weight of each exact copy of a row to its original, in a table wider than long.
+
+    There a repeated row is no coincidence, and a copy in another fold would give its answer away.
+    """
+    if X.n_rows > 8 * X.n_columns:
+        return weights
+    values = X.to_numpy()
+    some = np.column_stack([y, values[:, :: max(1, X.n_columns // _COMPARED_COLUMNS)]])
+    rows = np.ascontiguousarray(some).view(f"V{some.itemsize * some.shape[1]}")[:, 0]
+    _, first, members = np.unique(rows, return_index=True, return_inverse=True)
+    originals = first[members]
+    for row in np.flatnonzero(originals != np.arange(len(y))):
+        if not np.array_equal(values[row], values[originals[row]]):
+            originals[row] = row
+    merged = np.bincount(originals, weights, len(y))
+    return merged if np.count_nonzero(merged) < X.n_columns else weights

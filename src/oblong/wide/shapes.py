@@ -1,0 +1,133 @@
+"""Terms that are not straight lines: squares, products, steps and bends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from oblong.core.linalg.scaling import Scaling, fit_scaling
+from oblong.core.records import Array, Record
+from oblong.core.rows.matrix import Matrix, read_only
+from oblong.core.rows.passes import row_ranges
+from oblong.wide.columns import take_columns
+from oblong.wide.kernels import BEND, LINE, ONE, STEP, multiply_factors
+
+
+@dataclass(frozen=True)
+class Shapes(Record):
+    """Products of two factors, each a function of u = (column - knot) / scale.
+
+    Attributes
+    ----------
+    columns, forms, knots, scales : (n_shapes, 2)
+        A factor's form is 1, u, max(u, 0) or u > 0. In a product, u is held within ±4.
+    slopes : (n_shapes,)
+        The coefficient of each in a fitted model.
+    """
+
+    columns: Array
+    forms: Array
+    knots: Array
+    scales: Array
+    slopes: Array
+
+    @classmethod
+    def lone(cls, form: int, columns: Array, knots: Array | float = 0.0) -> "Shapes":
+        """One factor each, on standardised columns. A step or a bend faces the nearer tail."""
+        knots = np.broadcast_to(knots, len(columns))
+        return cls(
+            np.column_stack([columns, columns]),
+            np.tile([form, ONE], (len(columns), 1)),
+            np.column_stack([knots, np.zeros(len(columns))]),
+            np.column_stack([np.where(knots < 0, -1.0, 1.0), np.ones(len(columns))]),
+            np.zeros(len(columns)),
+        )
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Shapes"]) -> "Shapes":
+        return cls(*(np.concatenate(arrays) for arrays in zip(*map(_arrays, parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.slopes)
+
+    def select(self, which: Array) -> "Shapes":
+        return Shapes(*(array[which] for array in _arrays(self)))
+
+    def times(self, other: "Shapes") -> "Shapes":
+        """The product of each of these lone factors with the other's in the same place."""
+        pairs = zip(_arrays(self)[:-1], _arrays(other), strict=False)
+        columns, forms, knots, scales = (np.column_stack([a[:, 0], b[:, 0]]) for a, b in pairs)
+        return Shapes(columns, forms, knots, scales, self.slopes)
+
+    def merged(self) -> "Shapes":
+        """Each distinct shape once, with the sum of its slopes, unless that is zero."""
+        table = np.stack(_arrays(self)[:-1], axis=1)
+        swap = self.columns[:, 0] > self.columns[:, 1]
+        table[swap] = table[swap, :, ::-1]
+        _, first, members = np.unique(table, axis=0, return_index=True, return_inverse=True)
+        slopes = np.bincount(members.ravel(), self.slopes, len(first))
+        return replace(self.select(first), slopes=slopes).select(np.flatnonzero(slopes))
+
+    def renumbered(self, columns: Array) -> "Shapes":
+        return replace(self, columns=columns[self.columns])
+
+    def in_units(self, scaling: Scaling, unit: float = 1.0) -> "Shapes":
+        """The same functions of the columns before they were standardised, for y times ``unit``."""
+        mean, scale = scaling.mean[self.columns], scaling.scale[self.columns]
+        knots, scales = mean + scale * self.knots, scale * self.scales
+        return Shapes(self.columns, self.forms, knots, scales, unit * self.slopes)
+
+    def values(self, Z: Array) -> Array:
+        """One column for each shape, column-major."""
+        out, columns = np.empty((len(self), len(Z))), read_only(np.ascontiguousarray(Z.T))
+        multiply_factors(columns, *(np.array(it, order="C") for it in _arrays(self)[:-1]), out)
+        return out.T
+
+    def values_of(self, X: Matrix) -> Array:
+        used, places = np.unique(self.columns, return_inverse=True)
+        own = replace(self, columns=places.reshape(self.columns.shape))
+        return own.values(take_columns(X, used))
+
+    def predictor(self, X: Matrix) -> Array:
+        """The shapes' part of each row's linear predictor."""
+        ranges = row_ranges(X.n_rows, len(self))
+        return np.concatenate([self.values_of(X.select(rows)) @ self.slopes for rows in ranges])
+
+    def spreads(self, Z: Array, weights: Array) -> Array:
+        """For each shape, the standard deviation of the sum of all those on the same columns."""
+        _, groups = np.unique(np.sort(self.columns, axis=1), axis=0, return_inverse=True)
+        parts = (self.select(groups.ravel() == k) for k in range(groups.max() + 1))
+        sums = [(it.values(Z) @ it.slopes)[:, None] for it in parts]
+        return fit_scaling(np.hstack(sums), weights).scale[groups.ravel()]
+
+    def terms(self, labels: Sequence[str]) -> tuple[list[str], Array]:
+        """Each shape written out in the units of X, and its coefficient as written."""
+        names = []
+        for factors in zip(*_arrays(self)[:-1], strict=True):
+            first, second = (
+                _written(labels[column], form, knot, scale)
+                for column, form, knot, scale in zip(*factors, strict=True)
+            )
+            product = f"{first}²" if first == second else f"{first} × {second}"
+            names.append(product if second else first)
+        units = np.where(np.isin(self.forms, [LINE, BEND]), np.abs(self.scales), 1.0)
+        return names, self.slopes / units[:, 0] / units[:, 1]
+
+
+def _arrays(shapes: Shapes) -> list[Array]:
+    return [getattr(shapes, it.name) for it in fields(shapes)]
+
+
+def _written(label: str, form: int, knot: float, scale: float) -> str:
+    difference = f"{label} {'+' if knot < 0 else '-'} {abs(knot):.6g}"
+    return {
+        ONE: "",
+        LINE: f"({difference})",
+        BEND: f"max({difference if scale > 0 else f'{knot:.6g} - {label}'}, 0)",
+        STEP: f"({label} {'>' if scale > 0 else '<'} {knot:.6g})",
+    }[form]
+
+
+def with_shapes(Z: Array, columns: Array, shapes: Shapes) -> Array:
+    """Some columns of Z and then the shapes' values, column-major."""
+    return np.concatenate([Z.T[columns], shapes.values(Z).T]).T
