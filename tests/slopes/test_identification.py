@@ -87,8 +87,8 @@ def test_a_binary_regressor_loses_only_two_entries(mixed):
     assert np.argwhere(np.isnan(model.covariance_)).tolist() == [[0, 3], [3, 0], [3, 3]]
     assert_array_equal(np.isnan(model.covariance_interval()[..., 0]), np.isnan(model.covariance_))
 
-    low, high = model.variance_bounds_[3]  # Just outside the sharp bounds of the population.
-    assert 0.17 < low < 0.2145
+    low, high = model.variance_bounds_[3]
+    assert 0.1 < low < (1.9**0.5 - 1) ** 2  # The groups' variances at the mean are 1 and 1.9.
     assert 4.7455 < high < 5
     assert_array_equal(model.covariance_bounds()[3, 3], [low, high])
     # The truth is one of the covariances that fit.

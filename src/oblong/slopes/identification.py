@@ -122,17 +122,25 @@ class IdentifiedSet(Record):
         <C, Σ> is identified, and lies below (0) or above (1) that variance whatever Σ is. Being
         linear, it has a standard error. Each C is the best for the covariance with its margins
         added, which keeps it from resting on directions that the rows barely measure.
+
+        A slope's lower bound holds at their means the regressors that no relation involves. Their
+        covariances with it would raise the bound, but any uneven noise creates those.
         """
-        for terms, pairs in self._pairs_by_block(origin, np.diag(wanted)).items():
-            feasible, moved = self._slice(np.array(terms)), origin[:, terms]
-            functionals = {}
+        for block, pairs in self._pairs_by_block(origin, np.diag(wanted)).items():
+            terms = np.array(block)
+            related = self.relations.directions(len(origin), terms).any(axis=(0, 1)) | (terms == 0)
+            whole, functionals = self._slice(terms), {}
+            narrow = whole if related.all() else self._slice(terms[related])
             for k, _ in pairs:
-                cost = np.outer(moved[k], moved[k])
-                if self.covariance[k, k] and (low := feasible.dual_bound(cost)) is not None:
-                    functionals[k, 0] = low
-                if (high := feasible.dual_bound(-cost)) is not None:
+                cost = np.outer(origin[k, terms], origin[k, terms])
+                if (high := whole.dual_bound(-cost)) is not None:
                     functionals[k, 1] = -high
-            yield np.array(terms), functionals
+                used = related if k else np.ones_like(related)
+                cells, feasible = np.ix_(used, used), narrow if k else whole
+                if self.covariance[k, k] and (low := feasible.dual_bound(cost[cells])) is not None:
+                    functionals[k, 0] = np.zeros_like(cost)
+                    functionals[k, 0][cells] = low
+            yield terms, functionals
 
     def limits(self, units: StandardUnits, estimate: Array, wanted: Array) -> Array:
         """Bounds in the user's units. An entry that is not ``wanted`` has its estimate twice."""
