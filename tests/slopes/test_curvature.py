@@ -106,6 +106,12 @@ def test_a_cubic_is_held_at_the_edge_of_the_data():
     assert far[1] - far[0] == pytest.approx(model.coef_[2])
 
 
+def test_a_product_of_outliers_does_not_run_away():
+    model = fit(*curved("x0:x2"))
+    new = np.array([[50, 0, 50]])
+    assert abs(model.predict(new) - model.intercept_ - new @ model.coef_) < 7  # And not 7,500.
+
+
 def test_a_formula_with_the_added_terms_needs_no_more(table):
     base, estimator = "y ~ `dose (mg)` + x + g + C(firm)", RandomCoefficientRegressor(random="x")
     model = oblong.fit(base, table, estimator)

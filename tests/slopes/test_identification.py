@@ -172,3 +172,10 @@ def test_bounds_hold_a_slope_planted_on_heavy_tailed_wealth():
     y = table.nettfa + table.e401k * np.random.default_rng(0).normal(0, 20, len(table))
     row = fit(table[["inc", "age", "e401k"]], y).tidy().iloc[3]
     assert row.sd_low <= 20 <= row.sd_high < 2 * y.std()
+
+
+def test_an_unselected_slope_beside_its_square_has_an_interval_of_some_width():
+    rng = np.random.default_rng(0)
+    w, y = rng.normal(size=(2, 4000))
+    high = fit(np.column_stack([w, w * w]), y).covariance_interval()[1, 1, 1]
+    assert high == pytest.approx(fit(w[:, None], y).covariance_interval()[1, 1, 1], rel=0.1)

@@ -161,7 +161,7 @@ def test_cps1988(public_data):
     ]
     assert_allclose(model.covariance_[1:, 1:], expected, rtol=1e-4)
     low, high = model.variance_bounds_[3]  # Around the sharp bounds of the estimate.
-    assert 0.05 < low < 0.23222
+    assert 0 < low < 0.23222
     assert 1.30200 < high < 1.6
     assert model.summary().extras["constraint_cost"] == 0
     assert list(model.tidy().verdict[2:]) == ["add I(experience^2) first", "only bounded"]

@@ -175,11 +175,15 @@ def with_added(sample: Sample, needed: list[Needed]) -> Sample:
     """The sample with more terms in its mean, each less its average and its average slopes."""
     old = sample.regressors.added
     columns = dict.fromkeys([*old.columns, *(c for it in needed for c in it.term.columns)])
-    names = dict.fromkeys([*old.names, *(name for it in needed for name in it.term.names)])
+    names = {*old.names, *(name for it in needed for name in it.term.names)}
     terms = _as_terms(sample, list(columns))
     plain = sample.with_columns(added=AddedTerms()).columns
     [sums] = sample.sum(partial(_block_linear_parts, plain, terms), "Averaging the slopes")
-    added = replace(terms, names=tuple(names), linear_parts=sums / sample.size)
+    added = replace(
+        terms,
+        names=tuple(sorted(names, key=lambda name: (":" in name, name))),
+        linear_parts=sums / sample.size,
+    )
     return sample.with_columns(added=added)
 
 

@@ -26,8 +26,9 @@ def wald_errors(
 class Refit:
     """Every entry at the user's origin, fitted without the selection, which could bias it.
 
-    An entry that only the selected zeros identify keeps them. ``variances`` take the rows to be
-    independent with one kurtosis, and ``bread`` has a row for each coefficient's variance.
+    An entry that only the selected zeros identify keeps them, though an unselected slope is let
+    vary for its own variance. ``variances`` take the rows to be independent with one kurtosis, and
+    ``bread`` has a row for each coefficient's variance.
     """
 
     centres: Array
@@ -35,7 +36,14 @@ class Refit:
     bread: Array
 
     @classmethod
-    def of(cls, fit: VarianceFit, support: Array, origin: Array, lost_in_full: Array) -> "Refit":
+    def of(
+        cls,
+        fit: VarianceFit,
+        support: Array,
+        origin: Array,
+        lost_in_full: Array,
+        has_estimate: Array,
+    ) -> "Refit":
         entries = entries_of(len(origin))
         diagonal, lost = entries.index.diagonal(), entries.vector(lost_in_full)
 
@@ -50,6 +58,12 @@ class Refit:
             selected = on(support)
             centres[lost], variances[lost] = selected[0][lost], selected[1][lost]
             bread[lost[diagonal]] = selected[2][lost[diagonal]]
+            variances[lost & ~support] = np.nan
+        terms = entries.terms(support)
+        for k in np.flatnonzero((lost & ~support)[diagonal] & has_estimate):
+            own = on(np.isin(np.arange(len(support)), entries.within(np.union1d(terms, k))))
+            at = diagonal[k]
+            centres[at], variances[at], bread[k] = own[0][at], own[1][at], own[2][k]
         return cls(centres, variances, bread)
 
     def errors(
@@ -138,7 +152,7 @@ def covariance_interval(errors: CovarianceErrors, estimate: Array, level: float)
     upward = upper_reach(errors.scales, accelerations, level, errors.df)
     low = np.minimum(errors.centres - reach, estimate)
     high = np.maximum(errors.centres + upward, estimate)
-    # Far below zero, an interval would shrink to nothing and claim that a variance is exactly 0.
-    np.fill_diagonal(high, np.maximum(high, upward / 2).diagonal())
+    # Far below its estimate or zero, an interval would end there, as if that were certain.
+    np.fill_diagonal(high, np.maximum(high, np.maximum(estimate, 0.0) + upward / 2).diagonal())
     np.fill_diagonal(low, np.maximum(low, 0.0).diagonal())
     return np.stack([low, high], axis=-1)

@@ -17,6 +17,9 @@ from oblong.slopes.moments import triangle_of
 from oblong.slopes.sample import Sample, Tiles, WeightedColumns
 from oblong.slopes.units import precisions
 
+# Of the range of the added terms' sum. Products of outliers would otherwise be predicted absurdly.
+_EXTRAPOLATION = 0.5
+
 
 @dataclass(frozen=True)
 class MeansFit:
@@ -101,6 +104,18 @@ def restricted(solution: Solution, triangle: Triangle, kept: Array) -> Solution:
     root = np.zeros((len(kept), kept.sum()))
     root[kept] = invert_triangle(triangulate(triangle.factor[:, :-1][:, kept]))
     return replace(solution, root=root, kept=kept)
+
+
+def curve_limits(sample: Sample, coefficients: Array) -> Array:
+    """How far the added terms may move a prediction: somewhat beyond what they do to any row."""
+    low, high = sample.range_of(partial(_curve_values, sample.columns, coefficients))
+    return np.array([low, high]) + _EXTRAPOLATION * np.array([low - high, high - low])
+
+
+def _curve_values(columns: WeightedColumns, coefficients: Array, block: Block) -> Tiles:
+    size = columns.regressors.added.size
+    for Z, weights in columns.tiles(block, coefficients):
+        yield coefficients[None, -size:] @ Z[-1 - size : -1], weights
 
 
 def _averaging_covariance(sample: Sample, coefficients: Array) -> Array:

@@ -56,10 +56,20 @@ def _by_tiles(
             for rows, Z in regressors.tiles(part, None if y is None else y[span], means):
                 if not np.isfinite(Z[-1]).all():
                     part.check_finite(span.start)
+                if regressors.added.size:
+                    uncut, curve = _curve(variation, Z)
+                    Z[-1] += uncut - curve
                 results[span][rows] = compute(part.select(rows), Z)
 
     list(map_threads(fill, row_ranges(X.n_rows, X.n_columns)))
     return results
+
+
+def _curve(variation: Variation, Z: Array) -> tuple[Array, Array]:
+    """The sum of the added terms on each row of a tile, and the same kept within its limits."""
+    assert variation.curve_limits is not None
+    curve = variation.added_means @ Z[-1 - variation.added.size : -1]
+    return curve, curve.clip(*variation.curve_limits)
 
 
 def curved_prediction(variation: Variation, means: Array, X: Matrix) -> Array:
@@ -92,7 +102,7 @@ def row_coefficients(variation: Variation, means: Array, X: Matrix, y: Array) ->
     regressors, covariance = variation.regressors, variation.identified_set.covariance
     units, terms = regressors.random_units, variation.identified_set.terms
     original = units.coefficient_scales[:, None] * units.to_origin @ covariance[:, terms]
-    original, added = variation.padded(original), slice(len(means), -1)
+    original = variation.padded(original)
     unknown = variation.identified_set.relations.unidentified(units.to_origin, terms)
 
     def coefficients(part: Matrix, Z: Array) -> Array:
@@ -101,7 +111,7 @@ def row_coefficients(variation: Variation, means: Array, X: Matrix, y: Array) ->
         predicted = (random[terms] * shares).T @ original.T
         predicted += means
         if regressors.added.size:
-            predicted[:, 0] += units.scales[-1] * variation.added_means @ Z[added]
+            predicted[:, 0] += units.scales[-1] * _curve(variation, Z)[1]
         if unknown.any():
             is_used = part.to_numpy()[:, variation.random[1:] - 1] != 0
             rows, columns = np.nonzero(unknown[0] + is_used @ unknown[1:].astype(float))

@@ -73,8 +73,9 @@ class Variation(Record):
         Whether each coefficient was given a variance, and what may be said of it.
     identified_set
         In standard units: one covariance that fits, and the ways it can change unseen.
-    added, added_means
-        The terms that the fit gave the mean, and their columns' coefficients in standard units.
+    added, added_means, curve_limits
+        The terms that the fit gave the mean. In standard units, their columns' coefficients, and
+        the least and the most that they may add to a prediction.
     mean_covariance, averaging_covariance
         In standard units: the sampling covariance of all the means given X, and what those of
         [1, X] gain from averaging a curve over a sample.
@@ -107,6 +108,7 @@ class Variation(Record):
     alpha: float | None
     added: AddedTerms = field(default_factory=AddedTerms)
     added_means: Array = field(default_factory=lambda: np.zeros(0))
+    curve_limits: Array | None = None
     averaging_covariance: Array | None = None
     mean_df: Array | None = None
     n_clusters: tuple[int, ...] = ()

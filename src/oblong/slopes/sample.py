@@ -120,6 +120,12 @@ class Sample:
     def gram(self, regression: Regression, description: str) -> Array:
         return self.sum(partial(_block_gram, regression), description)[0]
 
+    def range_of(self, values: Regression) -> Array:
+        """The least and the greatest value in some tiles of one variable, on the rows that count."""
+        rows = self.rows.map(partial(_as_block, partial(_between_ones, values)))
+        low, high, _ = rows.reduce(partial(_block_ranges, 1.0), _merge_ranges, "Finding the range")
+        return np.array([low[0], high[0]])
+
     def sandwich(
         self, regression: Regression, solution: Solution, cov_type: str = "", n_absorbed: int = 0
     ) -> tuple[Uncertainty, tuple[Caution, ...]]:

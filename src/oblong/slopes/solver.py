@@ -22,7 +22,7 @@ from oblong.slopes.entries import entries_of
 from oblong.slopes.identification import Relations
 from oblong.slopes.influence import VarianceFit
 from oblong.slopes.lasso import path_cautions, slope_path, with_unpenalised
-from oblong.slopes.means import MeansFit, fit_means, mean_errors, restricted
+from oblong.slopes.means import MeansFit, curve_limits, fit_means, mean_errors, restricted
 from oblong.slopes.moments import GramFit, SquaredResiduals, squared_residuals
 from oblong.slopes.pilot import NoVariationError, Pilot, fit_pilot, names_of
 from oblong.slopes.published import fit_published, semidefinite_part
@@ -246,6 +246,7 @@ def _finish(fitted: _Fitted, sparse_means: bool) -> tuple[Array, Variation, list
         alpha=fitted.alpha,
         added=regressors.added,
         added_means=means.coefficients[n_own:],
+        curve_limits=curve_limits(sample, means.coefficients) if regressors.added.size else None,
         averaging_covariance=means.averaging,
         mean_df=means.df,
         n_clusters=means.n_clusters,

@@ -18,7 +18,7 @@ from oblong.slopes.white import TOO_MANY_TERMS
 
 _TITLE = "Random coefficient regression"
 _MAX_ROWS = 40
-_MAX_DESCRIBED = 3
+_MAX_DESCRIBED, _MAX_NAMED = 3, 4
 _MAX_BOUNDED_PAIRS = 12  # Each costs two semidefinite programs.
 _MEANINGS = {
     VARIES: "the response spreads out along this regressor in the way that a varying slope makes "
@@ -116,7 +116,7 @@ def _finding(estimates: Mapping[str, Any], variation: Variation) -> str:
     if variation.added.names:
         sentences.append(
             f"The relation is not a straight line, so the mean was given "
-            f"{quote_names(variation.added.names)}."
+            f"{quote_names(variation.added.names, _MAX_NAMED)}."
         )
     return " ".join(sentences)
 
@@ -155,8 +155,8 @@ def _notes(variation: Variation, method: str) -> list[str]:
     ]
     if variation.added.names:
         notes.append(
-            "The added terms enter only the mean, and predictions use them. Each estimate is the "
-            "slope averaged over the rows."
+            f"The mean also has {' + '.join(variation.added.names)}. Predictions use these terms, "
+            "and each estimate is the slope averaged over the rows."
         )
     if variation.identified_set.margins is None:
         notes.append(

@@ -67,7 +67,7 @@ def assess(sample: Sample, selection: Selection, relations: Relations) -> Spread
     shown = np.flatnonzero(selection.support & ~entries.vector(lost))
     bounds = VarianceBounds.of(fit, identified, origin, lost.diagonal())
     if selection.bread is None:
-        refit = Refit.of(fit, selection.support, origin, lost_in_full)
+        refit = Refit.of(fit, selection.support, origin, lost_in_full, ~lost.diagonal())
         measures_all = not sample.is_simple or sample.n_rows * refit.bread.size < _MAX_WORK
         measured = np.flatnonzero((measures_all | selected) & ~lost.diagonal())
         functions = entries.congruence(origin, shown, slice(None))
