@@ -137,6 +137,10 @@ def test_columns_outside_random_enter_only_the_mean(table):
     assert_array_equal(np.flatnonzero(model.support_), [152])
     assert_array_equal(model.predict_coefficients(table)[:, 1:151].std(axis=0) > 1e-12, False)
     assert [it.get_text() for it in oblong.plot(model, kind="spreads").get_yticklabels()][-1] == "x"
+    spelled = RandomCoefficientRegressor(random=["g", "poly(x,2)"])
+    assert (
+        len(oblong.fit("y ~ C(g) + poly(x, 2) + w", table, spelled).summary().extras["random"]) == 5
+    )
     with pytest.raises(InputError, match="Did you mean 'dose"):
         oblong.fit(formula, table, RandomCoefficientRegressor(random=["dose mg"]))
 

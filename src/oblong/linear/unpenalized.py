@@ -25,8 +25,15 @@ def find_columns(given: Any, variables: Variables, keyword: str = "unpenalized")
     named = {label: [j] for j, label in enumerate(variables.labels)}
     for term in variables.terms:
         named.setdefault(term.name, []).extend(range(term.start, term.stop))
+    # A term may be written with other spacing, and a category without its C().
+    spellings = {"".join(term.name.split()): term.name for term in variables.terms}
+    for term in variables.terms:
+        if term.categories == (term.name,) and term.name.startswith("C("):
+            spellings.setdefault("".join(term.name[2:-1].split(",")[0].split()), term.name)
     positions: list[int] = []
     for column in given:
+        if isinstance(column, str) and column not in named:
+            column = spellings.get("".join(column.split()), column)
         if isinstance(column, str) and column in named:
             positions += named[column]
         elif isinstance(column, bool) or not isinstance(column, Integral):

@@ -90,16 +90,16 @@ class Slice:
 
     def least_change(self, cost: Array) -> float:
         """The least value of <cost, M - matrix> over the set, or -inf if the set is unbounded."""
-        functional = self.dual_bound(cost)
+        functional = self.dual_bound(cost, _WEIGHTS[:-1])
         if functional is None:
             return -np.inf
         return min(float(np.vdot(functional - cost, self._matrix)), 0.0)
 
-    def dual_bound(self, cost: Array) -> Array | None:
+    def dual_bound(self, cost: Array, weights: Array = _WEIGHTS[:3]) -> Array | None:
         """The dual solution: a C that no direction changes, with cost - C semidefinite.
 
         So <C, M> ≤ <cost, M> for every semidefinite M, in this set or not, and the bound is tight
-        at the set's minimum. There is none if the set is unbounded.
+        at the set's minimum, to about three digits by default. There is none if it is unbounded.
         """
         mix = self._directions @ self._flat(cost)
         size = float(np.linalg.norm(mix))
@@ -108,7 +108,7 @@ class Slice:
         if np.abs(self._centre).max() > _RUNAWAY:
             return None
         rule = self._rule(self._square(mix / size @ self._directions))
-        weights = np.square(self._centre).sum(axis=0).max() / 10 * _WEIGHTS[:-1]
+        weights = np.square(self._centre).sum(axis=0).max() / 10 * weights
         factor = _follow_path(self._centre, rule, weights)
         inverse, step = _inverse(factor), rule(factor, weights[-1])[0]
         return cost - size * weights[-1] * inverse.T @ (np.eye(len(cost)) - step) @ inverse

@@ -121,7 +121,7 @@ class Sample:
         return self.sum(partial(_block_gram, regression), description)[0]
 
     def range_of(self, values: Regression) -> Array:
-        """The least and the greatest value in some tiles of one variable, on the rows that count."""
+        """The least and greatest value in some tiles of one variable, on the rows that count."""
         rows = self.rows.map(partial(_as_block, partial(_between_ones, values)))
         low, high, _ = rows.reduce(partial(_block_ranges, 1.0), _merge_ranges, "Finding the range")
         return np.array([low[0], high[0]])
@@ -130,7 +130,9 @@ class Sample:
         self, regression: Regression, solution: Solution, cov_type: str = "", n_absorbed: int = 0
     ) -> tuple[Uncertainty, tuple[Caution, ...]]:
         """The errors of a regression's solution: by default HC0, or clustered if the rows are."""
-        labels = [str(k) for k in range(1, len(solution.coefficients))]
+        # Only the fit of the means shows its cautions, and its first columns are the user's.
+        size = len(solution.coefficients) - 1
+        labels = [*self.rows.labels, *["an added term"] * size][:size]
         variables = Variables(labels, roles=replace(self.rows.variables.roles, weights="weights"))
         rows = self.rows.map(partial(_as_block, regression), variables)
         cov_type = cov_type or ("cluster" if self.is_clustered else "hc0")

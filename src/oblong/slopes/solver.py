@@ -84,7 +84,7 @@ def fit_random_coefficients(
 
 def _random_positions(rows: Rows, random: Any) -> Array:
     """The positions in [1, X] of the coefficients that may vary."""
-    keyword = option("random").removesuffix("=")
+    keyword = option("random")
     if random is None:
         columns = np.arange(len(rows.labels))
     elif not len(columns := find_columns(random, rows.variables, "random")):
@@ -139,7 +139,7 @@ class _Unweighted:
                 f"There are too few rows: {size - 1:,} regressor(s) have "
                 f"{len(squares.equations.target):,} variances and covariances, and there are only "
                 f"{sample.n_rows:,} rows. Add rows, or name fewer regressors in "
-                f"{option('random').removesuffix('=')}."
+                f"{option('random')}."
             )
         unexplained = max(squares.total - full.explained, 1e-10 * sample.size)
         dispersion = unexplained / spare * sample.n_rows / sample.size
@@ -226,7 +226,7 @@ def _require_identified(lost: Array, rank: int, labels: Sequence[str]) -> None:
             f"the design has rank {rank:,} of {len(entries_of(len(lost)).rows):,}, because of "
             f"{names_of(labels, lost[1:].sum(axis=1))}. Use the weighted method, which gives "
             f"bounds for two-valued regressors and for powers, or leave those out of "
-            f"{option('random').removesuffix('=')}."
+            f"{option('random')}."
         )
 
 
@@ -278,7 +278,7 @@ def _cautions(sample: Sample, variation: Variation) -> list[Caution]:
         message = (
             f"{rows} are few for {variation.rank:,} variances and covariances. The selection and "
             f"its intervals are unreliable below {_ROWS_PER_ENTRY} rows for each. Name fewer "
-            f"regressors in {option('random').removesuffix('=')}."
+            f"regressors in {option('random')}."
         )
         cautions.append(Caution("data", message))
     if variation.omitted_terms:
@@ -286,7 +286,7 @@ def _cautions(sample: Sample, variation: Variation) -> list[Caution]:
             "The mean is curved: it lacks "
             f"{quote_names([term.name for term in variation.omitted_terms])}. An omitted square or "
             "product reads as a random slope. Add these terms to the formula, and name in "
-            f"{option('random').removesuffix('=')} only the slopes that may vary. The default "
+            f"{option('random')} only the slopes that may vary. The default "
             "settings add such terms by themselves."
         )
         cautions.append(Caution("model", message))
