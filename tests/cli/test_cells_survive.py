@@ -261,6 +261,25 @@ def test_identifiers_are_not_imputed(out, table, capsys):
     assert not found["x"].has_nulls()
 
 
+def test_an_identifier_is_refused_even_by_name(table, capsys):
+    table.assign(zip=[f"{7 * k:05}" for k in range(40)]).to_csv("t.csv", index=False)
+    assert main(["impute", "t.csv", "--x", "x,z,zip", "--out", "o.csv"]) == 1
+    assert "'zip' has leading zeros" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.dta"])
+def test_impute_keeps_dates_and_fills_labelled_codes_with_a_level(name, table):
+    table = table.assign(
+        day=pd.date_range("2024-01-01", periods=40), g=pd.Categorical([*"uvwu"] * 10)
+    )
+    table.loc[3, ["x", "g"]] = np.nan
+    {"t.xlsx": table.to_excel, "t.parquet": table.to_parquet, "t.dta": table.to_stata}[name](name)
+    assert main(["impute", name, "--drop", "test", "--out", "o.csv"]) == 0
+    found = pd.read_csv("o.csv", parse_dates=["day"])
+    assert list(found.day) == list(table.day)
+    assert set(found.g) == {*"uvw"}
+
+
 def test_predict_reads_guarded_text(table):
     oblong.save(model := oblong.fit("y ~ x + test", "t.csv"), "m.npz")
     assert main(["predict", "m.npz", "t.csv", "--keep", "x,test", "--out", "o.csv"]) == 0

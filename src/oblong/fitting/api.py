@@ -71,8 +71,10 @@ def fit(
     scheduler : str or distributed.Client, optional
         Have this Dask scheduler's workers read the files.
     **reading
-        ``encoding`` (default ``"utf-8"``), ``decimal`` (``"."`` or ``","``), ``missing``
-        (further spellings of a missing value) and ``sheet``.
+        How to read files: ``encoding`` (default ``"utf-8"``), ``decimal`` (``"."`` or ``","``),
+        ``missing`` (further spellings of a gap), ``not_missing`` (usual ones that are real levels,
+        such as ``"NA"``), ``sheet``, ``separator``, ``header`` (a row's number counted from 1, or
+        ``"none"``) and ``transpose``.
 
     Returns
     -------

@@ -22,6 +22,7 @@ from oblong.tables.formula.draft import (
     Draft,
     Request,
     draft_columns,
+    for_filling,
     resolve_roles,
     without_identifiers,
     without_text,
@@ -91,7 +92,7 @@ def _suited(source: Source, draft: Draft, accepts: Accepts) -> Draft:
     response = draft.response
     if response is None:
         if accepts.imputes:
-            return draft
+            return for_filling(source, draft)
         if accepts.response:
             flag = "with --y or " if on_command_line() else ""
             raise InputError(f"Name the response, {flag}on the left of the formula's ~.")

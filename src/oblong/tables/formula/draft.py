@@ -8,8 +8,9 @@ from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.rows.variables import KEY_ROLES, Roles
 from oblong.tables.formula.design import COLUMN, Term
 from oblong.tables.formula.records import Factor
-from oblong.tables.read.identifiers import find_identifiers
+from oblong.tables.read.identifiers import LONG, PADDED, find_identifiers, find_labelled
 from oblong.tables.read.source import Source
+from oblong.tables.read.spelling import as_category
 
 
 @dataclass(frozen=True)
@@ -104,18 +105,40 @@ def draft_columns(source: Source, request: Request) -> Draft:
     )
 
 
-def without_identifiers(source: Source, draft: Draft, most_levels: int | None = None) -> Draft:
-    """Leave out the identifiers that came in as "every other column"."""
-    if draft.names_its_columns:
-        return draft
+def _plain_columns(draft: Draft) -> dict[str, Term]:
+    """The terms that are a whole column, other than those that the user called categories."""
     plain = {
         term if isinstance(term, str) else term[0].label: term
         for term in draft.terms
         if isinstance(term, str) or term == (column_factor(term[0].label, True),)
     }
-    found = find_identifiers(
-        source, [name for name in plain if name not in draft.codings], most_levels
-    )
+    return {name: term for name, term in plain.items() if name not in draft.codings}
+
+
+def for_filling(source: Source, draft: Draft) -> Draft:
+    """Labelled codes become categories. A column that cannot be a quantity is refused."""
+    numbers = [name for name, term in _plain_columns(draft).items() if isinstance(term, str)]
+    labelled = {name: Coding() for name in find_labelled(source) if name in numbers}
+    named = [name for name in numbers if draft.names_its_columns and name not in labelled]
+    for name, sign in find_identifiers(source, named).items() if named else ():
+        if sign in (PADDED, LONG):
+            raise InputError(
+                f"{name!r} {sign}, so it is an identifier and cannot be imputed. Leave it out, or "
+                f"code it with {as_category()}."
+            )
+    terms = [
+        (column_factor(term, True),) if isinstance(term, str) and term in labelled else term
+        for term in draft.terms
+    ]
+    return replace(draft, terms=terms, codings={**draft.codings, **labelled})
+
+
+def without_identifiers(source: Source, draft: Draft, most_levels: int | None = None) -> Draft:
+    """Leave out the identifiers that came in as "every other column"."""
+    if draft.names_its_columns:
+        return draft
+    plain = _plain_columns(draft)
+    found = find_identifiers(source, list(plain), most_levels)
     if not found:
         return draft
     signs = ", ".join(f"{name!r} {sign}" for name, sign in list(found.items())[:8])

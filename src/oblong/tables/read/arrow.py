@@ -121,14 +121,8 @@ def _annotated(
 
 def partition_columns(paths: Sequence[Path], root: Path) -> Mapping[Path, list[pl.Series]]:
     """For each file, the columns that Hive's ``name=value`` folders below ``root`` give it."""
-    found = [
-        dict(
-            map(unquote, part.split("=", 1))
-            for part in path.parent.relative_to(root).parts
-            if "=" in part
-        )  # type: ignore[misc]
-        for path in paths
-    ]
+    folders = [[it.partition("=") for it in path.parent.relative_to(root).parts] for path in paths]
+    found = [{unquote(name): unquote(value) for name, sign, value in it if sign} for it in folders]
     names = list(dict.fromkeys(name for values in found for name in values))
     if not names:
         return {}

@@ -181,6 +181,9 @@ class InputTable(Protocol):
     def remarks(self) -> Collection[Caution]:
         """What the reader chose or skipped, once the table has been read to its end."""
 
+    def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
+        """Those of some columns that hold neither numbers nor text, such as dates."""
+
     def chunks(self, positions: Collection[int], *, small: bool = False) -> Iterator[Chunk]:
         """The rows in order, for reading the columns at ``positions``; ``small`` for a glance."""
 

@@ -2,7 +2,7 @@
 
 import re
 from codecs import BOM_UTF8, lookup
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -32,7 +32,7 @@ _BYTES_PER_COLUMN = 2**12
 _SAMPLE_BYTES = 2**16
 _LONGEST_QUOTE = 2**20
 # Lines at each end that are searched for notes and totals. Fewer serve in each of many files.
-_EDGE_LINES, _FEW_EDGE_LINES = 500, 16
+_EDGE_LINES, _FEW_EDGE_LINES = 500, 12
 # How workbooks and other archives, Parquet, Arrow, Stata, SPSS and tar files begin.
 _BINARY = re.compile(rb"PK\x03\x04|\xd0\xcf\x11|PAR1|ARROW1|<stata_dta>|\$FL[23]|.{257}ustar", re.S)
 
@@ -111,6 +111,9 @@ class DelimitedTable:
     @property
     def spelling(self) -> Spelling:
         return self.dialect.spelling
+
+    def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
+        return ()
 
     def has_layout_of(self, head: bytes) -> bool:
         """Whether another file has this header, and no number with another decimal mark."""
@@ -231,7 +234,8 @@ class DelimitedTable:
     def _totals(self) -> Totals:
         columns = {str(k): k for k in columns_to_add(self.dialect.splitter.numeric)}
         whole = replace(self, start=len(self.above), span=None)
-        chunks = (whole.chunk([it], *rest) for it, *rest in whole.pieces(CHUNK_BYTES, False))
+        pieces = whole.pieces(CHUNK_BYTES, skips_totals=False)
+        chunks = (whole.chunk([piece], data, share) for piece, data, share in pieces)
         blocks = (self.spelling.parse(it.verbatim(columns), columns)[0].T for it in chunks)
         return find_totals(blocks, self.name)
 
@@ -285,6 +289,9 @@ class DelimitedFiles:
     @property
     def remarks(self) -> list[Caution]:
         return [remark for table in self.tables for remark in table.remarks]
+
+    def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
+        return ()
 
     def chunks(
         self, positions: Collection[int], *, small: bool = False

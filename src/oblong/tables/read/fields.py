@@ -3,6 +3,7 @@
 The csv module runs on to the next quote wherever that is, and drops the quotes of `"big" deal`.
 """
 
+import io
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -41,6 +42,10 @@ class Splitter:
     def split(self, text: str) -> Iterator[Line]:
         """Every record, including the empty lines, which have no field."""
         number, start = 0, 0
+        if '"' not in text:
+            for number, line in enumerate(io.StringIO(text, newline=""), start=1):
+                yield Line(number, start, self._plain_fields(line.rstrip("\r\n")))
+                start += len(line)
         while start < len(text):
             match = _LINE.match(text, start)
             assert match is not None

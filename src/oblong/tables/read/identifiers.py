@@ -26,19 +26,31 @@ PADDED, LONG = "has leading zeros", "has 16 digits or more"
 def find_identifiers(
     source: Source, names: Sequence[str], most_levels: int | None = None
 ) -> dict[str, str]:
-    """The identifiers among some columns, each with the sign that shows it, by the first chunk."""
-    is_number = source.kinds(names)
-    groups = [[name for name in names if is_number[name] == kind] for kind in (True, False)]
+    """The identifiers among some columns, each with the sign that shows it, by the first chunk.
+
+    Dates and times count, and so do text and labelled codes with more than ``most_levels`` values.
+    """
+    header = source.headers[0]
+    others = source.tables[0].other_types(header.positions(names))
+    is_number = source.kinds(name for name in names if name not in others)
+    if most_levels is not None:
+        is_number |= {name: False for name in find_labelled(source) if name in is_number}
+    groups = [[name for name, it in is_number.items() if it == kind] for kind in (True, False)]
     found: dict[str, str | None] = {}
     for chunk, (numbers, texts) in source.chunks(*groups):
         cells = chunk.read(numbers, texts)
-        found = {name: _sign_in_text(name, it, most_levels) for name, it in cells.labels.items()}
+        found = {
+            name: _sign_in_text(name, it, most_levels)
+            for name, it in cells.labels.items()
+            if not (chunk.spelling.is_text and _are_broken_numbers(it))
+        }
         whole = {name: k for name, k in numbers.items() if _is_whole(cells.numbers[name])}
         found |= {name: _sign_in_numbers(name, cells.numbers[name]) for name in whole}
         if whole and chunk.spelling.is_text:
             found |= dict.fromkeys(_padded(chunk.verbatim(whole)), PADDED)
         if cells.n_rows:
             break
+    found |= dict.fromkeys(others, "holds dates, times or other values that are no numbers")
     return {name: sign for name in names if (sign := found.get(name))}
 
 
@@ -62,6 +74,12 @@ def find_labelled(source: Source) -> dict[str, Mapping[float, str]]:
 def _is_whole(values: Array) -> bool:
     first = values[:_FEW_ROWS]  # Most columns are ruled out by these.
     return not ((first % 1 > 0).any() or (values % 1 > 0).any() or np.isnan(values).all())
+
+
+def _are_broken_numbers(labels: Labels) -> bool:
+    """Such a column is left in, to get the error that points at its first stray cell."""
+    is_fraction = labels.names.str.contains(r"^\D?\d+[.,]\d+\D?$").to_numpy()
+    return bool(len(is_fraction)) and is_fraction.mean() > 0.5
 
 
 def _is_named_so(name: str, n_values: int) -> bool:

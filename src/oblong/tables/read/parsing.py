@@ -142,7 +142,8 @@ class DelimitedChunk:
 
     def verbatim(self, columns: Mapping[str, int]) -> pl.DataFrame:
         frame = self._marked._text(columns)[0][list(columns)]
-        return unstack(self._unguarded(stack(frame)), frame.columns) if columns else frame
+        is_guarded = columns and b"'" in self.data
+        return unstack(unguard(stack(frame)), frame.columns) if is_guarded else frame
 
     def _unguarded(self, cells: pl.Series) -> pl.Series:
         return unguard(cells) if cells.dtype == pl.String and b"'" in self.data else cells
@@ -221,7 +222,9 @@ class DelimitedChunk:
         if width - 1 not in columns.values():
             frame = frame.drop(last.name)
         if not last.has_nulls() and b'"' not in data:
-            return frame if count_bytes(data, dialect.separator) == n_separators else None
+            is_checked = len(selection) == width  # Polars itself then refuses a long row.
+            is_even = is_checked or count_bytes(data, dialect.separator) == n_separators
+            return frame if is_even else None
         if has_blank:
             blank = re.compile(rb'\n[ "%b]*\r?\n' % re.escape(dialect.separator.encode()))
             if blank.match(b"\n" + data[: 4 * width]) or blank.search(data):

@@ -1,7 +1,7 @@
 """Passes over the complete rows of a source, on threads or on Dask."""
 
 import operator
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -104,9 +104,8 @@ def _read_complete(
     cells = chunk.read(*positions)
     kept, tally = find_complete(cells, selection)
     if tally.gaps:
-        tally = replace(
-            tally, spellings=_spellings(chunk, cells, tally, dict(ChainMap(*positions)))
-        )
+        columns = {name: k for group in positions for name, k in group.items()}
+        tally = replace(tally, spellings=_spellings(chunk, cells, tally, columns))
     return (cells if kept is None else cells.select(kept)), tally, chunk.share
 
 

@@ -301,9 +301,8 @@ def number_types(parts: Iterable[pl.DataFrame], decimal: str | None) -> dict[str
         is_integer = is_whole & cells.cast(pl.Int64, strict=False).is_not_null().to_numpy()
         is_number, is_written = ~np.isnan(values), cells.is_not_null().to_numpy()
         found = np.array([stray | is_code, is_number, is_number & ~is_integer, is_long, is_written])
-        for name, seen in zip(
-            text.columns, found.reshape(5, text.width, -1).any(axis=2).T, strict=True
-        ):
+        by_column = np.asarray(found.reshape(len(found), text.width, -1).any(axis=2)).T
+        for name, seen in zip(text.columns, by_column, strict=True):
             signs[name] |= seen
     return {
         name: pl.Int64 if number and not fraction else pl.Float64

@@ -24,9 +24,10 @@ _MIN_CHUNK_ROWS = 2048
 
 @contextmanager
 def explaining(task: str, *others: type[Exception]) -> Iterator[None]:
+    kinds: Any = (pl.exceptions.PolarsError, pl.exceptions.PanicException, *others)
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, *others) as error:
+    except kinds as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{task}: {reason}") from error
 
@@ -105,6 +106,11 @@ class PolarsTable:
             for k in range(0, len(self.rows), PART_ROWS)
         ]
 
+    def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
+        words = (pl.String, pl.Categorical, pl.Enum)
+        dtypes = {name: self.dtypes[k] for name, k in columns.items()}
+        return {name for name, it in dtypes.items() if not (_is_number(it) or it in words)}
+
     def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
         kinds, texts = {}, {}
         for name, k in columns.items():
@@ -169,6 +175,13 @@ class PandasTable:
     def split(self) -> Sequence["PandasTable"]:
         starts = range(0, len(self.frame), PART_ROWS)
         return [replace(self, frame=self.frame.iloc[k : k + PART_ROWS]) for k in starts]
+
+    def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
+        from pandas.api.types import infer_dtype
+
+        dtypes, times = list(self.frame.dtypes), ("date", "time", "period")
+        unclear = {name: k for name, k in columns.items() if dtypes[k].kind in "OmM"}
+        return {name for name, it in self._series(unclear) if infer_dtype(it).startswith(times)}
 
     def _series(self, columns: Mapping[str, int]) -> Iterator[tuple[str, Any]]:
         return ((name, self.frame.iloc[:, position]) for name, position in columns.items())

@@ -137,8 +137,6 @@ def _read_sheet(sheet: _Sheet, name: str, path: Path, options: ReadOptions) -> P
     # Only what is not a plain number can be told for text at this point.
     written = cells.set(cells.cast(pl.Float64, strict=False).is_not_null(), "")
     spelling = tell_spelling(written, text.width, options.spelling, name)
-    if spelling.decimal is None and "." in "".join(cells.filter(written == "").head(2000)):
-        spelling = replace(spelling, decimal=".")
     body, remarks = _without_margins(sheet, range(start, stop), numeric, spelling, name)
     columns = _typed_columns(sheet, body, spelling) if body else text.clear().get_columns()
     if body and path.suffix.lower() in (".xlsx", ".xlsm"):
