@@ -38,9 +38,7 @@ def published_count(X):
 
 def residual_count(block_size, X):
     search = centre_rows(X), 20, 0.05, np.random.default_rng(0)
-    return residual_test(
-        *search, block_size=block_size, stop_early=True, **CENTRED
-    ).count.n_clusters
+    return residual_test(*search, block_size=block_size, expected=20, **CENTRED).count.n_clusters
 
 
 def kmeans_fits(X):

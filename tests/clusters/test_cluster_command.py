@@ -22,11 +22,11 @@ def table(tmp_path, monkeypatch):
     return frame
 
 
-def test_json_counts_dropped_rows_and_matches_python(table, capsys):
+def test_json_keeps_rows_with_gaps_and_matches_python(table, capsys):
     assert main(["cluster", "rows.csv", "--max-clusters", "6", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
-    model = ErrorControlledKMeans(max_clusters=6).fit(table[COLUMNS].dropna())
-    assert (result["n_obs"], result["n_dropped"], result["n_clusters"]) == (238, 2, 3)
+    model = ErrorControlledKMeans(max_clusters=6).fit(table[COLUMNS])
+    assert (result["n_obs"], result["n_dropped"], result["n_clusters"]) == (240, 0, 3)
     np.testing.assert_allclose(result["p_values"], model.p_values_)
     assert result["second_count"]["test"] == "residual"
 
@@ -36,11 +36,26 @@ def test_out_and_predict_label_the_same_rows(table, capsys):
     assert "at least 3 separated groups at level 0.05" in capsys.readouterr().out
     written = pd.read_csv("labelled.csv")
     assert list(written["name"]) == list(table["name"])
-    assert list(np.flatnonzero(written["cluster"].isna())) == [3, 7]
-    complete = written["cluster"].notna()
-    assert adjusted_rand_score(written["cluster"][complete], DATA.labels[complete]) == 1
+    assert adjusted_rand_score(written["cluster"], DATA.labels) == 1
     assert main(["predict", "model.npz", "rows.csv", "--out", "new.csv", "--keep", "name"]) == 0
     pd.testing.assert_series_equal(pd.read_csv("new.csv")["cluster"], written["cluster"])
+
+
+def test_a_chosen_count_is_marked_untested(table, capsys):
+    assert main(["cluster", "rows.csv", "--n-clusters", "5", "--json", "--out", "five.csv"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["n_clusters"], result["tested_n_clusters"]) == (5, 3)
+    assert (result["tested"], result["status"]) == (False, "untested")
+    assert set(pd.read_csv("five.csv")["cluster"]) == set(range(5))
+
+
+@pytest.mark.parametrize(
+    ("flag", "view"),
+    [("--standardize", "standardised columns"), ("--no-standardize", "raw columns")],
+)
+def test_a_flag_fixes_the_scale(table, capsys, flag, view):
+    assert main(["cluster", "rows.csv", flag, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["views"] == [view]
 
 
 def test_no_count_accepted_is_null(table, capsys):

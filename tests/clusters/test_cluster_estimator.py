@@ -9,6 +9,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, strategies as st
+from matplotlib.figure import Figure
+from sklearn.cluster import KMeans
 from sklearn.datasets import load_wine
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
@@ -17,6 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from oblong import ConvergenceWarning, DataWarning, ErrorControlledKMeans, InputError
+from oblong.report.cluster_panels import cluster_panels
 from oblong.simulate import clustered_rows
 
 TESTS = ["valley", "residual", "asymptotic"]
@@ -74,7 +77,7 @@ def test_standardizing_removes_units(scales):
 def test_centring_rows_removes_their_levels():
     X = DATA.X + 100 * np.random.default_rng(0).normal(size=(300, 1))
     assert adjusted_rand_score(fit(X, center_rows=True).labels_, DATA.labels) == 1
-    assert fit(X).n_clusters_ == 1
+    assert fit(X, standardize=False).n_clusters_ == 1
 
 
 @pytest.mark.parametrize("test", TESTS)
@@ -101,7 +104,7 @@ def test_frames_keep_their_names(library):
 def test_the_model_keeps_a_bounded_projection():
     model = fit(clustered_rows(20_000, 30).X)
     assert model.result_.projection.shape == (1000, 2)
-    assert len(pickle.dumps(model)) < model.labels_.nbytes + 30_000
+    assert len(pickle.dumps(model)) < model.labels_.nbytes + 40_000
     assert fit(model.result_.projection).n_clusters_ == 3
 
 
@@ -184,16 +187,60 @@ def test_rounding_error_makes_no_valleys(distance):
     assert fit(clustered_rows(900, 4, distance=distance).X, 10).n_clusters_ == 3
 
 
+@pytest.mark.parametrize("test", TESTS)
+@pytest.mark.parametrize("n_clusters", [1, 2, 3, 7])
+def test_a_chosen_count_merges_or_cuts_the_groups(test, n_clusters):
+    model = fit(DATA.X, 12, test=test, n_clusters=n_clusters)
+    assert model.n_clusters_ == len(set(model.labels_)) == n_clusters
+    np.testing.assert_array_equal(model.predict(DATA.X), model.labels_)
+    assert (pd.crosstab(model.labels_, DATA.labels).to_numpy() > 0).sum() == max(n_clusters, 3)
+    assert "untested" in model.summary().finding
+
+
+def test_a_chosen_count_is_as_tight_as_k_means_where_no_group_is_found():
+    X = clustered_rows(400, 5, distance=2.5).X
+    model = fit(X, n_clusters=3, standardize=False)
+    assert model.result_.count.n_clusters == 1
+    assert -model.score(X) < 1.03 * KMeans(3, n_init=10, random_state=0).fit(X).inertia_
+
+
+def test_a_chosen_count_needs_that_many_different_rows():
+    with pytest.raises(InputError, match="n_clusters is 4, but only 3 rows"):
+        fit(np.tile(np.eye(3), (20, 1)), n_clusters=4)
+
+
+def test_the_summary_leads_with_one_count_and_what_marks_each_group():
+    X = np.random.default_rng(0).normal(size=(400, 20))
+    X[:100, 17] += 12
+    summary = fit(X, 20).summary()
+    assert summary.finding == "There are at least 2 separated groups at level 0.05."
+    assert (summary.facts["View"], summary.facts["CluStErr count"]) == ("raw columns", "2")
+    groups, centres, p_values = (table.columns for table in summary.tables)
+    standard = (X[:100, 17].mean() - X[:, 17].mean()) / X[:, 17].std()
+    assert groups["distinguished by"][1] == f"x17 {standard:+.1f}"
+    assert "x17" in centres["column"]
+    assert list(p_values["n_clusters"]) == [1, 2, 3]
+
+
+def test_a_count_whose_noise_model_does_not_fit_is_neither_printed_nor_drawn():
+    model = fit(clustered_rows(300, 8, distance=12, noise="unequal-columns").X, 20)
+    assert "CluStErr" not in str(model.summary())
+    ax = Figure().subplots()
+    cluster_panels(model.result_)["p-values"].draw(ax)
+    curve, _level = ax.lines
+    assert list(curve.get_xdata()) == [1, 2, 3, 4]
+
+
 def test_a_dominant_column_is_named():
     wine = load_wine(as_frame=True).data
-    assert "'proline' dominates" in fit(wine).summary().warnings[0]
-    assert "dominates" not in str(fit(wine, standardize=True).summary())
+    assert "'proline' dominates" in fit(wine, standardize=False).summary().warnings[0]
+    for standardize in (True, "auto"):
+        assert "dominates" not in str(fit(wine, standardize=standardize).summary())
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_missing_values_are_refused(value):
+def test_infinity_is_refused():
     X = DATA.X.copy()
-    X[7, 2] = value
+    X[7, 2] = np.inf
     for call in (fit, fit(DATA.X).predict):
         with pytest.raises(InputError, match=r"'x2' holds .* at row 7"):
             call(X)
@@ -205,6 +252,8 @@ def test_missing_values_are_refused(value):
         {"alpha": 1},
         {"max_clusters": 0},
         {"max_clusters": 250},
+        {"n_clusters": 0},
+        {"n_clusters": 250},
         {"test": "paper"},
         {"block_size": 0},
         {"variance": "difference"},

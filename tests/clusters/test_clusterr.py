@@ -157,7 +157,8 @@ def test_tiny_groups_are_found_but_unconfirmed():
     assert model.n_clusters_ == 10
     assert "(unconfirmed)" in model.summary().finding
     with pytest.warns(ModelCheckWarning, match="finds 10 and passes its checks"):
-        ErrorControlledKMeans().fit(X)
+        summary = ErrorControlledKMeans().fit(X).summary()
+    assert summary.facts["CluStErr count"] == "10 (unconfirmed)"
 
 
 def test_a_rare_group_outside_the_training_sample_is_found():

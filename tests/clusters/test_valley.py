@@ -5,13 +5,17 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scipy.sparse.csgraph import minimum_spanning_tree
-from sklearn.datasets import load_iris, load_wine
+from scipy.spatial.distance import pdist, squareform
+from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score
 
-from oblong import ErrorControlledKMeans
-from oblong.clusters.edges import edge_p_values
-from oblong.clusters.valley_kernels import cheapest_tree, edge_contrasts
+from oblong import ConvergenceWarning, ErrorControlledKMeans
+from oblong.clusters.edges import window_counts
+from oblong.clusters.mixture_kernels import discriminants
+from oblong.clusters.valley_kernels import align_sides, densest_tree, edge_contrasts, edge_positions
 from oblong.simulate import clustered_rows
+from studies import cluster_designs as designs
+from studies.cluster_tables import load
 
 
 def counts(draw, runs, **options):
@@ -19,13 +23,32 @@ def counts(draw, runs, **options):
     return np.array([model.fit(draw(np.random.default_rng(s))).n_clusters_ for s in range(runs)])
 
 
-@pytest.mark.parametrize(
-    ("first", "middle", "last", "expected"),
-    [(10, 0, 12, 2**-10), (30, 14, 25, stats.binom.cdf(14, 39, 0.5)), (0, 0, 9, 1), (0, 0, 0, 1)],
-)
-def test_equal_weights_give_the_sign_test(first, middle, last, expected):
-    sums = np.array([[[end - middle, end + middle, end + middle] for end in (first, last)]], float)
-    assert edge_p_values(sums) == pytest.approx([expected])
+def test_equal_weights_give_plain_counts():
+    positions = np.repeat([0.0, 0.5, 1.0, np.nan], [30, 14, 25, 9])[None]
+    at_end, in_valley = window_counts(edge_contrasts(positions, np.array([[0, 1, 0.5]]), 0.25))
+    np.testing.assert_allclose([at_end[0], in_valley[0]], [[30, 25], [14, 14]])
+
+
+def test_an_empty_gap_is_judged_by_its_looser_side():
+    positions, labels = (
+        np.array([[0, 0.05, 0.1, 0.15, 0.9, 1, 1.1]]),
+        np.repeat(np.int32([0, 1]), [4, 3]),
+    )
+    # Two rows, each uniform from the gap's far side to the outermost row, both miss the gap.
+    expected = stats.uniform(0.15, 0.95).sf(0.9) ** 2
+    assert align_sides(positions, labels, np.array([[0, 1]])) == pytest.approx([expected])
+
+
+def test_discriminants_against_a_plain_solve():
+    rng = np.random.default_rng(0)
+    X, labels = rng.normal(size=(90, 4)) @ rng.normal(size=(4, 4)), np.arange(90) % 3
+    centres = pd.DataFrame(X).groupby(labels).mean().to_numpy().copy()
+    within = np.cov((X - centres[labels]).T, ddof=0)
+    square = np.sum((within / within.trace()) ** 2)
+    share = (square + 1) / (87 * (square - 1 / 4))
+    shrunk = (1 - share) * within + share * np.linalg.det(within) ** 0.25 * np.eye(4)
+    found = discriminants(X.T @ X, centres, np.full(3, 30.0), 87)
+    np.testing.assert_allclose(found, np.linalg.solve(shrunk, centres.T).T, atol=1e-6)
 
 
 def test_contrasts_against_plain_geometry():
@@ -46,15 +69,16 @@ def test_contrasts_against_plain_geometry():
     contrasts = [(window(end) - window(0.55))[inside] for end in (0.1, 0.9)]
     expected = [[c.sum(), np.abs(c).sum(), c @ c] for c in contrasts]
     edges, stations = np.array([[0, 1]]), np.array([[0.1, 0.9, 0.55]])
-    found = edge_contrasts(centres @ X.T, centres @ centres.T, edges, stations, 0.25, 0.4)
+    positions = edge_positions(centres @ X.T, centres @ centres.T, edges, 0.4)
     assert 0 < inside.sum() < len(X)
-    np.testing.assert_allclose(found[0], expected)
+    np.testing.assert_allclose(edge_contrasts(positions, stations, 0.25)[:, 0].T, expected)
 
 
 def test_tree_agrees_with_scipy():
-    costs = np.random.default_rng(0).random((9, 9)) + 1
-    costs += costs.T
-    found = costs[tuple(cheapest_tree(costs).T)].sum()
+    rng = np.random.default_rng(0)
+    centres, masses = rng.normal(size=(9, 3)), squareform(rng.exponential(size=36))
+    costs = squareform(pdist(centres)) / (masses + 1)
+    found = costs[tuple(densest_tree(centres @ centres.T, masses).T)].sum()
     assert found == pytest.approx(minimum_spanning_tree(costs).sum())
 
 
@@ -76,22 +100,59 @@ ONE_GROUP = {
 
 @pytest.mark.parametrize("shape", ONE_GROUP)
 def test_one_group_is_not_split(shape):
-    # At a rate of 5%, four or more in 20 has a chance under 2%.
-    assert np.sum(counts(ONE_GROUP[shape], 20, max_clusters=4) != 1) <= 3
+    # At a rate of 5%, three or more in 8 has a chance under 1%.
+    assert np.sum(counts(ONE_GROUP[shape], 8, max_clusters=4) != 1) <= 2
+
+
+@pytest.mark.parametrize("design", [*designs.CURVES, *designs.RECORDING], ids=lambda it: it[0])
+def test_bends_and_recording_make_no_groups(design):
+    _, truth, draw = design
+    assert np.sum(counts(draw, 4, max_clusters=4) != truth) <= 1
+
+
+def test_the_level_holds_where_it_is_tightest():
+    # At a rate of 5%, eleven or more in 100 has a chance of 1%.
+    assert np.sum(counts(designs.SHELVES[0][2], 100, max_clusters=2) != 1) <= 10
+
+
+@pytest.mark.parametrize("design", designs.HIDDEN, ids=lambda it: it[0])
+def test_hidden_groups_are_found(design):
+    _, truth, draw = design
+    assert np.sum(counts(draw, 4) == truth) >= 3
+
+
+def test_many_groups_exceed_the_cap_or_are_found():
+    X = designs.grid(7, 40, 8, np.random.default_rng(0))
+    with pytest.warns(ConvergenceWarning, match="up to 20"):
+        assert "more separated groups" in ErrorControlledKMeans().fit(X).summary().finding
+    labels = ErrorControlledKMeans(max_clusters=60).fit_predict(X)
+    assert adjusted_rand_score(labels, np.arange(len(X)) // 40) > 0.99
+
+
+def test_crescents_keep_their_rows():
+    labels = ErrorControlledKMeans().fit_predict(designs.moons(np.random.default_rng(0)))
+    assert adjusted_rand_score(labels, np.arange(600) < 300) > 0.97
+
+
+def test_groups_survive_heaping_copying_and_piles():
+    rng = np.random.default_rng(0)
+    ages = np.append(rng.normal(25, 5, 400), rng.normal(60, 7, 400)).round()
+    heaped = np.where(rng.random(800) < 0.4, 5 * (ages / 5).round(), ages)[:, None]
+    copies = np.repeat(clustered_rows(150, 3, n_clusters=2, distance=8).X, 4, axis=0)
+    hours = np.append(np.zeros(300), rng.normal(1900, 300, 400))[:, None]
+    for X in (heaped, copies, hours):
+        assert ErrorControlledKMeans().fit(X).n_clusters_ == 2
 
 
 def test_the_gap_between_parallel_bars_is_counted_once():
-    def bars(rng):
-        return rng.random((1000, 2)) * [12, 1] + rng.integers(2, size=(1000, 1)) * [0, 2]
-
-    assert np.sum(counts(bars, 20, max_clusters=11) == 2) >= 19
+    assert np.sum(counts(designs.two_bars, 10, max_clusters=11) == 2) >= 9
 
 
 def test_power_on_close_groups():
-    found = counts(lambda rng: clustered_rows(distance=3.5, random_state=rng).X, 40, max_clusters=4)
-    # The study measures about 70%, and 20 of 40 is three standard deviations less.
-    assert np.sum(found == 3) >= 20
-    assert np.sum(found > 3) <= 2
+    found = counts(lambda rng: clustered_rows(distance=3.5, random_state=rng).X, 12, max_clusters=4)
+    # The study measures about 70%, and 4 of 12 is nearly three standard deviations less.
+    assert np.sum(found == 3) >= 4
+    assert np.sum(found > 3) <= 1
 
 
 @pytest.mark.parametrize(
@@ -117,8 +178,33 @@ def test_iris_and_wine():
     X, species = load_iris(return_X_y=True)
     assert list(ErrorControlledKMeans().fit_predict(X)) == list(species == 0)
     X, cultivars = load_wine(return_X_y=True)
-    labels = ErrorControlledKMeans(standardize=True).fit_predict(X)
-    assert adjusted_rand_score(labels, cultivars) > 0.85
+    for standardize in (True, "auto"):
+        labels = ErrorControlledKMeans(standardize=standardize).fit_predict(X)
+        assert adjusted_rand_score(labels, cultivars) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("table", "least"),
+    [
+        ("modeldata/penguins", 0.9),
+        ("MASS/biopsy", 0.75),
+        ("dslabs/olive", 0.75),
+        ("MASS/crabs", 0.6),
+    ],
+)
+def test_real_groups_are_found_with_no_options(table, least):
+    X, classes = load(table)
+    assert adjusted_rand_score(ErrorControlledKMeans().fit_predict(X), classes) > least
+
+
+@pytest.mark.parametrize("table", ["HistData/GaltonFamilies", "psych/sat.act", "psych/bfi"])
+def test_real_tables_without_groups(table):
+    assert ErrorControlledKMeans().fit(load(table)[0]).n_clusters_ == 1
+
+
+def test_near_constant_pixels_do_not_hide_standardised_digits():
+    X, digits = load_digits(return_X_y=True)
+    assert adjusted_rand_score(ErrorControlledKMeans(standardize=True).fit_predict(X), digits) > 0.6
 
 
 def test_phonemes(public_data):

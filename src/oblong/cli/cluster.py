@@ -7,7 +7,6 @@ from oblong.cli.options import (
     PRINT_ONLY,
     ColumnOptions,
     Files,
-    Flag,
     Out,
     Output,
     Seed,
@@ -23,7 +22,8 @@ def cluster(
     test: Literal["valley", "residual", "asymptotic"] = ClusterMethod.test,
     alpha: float = ClusterMethod.alpha,
     max_clusters: int = ClusterMethod.max_clusters,
-    standardize: Flag = ClusterMethod.standardize,
+    n_clusters: int | None = None,
+    standardize: bool | None = None,
     center_rows: bool | None = None,
     block_size: int | None = None,
     variance: Literal["split", "difference"] = ClusterMethod.variance,
@@ -45,8 +45,11 @@ def cluster(
         The chance allowed of finding too many groups.
     max_clusters
         The largest number of groups to try.
+    n_clusters
+        Label this many groups, whatever the test finds. The count is marked as untested.
     standardize
-        Give every column mean 0 and variance 1 first.
+        Give every column mean 0 and variance 1 first, or keep the columns' units. By default the
+        valley test tries several scales.
     center_rows
         Subtract each row's own mean. By default, only the asymptotic test does.
     block_size
@@ -61,7 +64,8 @@ def cluster(
         test=test,
         alpha=alpha,
         max_clusters=max_clusters,
-        standardize=standardize,
+        n_clusters=n_clusters,
+        standardize=ClusterMethod.standardize if standardize is None else standardize,
         center_rows=center_rows,
         block_size=block_size,
         variance=variance,

@@ -12,7 +12,7 @@ from oblong.clusters.noise import (
     column_halves,
 )
 from oblong.clusters.records import ClusterCount
-from oblong.clusters.stopping import Advance, Decision, first_accepted, undivided
+from oblong.clusters.stopping import Advance, Decision, first_accepted
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
@@ -48,7 +48,7 @@ def asymptotic_test(
     accepted, critical = first_accepted(p_values, alpha), critical_value(alpha, *law)
     count = ClusterCount("asymptotic", p_values, accepted, statistics, variance, kappa, critical)
     if labels is None:
-        return undivided(count, n_columns)
+        return Decision(count)
     return checked_decision(X, count, labels, center_rows)
 
 

@@ -5,83 +5,90 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc
 
-from oblong.clusters.kmeans import Partition
-from oblong.clusters.training import Training, discriminants
-from oblong.clusters.valley_kernels import (
-    border_masses,
-    cheapest_tree,
-    edge_contrasts,
-    edge_stations,
-)
+from oblong.clusters.kernels import best_scores, group_sums
+from oblong.clusters.mixture_kernels import discriminants, em_step
+from oblong.clusters.valley_kernels import align_sides, edge_contrasts, edge_positions
 from oblong.core.records import Array
 
-_MIN_CENTRE_ROWS = 3
 # A window's half-width along an edge, whose own length is 1.
-_REACH = 0.25
+REACH = 0.25
 # Stopping short of halfway keeps most of a third group's tail out of the valley.
 _FENCE = 0.4
+# A valley must be shown to lie below this share of each peak's height. The margin offsets the
+# dependence between folds, and keeps slight bends and ripples from counting in a large table.
+_MARGIN = 0.98
+# Beside a much higher peak only one end is in doubt, and chance passes one more often than two.
+# So the margin is multiplied by this power of the ratio of the peaks.
+_LOPSIDED = 0.055
+# The share of the level that goes to the test of an empty gap.
+_GAP_SHARE = 0.2
+_MIN_CENTRE_ROWS = 2
 
 
 @dataclass(frozen=True)
-class ProbeLayout:
-    """The centres of a fit that hold enough rows, in the metric of the spread within groups.
+class Mixture:
+    """Centres in the metric of the spread within groups, and the labels of their training rows.
 
-    ``numbers`` maps the fit's groups to these centres, or to -1. A row's inner product with
-    centre k is ``directions[k] @ row``, and ``gram`` holds those of the centres themselves.
+    A row's inner product with centre k is ``directions[k] @ row``, and ``gram`` holds those of
+    the centres themselves.
     """
 
-    numbers: Array
-    sizes: Array
+    centres: Array
     directions: Array
     gram: Array
+    sizes: Array
+    labels: Array
+
+    def nearest(self, points: Array) -> Array:
+        return best_scores(points, self.directions, self.gram.diagonal() / 2)
+
+    def positions(self, points: Array, edges: Array) -> Array:
+        return edge_positions(self.directions @ points.T, self.gram, edges, _FENCE)
 
 
-@dataclass(frozen=True)
-class Probe:
-    """A layout's version of each edge of a reference tree. An end that it lacks is -1."""
+def fit_mixture(
+    points: Array, weights: Array, scatter: Array, labels: Array, n_groups: int, n_steps: int
+) -> Mixture:
+    """Improve a partition by some EM steps, and keep the centres that hold enough rows.
 
-    layout: ProbeLayout
-    edges: Array
-    stations: Array
-
-    def measure(self, points: Array) -> Array:
-        """The sums of ``edge_contrasts`` over some rows."""
-        scores = self.layout.directions @ points.T
-        return edge_contrasts(scores, self.layout.gram, self.edges, self.stations, _REACH, _FENCE)
-
-
-def lay_out(training: Training, fit: Partition) -> ProbeLayout:
-    sizes = fit.sizes
-    kept = sizes >= _MIN_CENTRE_ROWS
-    directions = discriminants(training, fit)[kept]
-    numbers = np.where(kept, kept.cumsum() - 1, -1)
-    return ProbeLayout(numbers, sizes[kept], directions, directions @ fit.centres[kept].T)
-
-
-def spanning_tree(layout: ProbeLayout, points: Array) -> Array:
-    """Pairs of centres that join them all through their densest borders.
-
-    The shortest edges would not do: they can cross the one gap between two long groups twice.
+    ``scatter`` is the weighted sum of the points' outer products.
     """
-    if len(layout.sizes) < 2:
-        return np.empty((0, 2), np.intp)
-    masses = border_masses(layout.directions @ points.T, layout.gram, _REACH)
-    norms = layout.gram.diagonal()
-    lengths = np.sqrt(np.maximum(np.add.outer(norms, norms) - 2 * layout.gram, 0))
-    return cheapest_tree(lengths / (masses + 1))
+    totals, degrees = np.empty(n_groups), max(len(points) - n_groups, 1)
+    centres = group_sums(points, weights, labels, totals)
+    totals += 1e-100
+    centres /= totals[:, None]
+    directions = discriminants(scatter, centres, totals, degrees)
+    for _ in range(n_steps):
+        em_step(points, weights, points @ directions.T, directions, centres, totals)
+        directions = discriminants(scatter, centres, totals, degrees)
+    while True:
+        gram = directions @ centres.T
+        labels = best_scores(points, directions, gram.diagonal() / 2)
+        sizes = np.bincount(labels, minlength=len(gram))
+        kept = sizes >= min(_MIN_CENTRE_ROWS, sizes.max())
+        if kept.all():
+            return Mixture(centres, directions, gram, sizes, labels)
+        centres, directions = centres[kept], directions[kept]
 
 
-def place_probe(layout: ProbeLayout, edges: Array) -> Probe:
-    return Probe(layout, edges, edge_stations(layout.gram, layout.sizes, edges))
+def window_counts(sums: Array) -> tuple[Array, Array]:
+    """The rows at each end of each edge and in its valley, each of shape (n_edges, 2 ends).
 
-
-def edge_p_values(sums: Array) -> Array:
-    """For each edge, the p-value for "the valley is no lower than one of the ends".
-
-    Where the density is flat, a contrast is as likely to be negative as positive. This is the
-    sign test's binomial tail, with counts matched to the variance of the weighted sum.
+    They are scaled to the variance of the weighted sums, so that they vary as plain counts would.
     """
-    total, size, square = sums[..., 0], sums[..., 1], sums[..., 2]
-    scale = size / (2 * np.maximum(square, 1e-300))
-    at_end, in_valley = scale * (size + total), scale * np.maximum(size - total, 0)
-    return np.where(at_end > 0, betainc(at_end, in_valley + 1, 0.5), 1.0).max(axis=-1)
+    total, size, square = sums
+    scale = size / (2 * square + 1e-300)
+    return scale * (size + total), scale * np.abs(size - total)
+
+
+def sign_test(sums: Array) -> Array:
+    """For each edge, the mid-p value for "the valley is no lower than one of the ends"."""
+    at_end, in_valley = window_counts(sums)
+    margin = _MARGIN * np.minimum((at_end + 1) / (at_end[:, ::-1] + 1), 1) ** _LOPSIDED
+    return betainc(at_end + 0.5, in_valley + 0.5, 1 / (1 + margin)).max(axis=-1)
+
+
+def edge_p_values(positions: Array, labels: Array, edges: Array, stations: Array) -> Array:
+    """The evidence for a valley on each edge. ``positions`` may be changed."""
+    gaps = align_sides(positions, labels, edges) / _GAP_SHARE
+    return np.minimum(sign_test(edge_contrasts(positions, stations, REACH)), gaps)

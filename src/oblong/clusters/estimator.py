@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from oblong.clusters.method import ClusterMethod
-from oblong.clusters.solver import predict_labels
+from oblong.clusters.prediction import predict_labels
 from oblong.core.estimator import Estimator
 from oblong.core.records import Array
 
@@ -21,7 +21,7 @@ class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
     ----------
     test : {"valley", "residual", "asymptotic"}
         ``"valley"`` counts groups that held-out rows thin out between. It gives a lower bound,
-        and allows skewed, correlated and heavy-tailed groups, but splits curved ones.
+        and allows skewed, correlated, heavy-tailed and curved groups.
         ``"residual"`` also finds overlapping groups, but only if the noise is independent and
         normal with one variance. ``"asymptotic"`` is the published test as reconstructed, which
         exceeds its level in finite samples. The last two need at least 4 columns.
@@ -30,8 +30,11 @@ class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
     max_clusters : int
         The largest K tried, at most 200. It is lowered to half the number of rows and to the
         number of distinct rows.
-    standardize : bool
-        Give every column mean 0 and variance 1 first.
+    n_clusters : int or None
+        Label this many groups, whatever the test finds. The summary marks the count as untested.
+    standardize : "auto" or bool
+        True gives every column mean 0 and variance 1 first, and False keeps the columns' units.
+        With ``"auto"``, the valley test tries several scales, and the other tests keep the units.
     center_rows : bool or None
         Subtract each row's own mean, so that groups differ in shape and not in level. None means
         True for ``"asymptotic"``, whose model has an effect for each row, and otherwise False.
@@ -55,7 +58,10 @@ class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Count and label the groups among the rows of X, of shape (n_samples, n_features)."""
+        """Count and label the groups among the rows of X, of shape (n_samples, n_features).
+
+        X may hold NaN. A row is labelled by the values that it has, and -1 if it has none.
+        """
         return self._fit(X)
 
     def predict(self, X: Any) -> Array:
@@ -67,12 +73,12 @@ class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
         values = self._new_array(X)
         if self.n_clusters_ is None:
             return float("nan")
-        return -float(np.sum((values - self.cluster_centers_[self.predict(values)]) ** 2))
+        return -float(np.nansum((values - self.cluster_centers_[self.predict(values)]) ** 2))
 
     @property
     def n_clusters_(self) -> int | None:
-        """The first K accepted, or None if every K up to ``max_clusters`` was rejected."""
-        return self.result_.count.n_clusters
+        """``n_clusters``, or else the first K accepted, or None if every K tried was rejected."""
+        return len(self.result_.sizes) or None
 
     @property
     def p_values_(self) -> Array:

@@ -104,41 +104,62 @@ def squared_distances(X: Array, centres: Array, labels: Array) -> Array:
 
 
 @kernel
-def best_draw(X: Array, weights: Array, distances: Array, uniforms: Array) -> int:
-    """The best new centre of a few rows, drawn in proportion to their weighted ``distances``."""
-    total = 0.0
-    for i in range(len(X)):
-        total += weights[i] * distances[i]
-    best, lowest = 0, np.inf
-    for uniform in uniforms:
-        drawn, passed = 0, weights[0] * distances[0]
-        while passed < uniform * total and drawn < len(X) - 1:
-            drawn += 1
-            passed += weights[drawn] * distances[drawn]
-        cost = 0.0
+def best_draws(X: Array, weights: Array, distances: Array, uniforms: Array) -> Array:
+    """New centres, each the best of a few rows drawn in proportion to their weighted distances.
+
+    ``uniforms`` has a row for each new centre, and a column for each draw.
+    """
+    chosen = np.empty(len(uniforms), np.intp)
+    nearest, trial, best = distances.copy(), np.empty(len(X)), distances.copy()
+    for k in range(len(uniforms)):
+        total, lowest = 0.0, np.inf
         for i in range(len(X)):
-            distance = 0.0
-            for j in range(X.shape[1]):
-                distance += (X[i, j] - X[drawn, j]) ** 2
-            cost += weights[i] * min(distance, distances[i])
-        if cost < lowest:
-            best, lowest = drawn, cost
-    return best
+            total += weights[i] * nearest[i]
+        for uniform in uniforms[k]:
+            drawn, passed = 0, weights[0] * nearest[0]
+            while passed < uniform * total and drawn < len(X) - 1:
+                drawn += 1
+                passed += weights[drawn] * nearest[drawn]
+            cost = 0.0
+            for i in range(len(X)):
+                distance = 0.0
+                for j in range(X.shape[1]):
+                    distance += (X[i, j] - X[drawn, j]) ** 2
+                trial[i] = min(distance, nearest[i])
+                cost += weights[i] * trial[i]
+            if cost < lowest:
+                chosen[k], lowest, trial, best = drawn, cost, best, trial
+        nearest, best = best, nearest
+    return chosen
 
 
 @kernel
-def cheapest_merge(centres: Array, totals: Array) -> tuple[int, int, float]:
-    """The pair of groups whose merging adds least to the sum of squares (Ward), and how much."""
-    first, second, lowest = 0, 1, np.inf
-    for a in range(len(centres)):
-        for b in range(a + 1, len(centres)):
-            distance = 0.0
-            for j in range(centres.shape[1]):
-                distance += (centres[a, j] - centres[b, j]) ** 2
-            increase = distance / (1 / totals[a] + 1 / totals[b])
-            if increase < lowest:
-                first, second, lowest = a, b, increase
-    return first, second, lowest
+def merge_centres(centres: Array, totals: Array, n_left: int, owners: Array) -> float:
+    """Merge the cheapest pairs (Ward) in place, into the first ``n_left`` centres.
+
+    ``owners`` are numbers of centres, and follow them. Returns the rise in the sum of squares.
+    """
+    added = 0.0
+    for last in range(len(centres) - 1, n_left - 1, -1):
+        first, second, lowest = 0, 1, np.inf
+        for a in range(last):
+            for b in range(a + 1, last + 1):
+                distance = 0.0
+                for j in range(centres.shape[1]):
+                    distance += (centres[a, j] - centres[b, j]) ** 2
+                increase = distance / (1 / totals[a] + 1 / totals[b])
+                if increase < lowest:
+                    first, second, lowest = a, b, increase
+        added += lowest
+        totals[first] += totals[second]
+        share = totals[second] / max(totals[first], 1e-300)
+        for j in range(centres.shape[1]):
+            centres[first, j] += share * (centres[second, j] - centres[first, j])
+            centres[second, j] = centres[last, j]
+        totals[second] = totals[last]
+        for k in range(len(owners)):
+            owners[k] = first if owners[k] == second else second if owners[k] == last else owners[k]
+    return added
 
 
 @kernel
@@ -148,5 +169,6 @@ def scale_rows(X: Array, mean: Array, scale: Array, limit: float, out: Array) ->
     for i in range(len(X)):
         for j in range(X.shape[1]):
             n_finite += abs(X[i, j]) < np.inf
-            out[i, j] = min(limit, max(-limit, (X[i, j] - mean[j]) / scale[j]))
+            value = (X[i, j] - mean[j]) / scale[j]
+            out[i, j] = limit if value > limit else -limit if value < -limit else value
     return n_finite == X.size

@@ -1,22 +1,24 @@
 """k-means: seeds, Lloyd's steps, and the path of fits for every number of groups."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from oblong.clusters.kernels import (
-    best_draw,
+    best_draws,
     best_scores,
-    cheapest_merge,
     group_sums,
     half_norms,
     lloyd_steps,
+    merge_centres,
     squared_distances,
 )
 from oblong.core.records import Array
 from oblong.core.threads import map_threads, stop_if_abandoned
 
 _CANDIDATES = 5
+_QUICK_STEPS = 10
 _CACHED_CELLS = 2**17
 # Multiplications in one kernel call, so that Ctrl-C is not kept waiting.
 _WORK_PER_CALL = 2**31
@@ -34,10 +36,14 @@ class Partition:
     def sizes(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.centres))
 
+    @property
+    def cost(self) -> float:
+        return float(self.distances.sum())
 
-def cached_ranges(n_rows: int, n_columns: int) -> list[slice]:
+
+def cached_ranges(n_rows: int, n_columns: int, fewest: int = 64) -> list[slice]:
     """Ranges of rows small enough to stay in the processor's cache through several passes."""
-    length = max(64, _CACHED_CELLS // max(n_columns, 16))
+    length = max(fewest, _CACHED_CELLS // max(n_columns, 16))
     return [slice(start, start + length) for start in range(0, n_rows, length)]
 
 
@@ -84,44 +90,48 @@ def farthest_first(X: Array, n_seeds: int) -> Array:
     return X[chosen]
 
 
+def more_seeds(
+    X: Array, weights: Array, fit: Partition, size: int, rng: np.random.Generator
+) -> Array:
+    """The fit's centres, and rows added by greedy k-means++ until there are ``size`` in all."""
+    stop_if_abandoned()
+    uniforms = rng.random((size - len(fit.centres), _CANDIDATES))
+    return np.concatenate([fit.centres, X[best_draws(X, weights, fit.distances, uniforms)]])
+
+
+def growing_fits(
+    X: Array, weights: Array, sizes: Sequence[int], rng: np.random.Generator
+) -> Iterator[Partition]:
+    """A quick fit for each of some rising numbers of groups, each started from the last."""
+    fit = lloyd(X, weights, X[:1], max_steps=1)
+    for size in sizes:
+        fit = lloyd(X, weights, more_seeds(X, weights, fit, size, rng), _QUICK_STEPS)
+        yield fit
+
+
 def greedy_seeds(X: Array, n_seeds: int, rng: np.random.Generator) -> Array:
     """Greedy k-means++."""
-    weights = np.ones(len(X))
-    chosen, nearest = [int(rng.integers(len(X)))], np.full(len(X), np.inf)
-    while len(chosen) < n_seeds:
-        stop_if_abandoned()
-        np.minimum(nearest, distances_to(X, X[chosen[-1]]), out=nearest)
-        chosen.append(best_draw(X, weights, nearest, rng.random(_CANDIDATES)))
-    return X[chosen]
+    first = X[rng.integers(len(X))]
+    start = Partition(first[None], np.zeros(len(X), np.int32), distances_to(X, first))
+    return more_seeds(X, np.ones(len(X)), start, n_seeds, rng)
 
 
-def kmeans_path(
-    X: Array, weights: Array, max_groups: int, rng: np.random.Generator, *, thorough: bool
-) -> list[Partition]:
-    """Fits of 1 to ``max_groups`` groups.
+def kmeans_path(X: Array, max_groups: int, rng: np.random.Generator) -> list[Partition]:
+    """Thorough fits of 1 to ``max_groups`` groups.
 
     Each starts from the fit below with one more centre, from the fit above with two centres
-    merged, and if ``thorough`` from farthest-first seeds. The residual test needs all three,
-    since a fit that misses one small group makes it ask for too many.
+    merged, and from farthest-first seeds. The residual test needs all three, since a fit that
+    misses one small group makes it ask for too many.
     """
-
-    def cost(fit: Partition) -> float:
-        return float(weights @ fit.distances)
-
-    seeds = farthest_first(X, max_groups if thorough else 1)
+    weights, seeds = np.ones(len(X)), farthest_first(X, max_groups)
     path = [lloyd(X, weights, seeds[:1])]
-    for n_groups in range(2, max_groups + 1):
-        added = X[best_draw(X, weights, path[-1].distances, rng.random(_CANDIDATES))]
-        starts = [seeds[:n_groups]] if thorough else []
-        starts.append(np.concatenate([path[-1].centres, added[None]]))
-        path.append(min((lloyd(X, weights, start) for start in starts), key=cost))
-    for above in range(max_groups - 1, 1, -1):
-        fit = path[above]
-        totals = np.bincount(fit.labels, weights, len(fit.centres))
-        a, b, increase = cheapest_merge(fit.centres, totals)
-        if cost(fit) + increase < cost(path[above - 1]) * (1 - 1e-9):
-            merged = fit.centres.copy()
-            if totals[b] > 0:
-                merged[a] = np.average(merged[[a, b]], axis=0, weights=totals[[a, b]])
-            path[above - 1] = lloyd(X, weights, np.delete(merged, b, axis=0))
+    for size in range(2, max_groups + 1):
+        starts = seeds[:size], more_seeds(X, weights, path[-1], size, rng)
+        path.append(min((lloyd(X, weights, start) for start in starts), key=lambda fit: fit.cost))
+    for size in range(max_groups - 1, 1, -1):
+        above = path[size]
+        centres = above.centres.copy()
+        increase = merge_centres(centres, above.sizes.astype(float), size, np.arange(0))
+        if above.cost + increase < path[size - 1].cost * (1 - 1e-9):
+            path[size - 1] = lloyd(X, weights, centres[:size])
     return path

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, ndtr
 
-from oblong.clusters.kernels import half_norms
 from oblong.clusters.kmeans import group_means
 from oblong.clusters.records import ClusterCount
 from oblong.clusters.stopping import Decision
@@ -32,7 +31,11 @@ def check_noise(variance: float) -> None:
 
 
 def centre_rows(X: Array) -> Array:
-    return X - X.mean(axis=1, keepdims=True)
+    """Each row less the mean of the cells that it has."""
+    means = X.mean(axis=1)
+    gappy = np.flatnonzero(np.isnan(means))
+    means[gappy] = np.nansum(X[gappy], axis=1) / np.maximum((~np.isnan(X[gappy])).sum(axis=1), 1)
+    return X - means[:, None]
 
 
 def column_halves(X: Array, center_rows: bool) -> list[Array]:
@@ -87,4 +90,4 @@ def checked_decision(X: Array, count: ClusterCount, labels: Array, center_rows: 
     sizes = np.bincount(labels)
     means = group_means(X, labels, len(sizes))[sizes > 0]
     checked = replace(count, checks=model_checks(X, labels, center_rows))
-    return Decision(checked, means, half_norms(means), np.arange(len(means)))
+    return Decision(checked, means)

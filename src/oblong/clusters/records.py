@@ -43,12 +43,38 @@ class ClusterCount(Record):
     def failed_checks(self) -> list[str]:
         return [name for name, p_value in self.checks.items() if p_value < CHECK_LEVEL]
 
+    @property
+    def shown_p_values(self) -> Array:
+        """The p-values up to one past the answer."""
+        return self.p_values[: self.n_clusters and self.n_clusters + 1]
+
+
+@dataclass(frozen=True)
+class GroupMetric(Record):
+    """Centres, and the covariance around them.
+
+    In units of ``spreads``, that is the identity plus ``loadings @ loadings.T``. The columns of
+    ``loadings`` are orthogonal.
+    """
+
+    centres: Array
+    spreads: Array
+    loadings: Array
+
+    def linear_scores(self) -> tuple[Array, Array]:
+        """The directions and offsets that find a complete row's nearest centre."""
+        centres, loadings = self.centres / self.spreads, self.loadings
+        shares = centres @ loadings / (1 + (loadings**2).sum(axis=0))
+        directions = (centres - shares @ loadings.T) / self.spreads
+        return directions, (directions * self.centres).sum(axis=1) / 2
+
 
 @dataclass(frozen=True)
 class ClusterRule(Record):
     """Labels a row x, once scaled and, if asked, centred.
 
     The label is ``owners[k]`` for the k that maximises ``directions[k] @ x - offsets[k]``.
+    A row with gaps takes the nearest centre of ``metric``. A rule without one refuses gaps.
     """
 
     scaling: Scaling
@@ -56,6 +82,7 @@ class ClusterRule(Record):
     directions: Array
     offsets: Array
     owners: Array
+    metric: GroupMetric | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +102,12 @@ class ClusterFit(Record):
     projection, projection_labels
         At most 1,000 random rows on their two leading principal axes, and their labels. The
         second coordinate is zero for one column.
+    views
+        The views in which the valley test found its cuts, the first one first.
+    chosen
+        Whether the groups follow a count that the user chose, in place of ``count``.
+    deviations
+        Each column's standard deviation.
     """
 
     count: ClusterCount
@@ -89,3 +122,14 @@ class ClusterFit(Record):
     projection_labels: Array
     notes: tuple[str, ...]
     cautions: tuple[Caution, ...]
+    views: tuple[str, ...] = ()
+    chosen: bool = False
+    deviations: Array | None = None
+
+    @property
+    def shown_counts(self) -> list[ClusterCount]:
+        """The chosen test's count, and the second unless its noise model does not fit."""
+        second = self.second_count
+        if second and (second.test == "valley" or (second.n_clusters and not second.failed_checks)):
+            return [self.count, second]
+        return [self.count]

@@ -1,6 +1,6 @@
 """The CluStErr test with degrees of freedom that hold its level in finite samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,19 @@ from oblong.clusters.noise import (
     column_halves,
 )
 from oblong.clusters.records import ClusterCount
-from oblong.clusters.stopping import Advance, Decision, first_accepted, undivided
-from oblong.clusters.training import clustering_basis, project, sample_rows, sample_size
+from oblong.clusters.stopping import Advance, Decision, first_accepted
+from oblong.clusters.training import (
+    clustering_basis,
+    most_threads,
+    project,
+    sample_rows,
+    sample_size,
+)
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
 _STRAYS = 100
+_PAST_EXPECTED = 3
 # With too few groups the variance takes in the gaps between them, and a low cap gets accepted.
 _MIN_VARIANCE_GROUPS = 20
 
@@ -35,39 +42,50 @@ def residual_test(
     block_size: int,
     center_rows: bool,
     advance: Advance,
-    stop_early: bool = False,
+    expected: int | None = None,
 ) -> Decision:
     """Accept the first K at which no row or block is too far from its centre for normal noise.
 
-    With ``stop_early``, the p-values end at the accepted K.
+    With an ``expected`` count, K is first tried to just past it, and the p-values end at the
+    accepted K.
     """
     variance_rng, path_rng = rng.spawn(2)
     n_groups = min(max(max_clusters, _MIN_VARIANCE_GROUPS), len(X) // 2)
+    first_limit = min(expected + _PAST_EXPECTED, max_clusters) if expected else max_clusters
     jobs: list[Callable[[], Any]] = [
-        lambda: _centre_path(X, max_clusters, path_rng),
+        lambda: _centre_path(X, first_limit, path_rng),
         lambda: split_variance(X, n_groups, center_rows, variance_rng),
     ]
-    (coordinates, path), variance = map_threads(lambda job: job(), jobs)
+    (coordinates, path), variance = map_threads(lambda job: job(), jobs, most=most_threads(X))
     advance(0.5)
     check_noise(variance)
 
-    def test(centres: Array) -> tuple[float, Array]:
-        labels = assign(coordinates, centres)
-        return residual_p_value(X, labels, variance, block_size, center_rows), labels
+    def test_path(coordinates: Array, path: list[Array]) -> Iterator[tuple[float, Array]]:
+        def test(centres: Array) -> tuple[float, Array]:
+            labels = assign(coordinates, centres)
+            return residual_p_value(X, labels, variance, block_size, center_rows), labels
+
+        return map_threads(test, path, most=most_threads(X))
+
+    def every_test() -> Iterator[tuple[float, Array]]:
+        yield from test_path(coordinates, path)
+        if first_limit < max_clusters:
+            wider, longer = _centre_path(X, max_clusters, path_rng)
+            yield from test_path(wider, longer[first_limit:])
 
     found, accepted_labels = [], None
-    for p_value, labels in map_threads(test, path):
+    for p_value, labels in every_test():
         found.append(p_value)
         advance(0.5 / max_clusters)
         if accepted_labels is None and p_value > alpha:
             accepted_labels = labels
-            if stop_early:
+            if expected:
                 break
     p_values = np.array(found)
     accepted = first_accepted(p_values, alpha)
     count = ClusterCount("residual", p_values, accepted, noise_variance=variance)
     if accepted_labels is None:
-        return undivided(count, X.shape[1])
+        return Decision(count)
     return checked_decision(X, count, accepted_labels, center_rows)
 
 
@@ -85,7 +103,7 @@ def _training_view(X: Array, n_groups: int, rng: np.random.Generator) -> tuple[A
 
 def _centre_path(X: Array, max_groups: int, rng: np.random.Generator) -> tuple[Array, list[Array]]:
     coordinates, sample = _training_view(X, max_groups, rng)
-    path = kmeans_path(sample, np.ones(len(sample)), max_groups, rng, thorough=True)
+    path = kmeans_path(sample, max_groups, rng)
     return coordinates, [fit.centres for fit in path]
 
 

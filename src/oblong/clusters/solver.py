@@ -5,105 +5,123 @@ from dataclasses import replace
 import numpy as np
 
 from oblong.clusters.asymptotic import asymptotic_test, difference_noise, split_noise
-from oblong.clusters.kernels import best_scores, scale_rows
-from oblong.clusters.kmeans import assign, cached_ranges, group_means
+from oblong.clusters.frames import RAW
+from oblong.clusters.gaps import complete_rows
+from oblong.clusters.kmeans import group_means
+from oblong.clusters.labelling import nearest_centres, regroup, settle_groups
+from oblong.clusters.method import ClusterMethod
 from oblong.clusters.noise import MIN_COLUMNS, NoNoiseError, centre_rows
-from oblong.clusters.options import ClusterOptions
-from oblong.clusters.records import ClusterCount, ClusterFit, ClusterRule
+from oblong.clusters.prediction import label_rows, scale
+from oblong.clusters.records import ClusterCount, ClusterFit, ClusterRule, GroupMetric
 from oblong.clusters.residual import residual_test
-from oblong.clusters.stopping import Advance, Decision, undivided
+from oblong.clusters.separation import Separation, valley_test
+from oblong.clusters.stopping import Advance, Decision
 from oblong.clusters.summary import cautions_about
-from oblong.clusters.ties import count_distinct_rows, dither
-from oblong.clusters.training import bounded_influence, leading_axes, sample_rows
-from oblong.clusters.valley import valley_test
-from oblong.core.errors import InputError
+from oblong.clusters.ties import count_distinct_rows
+from oblong.clusters.training import (
+    bounded_influence,
+    principal_axes,
+    robust_scales,
+    sample_rows,
+    sample_size,
+)
+from oblong.core.errors import InputError, quote_names
 from oblong.core.linalg.scaling import Scaling, fit_scaling
+from oblong.core.option_names import option
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
-from oblong.core.rows.matrix import Matrix, read_only
-from oblong.core.threads import map_threads, one_blas_thread
+from oblong.core.rows.matrix import Matrix
+from oblong.core.threads import one_blas_thread
 
 # Labels are sorted as bytes, and time grows with the cube of this number.
 MOST_CLUSTERS = 200
 _GLIMPSE_ROWS = 1000
-# Fourth powers of scaled values must not overflow.
-_LARGEST = 1e50
+_CHOSEN_COUNT_STEPS = 10
 
 
-def fit_clusters(X: Array, names: list[str], options: ClusterOptions) -> ClusterFit:
-    """Count and label the groups in a finite matrix."""
-    if len(X) < 2:
-        raise InputError("Clustering needs at least 2 rows, but there is only 1 sample.")
-    if min(options.max_clusters, len(X) // 2) > MOST_CLUSTERS:
-        raise InputError(
-            f"max_clusters can be at most {MOST_CLUSTERS}, not {options.max_clusters:,}."
-        )
-    if options.test != "valley" and X.shape[1] < MIN_COLUMNS:
-        raise InputError(
-            f"The {options.test} test needs at least {MIN_COLUMNS} columns, but the data have "
-            f"{X.shape[1]} feature(s). Use the valley test."
-        )
-    rng = as_generator(options.random_state)
+def fit_clusters(matrix: Matrix, names: list[str], method: ClusterMethod) -> ClusterFit:
+    """Count and label the groups in a matrix, which may have gaps."""
+    _check_shape(matrix, method)
+    X = matrix.checked(allow_nan=True)
+    gaps = np.isnan(X)
+    if (empty := gaps.all(axis=0)).any():
+        listed = quote_names([names[j] for j in np.flatnonzero(empty)])
+        raise InputError(f"There are no values in {listed}. Leave empty columns out.")
+    rng = as_generator(method.random_state)
     with one_blas_thread(), progress("Clustering", 2) as advance:
         glimpse = sample_rows(len(X), _GLIMPSE_ROWS, rng)
-        scaling = fit_scaling(X) if options.standardize else _common_unit(X, glimpse)
-        scaled = _scale(Matrix(X, len(X), names), scaling)
-        Z = centre_rows(scaled) if options.center_rows else scaled
-        decision, second, notes = _run_tests(scaled, Z, scaling, options, rng, advance)
-        labels, owners, sizes = _label_by_size(Z, decision)
-        means = group_means(scaled, labels, len(sizes)) if len(sizes) else Z[:0]
-        unit = 1.0 if options.standardize else float(scaling.scale[0])
+        standardized = method.standardize != "auto" and bool(method.standardize)
+        scaling = fit_scaling(X) if standardized else _common_unit(X, glimpse)
+        scaled, has_gaps = scale(Matrix(X, len(X), names), scaling)
+        Z = complete_rows(scaled, rng) if has_gaps else scaled
+        Z = centre_rows(Z) if method.centres_rows else Z
+        valley, modelled, notes = _run_tests(scaled, Z, scaling, method, rng, advance)
+        count, second = valley.count, None if modelled is None else modelled.count
+        if second and method.test != "valley":
+            count, second = second, count
+        rescaled = method.standardize == "auto" and valley.views[:1] != (RAW,)
+        metric, owners = _groups(Z, valley, modelled, method, rescaled, rng)
+        rule = ClusterRule(scaling, method.centres_rows, *metric.linear_scores(), owners, metric)
+        rule, labels, sizes = _largest_first(rule, label_rows(scaled, has_gaps, rule))
+        if has_gaps:
+            notes += _gap_notes(gaps)
+        unit = 1.0 if standardized else float(scaling.scale[0])
+        spreads = fit_scaling(scaled[glimpse])
+        shown = sample_rows(len(Z), _GLIMPSE_ROWS, rng)
         fit = ClusterFit(
-            count=_in_units(decision.count, unit),
+            count=_in_units(count, unit),
             second_count=second and _in_units(second, unit),
-            alpha=options.alpha,
-            standardized=options.standardize,
-            rule=ClusterRule(
-                scaling, options.center_rows, decision.directions, decision.offsets, owners
-            ),
+            alpha=float(method.alpha),
+            standardized=standardized,
+            rule=rule,
             labels=labels,
-            centres=scaling.restore(means),
+            centres=scaling.restore(_observed_means(scaled, has_gaps, labels, len(sizes))),
             sizes=sizes,
-            projection=unit * _plane(Z[glimpse], rng),
-            projection_labels=labels[glimpse],
+            projection=_plane(_rescale(Z[shown]) if rescaled else Z[shown], rng)
+            * (1.0 if rescaled else unit),
+            projection_labels=rule.owners[nearest_centres(Z[shown], metric)],
             notes=notes,
             cautions=(),
+            views=valley.views,
+            chosen=method.n_clusters is not None,
+            deviations=spreads.scale * scaling.scale,
         )
-        spreads = None if options.standardize else fit_scaling(scaled[glimpse])
-    return replace(fit, cautions=cautions_about(fit, spreads, names))
+    unscaled = not standardized and (method.standardize != "auto" or method.test != "valley")
+    return replace(fit, cautions=cautions_about(fit, spreads if unscaled else None, names))
 
 
-def predict_labels(X: Matrix, rule: ClusterRule) -> Array:
-    """The group of each row, with an error that names any cell that is not finite."""
-
-    def label(rows: slice) -> Array:
-        scaled = _scale(X.select(rows), rule.scaling, rows.start)
-        Z = centre_rows(scaled) if rule.center_rows else scaled
-        return rule.owners[best_scores(Z, rule.directions, rule.offsets)]
-
-    return np.concatenate(list(map_threads(label, cached_ranges(X.n_rows, X.n_columns))))
+def _check_shape(X: Matrix, method: ClusterMethod) -> None:
+    if X.n_rows < 2:
+        raise InputError("Clustering needs at least 2 rows, but there is only 1 sample.")
+    asked = {
+        "max_clusters": min(method.max_clusters, X.n_rows // 2),
+        "n_clusters": method.n_clusters,
+    }
+    for name, value in asked.items():
+        if (value or 0) > MOST_CLUSTERS:
+            raise InputError(
+                f"{option(name).removesuffix('=')} can be at most {MOST_CLUSTERS}, "
+                f"not {getattr(method, name):,}."
+            )
+    if method.test != "valley" and X.n_columns < MIN_COLUMNS:
+        raise InputError(
+            f"The {method.test} test needs at least {MIN_COLUMNS} columns, but the data have "
+            f"{X.n_columns} feature(s). Use the valley test."
+        )
 
 
 def _common_unit(X: Array, rows: Array) -> Scaling:
     """Medians and one unit for all columns: this changes no result, and protects the digits."""
-    sample = X[rows]
-    medians = np.median(sample, axis=0)
-    deviations = np.abs(sample - medians)
-    if not deviations.any():
-        deviations = np.abs(X - medians)
-    unit = np.median(deviations[deviations > 0]) if deviations.any() else 1.0
+    for sample in (X[rows], X):
+        ordered, n_seen = np.sort(sample, axis=0), (~np.isnan(sample)).sum(axis=0)
+        medians = ordered[(n_seen - 1) // 2, np.arange(X.shape[1])]
+        deviations = np.abs(ordered - medians)
+        deviations = deviations[deviations > 0]
+        if len(deviations) and n_seen.all():
+            break
+    unit = np.median(deviations) if len(deviations) else 1.0
     return Scaling(medians, np.full(len(medians), unit), np.zeros(len(medians), bool))
-
-
-def _scale(X: Matrix, scaling: Scaling, first_row: int = 0) -> Array:
-    """A scaled, C-ordered copy of X."""
-    scaled = np.empty((X.n_rows, X.n_columns))
-    for rows in cached_ranges(*scaled.shape):
-        values = read_only(np.ascontiguousarray(X.select(rows).to_numpy()))
-        if not scale_rows(values, scaling.mean, scaling.scale, _LARGEST, scaled[rows]):
-            X.check_finite(first_row)
-    return scaled
 
 
 def _in_units(count: ClusterCount, unit: float) -> ClusterCount:
@@ -116,82 +134,151 @@ def _run_tests(
     scaled: Array,
     Z: Array,
     scaling: Scaling,
-    options: ClusterOptions,
+    method: ClusterMethod,
     rng: np.random.Generator,
     advance: Advance,
-) -> tuple[Decision, ClusterCount | None, tuple[str, ...]]:
-    """The chosen test's decision, the other count, and a note if fewer K could be tried."""
-    n_rows, n_columns = Z.shape
-    limit = min(options.max_clusters, n_rows // 2)
-    n_distinct = count_distinct_rows(Z, limit + 1)
+) -> tuple[Separation, Decision | None, tuple[str, ...]]:
+    """The valley count, a CluStErr count if there can be one, and notes on both.
+
+    ``Z`` are the rows of ``scaled`` with few gaps, filled and, if asked, centred.
+    """
+    limit = int(max(min(method.max_clusters, len(Z) // 2), 1))
+    n_distinct = count_distinct_rows(Z, max(limit, method.n_clusters or 0) + 1)
+    if n_distinct < (method.n_clusters or 0):
+        raise InputError(
+            f"{option('n_clusters').removesuffix('=')} is {method.n_clusters}, but only "
+            f"{n_distinct} rows are different and complete enough to start a group."
+        )
     if n_distinct == 1:
-        count = ClusterCount(options.test, np.ones(1), 1)
-        return undivided(count, n_columns), None, ("All rows are the same.",)
+        count = ClusterCount(method.test, np.ones(1), 1)
+        same = Separation(count, _round_groups(Z[:1]), np.zeros(1, np.intp), (), ())
+        modelled = None if method.test == "valley" else Decision(count, Z[:1])
+        return same, modelled, ("All rows are the same.",)
     notes: tuple[str, ...] = ()
-    if min(limit, n_distinct) < options.max_clusters:
+    if min(limit, n_distinct) < method.max_clusters:
         reason = "half the number of rows" if limit < n_distinct else "the number of distinct rows"
         limit = min(limit, n_distinct)
         notes = (f"No more than {limit} groups were tried, which is {reason}.",)
-    options = replace(options, max_clusters=limit)
 
     valley_rng, residual_rng = rng.spawn(2)
-    untied = dither(scaled, valley_rng)
-    if options.center_rows:
-        untied = Z if untied is scaled else centre_rows(untied)
-    valley = valley_test(untied, limit, options.alpha, valley_rng, advance)
-    del untied
-    if options.test != "valley":
-        return _noise_test(Z, scaling, options, residual_rng, advance), valley.count, notes
-    if n_columns < MIN_COLUMNS:
+    valley = valley_test(scaled, limit, method, valley_rng, advance)
+    notes += valley.notes
+    if Z.shape[1] < MIN_COLUMNS:
         return valley, None, notes
     try:
-        return valley, _noise_test(Z, scaling, options, residual_rng, advance).count, notes
+        expected = valley.count.n_clusters or limit
+        return (
+            valley,
+            _noise_test(Z, scaling, limit, expected, method, residual_rng, advance),
+            notes,
+        )
     except NoNoiseError:
+        if method.test != "valley":
+            raise
         return valley, None, notes
 
 
 def _noise_test(
-    Z: Array, scaling: Scaling, options: ClusterOptions, rng: np.random.Generator, advance: Advance
+    Z: Array,
+    scaling: Scaling,
+    limit: int,
+    expected: int,
+    method: ClusterMethod,
+    rng: np.random.Generator,
+    advance: Advance,
 ) -> Decision:
     """The published test if it was chosen, and otherwise the repaired one."""
-    search = Z, options.max_clusters, options.alpha
-    block_size, center_rows = min(options.block_size, len(Z)), options.center_rows
-    if options.test != "asymptotic":
+    search = Z, limit, method.alpha
+    block_size, center_rows = min(method.block_rows, len(Z)), method.centres_rows
+    if method.test != "asymptotic":
         return residual_test(
             *search,
             rng,
             block_size=block_size,
             center_rows=center_rows,
             advance=advance,
-            stop_early=options.test == "valley",
+            expected=expected if method.test == "valley" else None,
         )
-    if options.variance == "split":
-        noise = split_noise(Z, options.max_clusters, center_rows)
-    else:
+    if method.variance == "split":
+        noise = split_noise(Z, limit, center_rows)
+    elif method.standardize in ("auto", False):
         # Differences along a row include those of the columns' medians, which Z has lost.
-        medians = _scale(Matrix(scaling.mean[None], 1), replace(scaling, mean=0 * scaling.mean))
-        noise = difference_noise(Z if options.standardize else Z + medians)
+        medians, _ = scale(Matrix(scaling.mean[None], 1), replace(scaling, mean=0 * scaling.mean))
+        noise = difference_noise(Z + medians)
+    else:
+        noise = difference_noise(Z)
     return asymptotic_test(
         *search, noise, block_size=block_size, center_rows=center_rows, advance=advance
     )
 
 
-def _label_by_size(Z: Array, decision: Decision) -> tuple[Array, Array, Array]:
-    """Rows' labels, scores' owners and groups' sizes, with the largest group numbered 0."""
-    if decision.count.n_clusters is None:
-        return np.full(len(Z), -1, np.int32), np.full(1, -1, np.int32), np.zeros(0, np.intp)
-    nearest = assign(Z, decision.directions, decision.offsets)
-    sizes = np.bincount(decision.owners[nearest], minlength=decision.count.n_clusters)
+def _round_groups(centres: Array) -> GroupMetric:
+    return GroupMetric(centres.copy(), np.ones(centres.shape[1]), np.zeros((centres.shape[1], 0)))
+
+
+def _groups(
+    Z: Array,
+    valley: Separation,
+    modelled: Decision | None,
+    method: ClusterMethod,
+    rescaled: bool,
+    rng: np.random.Generator,
+) -> tuple[GroupMetric, Array]:
+    """The centres that label rows, and each one's group, which is -1 if there is no count."""
+    n_found, metric, owners = valley.count.n_clusters, valley.metric, valley.owners
+    if modelled and method.test != "valley":
+        n_found = modelled.count.n_clusters
+        if modelled.means is not None:
+            metric, owners = _round_groups(modelled.means), np.arange(len(modelled.means))
+    if method.n_clusters is None and n_found is None:
+        return _round_groups(Z[:1]), np.full(1, -1)
+    if method.n_clusters in (None, n_found):
+        return metric, owners
+    sample = Z[sample_rows(len(Z), sample_size(len(Z)), rng)]
+    found = owners[nearest_centres(sample, metric)]
+    cells, owners = regroup(_rescale(sample) if rescaled else sample, found, method.n_clusters, rng)
+    return settle_groups(sample, cells, owners, _CHOSEN_COUNT_STEPS, rng)
+
+
+def _rescale(X: Array) -> Array:
+    medians, deviations, _ = robust_scales(X)
+    return (X - medians) / np.where(deviations > 0, deviations, 1)
+
+
+def _largest_first(rule: ClusterRule, labels: Array) -> tuple[ClusterRule, Array, Array]:
+    """The rule, the labels and the groups' sizes, with the largest group numbered 0."""
+    sizes = np.bincount(labels + 1, minlength=rule.owners.max() + 2)[1:]
     order = np.argsort(-sizes, kind="stable")
-    owners = np.argsort(order).astype(np.int32)[decision.owners]
-    return owners[nearest], owners, sizes[order]
+    numbers = np.append(np.argsort(order), -1).astype(np.int32)
+    return replace(rule, owners=numbers[rule.owners]), numbers[labels], sizes[order]
+
+
+def _observed_means(X: Array, has_gaps: bool, labels: Array, n_groups: int) -> Array:
+    """Each group's mean of the cells that it has, or NaN where it has none."""
+    if not n_groups:
+        return X[:0]
+    if not has_gaps:
+        return group_means(X, labels, n_groups)
+    seen, labels = ~np.isnan(X), labels % np.int32(n_groups)  # A row labelled -1 has no cells.
+    shares = group_means(seen.astype(float), labels, n_groups)
+    return group_means(np.where(seen, X, 0), labels, n_groups) / np.where(shares, shares, np.nan)
+
+
+def _gap_notes(gaps: Array) -> tuple[str, ...]:
+    n_gappy, n_empty = gaps.any(axis=1).sum(), gaps.all(axis=1).sum()
+    notes = []
+    if n_gappy > n_empty:
+        notes.append(
+            f"Rows with gaps, labelled by the values that they have: {n_gappy - n_empty:,}."
+        )
+    if n_empty:
+        notes.append(f"Rows with no values, labelled -1: {n_empty:,}.")
+    return tuple(notes)
 
 
 def _plane(sample: Array, rng: np.random.Generator) -> Array:
     """The rows on their two leading principal axes, which outliers do not turn."""
     weights = bounded_influence(sample)
     centred = sample - weights @ sample / weights.sum()
-    weighted = np.sqrt(weights)[:, None] * centred
-    basis = leading_axes(weighted, 8, rng)
-    axes = basis @ np.linalg.svd(weighted @ basis, full_matrices=False)[2][:2].T
+    axes = principal_axes(np.sqrt(weights)[:, None] * centred, 2, rng)
     return np.pad(centred @ axes, [(0, 0), (0, 2 - axes.shape[1])])

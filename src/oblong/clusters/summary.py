@@ -7,6 +7,8 @@ import numpy as np
 from oblong.clusters.records import ClusterCount, ClusterFit
 from oblong.core.errors import Caution
 from oblong.core.linalg.scaling import Scaling
+from oblong.core.option_names import option
+from oblong.core.records import Array
 from oblong.core.summary import Summary, Table, as_records
 
 _TESTS = {
@@ -17,52 +19,101 @@ _TESTS = {
 _FEW_ROWS_PER_GROUP = 25
 _SHOWN_COLUMNS = 12
 _SHOWN_GROUPS = 8
+_SHOWN_MARKS = 3
+_SHOWN_VIEWS = 3
 
 
 def describe(fit: ClusterFit, names: list[str]) -> Summary:
     count, second = fit.count, fit.second_count
     estimates = _p_value_columns(count, fit.alpha)
-    facts = {
-        "Test": _TESTS[count.test],
-        "Level": fit.alpha,
-        "Groups": count.n_clusters or "none accepted",
-        "Columns": len(names),
-        "Columns standardised": fit.standardized,
-        "Rows centred": fit.rule.center_rows,
-    }
-    if count.critical_value is not None:
-        facts |= {"Critical value": count.critical_value, "Kappa": count.kappa}
-    tables = [Table("Do K groups suffice?", estimates)]
-    if count.n_clusters:
-        groups = {"group": np.arange(len(fit.sizes)), "rows": fit.sizes}
-        tables += [Table("Groups", groups | {"share": fit.sizes / len(fit.labels)})]
-        tables += [_centre_table(fit, names)]
-    modelled = second if count.test == "valley" else count
-    if modelled and modelled.checks:
-        facts["CluStErr noise variance"] = modelled.noise_variance
+    shown = {name: cells[: len(count.shown_p_values)] for name, cells in estimates.items()}
+    tables = [_group_table(fit, names), _centre_table(fit, names)] if len(fit.sizes) else []
+    tables.append(Table("Do K groups suffice?", shown))
+    if count.checks:
         checks = {
-            "assumption": list(modelled.checks),
-            "p_value": list(modelled.checks.values()),
-            "passed": [name not in modelled.failed_checks for name in modelled.checks],
+            "assumption": list(count.checks),
+            "p_value": list(count.checks.values()),
+            "passed": [name not in count.failed_checks for name in count.checks],
         }
         tables.append(Table("Checks of the CluStErr noise model", checks))
+    finding = _verdict(count, fit)
+    if fit.chosen:
+        finding = (
+            f"The rows are cut into the {_groups(len(fit.sizes))} asked for, an untested count."
+        )
     return Summary(
         title="Clustering with error control",
         n_obs=len(fit.labels),
-        finding=" ".join(_verdict(c, fit) for c in (count, second) if c),
-        facts=facts,
+        finding=finding,
+        facts=_facts(fit, names),
         tables=tables,
         estimates=estimates,
         notes=[*fit.notes, *_reading_notes(fit)],
         cautions=fit.cautions,
         extras={
             **_count_entries(count),
+            "n_clusters": len(fit.sizes) or None,
+            "tested": not fit.chosen,
+            "tested_n_clusters": count.n_clusters,
             "alpha": fit.alpha,
+            "views": fit.views,
             "cluster_sizes": fit.sizes,
             "cluster_centers": as_records(dict(zip(names, fit.centres.T, strict=True))),
             "second_count": second and _count_entries(second),
-        },
+        }
+        | ({"status": "untested"} if fit.chosen else {}),
     )
+
+
+def _facts(fit: ClusterFit, names: list[str]) -> dict[str, Any]:
+    count = fit.count
+    facts: dict[str, Any] = {"Groups": f"{len(fit.sizes)} (untested)"} if fit.chosen else {}
+    facts["Groups by the test" if fit.chosen else "Groups"] = count.n_clusters or "none accepted"
+    facts |= {"Test": _TESTS[count.test], "Level": fit.alpha, "Columns": len(names)}
+    if count.test == "valley" and fit.views:
+        facts["View"] = "; ".join(fit.views[:_SHOWN_VIEWS])
+        facts["View"] += "; and others" * (len(fit.views) > _SHOWN_VIEWS)
+    else:
+        facts["Columns standardised"] = fit.standardized
+    facts["Rows centred"] = fit.rule.center_rows
+    if count.critical_value is not None:
+        facts |= {"Critical value": count.critical_value, "Kappa": count.kappa}
+    if count.noise_variance is not None:
+        facts["CluStErr noise variance"] = count.noise_variance
+    for other in fit.shown_counts[1:]:
+        if other.test == "valley":
+            facts["Valley count"] = other.n_clusters or f"more than {len(other.p_values)}"
+        else:
+            facts["CluStErr count"] = f"{other.n_clusters}" + " (unconfirmed)" * _is_unconfirmed(
+                fit
+            )
+    return facts
+
+
+def _contrasts(fit: ClusterFit) -> Array | None:
+    """Each group's mean less the mean of all rows, in the columns' standard deviations."""
+    if fit.deviations is None or len(fit.sizes) < 2:
+        return None
+    weights = fit.sizes[:, None] * ~np.isnan(fit.centres)
+    means = np.nansum(weights / weights.sum(axis=0) * fit.centres, axis=0)
+    return np.nan_to_num((fit.centres - means) / fit.deviations)
+
+
+def _group_table(fit: ClusterFit, names: list[str]) -> Table:
+    columns = {
+        "group": np.arange(len(fit.sizes)),
+        "rows": fit.sizes,
+        "share": (fit.sizes / len(fit.labels)).round(3),
+    }
+    if (contrasts := _contrasts(fit)) is None:
+        return Table("Groups", columns)
+    marks = []
+    for row in contrasts:
+        leading = np.argsort(-np.abs(row), kind="stable")[:_SHOWN_MARKS]
+        leading = leading[np.abs(row[leading]) >= np.abs(row).max() / 3]
+        marks.append(", ".join(f"{names[j]} {row[j]:+.1f}" for j in leading))
+    title = "Groups, and how far they lie from the mean, in standard deviations"
+    return Table(title, columns | {"distinguished by": marks})
 
 
 def _count_entries(count: ClusterCount) -> dict[str, Any]:
@@ -83,15 +134,19 @@ def _p_value_columns(count: ClusterCount, alpha: float) -> dict[str, Any]:
 
 
 def _centre_table(fit: ClusterFit, names: list[str]) -> Table:
-    shown = fit.centres[:_SHOWN_GROUPS, :_SHOWN_COLUMNS]
-    title = "Centres"
-    if shown.shape != fit.centres.shape:
-        title += (
-            f" ({len(shown)} of {len(fit.centres)} groups, "
-            f"first {shown.shape[1]} of {len(names):,} columns)"
+    columns, which = np.arange(min(len(names), _SHOWN_COLUMNS)), "first"
+    if (contrasts := _contrasts(fit)) is not None:
+        between = fit.sizes @ contrasts**2
+        columns, which = (
+            np.sort(np.argsort(-between, kind="stable")[:_SHOWN_COLUMNS]),
+            "most telling",
         )
+    shown = fit.centres[:_SHOWN_GROUPS, columns]
+    cuts = [f"{len(shown)} of {len(fit.centres)} groups"] * (len(shown) < len(fit.centres))
+    cuts += [f"the {which} {len(columns)} of {len(names):,} columns"] * (len(columns) < len(names))
     centres = {f"group {k}": centre for k, centre in enumerate(shown)}
-    return Table(title, {"column": names[:_SHOWN_COLUMNS], **centres})
+    title = f"Centres ({', '.join(cuts)})" if cuts else "Centres"
+    return Table(title, {"column": [names[j] for j in columns], **centres})
 
 
 def _groups(number: int) -> str:
@@ -132,11 +187,10 @@ def _is_unconfirmed(fit: ClusterFit) -> bool:
 
 
 def _reading_notes(fit: ClusterFit) -> list[str]:
-    notes = []
+    notes = ["No error level applies to a chosen count, and its groups need not be separated."]
+    notes *= fit.chosen
     if fit.count.test == "valley":
-        notes.append("The count is a lower bound: small or overlapping groups are merged.")
-        if fit.second_count is None:
-            notes.append("There is no CluStErr count: it needs 4 columns and noise within groups.")
+        notes.append("The tested count is a lower bound: small or overlapping groups are merged.")
     if fit.count.test == "asymptotic":
         notes.append(
             "As reconstructed here, the published test finds too many groups more often than its "
@@ -148,14 +202,17 @@ def _reading_notes(fit: ClusterFit) -> list[str]:
 def cautions_about(
     fit: ClusterFit, spreads: Scaling | None, names: list[str]
 ) -> tuple[Caution, ...]:
-    """What a user should know before trusting the count. ``spreads`` is None once standardised."""
+    """What a user should know before trusting the count. ``spreads`` are unscaled columns'."""
     count, second = fit.count, fit.second_count
     cautions = _unit_cautions(spreads, names) if spreads else []
+    raise_cap = f"Raise {option('max_clusters').removesuffix('=')}"
+    if fit.chosen:
+        return tuple(cautions)
     if count.n_clusters is None:
-        remedy = "" if count.test == "valley" else ", or use the valley test"
+        remedy = "" if count.test == "valley" else ", use the valley test"
         message = (
             f"No number of groups up to {len(count.p_values)} was accepted, so every row is "
-            f"labelled -1. Raise max_clusters{remedy}."
+            f"labelled -1. {raise_cap}{remedy}, or choose a count with {option('n_clusters')}."
         )
         cautions.append(Caution("convergence", message))
     elif count.test == "valley":
@@ -169,7 +226,7 @@ def cautions_about(
             )
             cautions.append(Caution("model", message))
     elif second and (second.n_clusters or len(second.p_values) + 1) > count.n_clusters:
-        message = "The valley test finds more groups than this count. Raise max_clusters or use it."
+        message = f"The valley test finds more groups than this count. {raise_cap} or use it."
         cautions.append(Caution("model", message))
     elif count.failed_checks:
         message = (

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from oblong.clusters.heaps import find_heaps
 from oblong.clusters.training import sample_rows, sample_size
 from oblong.core.records import Array
 
 # Values arrive in units of their typical size. Closer than this, they differ only by arithmetic.
-_SAME = 1e-11
+SAME = 1e-11
 _MIN_TIED_SHARE = 0.1
+_MIN_HEAP = 6
 
 
 def count_distinct_rows(X: Array, limit: int) -> int:
@@ -15,31 +17,49 @@ def count_distinct_rows(X: Array, limit: int) -> int:
     for rows in (X[: 2 * limit], X):
         count = 0
         while len(rows) and count < limit:
-            rows, count = rows[(np.abs(rows - rows[0]) > _SAME).any(axis=1)], count + 1
+            rows, count = rows[(np.abs(rows - rows[0]) > SAME).any(axis=1)], count + 1
         if count == limit:
             break
     return count
 
 
-def dither(X: Array, rng: np.random.Generator) -> Array:
-    """Spread tied values evenly over the cells they were rounded in, or return X if none are.
+def dither(X: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Spread tied values evenly over the cells they were rounded in, and spread heaps further.
 
-    Otherwise the space between any two neighbouring values would pass for a valley.
+    Otherwise the space between any two neighbouring values would pass for a valley. Returns the
+    values, which are X itself if none are tied, and the standard deviation of each column's
+    rounding.
     """
-    sample = X[sample_rows(len(X), sample_size(len(X)), rng)].T.copy()
+    rows = sample_rows(len(X), sample_size(len(X)), rng)
+    sample = X[rows].T.copy()
     sample.sort()
-    is_new = np.diff(sample, prepend=-np.inf) > _SAME
-    n_values = is_new.sum(axis=1)
-    tied = np.flatnonzero((n_values > 1) & (n_values <= (1 - _MIN_TIED_SHARE) * sample.shape[1]))
+    steps = np.diff(sample)
+    repeats = steps <= SAME
+    steps = np.where(steps > SAME, steps, np.inf).min(axis=1, initial=np.inf)
+    rounding = np.where(steps < np.inf, steps, 0) / np.sqrt(12)
+    n_ties, n_seen = repeats.sum(axis=1), (~np.isnan(sample)).sum(axis=1)
+    is_rounded = n_ties >= _MIN_TIED_SHARE * n_seen
+    has_heap = (sample[:, _MIN_HEAP - 1 :] - sample[:, : 1 - _MIN_HEAP] <= SAME).any(axis=1)
+    tied = np.flatnonzero((is_rounded | has_heap) & (steps < np.inf))
     if not len(tied):
-        return X
+        return X, rounding
     columns = X.T.copy()
     for j in tied:
-        values = sample[j, is_new[j]]
+        starts = np.flatnonzero(np.append(True, ~repeats[j, : n_seen[j] - 1]))
+        values, counts = sample[j, starts], np.diff(starts, append=n_seen[j])
+        values, heaped, reaches = find_heaps(values, counts)
+        column, cell = columns[j], np.searchsorted((values[:-1] + values[1:]) / 2, columns[j])
         below, above = _cell_reaches(np.diff(values))
-        cell = np.searchsorted((values[:-1] + values[1:]) / 2, columns[j])
-        columns[j] += rng.random(len(X)) * (below + above)[cell] - below[cell]
-    return columns.T.copy()
+        widths = (below + above)[cell]
+        if len(values) < len(starts):
+            np.copyto(column, values[cell], where=~np.isnan(column))
+        if heaped.any():
+            on_value = np.abs(column - values[cell]) <= SAME
+            moved = np.flatnonzero(on_value & (rng.random(len(X)) < heaped[cell]))
+            column[moved] += reaches[cell[moved]] * rng.triangular(-1, 0, 1, len(moved))
+        column += rng.random(len(X)) * widths - below[cell]
+        rounding[j] = np.sqrt(np.mean(np.minimum(widths, 2 * np.median(widths[rows])) ** 2) / 12)
+    return columns.T.copy(), rounding
 
 
 def _cell_reaches(gaps: Array) -> tuple[Array, Array]:

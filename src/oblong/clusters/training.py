@@ -1,30 +1,13 @@
-"""Training centres on a bounded number of rows and columns, and the metric that parts them."""
-
-from dataclasses import dataclass
+"""Bounds on the rows and columns that centres are trained on, and on the pull of outliers."""
 
 import numpy as np
 from scipy.linalg import qr
 
-from oblong.clusters.kmeans import Partition, distances_to, kmeans_path
+from oblong.clusters.kmeans import distances_to
 from oblong.core.records import Array
 
-_MAX_COLUMNS = 48
-
-
-@dataclass(frozen=True)
-class Training:
-    """A k-means path on the numbered ``rows``, whose ``coordinates`` are ``X[rows] @ basis``.
-
-    ``basis`` is None when the columns are used as they are. ``scatter`` is the weighted sum of
-    the coordinates' outer products.
-    """
-
-    rows: Array
-    weights: Array
-    basis: Array | None
-    coordinates: Array
-    scatter: Array
-    path: list[Partition]
+MAX_AXES = 48
+_FEW_CELLS = 30_000  # Below this, threads only fight for the GIL.
 
 
 def sample_size(n_rows: int) -> int:
@@ -32,21 +15,13 @@ def sample_size(n_rows: int) -> int:
     return min(n_rows, max(3000, n_rows // 16), 20_000)
 
 
+def most_threads(X: Array) -> int | None:
+    return 1 if X.size < _FEW_CELLS else None
+
+
 def sample_rows(n_rows: int, size: int, rng: np.random.Generator) -> Array:
     """The sorted numbers of at most ``size`` random rows."""
     return np.sort(rng.choice(n_rows, size, replace=False)) if size < n_rows else np.arange(n_rows)
-
-
-def train(X: Array, rows: Array, max_groups: int, rng: np.random.Generator) -> Training:
-    """Fit 1 to ``max_groups`` centres to some rows of X, resisting outliers."""
-    sample = X[rows]
-    weights = bounded_influence(sample)
-    roots = np.sqrt(weights)[:, None]
-    basis = clustering_basis(roots * sample, max_groups, rng)
-    coordinates = project(sample, basis)
-    weighted = roots * coordinates
-    path = kmeans_path(coordinates, weights, max_groups, rng, thorough=False)
-    return Training(rows, weights, basis, coordinates, weighted.T @ weighted, path)
 
 
 def bounded_influence(X: Array) -> Array:
@@ -55,13 +30,14 @@ def bounded_influence(X: Array) -> Array:
     The bulk of the rows must lie around the origin.
     """
     distances = distances_to(X, np.zeros(X.shape[1]))
-    cap = 2 * np.quantile(distances, 0.9)
+    rank = int(0.9 * (len(X) - 1) + 0.5)
+    cap = 2 * np.partition(distances, rank)[rank]
     return cap / np.maximum(distances, cap) if cap > 0 else np.ones(len(X))
 
 
 def clustering_basis(X: Array, max_groups: int, rng: np.random.Generator) -> Array | None:
     """Enough principal axes to hold the centres, or None if X has few columns already."""
-    width = max(_MAX_COLUMNS, 2 * max_groups)
+    width = max(MAX_AXES, 2 * max_groups)
     return leading_axes(X, width, rng) if X.shape[1] > width else None
 
 
@@ -77,22 +53,21 @@ def leading_axes(X: Array, n_axes: int, rng: np.random.Generator) -> Array:
     return qr(X.T @ sketch, mode="economic", check_finite=False)[0]
 
 
-def discriminants(training: Training, fit: Partition) -> Array:
-    """The centres times the inverse of the covariance within groups.
+def principal_axes(X: Array, n_axes: int, rng: np.random.Generator) -> Array:
+    """The leading principal axes of centred rows, as columns, the first one first."""
+    # Up to this width, the exact axes cost no more than the iteration.
+    basis = leading_axes(X, n_axes + 6, rng) if X.shape[1] > 4 * MAX_AXES else None
+    reduced = project(X, basis)
+    axes = np.linalg.eigh(reduced.T @ reduced)[1][:, : -n_axes - 1 : -1]
+    return axes if basis is None else basis @ axes
 
-    That covariance is shrunk towards a sphere by the oracle-approximating rule, so round groups
-    keep the plain line between their centres.
-    """
-    n_rows, width = training.coordinates.shape
-    totals: Array = np.bincount(fit.labels, training.weights, len(fit.centres))
-    within = training.scatter - (fit.centres.T * totals) @ fit.centres
-    # The floor covers the rounding error of that difference.
-    within.flat[:: width + 1] += 1e-12 * training.scatter.trace() + 1e-100
-    trace = within.trace()
-    within /= trace
-    square = np.vdot(within, within)
-    degrees = max(n_rows - len(fit.centres), 1)
-    shrinkage = (square + 1) / max(degrees * (square - 1 / width), square + 1)
-    within *= 1 - shrinkage
-    within.flat[:: width + 1] += shrinkage / width
-    return np.linalg.solve(within, fit.centres.T).T * (totals.sum() / trace)
+
+def robust_scales(X: Array) -> tuple[Array, Array, Array]:
+    """Each column's median, standard deviation and range, with gross outliers clipped."""
+    ordered = np.sort(X, axis=0)
+    tenth = len(X) // 10
+    medians, reach = ordered[len(X) // 2].copy(), 4 * (ordered[-1 - tenth] - ordered[tenth])
+    reach[reach == 0] = np.inf
+    ordered -= medians
+    np.clip(ordered, -reach, reach, out=ordered)
+    return medians, ordered.std(axis=0), ordered[-1] - ordered[0]

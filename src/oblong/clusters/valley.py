@@ -1,161 +1,214 @@
-"""The valley test: groups are distinct only where held-out rows thin out between them.
+"""The valley test: rows form several groups only if held-out rows thin out between them.
 
-A reference k-means fit proposes a tree of edges between its centres. Each fold finds those
-centres again from scratch, and only its held-out rows are counted along the edges. Starting a
-fold from the reference centres would carry the held-out rows' influence into the fit.
+A reference fit on all the rows proposes where to cut. Each fold then chooses its own view and
+finds its own centres from scratch, and only its held-out rows are counted. Starting a fold from
+the reference would carry the held-out rows' influence into the fit.
 """
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain, tee
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.special import gammaincc
 
-from oblong.clusters.edges import (
-    Probe,
-    ProbeLayout,
-    edge_p_values,
-    lay_out,
-    place_probe,
-    spanning_tree,
-)
-from oblong.clusters.kmeans import cached_ranges
-from oblong.clusters.records import ClusterCount
-from oblong.clusters.stopping import Advance, Decision, first_accepted, undivided
-from oblong.clusters.training import Training, project, sample_rows, sample_size, train
+from oblong.clusters.candidates import Candidate, candidates, clearest_by_size
+from oblong.clusters.edges import edge_p_values
+from oblong.clusters.frames import Rules, frames_for
+from oblong.clusters.training import most_threads, sample_rows, sample_size
+from oblong.clusters.views import View, views_of
 from oblong.core.folds import split_folds
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
+_SIZES = (2, 3, 4, 5, 6, 8, 11, 15, 21, 30, 42, 60, 85, 120, 170, 240)
+_ROWS_PER_CENTRE = 8
 _N_FOLDS = 5
-_FEW_CELLS = 10_000  # Below this, threads only fight for the GIL.
-# The share of alpha that the fit with K + 1 centres gets for "K groups suffice".
-_FIRST_SHARE = 0.8
+_LEAVE_ONE_OUT_ROWS = 20
+
+# The share of the level for K valleys that goes to the fit with K + 1 centres. Larger fits share
+# most of the rest, as 1/2, 1/6, 1/12, ...
+_FIRST_SHARE = 0.6
+_OTHER_SHARES = 0.35
+_FISHER_SHARE = 0.25
+# Plain valleys are tested in the first view that shows them, which spares the folds their search.
+# That costs this share of the level for each of six views.
+_PLAIN_SHARE = 0.008
+# A valley is plain if its own rows reject with this much to spare.
+_PLAIN = 1e-2
+_FEW_CENTRES = 6
+# In a small table the folds' luck can decide, so positions are averaged over several rounds of
+# folds, unless the first leaves a p-value that they could hardly change.
+_REPEATS = 3
+_MOST_REPEATED_ROWS = 700
+_HOPELESS = 0.6
+
+# A fold's training rows, its held-out rows, and its candidates.
+_Fold = tuple[Array, Array, list[Candidate]]
 
 
 @dataclass(frozen=True)
-class _Survey:
-    """Rows to count along the probes of one training, which has one probe for each tree."""
+class Split:
+    """Valleys found among some rows: each row's centre, and each centre's group."""
 
-    basis: Array | None
-    probes: list[Probe]
-    rows: Array
+    view: str
+    p_values: Array
+    labels: Array
+    owners: Array
 
 
-def valley_test(
-    X: Array, max_clusters: int, alpha: float, rng: np.random.Generator, advance: Advance
-) -> Decision:
-    """A lower confidence bound on the number of separated groups in rows without ties."""
-    reference, folds = _train_folds(X, max_clusters + 1, rng, advance)
-    layouts = [lay_out(reference, fit) for fit in reference.path[1:]]
-    trees = [spanning_tree(layout, reference.coordinates) for layout in layouts]
-    probes = list(map(place_probe, layouts, trees))
-    if folds:
-        surveys = [
-            _Survey(fold.basis, _matching_probes(reference, layouts, trees, fold), held_out)
-            for fold, held_out in folds
+def find_split(
+    X: Array, rules: Rules, most_centres: int, alpha: float, rng: np.random.Generator
+) -> tuple[float, Split | None]:
+    """The p-value for "these rows are one group", and if it is at most alpha, the groups.
+
+    The p-value is 1 if not even the training rows reject that.
+    """
+    return _Search(X, rules, most_centres, alpha, rng).run() if len(X) >= 6 else (1.0, None)
+
+
+class _Search:
+    def __init__(
+        self, X: Array, rules: Rules, most_centres: int, alpha: float, rng: np.random.Generator
+    ) -> None:
+        self.rules, self.alpha, self.rng = rules, alpha, rng
+        self.every_row, self.threads = np.arange(len(X)), most_threads(X)
+        most = max(2, min(most_centres, len(X) // _ROWS_PER_CENTRE))
+        self.sizes = [size for size in _SIZES if size <= most]
+        self.rows = sample_rows(len(X), sample_size(len(X)), rng)
+        # Frames are made as they are needed, and once.
+        self.frames, self.frames_again = tee(frames_for(X, self.rows, rules))
+
+    def run(self) -> tuple[float, Split | None]:
+        found: list[Candidate] = []
+        for view in views_of(self.frames, self.rows, self.rules, self.rng):
+            in_view = self._candidates(view, self.sizes)
+            if (plain := self._plainest(in_view, found)) and (split := self._test_plain(plain)):
+                return split.p_values[0], split
+            found += in_view
+        return self._test_best(found)
+
+    def _candidates(self, view: View, wanted: Sequence[int]) -> Iterator[Candidate]:
+        return candidates(view, self.sizes, wanted, self.rules.rounding)
+
+    def _plainest(self, in_view: Iterator[Candidate], found: list[Candidate]) -> Candidate | None:
+        """Take candidates into ``found`` until more centres bring no more plain valleys."""
+        plainest, most_cuts = None, 0
+        for it in in_view:
+            found.append(it)
+            adjusted = self._adjusted(it.size, it.p_values)
+            cuts = int(np.sum(adjusted <= _PLAIN * _PLAIN_SHARE * self.alpha))
+            if cuts > most_cuts:
+                plainest, most_cuts = it, cuts
+            elif plainest and it.size >= max(1.5 * plainest.size, _FEW_CENTRES):
+                break
+        # Fainter valleys beside the plain ones need the whole level.
+        faint = (np.sum(self._adjusted(it.size, it.p_values) <= self.alpha) for it in found)
+        return plainest if plainest and max(faint) == most_cuts else None
+
+    def _test_plain(self, plain: Candidate) -> Split | None:
+        def refit(rows: Array, rng: np.random.Generator) -> list[Candidate]:
+            return list(self._candidates(plain.view.on(rows, rng), [plain.size]))
+
+        return self._test(plain, [self._folds([plain], refit)], _PLAIN_SHARE)[1]
+
+    def _test_best(self, found: list[Candidate]) -> tuple[float, Split | None]:
+        """Test each size in its clearest view, and cut the tree with most valleys."""
+        # The training rows must show a valley too, so most candidates need no folds.
+        passed = [
+            it
+            for it in clearest_by_size(found).values()
+            if self._adjusted(it.size, it.p_values)[0] <= self.alpha
         ]
+        if not passed:
+            return 1.0, None
+        frames, wanted = list(self.frames_again), [it.size for it in passed]
+
+        def refit(rows: Array, rng: np.random.Generator) -> list[Candidate]:
+            views = views_of(iter(frames), rows, self.rules, rng)
+            return [it for view in views for it in self._candidates(view, wanted)]
+
+        rounds = [self._folds(passed, refit)]
+        results = [self._test(it, rounds, 1.0) for it in passed]
+        passed = [it for it, result in zip(passed, results, strict=True) if result[0] < _HOPELESS]
+        if passed and len(self.every_row) <= _MOST_REPEATED_ROWS:
+            wanted = [it.size for it in passed]
+            rounds += [self._folds(passed, refit) for _ in range(_REPEATS - 1)]
+            results = [self._test(it, rounds, 1.0) for it in passed]
+        splits = [split for _, split in results if split]
+        best = max(splits, key=lambda it: (len(it.p_values), -it.p_values[-1]), default=None)
+        return min(p_value for p_value, _ in results), best
+
+    def _folds(
+        self, found: list[Candidate], refit: Callable[[Array, np.random.Generator], list[Candidate]]
+    ) -> list[_Fold]:
+        """With enough rows outside the reference's sample, that is the only fold."""
+        n_rows = len(self.every_row)
+        if n_rows >= 3 * len(self.rows):
+            return [(self.rows, np.delete(self.every_row, self.rows), found)]
+
+        def fold(job: tuple[tuple[Array, Array], np.random.Generator]) -> _Fold:
+            (rows, held_out), rng = job
+            rows = rows[sample_rows(len(rows), len(self.rows), rng)]
+            return rows, held_out, refit(rows, rng)
+
+        n_folds = _N_FOLDS if n_rows > _LEAVE_ONE_OUT_ROWS else n_rows
+        splits = split_folds(n_rows, n_folds, self.rng)
+        jobs = zip(splits, self.rng.spawn(len(splits)), strict=True)
+        return list(map_threads(fold, jobs, most=self.threads))
+
+    def _test(
+        self, reference: Candidate, rounds: list[list[_Fold]], share: float
+    ) -> tuple[float, Split | None]:
+        """Count each held-out row along its own fold's version of each edge."""
+        labels = reference.mixture.nearest(reference.view.place(self.every_row))
+        edges = reference.edges
+        totals, counts = np.zeros((2, len(edges), len(labels)))
+        for rows, held_out, found in chain(*rounds):
+            if own := clearest_by_size(found).get(reference.size):
+                twins = _twins(labels[rows], own.mixture.labels, len(edges) + 1)
+                along = own.positions(held_out, twins[edges])
+                counted = ~np.isnan(along)
+                totals[:, held_out] += np.where(counted, along, 0)
+                counts[:, held_out] += counted
+        positions = totals / np.where(counts, counts, np.nan)
         # A fold's centre can sit in a group while its reference twin straddles two, so the
         # reference must show the valley too.
-        panels = [surveys, [_Survey(reference.basis, probes, np.arange(len(X)))]]
-    else:
-        panels = [[_Survey(reference.basis, probes, np.delete(np.arange(len(X)), reference.rows))]]
-    votes = [_survey_p_values(X, trees, panel, advance, 0.5 / len(panels)) for panel in panels]
-    edge_p = [np.max(p, axis=0) for p in zip(*votes, strict=True)]
+        p_values = edge_p_values(positions, labels, edges, reference.stations)
+        p_values = np.maximum(p_values, reference.p_values)
+        adjusted = self._adjusted(reference.size, p_values) / share
+        cuts = adjusted[adjusted <= self.alpha]
+        if not len(cuts):
+            return adjusted[0], None
+        return cuts[0], Split(
+            reference.view.name, cuts, labels, reference.groups(len(cuts), p_values)
+        )
 
-    offers = np.array([_offers(p, size, max_clusters) for size, p in enumerate(edge_p, start=2)])
-    # Evidence for more than K + 1 groups is also evidence for more than K.
-    p_values = np.minimum.accumulate(offers.min(axis=0)[::-1])[::-1]
-    count = ClusterCount("valley", p_values, first_accepted(p_values, alpha))
-    if count.n_clusters is None or count.n_clusters == 1:
-        return undivided(count, X.shape[1])
-    n_cuts = count.n_clusters - 1
-    best = int(np.argmax(offers[:, n_cuts - 1] <= alpha))
-    layout, links = layouts[best], trees[best][np.argsort(edge_p[best], kind="stable")[n_cuts:]]
-    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=layout.gram.shape)
-    directions = project(layout.directions, None if reference.basis is None else reference.basis.T)
-    owners = connected_components(graph, directed=False)[1]
-    return Decision(count, directions, layout.gram.diagonal() / 2, owners)
-
-
-def _most_threads(X: Array) -> int | None:
-    return 1 if X.size < _FEW_CELLS else None
+    def _adjusted(self, size: int, p_values: Array) -> Array:
+        """The p-values for 1, 2, ... valleys in a tree, corrected for its edges and other sizes."""
+        ordered, spare = np.sort(p_values), np.arange(len(p_values), 0, -1)
+        # Holm's method finds one clear valley among many edges, and Fisher's many faint ones.
+        fisher = gammaincc(spare, -np.log(ordered[::-1] + 1e-300).cumsum()[::-1])
+        adjusted = np.minimum(ordered * spare / (1 - _FISHER_SHARE), fisher / _FISHER_SHARE)
+        adjusted[-1] = ordered[-1]
+        adjusted = np.maximum.accumulate(adjusted) / _shares(size)[: len(adjusted)]
+        # Evidence for more valleys is also evidence for fewer.
+        return np.minimum.accumulate(adjusted[::-1])[::-1]
 
 
-def _train_folds(
-    X: Array, max_groups: int, rng: np.random.Generator, advance: Advance
-) -> tuple[Training, list[tuple[Training, Array]]]:
-    """The reference fit, and each fold's fit with its held-out rows.
-
-    There are no folds when the reference leaves out most rows, since those are enough to test it.
-    """
-    n_rows, size = len(X), sample_size(len(X))
-    splits = split_folds(n_rows, _N_FOLDS, rng) if n_rows < _N_FOLDS * size else []
-    samples = [sample_rows(n_rows, size, rng)]
-    samples += [rows[sample_rows(len(rows), size, rng)] for rows, _ in splits]
-    jobs = zip(samples, rng.spawn(len(samples)), strict=True)
-    trainings = []
-    for training in map_threads(
-        lambda job: train(X, job[0], max_groups, job[1]), jobs, most=_most_threads(X)
-    ):
-        trainings.append(training)
-        advance(0.5 / len(samples))
-    reference, *folds = trainings
-    return reference, [(fold, held_out) for fold, (_, held_out) in zip(folds, splits, strict=True)]
+@cache
+def _shares(size: int) -> Array:
+    """A fit's share of the level for 1, 2, ... valleys, less for each smaller fit with room."""
+    smaller = _SIZES.index(size) - np.searchsorted(_SIZES, np.arange(2, size + 1))
+    return np.where(smaller, _OTHER_SHARES / np.maximum(smaller * (smaller + 1), 1), _FIRST_SHARE)
 
 
-def _matching_probes(
-    reference: Training, layouts: list[ProbeLayout], trees: list[Array], fold: Training
-) -> list[Probe]:
-    """The fold's version of each reference edge whose two centres it has found too."""
-    _, in_reference, in_fold = np.intersect1d(reference.rows, fold.rows, return_indices=True)
-    probes = []
-    for layout, tree, known, fit in zip(
-        layouts, trees, reference.path[1:], fold.path[1:], strict=True
-    ):
-        own = lay_out(fold, fit)
-        twins, mutual = _twins(known.labels[in_reference], fit.labels[in_fold], len(fit.centres))
-        numbers = np.where(mutual, own.numbers[twins], -1)[layout.numbers >= 0]
-        probes.append(place_probe(own, numbers[tree]))
-    return probes
-
-
-def _twins(reference_labels: Array, labels: Array, n_groups: int) -> tuple[Array, Array]:
-    """The group that shares most rows with each reference group, and whether that is mutual."""
-    shared = np.bincount(reference_labels * n_groups + labels, minlength=n_groups**2)
-    shared = shared.reshape(n_groups, n_groups)
+def _twins(reference_labels: Array, labels: Array, n_groups: int) -> Array:
+    """The group that shares most rows with each reference group, or -1 if that is not mutual."""
+    width = labels.max() + 1
+    shared = np.bincount(reference_labels * width + labels, minlength=n_groups * width)
+    shared = shared.reshape(n_groups, width)
     twins = shared.argmax(axis=1)
-    return twins, (shared.argmax(axis=0)[twins] == np.arange(n_groups)) & shared.any(axis=1)
-
-
-def _survey_p_values(
-    X: Array, trees: list[Array], surveys: list[_Survey], advance: Advance, share: float
-) -> list[Array]:
-    """The p-values of each tree's edges, from the rows of all the surveys together."""
-    chunks = [
-        (survey, survey.rows[part])
-        for survey in surveys
-        for part in cached_ranges(len(survey.rows), X.shape[1])
-    ]
-
-    def measure(chunk: tuple[_Survey, Array]) -> list[Array]:
-        survey, rows = chunk
-        points = project(X[rows], survey.basis)
-        return [probe.measure(points) for probe in survey.probes]
-
-    sums = [np.zeros((len(tree), 2, 3)) for tree in trees]
-    for parts in map_threads(measure, chunks, most=_most_threads(X)):
-        for total, part in zip(sums, parts, strict=True):
-            total += part
-        advance(share / len(chunks))
-    return [edge_p_values(total) for total in sums]
-
-
-def _offers(edge_p: Array, n_centres: int, max_clusters: int) -> Array:
-    """One fit's p-values for K = 1, 2, ..., corrected for its spare edges and the other fits."""
-    counts = np.arange(1, len(edge_p) + 1)
-    spare = n_centres - counts
-    shares = np.where(spare == 1, _FIRST_SHARE, 2 * (1 - _FIRST_SHARE) / (spare * (spare + 1)))
-    offers = np.ones(max_clusters)
-    offers[: len(edge_p)] = np.minimum(np.sort(edge_p) * counts[::-1] / shares, 1)
-    return offers
+    mutual = (shared.argmax(axis=0)[twins] == np.arange(n_groups)) & shared.any(axis=1)
+    return np.where(mutual, twins, -1)

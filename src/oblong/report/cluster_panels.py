@@ -14,18 +14,15 @@ _MARKERS = "o^sD"
 
 
 def _p_values(fit: ClusterFit, ax: Axes) -> None:
-    for count, colour, marker in (
-        (fit.second_count, draw.ORANGE, "s"),
-        (fit.count, draw.BLUE, "o"),
+    last = len(fit.count.shown_p_values)
+    for count, colour, marker in zip(
+        fit.shown_counts, (draw.BLUE, draw.ORANGE), "os", strict=False
     ):
-        if count is not None:
-            sizes, values = (
-                np.arange(1, len(count.p_values) + 1),
-                np.maximum(count.p_values, _SMALLEST_P),
-            )
-            ax.plot(
-                sizes, values, color=colour, marker=marker, markersize=4, label=f"{count.test} test"
-            )
+        values = np.maximum(count.p_values[: max(last, len(count.shown_p_values))], _SMALLEST_P)
+        sizes = np.arange(1, len(values) + 1)
+        ax.plot(
+            sizes, values, color=colour, marker=marker, markersize=4, label=f"{count.test} test"
+        )
     ax.axhline(fit.alpha, color=draw.GREY, linestyle="--", label=f"α = {fit.alpha:g}")
     if chosen := fit.count.n_clusters:
         ax.scatter(
@@ -38,7 +35,7 @@ def _p_values(fit: ClusterFit, ax: Axes) -> None:
         )
     ax.set(yscale="log", ylim=(_SMALLEST_P / 4, 4))
     draw.whole_ticks(ax)
-    draw.legend(ax, loc="center right")
+    draw.legend(ax, loc="lower right")
     draw.finish(ax, "Do K groups suffice?", "K", "p-value")
 
 
@@ -61,7 +58,12 @@ def _projection(fit: ClusterFit, ax: Axes) -> None:
             ax.annotate(
                 str(label), tuple(np.median(points, axis=0)), ha="center", va="center", bbox=box
             )
-    draw.finish(ax, "Groups", "First principal axis", "Second principal axis")
+    draw.finish(
+        ax,
+        "Groups (untested count)" if fit.chosen else "Groups",
+        "First principal axis",
+        "Second principal axis",
+    )
 
 
 def cluster_panels(fit: ClusterFit) -> dict[str, Panel]:

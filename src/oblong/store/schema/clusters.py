@@ -5,7 +5,8 @@ from oblong.store.layout import Migration, Stored
 ESTIMATORS: dict[str, Stored] = {
     "ErrorControlledKMeans": Stored(
         "clusters.estimator:ErrorControlledKMeans",
-        "test alpha max_clusters standardize center_rows block_size variance random_state",
+        "test alpha max_clusters n_clusters standardize center_rows block_size variance "
+        "random_state",
     ),
 }
 
@@ -15,12 +16,13 @@ RECORDS: dict[str, Stored] = {
         "test p_values n_clusters statistics noise_variance kappa critical_value checks",
     ),
     "ClusterRule": Stored(
-        "clusters.records:ClusterRule", "scaling center_rows directions offsets owners"
+        "clusters.records:ClusterRule", "scaling center_rows directions offsets owners metric"
     ),
+    "GroupMetric": Stored("clusters.records:GroupMetric", "centres spreads loadings"),
     "ClusterFit": Stored(
         "clusters.records:ClusterFit",
         "count second_count alpha standardized rule labels centres sizes projection "
-        "projection_labels notes cautions",
+        "projection_labels notes cautions views chosen deviations",
     ),
 }
 

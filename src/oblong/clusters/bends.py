@@ -1,0 +1,64 @@
+"""Telling a valley from a bend or a narrowing.
+
+Seen along its chord, an arc is thinnest in the middle, although it is as dense there as anywhere.
+So is a group that narrows. Windows that are round in the plane of the bend are not misled.
+"""
+
+import numpy as np
+
+from oblong.clusters.edges import REACH
+from oblong.core.records import Array
+
+# The share of a normal sample that lies within half a standard deviation of its mean.
+_NEAR_SHARE = 0.383
+_HOLLOW_SHARE = 0.25
+# On an arc the middle is as dense as the ends. This leaves room for chance.
+_BRIDGE = 0.6
+# With no sign of a bend, only a middle that is plainly as dense as an end dismisses a valley.
+_NARROWING = 0.9
+_ROWS_FOR_NARROWING = 40
+_MIN_ROWS = 10
+_ROWS_PER_AXIS = 12
+
+
+def is_bend(points: Array, along: Array, ends: Array, stations: Array) -> bool:
+    """Whether the rows in an edge's valley are, at some distance from it, as dense as its ends.
+
+    ``along`` are the points' positions on the edge, and ``ends`` its two centres.
+    """
+    near = np.abs(along - 0.5) < 1
+    along = along[near]
+    beside = points[near] - ends[0] - np.outer(along, ends[1] - ends[0])
+    middle = beside[np.abs(along - stations[2]) < 0.8 * REACH]
+    if len(middle) < _MIN_ROWS or points.shape[1] == 1:
+        return False
+    squares, axes = np.linalg.eigh(middle.T @ middle)
+    # Among many axes, a few rows miss the edge in some direction by chance.
+    kept = slice(-max(len(middle) // _ROWS_PER_AXIS, 1), None)
+    pulls = middle.sum(axis=0) @ axes[:, kept] / (squares[kept] + 1e-6 * squares[-1] + 1e-100)
+    # An arc passes on one side, and a ring on both.
+    sideways = axes[:, kept] @ pulls, axes[:, -1]
+    is_full = len(middle) >= _ROWS_FOR_NARROWING
+    if is_full and _bridge(along, beside @ axes[:, -1], stations) > _NARROWING:
+        return True
+    return any(
+        _is_hollow(middle @ axis) and _bridge(along, beside @ axis, stations) > _BRIDGE
+        for axis in sideways
+    )
+
+
+def _is_hollow(offsets: Array) -> bool:
+    share = np.mean(offsets**2 <= np.mean(offsets**2) / 4)
+    error = np.sqrt(_NEAR_SHARE * (1 - _NEAR_SHARE) / len(offsets))
+    return bool(share < min(_HOLLOW_SHARE, _NEAR_SHARE - 2 * error))
+
+
+def _bridge(along: Array, offsets: Array, stations: Array) -> float:
+    """The fullest round window across the valley, as a share of that across the lower end."""
+    offsets = offsets * (along.std() / (offsets.std() + 1e-300))
+    across = (offsets - np.quantile(offsets, np.linspace(0.01, 0.99, 25))[:, None]) ** 2
+    first, second, valley = (
+        np.maximum(REACH**2 - across - (along - station) ** 2, 0).sum(axis=1).max()
+        for station in stations
+    )
+    return float(valley / (min(first, second) + 1e-300))
