@@ -80,6 +80,14 @@ def pooled_df(uncertainty: Uncertainty, matrix: Array) -> Array:
     return np.where(matrix[:, term_df == 0].any(axis=1), np.nan, df)
 
 
+def fewest_df_to_invert(n_restrictions: int) -> float:
+    """What a robust covariance needs for a Wald test at 5% to reject at most about 7% of the time.
+
+    Inverting it inflates the statistic by about q / df, which is q^1.5 / df times its spread.
+    """
+    return 5 * n_restrictions**1.5
+
+
 def is_hidden(uncertainty: Uncertainty, design_rows: Array) -> Array:
     """Whether estimates, as combinations of the rows of ``design_root``, rest on one group."""
     return _shares(design_rows)[:, : uncertainty.n_confined].sum(axis=1) > _MAX_HIDDEN_SHARE

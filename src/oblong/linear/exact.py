@@ -38,7 +38,7 @@ def fit_exact(
         rows.expect_one_pass()
     weighing = Alongside(rows, inverse_weights, add)
     first, gram = weighing if roles.weights else rows, None
-    if is_auto and not (roles.clusters or roles.time) and can_sample_with_gram(len(rows.labels)):
+    if is_auto and not (roles.clusters or roles.time) and can_sample_with_gram(rows.variables):
         merge = partial(merge_pairs, Gram.merge, NoiseSample.merge)
         gram, sample = first.reduce(gram_and_sample, merge, "Summing the rows")
         covariance = Automatic(sample=sample)

@@ -15,6 +15,7 @@ from oblong.linear.estimates import (
     combination_columns,
     combination_df,
     degrees_of_freedom,
+    fewest_df_to_invert,
     shown_terms,
 )
 from oblong.linear.instruments.anderson_rubin import weak_test
@@ -22,10 +23,6 @@ from oblong.linear.pooling import joint_degrees_of_freedom
 from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.restrictions import read_restrictions
 from oblong.linear.solution import column_norms
-
-# Inverting the covariance of q restrictions inflates the statistic by about q / df, which is
-# q^1.5 / df times its spread. Up to this, a test at 5% rejects at most about 7%.
-_MAX_INVERSION_BIAS = 0.2
 
 
 def wald_test(
@@ -88,11 +85,6 @@ def joint_test(fit: LinearFit, columns: Array) -> HypothesisTest | None:
 
     gaps = restrict(np.append(0.0, fit.slopes)[:, None]).ravel()
     return _f_test(fit.uncertainty, gaps, restrict, df) if len(gaps) else None
-
-
-def is_too_many(n_restrictions: int, df: float) -> bool:
-    """Whether a robust covariance with these degrees of freedom is too noisy to be inverted."""
-    return n_restrictions > 1 and n_restrictions**1.5 > _MAX_INVERSION_BIAS * df
 
 
 def _restrictions(fit: LinearFit, terms: Sequence[TermSpan], given: Any) -> tuple[Array, Array]:
@@ -159,7 +151,7 @@ def _f_test(
     """
     root, count = restrict(uncertainty.root), len(gaps)
     joint_df = float(df[0] if (df == df[0]).all() else 1 / np.mean(1 / df))
-    if uncertainty.adjusted and is_too_many(count, joint_df):
+    if uncertainty.adjusted and count > 1 and joint_df < fewest_df_to_invert(count):
         assert uncertainty.design_root is not None
         whitener = _whitener(restrict(uncertainty.design_root))
         if whitener is None:

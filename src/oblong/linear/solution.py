@@ -24,6 +24,7 @@ class Solution:
 
     ``coefficients`` has the constant's first, and zeros where ``kept`` is False. ``root`` times
     its transpose is the inverse Gram matrix of the kept columns, with zero rows for the others.
+    Without those rows it is an upper triangle.
     ``inflation`` is the most that collinearity multiplies any coefficient's variance by.
     """
 

@@ -15,10 +15,11 @@ from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.linalg.triangle import Triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.matrix import read_only
+from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import Rows
 from oblong.linear.assembly import assemble, r_squared
-from oblong.linear.covariance.sandwich import Scores, classical, effective_count, sandwich_root
+from oblong.linear.covariance.leverage import Leverage, effective_count, share_moments
+from oblong.linear.covariance.sandwich import Scores, classical, sandwich_root
 from oblong.linear.noise import NoiseBins, with_noise
 from oblong.linear.records import LinearFit, Uncertainty
 from oblong.linear.solution import Solution
@@ -99,8 +100,11 @@ def average_groups(
 
 def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertainty:
     """HC0 errors, with each term's degrees of freedom. A row weighs as its group's mean does."""
-    shares = np.square(sums[:, :-1] / sums[:, :1] @ scores.solution.root @ scores.directions)
-    term_df = np.clip(effective_count(sums[:, 0] @ shares**2) - 1, 1, scores.df)
+    solution, counts = scores.solution, sums[:, 0]
+    means = Matrix(sums[:, 1:-1] / counts[:, None] + solution.shift[:-1], len(sums))
+    shares = Leverage.of(solution).shares(means)
+    moments = share_moments(shares, np.ones(len(sums)), counts, len(solution.kept))
+    term_df = np.clip(effective_count(*moments) - 1, 1, scores.df)
     reason = "group means cannot show that the noise is even"
     uncertainty = replace(uncertainty, design_root=scores.solution.root, adjusted=True)
     return replace(uncertainty, cov_type="hc0", term_df=term_df, reason=reason)

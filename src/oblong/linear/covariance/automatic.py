@@ -9,16 +9,20 @@ from oblong.linear.covariance.evenness import (
     MIN_SAMPLED_ROWS,
     TOLERANCE,
     NoiseSample,
-    gaps_from_classical,
+    largest_other_gap,
     sample_noise,
+    term_gaps,
 )
 from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Covariance, Estimate, Scores, sandwich
+from oblong.linear.estimates import fewest_df_to_invert
 
 # The study in docs/studies/least-squares.md gives the coverage that these thresholds reach.
 _MIN_DF_TO_AGREE = 50
 _MARGIN = 0.1  # A variance may differ by this share, beyond what chance explains.
 _MAX_ROWS_FOR_HC3 = 5000  # With more, a second pass for HC3 changes too little to pay.
+_AMPLE_DF = 1000
+_HC1, _HC2, _HC3 = Robust("hc1", scaled=True), Robust("hc2", 1), Robust("hc3", 2)
 _EXACT_FIT = 1e-12
 AGREEMENT = "robust errors agree with them"
 
@@ -49,7 +53,7 @@ class Automatic(Covariance):
         elif solution.residual_norm <= _EXACT_FIT * solution.total_norm:
             found, reason = (scores.classical(), ()), "the fit is exact"
         else:
-            found, reason = self._for_rows(scores)
+            found, reason = _choose_for_rows(scores, self.sample or sample_noise(scores))
         return replace(found[0], reason=reason), found[1]
 
     def keeps_classical(self, scores: Scores) -> bool:
@@ -58,30 +62,40 @@ class Automatic(Covariance):
             return self.estimate(scores)[0].cov_type == "classical"
         return sample_noise(scores).shows_even_noise(scores)
 
-    def _for_rows(self, scores: Scores) -> tuple[Estimate, str]:
-        if (self.sample or sample_noise(scores)).shows_even_noise(scores):
-            return (scores.classical(), ()), AGREEMENT
-        has_leverage = not scores.n_absorbed or scores.absorbed_leverage is not None
-        robust = Robust("hc2", 1) if has_leverage else Robust("hc1", scaled=True)
-        meat = replace(robust, adjusted=True).meat(scores)
-        assert meat.term_df is not None
-        kept = scores.deciding_terms
-        own, others = gaps_from_classical(scores, meat.products)
-        df = meat.term_df[kept]
-        chance = np.sqrt(2 / df)  # The standard deviation of a gap when the noise is even.
-        allowed = np.maximum(TOLERANCE, _MARGIN + chance)
-        is_close = (np.abs(own) < allowed).all() and others < allowed.max()
-        if is_close and df.min() >= _MIN_DF_TO_AGREE and meat.confined is None:
-            return (scores.classical(), ()), AGREEMENT
-        # The largest of k such gaps is about √(2 log k) of those.
-        if (own < np.maximum(allowed, _MARGIN + chance * np.sqrt(1 + 2 * np.log(len(df))))).all():
-            reason = "the data do not show that classical errors agree with them"
-            return sandwich(robust.name, scores, meat), reason
-        if has_leverage and scores.n_rows <= _MAX_ROWS_FOR_HC3:
-            robust = Robust("hc3", 2)
-            meat = replace(meat, products=robust.products(scores)[0])
-        worst = int(own.argmax())
-        name = [INTERCEPT, *scores.rows.labels][np.flatnonzero(kept)[worst]]
-        ratio = np.sqrt(1 + gaps_from_classical(scores, meat.products)[0][worst])
-        reason = f"noise is uneven: the error of {name!r} is {ratio:.2f} times the classical one"
-        return sandwich(robust.name, scores, meat), reason
+
+def _choose_for_rows(scores: Scores, sample: NoiseSample) -> tuple[Estimate, str]:
+    """The sample only spares passes: it leads where the checks on all rows would."""
+    if sample.shows_even_noise(scores):
+        return (scores.classical(), ()), AGREEMENT
+    ample = _ample_df(scores.solution.rank)
+    has_leverage = not scores.n_absorbed or scores.absorbed_leverage is not None
+    robust = _HC1
+    if not sample.shows_many_rows(scores, ample):
+        robust = replace(_HC2 if has_leverage else _HC1, adjusted=True)
+    meat, df = robust.meat(scores), np.full(scores.deciding_terms.sum(), np.inf)
+    if meat.term_df is not None and meat.term_df[scores.solution.kept].min() < ample:
+        df = meat.term_df[scores.deciding_terms]
+    elif robust is not _HC1:
+        robust, meat = _HC1, _HC1.meat(scores)
+
+    found = sandwich(robust.name, scores, meat)
+    gaps = term_gaps(scores, found[0].root)
+    chance = np.sqrt(2 / df)  # The standard deviation of a gap when the noise is even.
+    allowed = np.maximum(TOLERANCE, _MARGIN + chance)
+    is_close = (np.abs(gaps) < allowed).all() and df.min() >= _MIN_DF_TO_AGREE and not found[1]
+    if is_close and largest_other_gap(scores, meat.root) < allowed.max():
+        return (scores.classical(), ()), AGREEMENT
+    # The largest of k such gaps is about √(2 log k) of those.
+    if (gaps < np.maximum(allowed, _MARGIN + chance * np.sqrt(1 + 2 * np.log(len(df))))).all():
+        return found, "the data do not show that classical errors agree with them"
+    if robust.leverage_power and scores.n_rows <= _MAX_ROWS_FOR_HC3:
+        found = sandwich(_HC3.name, scores, replace(meat, root=_HC3.meat(scores).root))
+        gaps = term_gaps(scores, found[0].root)
+    name = [INTERCEPT, *scores.rows.labels][np.flatnonzero(scores.deciding_terms)[gaps.argmax()]]
+    ratio = np.sqrt(1 + gaps.max())
+    return found, f"noise is uneven: the error of {name!r} is {ratio:.2f} times the classical one"
+
+
+def _ample_df(n_terms: int) -> float:
+    """With so many rows behind each term, leverage and the errors' own noise no longer matter."""
+    return max(_AMPLE_DF, fewest_df_to_invert(n_terms))

@@ -16,8 +16,9 @@ from oblong.core.rows.keys import combine_ids
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.confined import find_confined, join_bases
 from oblong.linear.covariance.groups import GroupSummer
+from oblong.linear.covariance.leverage import effective_count
 from oblong.linear.covariance.robust import Robust
-from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, effective_count
+from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, square_root
 from oblong.linear.records import unshifted
 
 _FEW_CLUSTERS = 30
@@ -77,7 +78,7 @@ class Clustered(Covariance):
             cautions.append(Caution("data", message))
         groups = tuple(scores.rows.variables.roles.key_names("clusters"))
         return Meat(
-            products * scores.group_factor(min(counts)),
+            square_root(products * scores.group_factor(min(counts))),
             min(counts) - 1,
             term_df,
             join_bases(confined),
@@ -98,7 +99,7 @@ def _sum_scores(
     for pieces in scores.rows.reduce(partial(_sums, summer, crossings), _merge_each, "Clustering"):
         summed = pieces.combined()
         counted, whitened, shares = summer.split(summed.sums)
-        effective = effective_count(np.einsum("ij,ij->j", shares, shares))
+        effective = effective_count(shares.sum(axis=0), np.einsum("ij,ij->j", shares, shares))
         found.append(ClusterScores(summed.ids[counted], whitened, effective))
     return found
 
@@ -120,11 +121,10 @@ def _overlaps(scores: Scores, n_ways: int) -> Array:
     for size in range(2, n_ways + 1):
         for ways in combinations(range(n_ways), size):
             if _cells_are_rows(scores, ways):
-                meat = Robust("hc0").products(scores)[0]
+                root = Robust("hc0").meat(scores).root
             else:
-                [cells] = _sum_scores(scores, [ways], with_shares=False)
-                meat = cells.whitened.T @ cells.whitened
-            products += meat if size % 2 else -meat
+                root = _sum_scores(scores, [ways], with_shares=False)[0].whitened.T
+            products -= (-1) ** size * (root @ root.T)
     return products
 
 

@@ -9,7 +9,7 @@ from operator import add
 
 import numpy as np
 
-from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.vector_products import product_tiles
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import scrambled
@@ -19,6 +19,7 @@ GroupOf = Callable[[Block], Array]
 
 _SILENT = 1e-6  # Far above rounding, as a share of the classical variance. It only prompts a look.
 _NO_SPREAD = 1e-10
+_TILE_ROWS = 2048
 
 
 def find_confined(scores: Scores, products: Array, group_of: GroupOf | None = None) -> Array | None:
@@ -39,6 +40,11 @@ def find_confined(scores: Scores, products: Array, group_of: GroupOf | None = No
     return silent @ axes[:, is_confined] if is_confined.any() else None
 
 
+def has_full_rank(scores: Scores, triangle: Array) -> bool:
+    """Whether a triangular root of a meat is clear of the zero that a confined direction leaves."""
+    return bool(np.abs(triangle.diagonal()).min() > _SILENT**0.5 * scores.sigma)
+
+
 def join_bases(bases: list[Array | None]) -> Array | None:
     present = [basis for basis in bases if basis is not None]
     if len(present) < 2:
@@ -54,8 +60,10 @@ def _marked(root: Array, shift: Array, group_of: GroupOf | None, block: Block) -
     if group_of is None and block.frequencies is not None:
         squares += block.frequencies > 1  # Its copies are different rows.
     products = np.zeros((2, root.shape[1], root.shape[1]))
-    for rows, tile in design_tiles(block.X, shift, None, block.total_weights):
-        moved = tile[:, :-1] @ root
+    if (weights := block.total_weights) is not None:
+        marks, squares = marks * weights, squares * weights
+    for rows, tile in product_tiles(block.X, shift[:-1], _TILE_ROWS):
+        moved = tile.times(root)
         products[0] += (moved.T * marks[rows]) @ moved
         products[1] += (moved.T * squares[rows]) @ moved
     return products

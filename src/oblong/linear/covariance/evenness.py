@@ -16,9 +16,10 @@ from oblong.core.linalg.triangle import Gram, block_gram, typical_row
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.variables import Variables
 from oblong.core.threads import map_threads
-from oblong.linear.covariance.robust import Robust
-from oblong.linear.covariance.sandwich import Scores
+from oblong.linear.covariance.leverage import Leverage, loses_digits
+from oblong.linear.covariance.sandwich import Scores, square_root
 from oblong.linear.solution import Solution
 
 # Variances this close make errors within 8%, so a 95% interval covers at least 93%.
@@ -31,23 +32,29 @@ _BASE_SHARE = 0.25  # Of the draws go by chance alone, in case the residuals tha
 _ROOM = 3  # Times the expected draws. Residuals that overflow it are far from even.
 _MAX_CELLS = 2**23
 _MIN_DRAWS, _AMPLE_DRAWS = 3000, 20_000
-_ROUGHLY = 0.5  # A term of 50 rows or fewer has too few draws to come this close.
+_MAX_LEVELS = 64
+_SHORTFALL = (0.05, 0.4)  # The least and most that a sum of shares may be off by chance.
+_ROWS_MARGIN = 3
 _RIDGE = 1e-10  # A pilot may lack a level, or hold a column constant.
 
 
-def gaps_from_classical(scores: Scores, products: Array) -> tuple[Array, float]:
-    """How far a meat takes each deciding term's variance from the classical one, as a share of it.
+def term_gaps(scores: Scores, root: Array) -> Array:
+    """How far a root for the coefficients takes each deciding term's variance from the classical.
 
-    Then the largest such gap among uncorrelated combinations, the fitted values being one.
+    This and the next are shares of the classical variance.
     """
-    solution, directions = scores.solution, scores.directions[:, scores.deciding_terms]
-    gaps = products / scores.sigma**2 - np.eye(len(products))
-    own = ((gaps @ directions) * directions).sum(axis=0)
+    return scores.error_ratios(root)[scores.deciding_terms] ** 2 - 1
+
+
+def largest_other_gap(scores: Scores, meat_root: Array) -> float:
+    """The same among uncorrelated combinations of the terms, the fitted values being one."""
+    solution = scores.solution
+    gaps = meat_root @ meat_root.T / scores.sigma**2 - np.eye(len(meat_root))
     fitted = np.linalg.solve(solution.root[solution.kept], solution.coefficients[solution.kept])
     fitted[0] *= not solution.kept[0]
     fitted /= np.linalg.norm(fitted) or 1.0
     along = gaps @ fitted
-    return own, float(max(np.abs(gaps).max(), abs(along[0]), abs(along @ fitted)))
+    return float(max(np.abs(gaps).max(), abs(along[0]), abs(along @ fitted)))
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,17 @@ class _Drawn:
         kept = even_sample(np.minimum(self.chances / 2, 1) / np.minimum(self.chances, 1))
         halved = replace(self, chances=self.chances / 2)
         return _Drawn(*(values[kept] for values in vars(halved).values()))
+
+    def moments(self, leverage: Leverage) -> Array:
+        """Estimates of each term's summed shares and squared shares, and the first's variance."""
+        size, chances = len(leverage.matrix), np.minimum(self.chances, 1)
+        X, counts = Matrix(self.rows[:, : size - 1], len(self.rows)), self.frequencies / chances
+        sums = np.zeros((3, size))
+        for rows, _, shares in leverage.shares(X):
+            shares *= self.weights[rows, None]
+            sums[0] += counts[rows] @ shares
+            sums[1:] += np.array([counts[rows], counts[rows] ** 2]) @ np.square(shares, out=shares)
+        return sums
 
     def half_meats(self, solution: Solution, compiled: bool) -> Array:
         """The raw products of the scores, from the even rows and from the odd."""
@@ -96,33 +114,55 @@ class NoiseSample:
             pieces = (_Drawn(*map(np.concatenate, columns)),)
         return NoiseSample(pieces, self.compiled or other.compiled)
 
+    @property
+    def n_draws(self) -> int:
+        return sum(len(piece.rows) for piece in self.pieces or ())
+
     def shows_even_noise(self, scores: Scores) -> bool:
-        """True only if the full comparison is all but sure to agree. Close calls cost a pass."""
-        pieces, solution = self.pieces or (), scores.solution
-        if (n_draws := sum(len(piece.rows) for piece in pieces)) < _MIN_DRAWS:
+        """True only if the comparison on all rows is all but sure to agree."""
+        solution, pieces = scores.solution, self.pieces or ()
+        if self.n_draws < _MIN_DRAWS or loses_digits(solution):
             return False
         raw = np.asarray(
             sum(map_threads(lambda it: it.half_meats(solution, self.compiled), pieces))
         )
-        with np.errstate(over="ignore", invalid="ignore"):
-            first, second = solution.root.T @ raw[:, :-1, :-1] @ solution.root
-            own, others = gaps_from_classical(scores, first + second)
-            # A term that rests on a few rows shows itself by differing between the halves.
-            directions = scores.directions[:, scores.deciding_terms]
-            spread = (((first - second) @ directions) * directions).sum(axis=0) / scores.sigma**2
-        limit = TOLERANCE - 2 * np.sqrt(2 / min(n_draws, _AMPLE_DRAWS))
-        largest = np.max([others, *np.abs(own), *np.abs(spread)])
-        if not limit < largest < _ROUGHLY:
-            return bool(largest <= limit)
-        own, others = gaps_from_classical(scores, Robust("hc0").products(scores)[0])
-        return max(others, *np.abs(own)) < TOLERANCE
+        halves = [square_root(solution.root.T @ it[:-1, :-1] @ solution.root) for it in raw]
+        first, second = (term_gaps(scores, solution.root @ it) for it in halves)
+        limit = TOLERANCE - 2 * np.sqrt(2 / min(self.n_draws, _AMPLE_DRAWS))
+        # A term that rests on a few rows shows itself by differing between the halves.
+        largest = np.abs([first + second + 1, first - second]).max()
+        return bool(largest < limit and largest_other_gap(scores, np.hstack(halves)) < limit)
+
+    def shows_many_rows(self, scores: Scores, fewest: float) -> bool:
+        """Whether every term is all but sure to rest on that many rows."""
+        leverage = Leverage.of(scores.solution) if self.n_draws >= _MIN_DRAWS else None
+        if leverage is None or not leverage.is_inverse:
+            return False
+        moments = np.asarray(sum(map_threads(lambda it: it.moments(leverage), self.pieces or ())))
+        kept = scores.solution.kept
+        whole = leverage.matrix.diagonal()[kept]
+        (totals, squares, errors) = moments[:, kept] / [whole, whole**2, whole**2]
+        # A row of great leverage that was not drawn leaves the shares short of their known sum.
+        is_whole = np.abs(totals - 1) < np.clip(4 * np.sqrt(errors), *_SHORTFALL)
+        return bool(is_whole.all() and squares.max() * _ROWS_MARGIN * fewest < 1)
+
+
+def can_sample(variables: Variables) -> bool:
+    """A sample would hold too few rows of so many columns, or of each of so many levels."""
+    levels = max((it.stop - it.start for it in variables.terms if it.categories), default=0)
+    return len(variables.labels) * _MIN_DRAWS <= _MAX_CELLS and levels <= _MAX_LEVELS
+
+
+def can_sample_with_gram(variables: Variables) -> bool:
+    """Wider, a pass of its own costs little beside the Gram matrix."""
+    return can_sample(variables) and len(variables.labels) <= MAX_KERNEL_COLUMNS
 
 
 def sample_noise(scores: Scores) -> NoiseSample:
     """A pass that draws by the fit's own residuals, unless a sample could not tell."""
     solution = scores.solution
-    is_wide = len(solution.kept) * _MIN_DRAWS > _MAX_CELLS
-    if scores.n_rows < MIN_SAMPLED_ROWS or scores.n_absorbed or is_wide:
+    is_few = scores.n_rows < MIN_SAMPLED_ROWS
+    if is_few or scores.n_absorbed or not can_sample(scores.rows.variables):
         return NoiseSample(None)
     summarise = partial(_sample_by_fit, solution, solution.residual_norm**2 / scores.n_rows)
     return scores.rows.reduce(summarise, NoiseSample.merge, "Checking the noise")
@@ -132,11 +172,6 @@ def _sample_by_fit(solution: Solution, variance: float, block: Block) -> NoiseSa
     draws = _draws(block, solution.coefficients, variance * block.count() / block.X.n_rows)
     draws.take(block.X, solution.shift, block.y, block.total_weights)
     return _sample(block, draws)
-
-
-def can_sample_with_gram(n_columns: int) -> bool:
-    """Wider, a pass of its own costs little beside the Gram matrix."""
-    return n_columns <= MAX_KERNEL_COLUMNS
 
 
 def gram_and_sample(block: Block) -> tuple[Gram, NoiseSample]:

@@ -6,25 +6,24 @@ import numpy as np
 
 from oblong.core.linalg.buckets import KeySums, bucket_sums
 from oblong.core.linalg.row_kernels import add_rows
-from oblong.core.linalg.tiles import design_tiles
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import read_only
+from oblong.linear.covariance.leverage import Leverage
 from oblong.linear.covariance.sandwich import Scores
 from oblong.linear.solution import Solution
 
 
 @dataclass(frozen=True)
 class GroupSummer:
-    """Sums by group: its weight, its scores, and with ``to_shares`` its share in each term."""
+    """Sums by group: its weight, its scores, and with ``leverage`` its share in each term."""
 
     solution: Solution
-    to_shares: Array | None
+    leverage: Leverage | None
 
     @classmethod
     def of(cls, scores: Scores, with_shares: bool) -> "GroupSummer":
-        root = scores.solution.root
-        return cls(scores.solution, root @ scores.directions if with_shares else None)
+        return cls(scores.solution, Leverage.of(scores.solution) if with_shares else None)
 
     def factors(self, block: Block) -> Array:
         """What multiplies each row to give its score."""
@@ -36,12 +35,18 @@ class GroupSummer:
         shift, weights = self.solution.shift, block.total_weights
         sums = bucket_sums(block, codes, factors, shift, len(ids))
         sums[:, -1] = np.bincount(codes, weights, len(ids))
-        if self.to_shares is None:
+        if self.leverage is None:
             return KeySums(ids, sums)
         totals = np.zeros((len(ids), len(shift)))
-        for rows, tile in design_tiles(block.X, shift, None, weights):
-            shares = tile[:, :-1] @ self.to_shares
-            add_rows(read_only(np.square(shares, out=shares)), read_only(codes[rows]), totals)
+        for rows, terms, shares in self.leverage.shares(block.X):
+            if weights is not None:
+                shares.T[...] *= weights[rows]
+            if isinstance(terms, slice):
+                add_rows(read_only(shares), read_only(codes[rows]), totals)
+            else:
+                starts = codes[rows] * len(shift)
+                cells = starts + terms if shares.ndim == 1 else np.add.outer(starts, terms)
+                np.add.at(totals.reshape(-1), cells.ravel(), shares.ravel())
         return KeySums(ids, np.hstack([sums, totals]))
 
     def split(self, sums: Array) -> tuple[Array, Array, Array]:

@@ -17,7 +17,7 @@ from oblong.core.rows.matrix import read_only
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.clustered import Clustered, ClusterScores
 from oblong.linear.covariance.robust import Robust
-from oblong.linear.covariance.sandwich import Covariance, Meat, Scores
+from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, square_root
 
 _TOLERANCE = 1e-11
 _SPARE_STEPS = 20  # Rounding may cost a few more than the one for each coefficient.
@@ -44,7 +44,7 @@ class Jackknife(Covariance):
             )
         if not clusters:
             meat = Robust("hc3", 2).meat(scores)
-            return replace(meat, products=meat.products * (1 - 1 / scores.n_rows))
+            return replace(meat, root=meat.root * (1 - 1 / scores.n_rows) ** 0.5)
         [summed] = Clustered().sum_scores(scores)
         meat = replace(Clustered().meat_of(scores, [summed]), cautions=())
         return leave_clusters_out(scores, summed, meat)
@@ -80,7 +80,7 @@ def leave_clusters_out(scores: Scores, clusters: ClusterScores, meat: Meat) -> M
         previous, size = size, np.vecdot(gap, gap)
         turn = np.divide(size, previous, np.zeros(len(gap)), where=is_open)
         direction = gap + turn[:, None] * direction
-    return replace(meat, products=changes.T @ changes * (1 - 1 / len(changes)))
+    return replace(meat, root=square_root(changes.T @ changes * (1 - 1 / len(changes))))
 
 
 def _gram_times(index: KeyIndex, vectors: Array, shift: Array, block: Block) -> Pieces[KeySums]:

@@ -10,25 +10,26 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.linalg.gram import score_products
 from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.triangular_products import multiply_triangles
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
-from oblong.linear.covariance.confined import find_confined
+from oblong.linear.covariance.confined import find_confined, has_full_rank
+from oblong.linear.covariance.leverage import Leverage, effective_count, loses_digits, share_moments
 from oblong.linear.covariance.sandwich import (
     Covariance,
     Estimate,
     Meat,
     Scores,
-    effective_count,
+    cholesky,
     sandwich_root,
+    square_root,
 )
 from oblong.linear.records import Uncertainty
 from oblong.linear.solution import Solution
 
-_FULL_LEVERAGE = 1 - 1e-10
-# Past this, scores are whitened row by row, since their raw products would lose digits.
-_MAX_RAW_INFLATION = 1e3
+_NO_ROOM = 1e-8  # A row whose leverage is this near 1 has no residual to speak of.
 
 
 @dataclass(frozen=True)
@@ -45,64 +46,71 @@ class Robust(Covariance):
     adjusted: bool = False
 
     def meat(self, scores: Scores) -> Meat:
-        (products, fourth_powers), term_df = self.products(scores), None
-        if self.adjusted:
-            term_df = np.clip(effective_count(fourth_powers) - 1, 1, scores.df)
-        factor = scores.n_rows / scores.df if self.scaled else 1.0
-        return Meat(products * factor, scores.row_df, term_df, find_confined(scores, products))
-
-    def products(self, scores: Scores) -> tuple[Array, Array]:
-        """The meat before scaling, and if adjusted each term's sum of squared partial leverages."""
-        solution = scores.solution
+        solution, term_df, confined = scores.solution, None, None
         if self.leverage_power and scores.n_absorbed and scores.absorbed_leverage is None:
             raise InputError(
                 f"{self.name.upper()} errors need each row's leverage, which these absorbed "
                 f"effects do not give. Use {option('cov_type', 'hc1')} or clusters."
             )
-        if self.leverage_power or self.adjusted or _loses_digits(solution):
-            directions = scores.directions[:, : None if self.adjusted else 0]
-            summarise = partial(self._whitened, solution, directions, scores.absorbed_leverage)
-            return scores.rows.reduce(summarise, partial(merge_pairs, add, add), "Robust errors")
-        raw = scores.rows.reduce(partial(_raw_products, solution), add, "Robust errors")
-        return solution.root.T @ raw[:-1, :-1] @ solution.root, np.empty(0)
+        leverage = Leverage.of(solution) if self.leverage_power or self.adjusted else None
+        whiten, root = loses_digits(solution), solution.root[solution.kept]
+        summarise = partial(self._sums, solution, leverage, scores.absorbed_leverage, whiten)
+        products, moments = scores.rows.reduce(summarise, _add_pairs, "Robust errors")
+        if self.adjusted:
+            term_df = np.clip(effective_count(*moments) - 1, 1, scores.df)
+        # A triangle times a triangle is the cheapest way to the root, where that has full rank.
+        factor = None if whiten else cholesky(products)
+        factor = None if factor is None else multiply_triangles(factor.T, root).T
+        if factor is None or not has_full_rank(scores, factor):
+            products = products if whiten else root.T @ products @ root
+            factor, confined = square_root(products), find_confined(scores, products)
+        scale = scores.n_rows / scores.df if self.scaled else 1.0
+        return Meat(factor * scale**0.5, scores.row_df, term_df, confined)
 
-    def _whitened(
+    def _sums(
         self,
         solution: Solution,
-        directions: Array,
+        leverage: Leverage | None,
         absorbed_leverage: Callable[[Block], Array] | None,
+        whiten: bool,
         block: Block,
     ) -> tuple[Array, Array]:
-        products, fourth_powers = np.zeros((solution.rank,) * 2), np.zeros(directions.shape[1])
-        to_residual, counts = np.append(-solution.coefficients, 1.0), block.frequencies
-        absorbed = absorbed_leverage(block) if absorbed_leverage and self.leverage_power else None
-        for rows, tile in design_tiles(block.X, solution.shift, block.y, block.weights):
-            factors, whitened = tile @ to_residual, solution.root.T @ tile[:, :-1].T
-            if counts is not None:
-                factors *= np.sqrt(counts[rows])
+        """The scores' products for the kept columns, and the moments of the partial leverages."""
+        factors, moments = _score_weights(block), np.empty(0)
+        if leverage is not None:
+            ones = np.ones(block.X.n_rows)
+            weights, counts = (
+                ones if it is None else it for it in (block.weights, block.frequencies)
+            )
+            own = np.empty(len(ones))
+            shares = leverage.shares(block.X, own if self.leverage_power else None)
+            moments = share_moments(shares, weights, counts, len(solution.kept))
             if self.leverage_power:
-                leverage = np.einsum("ij,ij->j", whitened, whitened)
-                leverage += 0.0 if absorbed is None else absorbed[rows]
-                left = np.where(leverage > _FULL_LEVERAGE, np.inf, 1 - leverage)
-                factors /= left ** (self.leverage_power / 2)
-            shares = directions.T @ whitened
-            shares *= shares
-            fourth_powers += np.vecdot(shares, shares if counts is None else shares * counts[rows])
-            whitened *= factors
-            products += whitened @ whitened.T
-        return products, fourth_powers
+                left = 1 - own * weights - (absorbed_leverage(block) if absorbed_leverage else 0.0)
+                left[left < _NO_ROOM] = np.inf
+                factors = (1.0 if factors is None else factors) / left ** (self.leverage_power / 2)
+        if not whiten:
+            raw = score_products(block.X, solution.shift, block.y, factors, solution.coefficients)
+            kept = solution.kept
+            return raw[:-1, :-1] if kept.all() else raw[
+                np.ix_(*[np.flatnonzero(kept)] * 2)
+            ], moments
+        products = np.zeros((solution.rank,) * 2)
+        factors = solution.residuals(block) * (1.0 if factors is None else factors)
+        for rows, tile in design_tiles(block.X, solution.shift):
+            whitened = tile[:, :-1] @ solution.root * factors[rows, None]
+            products += whitened.T @ whitened
+        return products, moments
 
 
-def _loses_digits(solution: Solution) -> bool:
-    sizes = np.abs(solution.root[solution.kept]).max(axis=1, initial=0.0)
-    return solution.inflation > _MAX_RAW_INFLATION or bool((np.abs(np.log10(sizes)) > 50).any())
+def _score_weights(block: Block) -> Array | None:
+    """Each row's weight, times the root of its frequency, so that its square counts every copy."""
+    if block.frequencies is None:
+        return block.weights
+    return np.sqrt(block.frequencies) * (1.0 if block.weights is None else block.weights)
 
 
-def _raw_products(solution: Solution, block: Block) -> Array:
-    weights = block.weights
-    if block.frequencies is not None:
-        weights = np.sqrt(block.frequencies) * (1.0 if weights is None else weights)
-    return score_products(block.X, solution.shift, block.y, weights, solution.coefficients)
+_add_pairs = partial(merge_pairs, add, add)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from oblong.core.errors import Caution, quote_names
 from oblong.core.inference import INTERCEPT
+from oblong.core.linalg.triangular_products import upper_times
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
@@ -61,11 +62,13 @@ class Scores:
         return self.solution.residual_norm / self.df**0.5 if self.df > 0 else np.nan
 
     @cached_property
-    def directions(self) -> Array:
-        """A unit column for the intercept and each slope, in the coordinates of a ``Meat``."""
-        root = unshifted(self.solution.root, self.solution.shift[:-1]).T
-        norms = column_norms(root)
-        return root / np.where(norms > 0, norms, 1.0)
+    def _unit_errors(self) -> Array:
+        return _errors(self.solution.root, self.solution.shift[:-1])
+
+    def error_ratios(self, root: Array) -> Array:
+        """Each term's error from this root over its classical one; 1 where that is zero."""
+        plain, errors = self.sigma * self._unit_errors, _errors(root, self.solution.shift[:-1])
+        return np.divide(errors, plain, out=np.ones(len(plain)), where=plain > 0)
 
     @property
     def deciding_terms(self) -> Array:
@@ -84,13 +87,13 @@ class Scores:
 
 @dataclass(frozen=True)
 class Meat:
-    """The scores' covariance, in coordinates where the bread is the identity.
+    """A square root of the scores' covariance, in coordinates where the bread is the identity.
 
     ``term_df`` is as in ``Uncertainty``, and ``details`` holds more of its fields. The columns of
     ``confined`` are orthonormal, and span the directions that move one ``unit`` alone.
     """
 
-    products: Array
+    root: Array
     df: float
     term_df: Array | None = None
     confined: Array | None = None
@@ -125,9 +128,9 @@ class Classical(Covariance):
 def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
     """The errors from a meat, and a warning that names the terms that are left without."""
     solution, term_df = scores.solution, meat.term_df
-    root, origin = sandwich_root(solution, meat.products), solution.shift[:-1]
-    plain = scores.sigma * column_norms(unshifted(solution.root, origin).T)
-    if (vanishes := column_norms(unshifted(root, origin).T) < _ROUNDING_ERROR * plain).any():
+    root, origin = np.zeros_like(solution.root), solution.shift[:-1]
+    root[solution.kept] = upper_times(solution.root[solution.kept], meat.root)
+    if (vanishes := scores.error_ratios(root) < _ROUNDING_ERROR).any():
         term_df = np.where(vanishes, 0.0, meat.df if term_df is None else term_df)
     found = Uncertainty(name, root, origin, scores.sigma, meat.df, term_df=term_df, **meat.details)
     if meat.term_df is not None:
@@ -146,6 +149,10 @@ def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
     return found, (*meat.cautions, Caution("data", message))
 
 
+def _errors(root: Array, origin: Array) -> Array:
+    return column_norms(unshifted(root, origin).T)
+
+
 def classical(solution: Solution, n_rows: int) -> Uncertainty:
     df = n_rows - solution.rank
     sigma = solution.residual_norm / df**0.5 if df > 0 else np.nan
@@ -154,12 +161,17 @@ def classical(solution: Solution, n_rows: int) -> Uncertainty:
 
 def sandwich_root(solution: Solution, whitened_meat: Array) -> Array:
     """A matrix that times its transpose is bread × meat × bread."""
-    factor = cholesky(whitened_meat)
-    if factor is None or factor.diagonal().min() < 1e-4 * factor.diagonal().max():
-        values, vectors = np.linalg.eigh(whitened_meat)
-        values[values < 1e-14 * values.max(initial=0.0)] = 0.0
-        factor = vectors * np.sqrt(values)
-    return solution.root @ factor
+    return solution.root @ square_root(whitened_meat)
+
+
+def square_root(products: Array) -> Array:
+    """A square matrix that times its transpose gives them. Rounding gives no negative variance."""
+    factor = cholesky(products)
+    if factor is not None and factor.diagonal().min() > 1e-4 * factor.diagonal().max():
+        return factor
+    values, vectors = np.linalg.eigh(products)
+    values[values < 1e-14 * values.max(initial=0.0)] = 0.0
+    return vectors * np.sqrt(values)
 
 
 def cholesky(matrix: Array) -> Array | None:
@@ -168,8 +180,3 @@ def cholesky(matrix: Array) -> Array | None:
         return np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
-
-
-def effective_count(squares: Array) -> Array:
-    """How many equal shares of a whole would have these sums of squares."""
-    return np.divide(1.0, squares, out=np.full(len(squares), np.inf), where=squares > 0)

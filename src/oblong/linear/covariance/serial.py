@@ -16,8 +16,9 @@ from oblong.core.rows.keys import combine_ids
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.confined import find_confined
 from oblong.linear.covariance.groups import GroupSummer
+from oblong.linear.covariance.leverage import effective_count
 from oblong.linear.covariance.periods import period_ids
-from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, effective_count
+from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, square_root
 
 _WINDOWS_AT_ONCE = 2**14
 _WAITING_CELLS = 2**18
@@ -62,7 +63,7 @@ class SerialCorrelation(Covariance):
             products += window.T @ window
         if self.adjusted:
             squares = sum(np.vecdot(it.T, it.T) for it in _window_sums(places, shares[order], lags))
-            windows = effective_count(np.asarray(squares))
+            windows = effective_count(shares.sum(axis=0), np.asarray(squares))
             term_df = np.clip(windows - 1, 1, n_periods - 1)
         variant = "Newey-West" if is_series or roles.clusters else "Driscoll-Kraay"
         details = {
@@ -72,8 +73,8 @@ class SerialCorrelation(Covariance):
             "variant": variant,
         }
         confined = find_confined(scores, products, _cell_ids)
-        products *= scores.group_factor(n_periods)
-        return Meat(products, n_periods - 1, term_df, confined, "period", details)
+        root = square_root(products * scores.group_factor(n_periods))
+        return Meat(root, n_periods - 1, term_df, confined, "period", details)
 
     def _lags(self, scores: Scores, n_periods: int, series: Array | None) -> int:
         if self.lags is not None:

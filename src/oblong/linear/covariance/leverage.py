@@ -1,0 +1,107 @@
+"""Each row's leverage, and its partial leverages: its shares in the coefficients' variances."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from oblong.core.linalg.vector_products import product_tiles, quadratic_forms
+from oblong.core.records import Array
+from oblong.core.rows.dummies import CodedColumns
+from oblong.core.rows.matrix import Matrix
+from oblong.linear.records import unshifted
+from oblong.linear.solution import Solution, column_norms
+
+# Rows of X, terms (the intercept first), and the rows' shares in them, for a weight of 1 and up to
+# a factor for each term. The shares are a table, or a vector whose every row has its own term.
+Shares = tuple[slice | Array, slice | Array, Array]
+
+_TILE_CELLS = 2**15  # A tile and its product stay in a core's cache.
+_MIN_TILE_ROWS = 256
+# Products of raw columns lose the digits of this factor, and whitened ones half as many.
+_MAX_INFLATION = 1e5
+_MAX_EXPONENT = 30  # A share's square holds the eighth power of a standard error.
+
+
+def loses_digits(solution: Solution) -> bool:
+    """Whether products of raw columns would lose too many digits, or overflow."""
+    exponents = np.log10(column_norms(solution.root[solution.kept].T))
+    return solution.inflation > _MAX_INFLATION or bool((np.abs(exponents) > _MAX_EXPONENT).any())
+
+
+@dataclass(frozen=True)
+class Leverage:
+    """[1, X] times ``matrix`` gives the roots of the shares.
+
+    If ``is_inverse``, that is the inverse Gram matrix, and so gives the leverages too.
+    """
+
+    solution: Solution
+    matrix: Array
+    is_inverse: bool
+
+    @classmethod
+    def of(cls, solution: Solution) -> "Leverage":
+        root = unshifted(solution.root, solution.shift[:-1])
+        at_zero, at_centre = column_norms(np.array([root[0], solution.root[0]]).T)
+        if at_zero <= _MAX_INFLATION**0.5 * at_centre and not loses_digits(solution):
+            return cls(solution, root @ root.T, True)
+        errors = column_norms(root.T)
+        return cls(solution, root @ (root.T / np.where(errors > 0, errors, 1.0)), False)
+
+    def shares(self, X: Matrix, leverage: Array | None = None) -> Iterator[Shares]:
+        """On the way, fill ``leverage``, for a weight of 1."""
+        coded, solution = X.coded, self.solution
+        if leverage is not None and not self.is_inverse:
+            for rows, _, whitened in _products(X, solution.root, solution.shift[:-1]):
+                leverage[rows] = np.einsum("ij,ij->i", whitened, whitened)
+        elif leverage is not None and coded is not None:
+            leverage[:] = quadratic_forms(coded, np.zeros(len(coded)), self.matrix)
+        if coded is not None:
+            yield from self._coded_shares(X, coded)
+            return
+        for rows, columns, roots in _products(X, self.matrix):
+            if leverage is not None and self.is_inverse:
+                leverage[rows] = np.einsum("ij,ij->i", roots[:, 1:], columns) + roots[:, 0]
+            yield rows, slice(None), np.square(roots, out=roots)
+
+    def _coded_shares(self, X: Matrix, coded: CodedColumns) -> Iterator[Shares]:
+        """A level's coefficient rests on its own rows and on reference rows. Others add little."""
+        has_level = ((coded.values != 0) & self.solution.kept[coded.columns + 1]).all(axis=0)
+        if len(reference := np.flatnonzero(~has_level)):
+            for rows, _, roots in _products(X.select(reference), self.matrix):
+                yield reference[rows], slice(None), np.square(roots, out=roots)
+        plain, dense = np.append(0, coded.places + 1), coded.dense.to_numpy()
+        for rows, _, roots in _products(X, self.matrix[:, plain]):
+            yield rows, plain, np.square(roots * has_level[rows, None])
+        by_term = np.ascontiguousarray(self.matrix[plain[1:]].T)
+        for terms in coded.columns + 1:
+            roots = self.matrix[0, terms] + np.einsum("ij,ij->i", dense, by_term[terms])
+            roots += (self.matrix[coded.columns + 1, terms] * coded.values).sum(axis=0)
+            yield slice(None), terms, np.square(roots * has_level)
+
+
+def _products(
+    X: Matrix, matrix: Array, shift: Array | None = None
+) -> Iterator[tuple[slice, Array, Array]]:
+    """For each tile: its rows, its dense columns, and [1, X - shift] times a matrix."""
+    length = max(_TILE_CELLS // max(matrix.shape[1], 8), _MIN_TILE_ROWS)
+    for rows, tile in product_tiles(X, np.zeros(X.n_columns) if shift is None else shift, length):
+        yield rows, tile.columns, tile.times(matrix)
+
+
+def effective_count(totals: Array, squares: Array) -> Array:
+    """How many equal shares would have these sums and sums of squares."""
+    return np.divide(totals**2, squares, out=np.full(len(squares), np.inf), where=squares > 0)
+
+
+def share_moments(shares: Iterator[Shares], weights: Array, counts: Array, size: int) -> Array:
+    """Each term's sum of shares and of their squares. A row is repeated ``counts`` times."""
+    moments, once, twice = np.zeros((2, size)), weights * counts, weights**2 * counts
+    for rows, terms, values in shares:
+        if values.ndim == 1:
+            moments += [np.bincount(terms, it, size) for it in (once * values, twice * values**2)]
+        else:
+            moments[0, terms] += once[rows] @ values
+            moments[1, terms] += twice[rows] @ np.square(values, out=values)
+    return moments
