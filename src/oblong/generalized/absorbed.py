@@ -15,11 +15,14 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
+from oblong.generalized import kernels
 from oblong.generalized.assessment import assess
-from oblong.generalized.families import Binomial, Family
+from oblong.generalized.balancing import Balancer
+from oblong.generalized.families import Binomial, Family, Poisson
 from oblong.generalized.likelihood import Likelihood, Predictor, WorkingFit
 from oblong.generalized.newton import TOLERANCE, Step, take_step
 from oblong.generalized.separation import TIE, without_separated
+from oblong.generalized.start import Start
 from oblong.linear.absorb import equations
 from oblong.linear.absorb.levels import LevelCodes, Levels
 from oblong.linear.absorb.projection import Projection, project
@@ -41,8 +44,7 @@ class AbsorbedPredictor(Predictor):
         width, codes = len(self.shift) + 1, self.codes.of(block)
         found = super().changes(block, [step[:width] for step in steps])
         for changes, step in zip(found, steps, strict=True):
-            for category in codes:
-                changes += step[width:].take(category)
+            kernels.add_effects(codes, step[width:], changes)
         return found
 
 
@@ -54,8 +56,6 @@ class AbsorbedFit(WorkingFit):
 @dataclass(frozen=True)
 class AbsorbedLikelihood(Likelihood):
     """``levels`` marks the levels whose rows are left out, and ``rows`` gives those no weight."""
-
-    starts_close = False
 
     levels: Levels
     n_constant: int = 0
@@ -74,14 +74,20 @@ class AbsorbedLikelihood(Likelihood):
         scores = Scores(projection.rows, solution, projection.triangle.n_rows)
         return AbsorbedFit(np.r_[0.0, solution.slopes, effects], scores, projection)
 
-    def start(self, mean_offset: float) -> tuple[Array, float]:
+    def start(self, mean_offset: float) -> Start:
         """A first step from the responses themselves, unless a constant is better."""
         width, codes = len(self.predictor.shift) + 1, self.levels.codes
         null = np.zeros(width + codes.n_levels)
         null[width:][codes.spans[0]] = self.centre - mean_offset
         fit = self.least_squares(self.starting_rows(), rough=True)
         step, _ = take_step(self, null, assess(self, null, null).loss, fit, 0)
-        return step.parameters, step.assessment.loss
+        parameters, is_close = step.parameters, False
+        if isinstance(self.family, Poisson) and self.rows.in_memory:
+            balancer = Balancer(self.rows.blocks(), codes, parameters[1:width], parameters[width:])
+            root = fit.scores.solution.root[1:]
+            found, is_close = balancer.converge(fit.projection, root @ root.T)
+            parameters = np.append(0.0, found)
+        return Start(parameters, step.assessment.loss, is_close, fit)
 
     def pruned(self) -> "AbsorbedLikelihood":
         """Without the levels whose effects fit their rows exactly, until there are none.

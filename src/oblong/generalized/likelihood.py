@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -74,10 +74,8 @@ class WorkingFit:
 class Likelihood:
     """Some rows under a family. Without an intercept, the first parameter stays 0.
 
-    ``mean`` is the response's. ``starts_close`` says that Newton's first step is likely its last.
+    ``mean`` is the response's.
     """
-
-    starts_close: ClassVar[bool] = True
 
     rows: Rows
     family: Family

@@ -1,16 +1,20 @@
 """The options and rules of generalised linear models."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from oblong.core.method import Accepts, Method
 from oblong.core.options import check_choice, check_optional_count
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
+from oblong.core.threads import one_blas_thread
 from oblong.generalized.families import choose_family
 from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.solver import fit_generalized
 from oblong.generalized.summary import describe
 from oblong.linear.covariance.choice import COV_TYPES
+
+_WIDE = 500  # From here on, the algebra between passes gains from BLAS's threads.
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -42,13 +46,15 @@ class GeneralizedMethod(Method):
         check_optional_count("lags", self.lags, 0)
 
     def solve(self, rows: Rows) -> GeneralizedFit:
-        return fit_generalized(
-            rows,
-            choose_family(self.family, self.link),
-            fit_intercept=self.fit_intercept,
-            cov_type=self.cov_type,
-            lags=self.lags,
-        )
+        # One hold for all the passes costs a small fit less than one for each.
+        with one_blas_thread() if len(rows.labels) < _WIDE else nullcontext():
+            return fit_generalized(
+                rows,
+                choose_family(self.family, self.link),
+                fit_intercept=self.fit_intercept,
+                cov_type=self.cov_type,
+                lags=self.lags,
+            )
 
     def describe(self) -> Summary:
         return describe(self.result_, self.variables_)

@@ -9,7 +9,7 @@ from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.generalized.assessment import Assessment, assess
 from oblong.generalized.likelihood import Kind, Likelihood, WorkingFit
-from oblong.generalized.start import shares_of_a_step
+from oblong.generalized.start import Start, shares_of_a_step
 
 # The last step moves no row's predictor by more than this. The weights before it, and so the
 # variances, are then right to this share, and the coefficients to about its square. A step below 1
@@ -37,11 +37,9 @@ class SeparationWatch(Protocol[Kind]):
         """The likelihood without some rows, if a step has shown them to be separated."""
 
 
-def maximise(
-    likelihood: Kind, parameters: Array, loss: float, watch: SeparationWatch[Kind]
-) -> tuple[Kind, Step]:
-    """Start from parameters whose loss is at most about ``loss``. Also gives the rows left."""
-    fit, is_rough = None, not likelihood.starts_close
+def maximise(likelihood: Kind, start: Start, watch: SeparationWatch[Kind]) -> tuple[Kind, Step]:
+    """The likelihood of the rows that are not separated, and the last step."""
+    parameters, loss, fit, is_rough = start.parameters, start.loss, start.fit, not start.is_close
     for count in range(1, _MAX_STEPS + 1):
         fit = likelihood.least_squares(likelihood.working_rows(parameters), fit, rough=is_rough)
         step, share = take_step(likelihood, parameters, loss, fit, count)
@@ -57,7 +55,7 @@ def maximise(
         elif step.is_stuck and not is_rough:
             break
         loss = found.loss if share else loss
-        is_rough = found.inward > _FAR and not likelihood.starts_close
+        is_rough = found.inward > _FAR
     raise InputError(
         f"The fit did not converge in {count} steps, so there is no result. Look for nearly "
         "collinear columns, for extreme values, and for an offset that is not on the link's scale."

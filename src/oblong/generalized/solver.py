@@ -44,7 +44,7 @@ def fit_generalized(
     shift = survey.shift if fit_intercept else np.zeros(len(rows.labels))
     likelihood = Likelihood(observations, family, Predictor(shift), fit_intercept, survey.mean)
     watch = ProgrammeWatch()
-    _, step = maximise(likelihood, *find_start(likelihood, survey), watch)
+    _, step = maximise(likelihood, find_start(likelihood, survey), watch)
 
     scores = replace(step.fit.scores, dispersion=family.dispersion)
     converged = Converged(family, rows, survey, step, scores)
@@ -69,7 +69,7 @@ def _fit_absorbed(rows: Rows, family: Family, cov_type: str, lags: int | None) -
     first = absorbed.AbsorbedLikelihood(
         observations, family, predictor, False, survey.mean, levels
     ).pruned()
-    last, step = maximise(first, *first.start(survey.mean_offset), watch)
+    last, step = maximise(first, first.start(survey.mean_offset), watch)
 
     assert isinstance(step.fit, absorbed.AbsorbedFit)
     if (codes := last.levels.codes).is_used is not None:

@@ -6,7 +6,7 @@ no Hessian of their own. Nothing here has to succeed: ``newton`` decides when a 
 
 import operator
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from oblong.core.linalg.vector_products import transposed_product
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
-from oblong.generalized.likelihood import Expansion, Likelihood
+from oblong.generalized.likelihood import Expansion, Likelihood, WorkingFit
 from oblong.generalized.survey import Survey, draw_pilot
 
 # With 300 rows a column, each quasi-Newton step leaves about a fifteenth of the distance.
@@ -29,20 +29,29 @@ _CLOSE, _QUADRATIC, _NEAR = 2e-6, 5e-4, 0.05
 _RIDGE = 1e-11  # Above the rounding in a Hessian, so that collinear columns take no wild step.
 
 
-def find_start(likelihood: Likelihood, survey: Survey) -> tuple[Array, float]:
-    """The coefficients, and a loss that they do not exceed by much."""
+@dataclass(frozen=True)
+class Start:
+    """Parameters whose loss is at most about ``loss``, and any working ``fit`` that led to them."""
+
+    parameters: Array
+    loss: float
+    is_close: bool = True
+    fit: WorkingFit | None = None
+
+
+def find_start(likelihood: Likelihood, survey: Survey) -> Start:
     width = len(shift := likelihood.predictor.shift) + 1
     size = max(_LEAST_PILOT, _PILOT_ROWS_PER_COLUMN * width)
     size = min(size, survey.n_rows // _ROWS_PER_PILOT_ROW)
     if size < max(_LEAST_PILOT // 2, _LEAST_PILOT_ROWS_PER_COLUMN * width):
         coefficients, at, _ = _newton(likelihood, survey, _QUADRATIC, np.inf)
-        return coefficients, at.loss
+        return Start(coefficients, at.loss)
     pilot = draw_pilot(likelihood.rows, likelihood.family, survey, size)
     if not np.isfinite(transposed_product(pilot.block.X, shift, pilot.block.y + 1).sum()):
         _check_finite(likelihood.rows)
     coefficients, rough, inverse = _newton(replace(likelihood, rows=pilot), survey, _NEAR, size)
     coefficients, at = _no_worse_than_null(likelihood, survey, coefficients, hessian=False)
-    return _quasi_newton(likelihood, coefficients, at, inverse, rough.hessian[0, 0])
+    return Start(*_quasi_newton(likelihood, coefficients, at, inverse, rough.hessian[0, 0]))
 
 
 def shares_of_a_step() -> Iterator[float]:
@@ -148,11 +157,17 @@ def _quasi_newton(
             break
         moved, change = found[0] - coefficients, at.score - found[1].score
         (coefficients, at), last = found, length
-        if (curvature := moved @ change) > 0:
-            bent = inverse @ change
-            mixed = (1 + change @ bent / curvature) / 2 * moved - bent
-            inverse = inverse + (np.outer(moved, mixed) + np.outer(mixed, moved)) / curvature
+        inverse = updated_inverse(inverse, moved, change)
     return coefficients, at.loss
+
+
+def updated_inverse(inverse: Array, moved: Array, change: Array) -> Array:
+    """BFGS's update, after a move that changed the gradient so."""
+    if not (curvature := moved @ change) > 0:
+        return inverse
+    bent = inverse @ change
+    mixed = ((1 + change @ bent / curvature) / 2 * moved - bent) / curvature
+    return inverse + np.array([moved, mixed]).T @ np.array([mixed, moved])
 
 
 def _check_finite(rows: Rows) -> None:
