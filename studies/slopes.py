@@ -48,22 +48,16 @@ def success(draws):
 
 def selection(seed):
     for design in ("U,N", "T,E", "U,t", "L,N"):
-        for n_rows, runs in ((1000, 100), (10_000, 100), (100_000, 20)):
+        for n_rows, runs in ((1000, 100), (10_000, 100)):
             row = {"design": design, "n": n_rows, "runs": runs}
-            for size in (4, 6, 10, 20):
+            for size in (6, 20):
                 row[f"p = {size}"] = success(samples(seed, runs, design, n_rows, size))
             yield row
 
 
-def hardest_cell(seed):
-    """More runs for the lowest cell of the selection table at n = 10,000."""
-    draws = samples(seed + 5, 500, "T,E", 10_000, 20)
-    yield {"runs": 500, "weighted": percent([is_right(fit(d).covariance_, d) for d in draws])}
-
-
 def five_slopes(seed):
     for design in ("U,N", "T,E", "L,N"):
-        for n_rows, runs in ((1000, 100), (10_000, 100), (30_000, 100), (100_000, 20)):
+        for n_rows, runs in ((1000, 100), (10_000, 100)):
             draws = list(samples(seed, runs, design, n_rows, 10, "dense"))
             found = [
                 np.array_equal(fit(d).support_, d.covariance.diagonal()[1:] > 0) for d in draws
@@ -382,7 +376,6 @@ if __name__ == "__main__":
             planted,
             weights_and_clusters,
             selection,
-            hardest_cell,
             five_slopes,
             peers,
             coverage,

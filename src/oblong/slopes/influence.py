@@ -139,4 +139,5 @@ def estimate_functions(
     accelerations = np.minimum(accelerations, _MAX_ACCELERATION)
     columns = np.stack([bread @ fit.squares.equations.target, sandwich, expected, accelerations])
     edges = np.cumsum([len(it) for it in breads])[:-1]
-    return [Estimates(*part, df) for part in np.split(columns, edges, axis=1)], counts
+    parts = np.split(columns, edges, axis=1)
+    return [Estimates(it[0], it[1], it[2], it[3], df) for it in parts], counts

@@ -146,7 +146,7 @@ class Sample:
         them, at coefficients of zero and with the identity for bread.
         """
         root, zeros = np.eye(size + 1)[:, 1:], np.zeros(size + 1)
-        solution = Solution(zeros, root, root.any(axis=1), zeros, 1.0, 1.0, 1.0)
+        solution = Solution(zeros, root, np.arange(size + 1) > 0, zeros, 1.0, 1.0, 1.0)
         found, _ = self.sandwich(partial(_between_ones, values), solution, n_absorbed=1 - size)
         return found.root[1:] @ found.root[1:].T, float(found.df) if self.is_clustered else np.inf
 

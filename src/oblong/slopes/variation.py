@@ -23,7 +23,7 @@ from oblong.slopes.sample import Sample
 
 # Robust errors for every variance take rows × terms × entries of work. Past this much, the sample
 # is so large or so wide that an unselected slope's error may as well assume one kurtosis.
-_MAX_WORK = 3e8
+_MAX_WORK = 5e7
 
 
 @dataclass(frozen=True)
