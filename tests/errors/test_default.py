@@ -134,7 +134,7 @@ def test_the_sample_estimates_the_meat_with_weights_frequencies_and_thinning(
     rows = MemoryRows(Block(Matrix(X, len(y)), y, weights, counts))
     sample = rows.reduce(lambda it: evenness.gram_and_sample(it)[1], evenness.NoiseSample.merge)
     solution = solve(factorise(rows))
-    found = sum(piece.half_meats(solution, False).sum(axis=0) for piece in sample.pieces)
+    found = sum(piece.meat(solution, False) for piece in sample.pieces)
     squares = counts * (weights * (y - solution.intercept - X @ solution.slopes)) ** 2
     assert sum(len(piece.rows) for piece in sample.pieces) < 12_000
     assert_allclose(found.diagonal()[1:-1], squares @ (X - solution.shift[:-1]) ** 2, rtol=0.1)

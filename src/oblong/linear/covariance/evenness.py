@@ -26,8 +26,8 @@ from oblong.linear.solution import Solution
 TOLERANCE = 0.15
 MIN_SAMPLED_ROWS = 24_000
 
-# One row in 8 is drawn at first, and fewer as the rows mount, down to one in 48.
-_SPACING, _ROWS_PER_STEP = (8, 48), 6000
+# One row in 8 is drawn at first, and fewer as the rows mount, down to one in 64.
+_SPACING, _ROWS_PER_STEP = (8, 64), 4000
 _BASE_SHARE = 0.25  # Of the draws go by chance alone, in case the residuals that steer are off.
 _ROOM = 3  # Times the expected draws. Residuals that overflow it are far from even.
 _MAX_CELLS = 2**23
@@ -82,19 +82,13 @@ class _Drawn:
             sums[1:] += np.array([counts[rows], counts[rows] ** 2]) @ np.square(shares, out=shares)
         return sums
 
-    def half_meats(self, solution: Solution, compiled: bool) -> Array:
-        """The raw products of the scores, from the even rows and from the odd."""
+    def meat(self, solution: Solution, compiled: bool) -> Array:
+        """The raw products of the scores of all the rows that these stand for."""
         width = len(solution.slopes)
         weights = self.weights * np.sqrt(self.frequencies / np.minimum(self.chances, 1))
-        halves = [(self.rows[k::2], weights[k::2]) for k in (0, 1)]
-        products = partial(score_products, coefficients=solution.coefficients, compiled=compiled)
-        return np.array(
-            [
-                products(
-                    Matrix(rows[:, :width], len(rows)), solution.shift, rows[:, width + 1], own
-                )
-                for rows, own in halves
-            ]
+        X, y = Matrix(self.rows[:, :width], len(self.rows)), self.rows[:, width + 1]
+        return score_products(
+            X, solution.shift, y, weights, solution.coefficients, compiled=compiled
         )
 
 
@@ -123,15 +117,11 @@ class NoiseSample:
         solution, pieces = scores.solution, self.pieces or ()
         if self.n_draws < _MIN_DRAWS or loses_digits(solution):
             return False
-        raw = np.asarray(
-            sum(map_threads(lambda it: it.half_meats(solution, self.compiled), pieces))
-        )
-        halves = [square_root(solution.root.T @ it[:-1, :-1] @ solution.root) for it in raw]
-        first, second = (term_gaps(scores, solution.root @ it) for it in halves)
+        raw = np.asarray(sum(map_threads(lambda it: it.meat(solution, self.compiled), pieces)))
+        root = square_root(solution.root.T @ raw[:-1, :-1] @ solution.root)
         limit = TOLERANCE - 2 * np.sqrt(2 / min(self.n_draws, _AMPLE_DRAWS))
-        # A term that rests on a few rows shows itself by differing between the halves.
-        largest = np.abs([first + second + 1, first - second]).max()
-        return bool(largest < limit and largest_other_gap(scores, np.hstack(halves)) < limit)
+        largest = np.abs(term_gaps(scores, solution.root @ root)).max()
+        return bool(largest < limit and largest_other_gap(scores, root) < limit)
 
     def shows_many_rows(self, scores: Scores, fewest: float) -> bool:
         """Whether every term is all but sure to rest on that many rows."""
