@@ -1,6 +1,7 @@
 """Whole processes on files, and formulas, predictions and saved models within one."""
 
 import atexit
+import json
 import pickle
 import shutil
 import sys
@@ -12,12 +13,13 @@ import numpy as np
 import polars as pl
 
 import oblong
-from benchmarks.harness import Case, process
+from benchmarks.harness import Case, close, process
 
 # 20 predictors to six decimals make about 200 bytes a row, so this is 1.1 GB.
 BIG_ROWS = 5_500_000
 PIECE_ROWS = 110_000
 OBLONG = (sys.executable, "-m", "oblong")
+CLASSICAL = ("--y", "y", "--cov", "classical")
 FORMULA = "y ~ x0 + x1 + x2 + x3 + x4 * sector + region"
 
 
@@ -64,15 +66,29 @@ def file(kind, n_rows, suffix=".csv"):
 
 
 @cache
-def ten_times(source):
-    """A glob of ten links to one file."""
-    for k in range(10):
-        (folder() / f"link{k}.csv").hardlink_to(source())
-    return folder() / "link*.csv"
+def small_files():
+    """A file of 990,000 rows, cut into 5,000."""
+    whole = file("numeric", 9 * PIECE_ROWS)
+    header, *lines = whole.read_bytes().splitlines(keepends=True)
+    for k, start in enumerate(range(0, len(lines), len(lines) // 5000)):
+        rows = lines[start : start + len(lines) // 5000]
+        (folder() / f"small{k:04}.csv").write_bytes(b"".join([header, *rows]))
+    return folder() / "small*.csv"
 
 
 def command(source, *arguments):
-    return lambda: process(*OBLONG, "regress", source(), *arguments)()
+    return lambda: process(*OBLONG, "regress", source(), "--json", *arguments)()
+
+
+def slope_of(printed):
+    """The estimate for x1 and its standard error, from oblong's JSON or a peer's last line."""
+    if not printed.startswith("{"):
+        return list(map(float, printed.splitlines()[-1].split()))
+    [row] = (it for it in json.loads(printed)["coefficients"] if it["term"] == "x1")
+    return row["estimate"], row["std_error"]
+
+
+SAME_SLOPE = close(1e-6, slope_of)
 
 
 def script(source, code):
@@ -83,14 +99,14 @@ def script(source, code):
 
 def polars_scan(source):
     code = "import polars as p; p.scan_csv(path).select(p.all().sum()).collect(engine='streaming')"
-    return {"a bare Polars scan": script(source, code)}
+    return {"a bare Polars scan": partial(script(source, code))}
 
 
-def statsmodels(source, read="read_csv(path)"):
+def statsmodels(source, read="read_csv(path, engine='pyarrow')"):
     code = (
         "import pandas as pd, statsmodels.api as sm\n"
         f"data = pd.{read}.dropna(); y = data.pop('y')\n"
-        "print(sm.OLS(y, sm.add_constant(data)).fit().summary())"
+        "fit = sm.OLS(y, sm.add_constant(data)).fit(); print(fit.params.x1, fit.bse.x1)"
     )
     return {"pandas + statsmodels": script(source, code)}
 
@@ -98,27 +114,38 @@ def statsmodels(source, read="read_csv(path)"):
 def pyfixest(source, formula, vcov="iid"):
     code = (
         "import pandas as pd, pyfixest as pf\n"
-        f"pf.feols({formula!r}, pd.read_csv(path), vcov={vcov!r}).summary()"
+        "data = pd.read_csv(path, engine='pyarrow')\n"
+        f"fit = pf.feols({formula!r}, data, vcov={vcov!r}, lean=True, copy_data=False)\n"
+        "print(fit.coef().x1, fit.se().x1)"
     )
     return script(source, code)
 
 
 def headline():
     big = partial(file, "numeric", BIG_ROWS)
-    ours = command(big, "--y", "y")
-    yield Case("1.1 GB CSV, beside reading it", ours, polars_scan(big), 1 / 1.5)
-    yield Case("1.1 GB CSV, beside a script", ours, statsmodels(big), 3)
-    yield Case("11 GB, as ten such files", command(partial(ten_times, big), "--y", "y"))
+    ours, scan = command(big, *CLASSICAL), polars_scan(big)
+    yield Case("1.1 GB CSV, beside reading it", ours, scan, 1 / 1.5)
+    yield Case(
+        "1.1 GB CSV with robust errors, beside reading it", command(big, "--y", "y"), scan, 1 / 2
+    )
+    yield Case("1.1 GB CSV, beside a script", ours, statsmodels(big), 3, agree=SAME_SLOPE)
+    yield Case(
+        "5,000 small CSVs, beside one file",
+        command(small_files, *CLASSICAL),
+        {"oblong on one file": command(partial(file, "numeric", 9 * PIECE_ROWS), *CLASSICAL)},
+        1 / 3,
+        agree=SAME_SLOPE,
+    )
     parquet = partial(file, "numeric", BIG_ROWS, ".parquet")
     peers = statsmodels(parquet, "read_parquet(path)")
-    yield Case("5.5M × 20 Parquet", command(parquet, "--y", "y"), peers)
+    yield Case("5.5M × 20 Parquet", command(parquet, *CLASSICAL), peers, agree=SAME_SLOPE)
     mixed = partial(file, "mixed", 2_200_000)
-    peers = {
-        "pyfixest": pyfixest(mixed, FORMULA),
-        "pyfixest, region absorbed": pyfixest(mixed, FORMULA.replace("+ region", "| region")),
-    }
     yield Case(
-        "2.2M-row CSV, formula with categories", command(mixed, "--formula", FORMULA), peers, 3
+        "2.2M-row CSV, formula with categories",
+        command(mixed, "--formula", FORMULA, "--cov", "classical"),
+        {"pyfixest": pyfixest(mixed, FORMULA.replace("+ region", "| region"))},
+        3,
+        agree=SAME_SLOPE,
     )
     yield Case("oblong --help", process(*OBLONG, "--help"), note="The limit is 0.3 s")
 
@@ -130,26 +157,26 @@ def breadth():
 
 
 def _processes():
+    quick = "read_csv(path, engine='pyarrow')"
     for name, source, read in [
         ("small CSV", partial(file, "gaps", 500), "read_csv(path)"),
-        ("1.1M-row CSV with gaps", partial(file, "gaps", 1_100_000), "read_csv(path)"),
-        ("gzipped CSV", partial(file, "gaps", 330_000, ".csv.gz"), "read_csv(path)"),
+        ("550,000-row CSV with gaps", partial(file, "gaps", 550_000), quick),
+        ("gzipped CSV", partial(file, "gaps", 220_000, ".csv.gz"), quick),
         (
             "CSV with decimal commas",
-            partial(file, "gaps", 330_000, ".de.csv"),
+            partial(file, "gaps", 220_000, ".de.csv"),
             "read_csv(path, sep=';', decimal=',')",
         ),
     ]:
-        yield Case(f"regress, {name}", command(source, "--y", "y"), statsmodels(source, read))
+        ours = command(source, *CLASSICAL)
+        yield Case(f"regress, {name}", ours, statsmodels(source, read), agree=SAME_SLOPE)
     mixed, formula = partial(file, "mixed", 550_000), "y ~ x0 + x1 + sector"
     yield Case(
         "regress, clustered errors",
-        command(mixed, "--formula", formula, "--clusters", "firm"),
+        command(mixed, "--formula", formula, "--clusters", "firm", "--cov", "cluster"),
         {"pyfixest": pyfixest(mixed, formula, {"CRV1": "firm"})},
+        agree=SAME_SLOPE,
     )
-    gaps = partial(file, "gaps", 1_100_000)
-    for method in ("averaging", "averaging-unrefined", "iboss", "uniform", "leverage", "srht"):
-        yield Case(f"regress --method {method}", command(gaps, "--y", "y", "--method", method))
 
     def predict():
         oblong.save(oblong.fit(FORMULA, table("mixed", 5000)), model := folder() / "model.npz")
@@ -159,16 +186,16 @@ def _processes():
     yield Case("predict with intervals, 550,000 rows", predict)
 
     def wide():
-        from sklearn.dummy import DummyRegressor
+        from sklearn.preprocessing import StandardScaler
 
-        return oblong.fit("y ~ .", file("wide", 200), DummyRegressor())
+        return oblong.fit("~ .", file("wide", 200), StandardScaler(with_std=False)).mean_
 
     def pandas_wide():
         import pandas as pd
 
-        return pd.read_csv(file("wide", 200)).to_numpy()
+        return pd.read_csv(file("wide", 200)).to_numpy().mean(axis=0)
 
-    yield Case("read 200 × 20,000 CSV", wide, {"pandas": pandas_wide})
+    yield Case("read 200 × 20,000 CSV", wide, {"pandas": pandas_wide}, agree=close(1e-9))
 
 
 def _formulas():
@@ -184,16 +211,23 @@ def _formulas():
         "categories": FORMULA,
         "transforms": "y ~ poly(x0, 3) + scale(x1) + I(x2 ** 2) + bs(x3, df=5)",
     }
+
+    def fit(formula, n_rows, library):
+        return oblong.fit(formula, frame(n_rows, library), cov_type="classical").r_squared_
+
     for n_rows in (700, 300_000):
         for name, formula in formulas.items():
-            peers = {"pyfixest": lambda f=formula, n=n_rows: pf.feols(f, frame(n))}
-            if name != "transforms":  # patsy has no poly().
-                peers["statsmodels"] = lambda f=formula, n=n_rows: smf.ols(f, frame(n)).fit().bse
+            peers = {"pyfixest": partial(lambda f, n: pf.feols(f, frame(n))._r2, formula, n_rows)}
+            if name == "numeric" or (name == "categories" and n_rows < 1000):  # patsy has no poly.
+                peers["statsmodels"] = lambda f=formula, n=n_rows: (
+                    smf.ols(f, frame(n)).fit().rsquared
+                )
             for library in ("pandas", "Polars")[: 1 + (name == "categories")]:
                 yield Case(
                     f"oblong.fit, {name}, {n_rows:,} rows of {library}",
-                    lambda f=formula, n=n_rows, it=library: oblong.fit(f, frame(n, it)),
+                    partial(fit, formula, n_rows, library),
                     peers,
+                    agree=close(1e-8),
                 )
     ours = cache(lambda: oblong.fit(FORMULA, frame(700)))
     theirs = cache(lambda: smf.ols(FORMULA, frame(700)).fit())
@@ -202,6 +236,7 @@ def _formulas():
             f"TableModel.predict, {n_rows:,} rows",
             lambda n=n_rows: ours().predict(frame(n)),
             {"statsmodels": lambda n=n_rows: theirs().predict(frame(n))},
+            agree=close(1e-8),
         )
 
 
@@ -213,10 +248,12 @@ def _saved_models():
 
     def round_trip():
         oblong.save(ours(), folder() / "model.npz")
-        return oblong.load(folder() / "model.npz")
+        return oblong.load(folder() / "model.npz").r_squared_
 
     def pickled():
         theirs().save(folder() / "model.pickle")
-        return pickle.loads((folder() / "model.pickle").read_bytes())
+        return pickle.loads((folder() / "model.pickle").read_bytes()).rsquared
 
-    yield Case("save and load a formula fit", round_trip, {"statsmodels": pickled})
+    yield Case(
+        "save and load a formula fit", round_trip, {"statsmodels": pickled}, agree=close(1e-8)
+    )

@@ -59,23 +59,23 @@ def is_regular(data: bytes, dialect: Dialect, n_rows: int) -> bool:
     ends = np.flatnonzero(is_end)
     if b'"' in data:
         quotes = np.flatnonzero(codes == _QUOTE)
-        if len(quotes) % 2:
+        if len(quotes) % 2 or not is_end[-1]:
             return False
         before, after = quotes[::2] - 1, np.minimum(quotes[1::2] + 1, len(codes) - 1)
         opens_well = is_end[before] | (codes[before] == _QUOTE)
         closes_well = is_end[after] | (codes[after] == _QUOTE) | (codes[after] == ord("\r"))
         if not (opens_well.all() and closes_well.all()):
             return False
-        n_quotes_before = np.searchsorted(quotes, ends)
-        is_inside = n_quotes_before % 2 == 1
-        # To swallow a row, a quoted field must hold a line break and a row's separators.
-        pairs = n_quotes_before[is_inside]
-        if (
-            width > 1
-            and (np.bincount(pairs)[pairs[codes[ends[is_inside]] == _NEWLINE]] >= width).any()
-        ):
-            return False
-        ends = ends[~is_inside]
+        first, closing = np.searchsorted(ends, quotes[::2]), quotes[1::2]
+        if (holds_ends := ends[first] < closing).any():
+            first, last = first[holds_ends], np.searchsorted(ends, closing[holds_ends])
+            # To swallow a row, a quoted field must hold a line break and a row's separators.
+            n_breaks = np.append(0, np.cumsum(codes[ends] == _NEWLINE))
+            if width > 1 and ((last - first >= width) & (n_breaks[last] > n_breaks[first])).any():
+                return False
+            steps = np.bincount(first, minlength=len(ends) + 1)
+            steps -= np.bincount(last, minlength=len(ends) + 1)
+            ends = ends[np.cumsum(steps[:-1]) == 0]
     last_ends = codes[ends[width - 1 :: width]]
     return len(ends) == n_rows * width and bool((last_ends == _NEWLINE).all())
 

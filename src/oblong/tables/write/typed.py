@@ -27,6 +27,8 @@ from oblong.tables.write.rows import OutputRows, changed, names_of, with_columns
 from oblong.tables.write.text import as_text
 
 STATS_WRITERS = {".dta": "write_dta", ".sav": "write_sav"}
+# In Arrow's newer layout, a column cut from a longer one is written with all that one's text.
+_COMPACT = pl.CompatLevel.oldest()
 
 
 class Staged:
@@ -52,7 +54,7 @@ class Staged:
             frame, spelled = part.joined(), part.spelled
             for name in names_of(frame, pl.Enum, pl.Categorical):
                 frame = with_columns(frame, [self._without_levels(frame[name])])
-            size = self.file.write(frame.write_ipc(None).getbuffer())
+            size = self.file.write(frame.write_ipc(None, compat_level=_COMPACT).getbuffer())
             self._parts.append((size, spelled, frame.clear()))
             self.is_text &= part.spelling.is_text
             if spelled:
@@ -112,7 +114,7 @@ def write_arrow(
     import pyarrow.parquet as pq
 
     levels = _levels(rows, about)
-    schema = rows.sample.to_arrow().schema
+    schema = rows.sample.to_arrow(compat_level=_COMPACT).schema
     for name, (_, field) in levels.items():
         schema = schema.set(schema.get_field_index(name), field)
     schema = schema.with_metadata(_metadata(rows, about, units, schema))
@@ -121,13 +123,15 @@ def write_arrow(
         start = partial(pq.ParquetWriter, compression="zstd")
     with start(file, schema) as writer:
         for frame in rows:
-            table = frame.to_arrow()
+            table = frame.to_arrow(compat_level=_COMPACT)
             for name, (values, field) in levels.items():
                 codes = frame[name].replace_strict(
                     values, range(len(values)), return_dtype=pl.Int32
                 )
                 coded = pa.DictionaryArray.from_arrays(
-                    codes.to_arrow(), values.to_arrow(), ordered=field.type.ordered
+                    codes.to_arrow(),
+                    values.to_arrow(compat_level=_COMPACT),
+                    ordered=field.type.ordered,
                 )
                 table = table.set_column(schema.get_field_index(name), field, coded)
             writer.write_table(table)
@@ -150,7 +154,7 @@ def _levels(rows: Staged, about: Annotations) -> dict[str, tuple[pl.Series, Any]
             is_ordered = getattr(about.schema.field(name).type, "ordered", False)
         elif is_ordered:  # Polars knows an Enum by the note that it leaves in the field.
             metadata = pl.DataFrame(schema={name: pl.Enum(values)}).to_arrow().schema[0].metadata
-        kind = pa.dictionary(pa.int32(), values.to_arrow().type, is_ordered)
+        kind = pa.dictionary(pa.int32(), values.to_arrow(compat_level=_COMPACT).type, is_ordered)
         found[name] = values, pa.field(name, kind, metadata=metadata)
     return found
 
