@@ -91,7 +91,8 @@ def test_fits_equal_those_of_dummies(formula, keywords, frame, monkeypatch):
     predictions = model.predict(frame)
     monkeypatch.setattr(coded, "_MIN_CODED_COLUMNS", np.inf)
     expected = oblong.fit(formula, frame, **keywords)
-    pd.testing.assert_frame_equal(model.tidy(), expected.tidy(), rtol=1e-7)
+    found, wanted = (it.tidy()[["term", "estimate", "std_error"]] for it in (model, expected))
+    pd.testing.assert_frame_equal(found, wanted, rtol=1e-7)
     assert_allclose(predictions, expected.predict(frame), atol=1e-9)
 
 

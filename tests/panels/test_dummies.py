@@ -163,7 +163,7 @@ def test_any_small_design(seed, sizes, is_thin):
     rng = np.random.default_rng(seed)
     keys = {f"k{f}": rng.geometric(2 / (size + 1), 160) % size for f, size in enumerate(sizes)}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(equations, "_STEPS_WORTH_FACTORS", 0 if is_thin else 45)
+        patch.setattr(equations, "_STEPS_WORTH_FACTORS", 0 if is_thin else 90)
         assert_as_dummies(filled(**keys), list(keys), rtol=1e-7)
 
 

@@ -20,6 +20,8 @@ EVERY_KIND_OF_TERM = (
 SAMPLES = {
     "formula": (EVERY_KIND_OF_TERM, oblong.LeastSquares(cov_type="hc1")),
     "least-squares": ("y ~ x0 + x1", oblong.LeastSquares()),
+    "absorbed": ("y ~ x0 + x1 | g:k + k", oblong.LeastSquares(cov_type="hc1")),
+    "instruments": ("y ~ x0 + [x1 ~ x2 + x3]", oblong.LeastSquares()),
     "averaging": ("y ~ x0 + x1", oblong.DataAveragingRegressor()),
     "averaging-unrefined": ("y ~ x0 + x1", oblong.DataAveragingRegressor(refine=False)),
     "sketch": ("y ~ x0 + x1", oblong.SketchedRegressor(sketch_size=40)),
@@ -64,6 +66,8 @@ def table(n_rows=200):
 def results(model, data):
     """All that a model says about some rows, by the name of the method."""
     methods = ["predict", "predict_interval", "predict_proba", "transform"]
+    if model.variables_.roles.absorb:
+        methods.remove("predict_interval")
     return {it: getattr(model, it)(data) for it in methods if hasattr(model.estimator_, it)}
 
 

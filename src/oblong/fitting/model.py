@@ -14,6 +14,8 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.method import Method
 from oblong.core.records import Array
 from oblong.core.rows.block import Block, stack_blocks
+from oblong.core.rows.keys import Keys
+from oblong.core.rows.labels import WholeNumbers
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.variables import ARGUMENTS, Roles
 from oblong.core.summary import Summary
@@ -243,7 +245,11 @@ class TableModel:
         labels = self.method.labels
         y = np.zeros(0 if self.design_.response is None else 1)
         offset = np.zeros(1) if self.method.variables_.roles.offset else None
-        return Block(Matrix(np.zeros((1, len(labels))), 1, labels), y, offset=offset)
+        block = Block(Matrix(np.zeros((1, len(labels))), 1, labels), y, offset=offset)
+        if not (absorbed := self.method.variables_.roles.absorb):
+            return block
+        keys = (Keys.of([WholeNumbers(np.zeros(1))]),) * len(absorbed)
+        return replace(block, absorb=keys).select(slice(0, 0))  # No level is sure to be known.
 
     def _filled(self, X: Matrix) -> Matrix:
         if self.imputer_ is None:

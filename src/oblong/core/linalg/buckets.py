@@ -7,6 +7,7 @@ import numpy as np
 
 from oblong.core.linalg.row_kernels import add_rows, add_to_buckets
 from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.vectors import padded_zeros
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
@@ -29,14 +30,19 @@ def bucket_sums(
 
     If ``buckets`` has several rows, each row of the block goes to a bucket from each.
     """
-    sums, y, factors = np.zeros((n_buckets, len(shift) + 1)), read_only(block.y), read_only(factors)
+    buckets = read_only(np.ascontiguousarray(np.atleast_2d(buckets), dtype=np.int64))
+    y, factors, width = read_only(block.y), read_only(factors), len(shift) + 1
     if (coded := block.X.coded) is None:
+        sums, lanes = padded_zeros(n_buckets, width), padded_zeros(4, width)
+        lanes[0, 1 : width - 1], lanes[2, width - 1] = 1.0, 1.0
+        lanes[1, :width] = np.append(1.0, -shift)
         for rows, tile in row_major_tiles(block.X):
-            for each in np.atleast_2d(buckets):
-                add_to_buckets(tile, y[rows], each[rows], factors[rows], read_only(shift), sums)
+            add_to_buckets(tile, y, buckets, rows.start, factors, lanes, sums)
+        sums = np.ascontiguousarray(sums[:, :width])
     else:
-        for each in np.atleast_2d(buckets):
-            cells = each * sums.shape[1] + 1 + coded.columns
+        sums = np.zeros((n_buckets, width))
+        for each in buckets:
+            cells = each * width + 1 + coded.columns
             np.add.at(sums.reshape(-1), cells.ravel(), (coded.values * factors).ravel())
         places, dense = np.append(coded.places, len(coded)), Block(coded.dense, y)
         own = bucket_sums(dense, buckets, factors, shift[places], n_buckets, checked=False)

@@ -122,7 +122,7 @@ def kernel_products(
     if draws is not None:
         draws.rows, mix[places] = np.empty((len(draws.marks), padded)), draws.to_residual
         drawn, marks, tally = draws.rows, draws.marks, draws.tally
-    tile, sums = _aligned_zeros(length + 1, padded), _aligned_zeros(padded, padded)
+    tile, sums = vectors.aligned_zeros(length + 1, padded), vectors.aligned_zeros(padded, padded)
     y = read_only(np.full(X.n_rows, shift[-1]) if y is None else np.ascontiguousarray(y, float))
     scratch = tile_kernels.scratch_for(length)
     for layout, start, rows in column_runs(X, slice(0, X.n_rows)):
@@ -155,10 +155,3 @@ def _is_row_major(X: Matrix) -> bool:
         and data.strides[1] == data.itemsize
         and X.n_columns <= data.strides[0] // data.itemsize <= 4 * X.n_columns
     )
-
-
-def _aligned_zeros(n_rows: int, n_columns: int) -> Array:
-    """No vector then straddles two cache lines."""
-    cells = np.zeros(n_rows * n_columns + 8)
-    first = -cells.ctypes.data // 8 % 8
-    return cells[first : first + n_rows * n_columns].reshape(n_rows, n_columns)

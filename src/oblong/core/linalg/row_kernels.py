@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oblong.core.jit import lean_kernel, prefetch
+from oblong.core.linalg.vectors import WIDTH, load, load_singles, splat, store
 from oblong.core.records import Array
 
 _CELLS_AHEAD = 1024
@@ -40,11 +41,31 @@ def _residual(X: Array, i: int, y: float, shift: Array, coefficients: Array) -> 
 
 @lean_kernel
 def add_to_buckets(
-    X: Array, y: Array, buckets: Array, factors: Array, shift: Array, sums: Array
+    X: Array, y: Array, buckets: Array, first: int, factors: Array, lanes: Array, sums: Array
 ) -> None:
+    """Add X's rows, which are those of the other arrays from ``first`` on, to padded ``sums``.
+
+    Whole vectors are read from one cell before each row. ``lanes`` has a mask for X's part of
+    them, an offset, a mask for y, and room to copy the rows that lie too near an end.
+    """
+    at, stride, size = np.int64(lanes.ctypes.data), sums.strides[0], X.itemsize
+    n_near_end = -(-sums.shape[1] // X.shape[1]) if X.shape[1] else len(X)
     for i in range(len(X)):
         read_ahead(X, i, 0, 1)
-        add_row(X, i, y[i], shift, factors[i], sums, np.uint64(buckets[i]))
+        row, source = np.uint64(first + i), np.int64(X.ctypes.data) + (i * X.shape[1] - 1) * size
+        is_inside = 0 < i < len(X) - n_near_end
+        for j in range(0 if is_inside else X.shape[1]):
+            lanes[3, j + 1] = X[i, j]
+        for k in range(0, stride, 8 * WIDTH):
+            if is_inside and size == 4:
+                cells = load_singles(source + k // 2)
+            else:
+                cells = load((source if is_inside else at + 3 * stride) + k)
+            cells = cells * load(at + k) + load(at + stride + k)
+            cells = (cells + splat(y[row]) * load(at + 2 * stride + k)) * splat(factors[row])
+            for each in range(len(buckets)):
+                target = np.int64(sums.ctypes.data) + buckets[each, row] * stride + k
+                store(target, load(target) + cells)
 
 
 @lean_kernel

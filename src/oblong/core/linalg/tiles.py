@@ -128,7 +128,7 @@ def row_major_tiles(X: Matrix) -> Tiles:
         yield slice(0, X.n_rows), read_only(X.data)  # type: ignore[arg-type]
         return
     buffer = np.empty((0, 0))
-    for rows in _spans(X):
+    for rows in _spans(X, _TILE_CELLS // max(X.n_columns, 1)):
         buffer = buffer if len(buffer) else np.empty((rows.stop - rows.start, X.n_columns))
         tile, scratch = buffer[: rows.stop - rows.start], tile_kernels.scratch_for(len(buffer))
         for layout, start, place in column_runs(X, rows):

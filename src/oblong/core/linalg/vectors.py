@@ -7,12 +7,14 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 
 from oblong.core.jit import intrinsic
+from oblong.core.records import Array
 from oblong.core.rows.columns import KERNEL_TYPES
 
 _triple, _, _features = cpu_target.target_context.codegen().magic_tuple()
@@ -27,6 +29,18 @@ HAS_FMA = "+fma" in _FEATURES or _IS_ARM
 
 _INDEX, _LANE = ir.IntType(64), ir.IntType(32)
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+
+
+def aligned_zeros(n_rows: int, n_columns: int) -> Array:
+    """No vector then straddles two cache lines."""
+    cells = np.zeros(n_rows * n_columns + 8)
+    first = -cells.ctypes.data // 8 % 8
+    return cells[first : first + n_rows * n_columns].reshape(n_rows, n_columns)
+
+
+def padded_zeros(n_rows: int, n_columns: int) -> Array:
+    """The same, with each row padded to whole registers."""
+    return aligned_zeros(n_rows, -(-n_columns // WIDTH) * WIDTH)
 
 
 class _Vector(types.Type):

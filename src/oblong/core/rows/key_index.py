@@ -10,6 +10,7 @@ from oblong.core.rows.matrix import read_only
 
 # A slot for every id in the range beats hashing until most of the time goes to clearing slots.
 _MOST_SLOTS_PER_ID = 16
+_CACHED_SLOTS = 2**16  # Up to here, a sparser table spares collisions and stays in cache.
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,14 @@ class KeyIndex:
     bits: int
 
     @classmethod
-    def of(cls, ids: Array) -> tuple["KeyIndex", Array]:
-        """The index of some ids, and each one's position in it."""
-        low, high = (int(ids.min()), int(ids.max())) if len(ids) else (0, 0)
-        size, bits = high - low + 1, 0
+    def of(cls, ids: Array, bound: int | None = None) -> tuple["KeyIndex", Array]:
+        """The index of some ids, and each one's position in it. Codes may give their ``bound``."""
+        low, size, bits = 0, bound or 1, 0
+        if len(ids) and (bound is None or bound > len(ids)):
+            low = int(ids.min())
+            size = int(ids.max()) - low + 1
         if size > _MOST_SLOTS_PER_ID * max(len(ids), 64):
-            bits = (2 * len(ids)).bit_length()
+            bits = max(2 * len(ids), min(16 * len(ids), _CACHED_SLOTS)).bit_length()
             size = 1 << bits
         table, codes = np.full(size, -1, dtype=np.int32), np.empty(len(ids), dtype=np.int64)
         known, firsts = np.empty((2, min(size, len(ids))), dtype=np.int64)

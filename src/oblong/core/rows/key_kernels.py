@@ -27,6 +27,9 @@ def enter(
     """Number the ids as they first appear, and return how many there are."""
     count = 0
     for i in range(len(ids)):
+        if bits and i and ids[i] == ids[i - 1]:  # Rows are often sorted by their keys.
+            codes[i] = codes[i - 1]
+            continue
         slot = _slot(ids[i], table, low, bits, known)
         if table[slot] < 0:
             table[slot], known[count], firsts[count] = count, ids[i], i
@@ -42,6 +45,9 @@ def find(
     """Give each id its position plus ``first``, or else -1. Say whether all were found."""
     is_whole = True
     for i in range(len(ids)):
+        if bits and i and ids[i] == ids[i - 1]:
+            codes[i] = codes[i - 1]
+            continue
         position = -1
         if bits or np.uint64(ids[i] - low) < np.uint64(len(table)):
             position = table[_slot(ids[i], table, low, bits, known)]

@@ -1,7 +1,9 @@
 """The weight in each pair of levels: the dummies' Gram matrix, above its diagonal."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,96 +12,141 @@ from oblong.core.records import Array
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.pieces import Pieces
+from oblong.core.threads import map_threads
 from oblong.linear.absorb import kernels
 
 MAX_PAIRS = 1_000_000_000  # 12 GB.
+_PAIRS_AT_ONCE = 2**18
+_MOST_PARTS = 16  # Each part of a merge looks through all the rows.
 
 
 @dataclass(frozen=True)
 class CrossTable:
-    """Level ``rows[i]`` meets the levels ``columns[starts[i]:starts[i + 1]]``, of later categories.
+    """Level ``rows[i]`` meets the levels ``columns[starts[i]:stops[i]]``, of later categories.
 
-    ``values`` are the weights of those pairs, and are positive.
+    ``values`` are the weights of those pairs, and are positive. All the columns lie in ``span``.
     """
 
     rows: Array
     starts: Array
+    stops: Array
     columns: Array
     values: Array
+    span: slice
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @classmethod
-    def of(cls, levels: Array, partners: Array, weights: Array) -> "CrossTable":
-        """From rows of data: their level in one category, and a row of codes for each other."""
-        index, rows = KeyIndex.of(levels)
-        table = _unfilled(index.ids, np.bincount(rows) * len(partners))
-        free = table.starts[:-1].copy()
-        kernels.place_rows(rows, partners, read_only(weights), free, table.columns, table.values)
-        return _without_repeats(table)
+    def of(
+        cls, levels: Array, rows: Array, partners: Array, weights: Array, span: slice
+    ) -> "CrossTable":
+        """From rows of data: their positions in ``levels``, and their codes in other categories."""
+        edges, columns, values = _room_for(np.bincount(rows, minlength=len(levels)) * len(partners))
+        kernels.place_rows(rows, partners, read_only(weights), edges[:-1].copy(), columns, values)
+        return _without_repeats(levels, edges, columns, values, span)
 
-    def part(self, levels: slice) -> "CrossTable":
-        """A view of some levels of a table that has a row for each."""
-        starts = self.starts[levels.start : levels.stop + 1]
-        return CrossTable(self.rows[levels], starts, self.columns, self.values)
+    @classmethod
+    def of_edges(cls, ends: Array, others: Array, weights: Array, span: slice) -> "CrossTable":
+        index, rows = KeyIndex.of(ends)
+        return cls.of(index.ids, rows, np.ascontiguousarray(others[None]), weights, span)
 
-    def join(self, partners: slice, parents: Array) -> None:
-        """Merge the groups that these rows connect to a range of levels.
-
-        ``parents`` labels each level's group by the largest code in it.
-        """
-        kernels.join_levels(
-            self.rows, self.starts, self.columns, partners.start, partners.stop, parents
+    @property
+    def arrays(self) -> kernels.Table:
+        rows, starts, stops, columns, values = map(
+            read_only, (self.rows, self.starts, self.stops, self.columns, self.values)
         )
+        return rows, starts, stops, columns, values
+
+    @property
+    def n_pairs(self) -> int:
+        return int(self.stops.sum() - self.starts.sum())
+
+    def select(self, rows: slice | Array) -> "CrossTable":
+        """Some of the rows. Their entries are not copied."""
+        return replace(self, rows=self.rows[rows], starts=self.starts[rows], stops=self.stops[rows])
+
+    def split(self) -> list["CrossTable"]:
+        """Parts that are each a fair share of work for one thread."""
+        step = len(self) // (1 + self.n_pairs // _PAIRS_AT_ONCE) + 1
+        return [self.select(slice(start, start + step)) for start in range(0, len(self), step)]
 
 
-def block_pairs(codes: Array, weights: Array, n_levels: int) -> Pieces[CrossTable]:
-    tables = (CrossTable.of(codes[f], codes[f + 1 :], weights) for f in range(len(codes) - 1))
+def list_pairs(tables: Sequence[CrossTable]) -> tuple[Array, Array, Array]:
+    """Each pair's two levels, and its weight."""
+    found = [(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int32), np.empty(0))]
+    for it in tables:
+        lengths = it.stops - it.starts
+        entries = np.repeat(it.stops - lengths.cumsum(), lengths) + np.arange(it.n_pairs)
+        found.append((np.repeat(it.rows, lengths), it.columns[entries], it.values[entries]))
+    rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+    return rows, columns, values
+
+
+def join_groups(tables: Iterable[CrossTable], partners: slice, groups: Array) -> None:
+    """Merge the groups that the tables connect to some partners. Each has its largest code."""
+    for table in tables:
+        kernels.join_levels(table.arrays, partners.start, partners.stop, groups)
+    kernels.point_to_roots(groups)
+
+
+def in_pieces(table: CrossTable, n_levels: int) -> Pieces[CrossTable]:
+    """As a summary to merge, for a category of so many levels."""
     # A pair is then held twice at most, on average, and rows sorted by level are never recombined.
-    return Pieces(tuple(tables), _combine, 2 * n_levels)
+    return Pieces((table,), _combine, 2 * n_levels)
 
 
-def whole_table(pairs: Pieces[CrossTable], n_levels: int) -> CrossTable:
-    """The table with a row for every level, in order."""
-    return _summed(np.arange(n_levels), pairs.pieces, [piece.rows for piece in pairs.pieces])
+def disjoint_tables(pieces: Pieces[CrossTable], levels: slice) -> list[CrossTable]:
+    """Tables of modest size that share no row. Only the rows that are in several are copied."""
+    tables, first, n_levels = pieces.pieces, levels.start, levels.stop - levels.start
+    n_tables = np.bincount(np.concatenate([it.rows for it in tables]) - first, minlength=n_levels)
+    kept, shared = [], []
+    for table in tables:
+        is_own = n_tables[table.rows - first] == 1
+        is_own &= is_own.mean() > 0.5 if len(table) else False  # Or its memory is worth freeing.
+        kept += table.select(is_own).split()
+        shared.append(table.select(~is_own))
+    n_parts = 1 + sum(it.n_pairs for it in shared) // _PAIRS_AT_ONCE
+    edges = np.linspace(first, levels.stop, min(n_parts, _MOST_PARTS) + 1).astype(np.int64)
+    for table in map_threads(partial(_combine_range, shared), pairwise(edges)):
+        kept += table.split()
+    _check_count(sum(it.n_pairs for it in kept))
+    return kept
+
+
+def _check_count(n_pairs: int) -> None:
+    if n_pairs > MAX_PAIRS:
+        raise InputError(f"The absorbed categories have more than {MAX_PAIRS:,} pairs of levels.")
+
+
+def _combine_range(tables: Sequence[CrossTable], levels: tuple[int, int]) -> CrossTable:
+    return _combine([it.select((levels[0] <= it.rows) & (it.rows < levels[1])) for it in tables])
 
 
 def _combine(tables: Sequence[CrossTable]) -> CrossTable:
-    index, rows = KeyIndex.of(np.concatenate([table.rows for table in tables]))
-    return _summed(index.ids, tables, np.split(rows, np.cumsum(list(map(len, tables)))[:-1]))
+    index, places = KeyIndex.of(np.concatenate([table.rows for table in tables]))
+    lengths = np.concatenate([table.stops - table.starts for table in tables])
+    edges, columns, values = _room_for(np.bincount(places, lengths).astype(np.int64))
+    free, stop = edges[:-1].copy(), 0
+    for table in tables:
+        own = places[stop : (stop := stop + len(table))]
+        kernels.place_table(table.arrays, own, free, columns, values)
+    combined = _without_repeats(index.ids, edges, columns, values, tables[0].span)
+    _check_count(len(combined.values))
+    return combined
 
 
-def _summed(levels: Array, tables: Sequence[CrossTable], places: Sequence[Array]) -> CrossTable:
-    lengths = np.zeros(len(levels), dtype=np.int64)
-    for table, rows in zip(tables, places, strict=True):
-        lengths[rows] += np.diff(table.starts)
-    whole = _unfilled(levels, lengths)
-    free = whole.starts[:-1].copy()
-    for it, rows in zip(tables, places, strict=True):
-        starts, columns, values = map(read_only, (it.starts, it.columns, it.values))
-        kernels.place_table(
-            read_only(rows), starts, columns, values, free, whole.columns, whole.values
-        )
-    whole = _without_repeats(whole)
-    if len(whole.values) > MAX_PAIRS:
-        raise InputError(f"The absorbed categories have more than {MAX_PAIRS:,} pairs of levels.")
-    return whole
+def _room_for(lengths: Array) -> tuple[Array, Array, Array]:
+    edges = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=edges[1:])
+    return edges, np.empty(edges[-1], dtype=np.int32), np.empty(edges[-1])
 
 
-def _unfilled(levels: Array, lengths: Array) -> CrossTable:
-    starts = np.zeros(len(levels) + 1, dtype=np.int64)
-    np.cumsum(lengths, out=starts[1:])
-    return CrossTable(levels, starts, np.empty(starts[-1], dtype=np.int32), np.empty(starts[-1]))
-
-
-def _without_repeats(table: CrossTable) -> CrossTable:
-    starts, columns, values = table.starts, table.columns, table.values
-    if not len(columns):
-        return table
-    low = int(columns.min())
-    seen = np.full(columns.max() - low + 1, -1, dtype=np.int64)
-    kernels.add_repeats(starts, columns, values, seen, low)
+def _without_repeats(
+    levels: Array, edges: Array, columns: Array, values: Array, span: slice
+) -> CrossTable:
+    seen = np.full(span.stop - span.start, -1, dtype=np.int64)
+    kernels.add_repeats(edges, columns, values, seen, span.start)
     for entries in (columns, values):
-        entries.resize(starts[-1], refcheck=False)  # No view exists yet.
-    return table
+        entries.resize(edges[-1], refcheck=False)  # No view exists yet.
+    return CrossTable(levels, edges[:-1], edges[1:], columns, values, span)

@@ -4,129 +4,139 @@ The largest category is eliminated exactly. The others are left with its Schur c
 conjugate gradients apply through the cross-table, for all columns at once.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from oblong.core.errors import InputError
-from oblong.core.linalg.vectors import WIDTH
+from oblong.core.linalg.vectors import padded_zeros
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.linear.absorb import solver_kernels
+from oblong.linear.absorb import kernels, solver_kernels
 from oblong.linear.absorb.cross_table import CrossTable
+from oblong.linear.absorb.laplacian import LaplacianFactor, factor_pairs
 
 # A column's error, as a share of what the effects leave of it; but no less than rounding allows,
 # as a share of the whole column.
-TOLERANCE, _ATTAINABLE = 1e-10, 1e-13
+TOLERANCE, _ATTAINABLE = 1e-9, 1e-13
 MAX_STEPS = 2000
-# Factors cost some ten steps to build, and then need about thirty.
-_STEPS_WORTH_FACTORS = 45
+# Factors cost up to a hundred steps to build, and then need some thirty dearer ones.
+_STEPS_WORTH_FACTORS = 90
 _NESTED = 1e-12  # The share of a level's weight that rounding leaves when none should be left.
 _MIN_TASK_PAIRS, _MAX_TASKS = 2**17, 16
 _NONE = np.empty((0, 0))
 
 
 class LevelEquations:
-    """D'WD, from each level's weight and the cross-table. ``is_thin`` skips the plain steps."""
+    """D'WD, from the levels' weights and each category's tables. ``is_thin`` skips plain steps."""
 
     def __init__(
-        self, weights: Array, table: CrossTable, spans: Sequence[slice], is_thin: bool = False
+        self,
+        weights: Array,
+        tables: Sequence[Sequence[CrossTable]],
+        spans: Sequence[slice],
+        is_thin: bool = False,
     ) -> None:
-        self.weights, self.table, self.spans, self.is_thin = weights, table, spans, is_thin
+        self.weights, self.tables, self.spans, self.is_thin = weights, tables, spans, is_thin
         self.low, self.n_steps, self.tolerance = spans[0].stop, 0, TOLERANCE
         self.inverses = _inverse(weights[: self.low], 0.0)
+        self.n_pairs = sum(table.n_pairs for table in chain(*tables))
 
     def solve(
-        self, sums: Array, shift: Array, squares: Array, sizes: Array, start: Array | None
+        self, totals: Array, shift: Array, squares: Array, sizes: Array, start: Array | None
     ) -> tuple[Array, Array]:
-        """The effects of columns with these ``sums`` by level, and the products they explain.
+        """The effects of some columns, and the products that they explain.
 
-        The products, and the columns' ``squares``, are about ``shift``. ``sizes`` are the sums of
-        squares that set their rounding. The products err by the square of the effects' error.
+        ``totals`` has each level's weight and sums. The products, and the columns' ``squares``, are
+        about ``shift``. ``sizes`` are the sums of squares that set their rounding. The products err
+        by the square of the effects' error.
         """
-        shifted = np.multiply.outer(self.weights, -shift)
-        shifted += sums
-        effects, explained = self._solve(shifted, squares, sizes, start)
-        effects[: self.low] += shift
+        low, width = self.low, len(shift)
+        sums, effects = np.empty((len(totals), width)), np.empty((len(totals), width))
+        kernels.centre_sums(totals, shift, self.inverses, sums, effects)
+        explained = sums[:low].T @ effects[:low]
+        if self.tables:
+            target, later = self._residuals(_NONE, sums), padded_zeros(len(sums) - low, width)
+            residuals = target.copy()
+            if start is not None:
+                later[:, :width] = start[low:]
+                residuals = self._residuals(later, sums)
+            left = squares - explained.diagonal() - _dots(later, target + residuals)[:width]
+            padding = (0, later.shape[1] - width)
+            self._iterate(later, residuals, np.pad(left, padding), np.pad(sizes, padding))
+            gained = (target.T @ later + later.T @ residuals)[:width, :width]
+            explained += (gained + gained.T) / 2
+            list(self._each(partial(self._sweep, later, sums, effects, _NONE), self._tasks[0]))
+            effects[low:] = later[:, :width]
+        effects[:low] += shift
         return effects, explained
-
-    def _solve(
-        self, sums: Array, squares: Array, sizes: Array, start: Array | None
-    ) -> tuple[Array, Array]:
-        low, width = self.low, sums.shape[1]
-        effects = np.empty_like(sums)
-        explained = sums[:low].T @ np.multiply(
-            sums[:low], self.inverses[:, None], out=effects[:low]
-        )
-        if len(self.spans) == 1:
-            return effects, explained
-        later = np.zeros((len(sums) - low, -(-width // WIDTH) * WIDTH))
-        target = self._residuals(later, sums)
-        residuals = target.copy()
-        if start is not None:
-            later[:, :width] = start[low:]
-            residuals = self._residuals(later, sums)
-        left = squares - explained.diagonal() - _dots(later, target + residuals)[:width]
-        padding = (0, later.shape[1] - width)
-        self._iterate(later, residuals, np.pad(left, padding), np.pad(sizes, padding))
-        residuals = self._residuals(later, sums, effects)
-        effects[low:] = later[:, :width]
-        gained = (target.T @ later + later.T @ residuals)[:width, :width]
-        return effects, explained + (gained + gained.T) / 2
 
     def complement_times(self, later: Array) -> Array:
         """The Schur complement times vectors that are padded to whole registers."""
         return -self._residuals(later)
 
-    def _residuals(self, later: Array, sums: Array = _NONE, effects: Array = _NONE) -> Array:
-        """The later levels' sums, less their effects and the first category's best ones."""
+    def _residuals(self, later: Array, sums: Array = _NONE) -> Array:
+        """The later levels' sums, less their effects and the first category's best ones.
 
-        def task(it: CrossTable) -> Array:
-            out, arrays = np.zeros_like(later), (it.rows, it.starts, it.columns, it.values)
-            if it.rows[0] >= self.low:
-                solver_kernels.add_symmetric_product(*arrays, later, self.low, out)
-            else:
-                scratch = np.zeros(later.shape[1])
-                solver_kernels.sweep(
-                    *arrays, self.inverses, sums, later, self.low, effects, out, scratch
-                )
+        Either may be empty, for zeros.
+        """
+        shape = len(self.weights) - self.low, max(later.shape[1], sums.shape[1])
+
+        def task(tables: Sequence[CrossTable]) -> Array:
+            out = padded_zeros(*shape)
+            if tables[0].rows[0] < self.low:
+                self._sweep(later, sums, _NONE, out, tables)
+            elif len(later):
+                for table in tables:
+                    solver_kernels.add_symmetric_product(table.arrays, later, self.low, out)
             return out
 
-        residuals = later * -self.weights[self.low :, None]
-        is_large = len(self.table.values) > _MIN_TASK_PAIRS
-        for part in map_threads(task, self._tasks) if is_large else map(task, self._tasks):
+        residuals = later * -self.weights[self.low :, None] if len(later) else padded_zeros(*shape)
+        for part in self._each(task, list(chain(*self._tasks))):
             residuals -= part
         if len(sums):
             residuals[:, : sums.shape[1]] += sums[self.low :]
         return residuals
 
+    def _sweep(
+        self, later: Array, sums: Array, means: Array, out: Array, tables: Sequence[CrossTable]
+    ) -> None:
+        [scratch] = padded_zeros(1, max(later.shape[1], sums.shape[1]))
+        for table in tables:
+            solver_kernels.sweep(
+                table.arrays, self.inverses, sums, later, self.low, means, out, scratch
+            )
+
+    def _each(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
+        return (map_threads if self.n_pairs > _MIN_TASK_PAIRS else map)(function, tasks)
+
     @cached_property
-    def _tasks(self) -> list[CrossTable]:
-        """Even shares of the pairs, each much larger than the vectors that it must fill."""
-        starts, low, tasks = self.table.starts, self.low, []
-        least = max(_MIN_TASK_PAIRS, 32 * (len(self.weights) - low))
-        for begin, end in ((0, low), (low, self.spans[-1].start)):
-            n_tasks = min(_MAX_TASKS, 1 << int((starts[end] - starts[begin]) // least).bit_length())
-            cuts = starts.searchsorted(np.linspace(starts[begin], starts[end], n_tasks + 1)[1:-1])
-            edges = [begin, *cuts.clip(begin, end).tolist(), end]
-            tasks += [self.table.part(slice(a, b)) for a, b in pairwise(edges) if b > a]
+    def _tasks(self) -> list[list[Sequence[CrossTable]]]:
+        """Even shares of each category's tables, much larger than the vectors that each fills."""
+        least, tasks = max(_MIN_TASK_PAIRS, 64 * (len(self.weights) - self.low)), []
+        for tables in self.tables:
+            n_pairs = sum(table.n_pairs for table in tables)
+            count = min(_MAX_TASKS, len(tables), 1 << (n_pairs // least // 2).bit_length())
+            tasks.append([tables[k::count] for k in range(count)])
         return tasks
 
     @cached_property
     def _inverse_diagonal(self) -> Array:
-        table, diagonal = self.table, np.zeros(len(self.weights) - self.low)
-        solver_kernels.add_diagonal(
-            table.starts, table.columns, table.values, self.inverses, self.low, diagonal
-        )
+        def task(tables: Sequence[CrossTable]) -> Array:
+            diagonal = np.zeros(len(self.weights) - self.low)
+            for table in tables:
+                solver_kernels.add_diagonal(table.arrays, self.inverses, self.low, diagonal)
+            return diagonal
+
+        diagonal = np.sum(list(self._each(task, self._tasks[0])), axis=0)
         return _inverse(diagonal, _NESTED * self.weights[self.low :])[:, None]
 
     @cached_property
-    def _factors(self) -> list:
-        from oblong.linear.absorb.laplacian import factor_pairs
-
-        return factor_pairs(self.table, self.spans)
+    def _factors(self) -> list[LaplacianFactor]:
+        return factor_pairs(self.tables, self.spans)
 
     def _preconditioned(self, residuals: Array) -> Array:
         if not self.is_thin:
@@ -138,7 +148,7 @@ class LevelEquations:
 
     def _iterate(self, later: Array, residuals: Array, left: Array, sizes: Array) -> None:
         """Conjugate gradients, in place. ``left`` follows each column's sum of squares down."""
-        direction, before = np.zeros_like(later), np.zeros(len(left))
+        direction, before = padded_zeros(*later.shape), np.zeros(len(left))
         gaps: list[float] = []
         for _ in range(MAX_STEPS):
             steepest = self._preconditioned(residuals)
@@ -171,7 +181,7 @@ def _is_slow(gaps: list[float]) -> bool:
     if len(gaps) <= 4:
         return False
     pace = (gaps[-4] - gaps[-1]) / 3
-    return gaps[-1] > pace * _STEPS_WORTH_FACTORS or len(gaps) > 2 * _STEPS_WORTH_FACTORS
+    return gaps[-1] > pace * _STEPS_WORTH_FACTORS or len(gaps) > _STEPS_WORTH_FACTORS
 
 
 def _dots(left: Array, right: Array) -> Array:

@@ -13,7 +13,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Roles
 from oblong.linear.absorb import kernels
-from oblong.linear.absorb.cross_table import CrossTable
+from oblong.linear.absorb.cross_table import CrossTable, join_groups
 from oblong.linear.absorb.levels import LevelCodes, Levels
 from oblong.linear.absorb.lookup import pack_labels
 from oblong.linear.absorb.projection import Projection
@@ -142,8 +142,8 @@ def _normalise(link: Link, levels: Levels, counts: Array, values: Array) -> dict
     own, anchor = (levels.codes.spans[f] for f in (link.category, link.anchor))
     groups, singletons = link.groups.copy(), np.ascontiguousarray(levels.singletons.T)
     if len(levels.owners):
-        partners = singletons[link.category][None]
-        CrossTable.of(singletons[link.anchor], partners, np.ones(partners.size)).join(own, groups)
+        ends, others = singletons[link.anchor], singletons[link.category]
+        join_groups([CrossTable.of_edges(ends, others, np.ones(len(ends)), own)], own, groups)
     totals = np.bincount(groups[own], counts[own], len(groups))
     means = np.bincount(groups[own], counts[own] * values[own], len(groups)) / totals.clip(1)
     values[own] -= means[groups[own]]

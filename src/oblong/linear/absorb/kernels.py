@@ -1,13 +1,15 @@
 """Loops over rows, and those that build a cross-table.
 
-``codes`` has a row for each category. A table is in compressed rows: ``starts``, ``columns`` and
-``values``. Unsigned positions spare Numba's test for negative ones.
+``codes`` has a row for each category. A ``table`` is a ``CrossTable.arrays``. Unsigned
+positions spare Numba's test for negative ones.
 """
 
 import numpy as np
 
 from oblong.core.jit import lean_kernel
 from oblong.core.records import Array
+
+Table = tuple[Array, Array, Array, Array, Array]
 
 
 @lean_kernel
@@ -82,20 +84,15 @@ def place_rows(
 
 @lean_kernel
 def place_table(
-    rows: Array,
-    starts: Array,
-    columns: Array,
-    values: Array,
-    free: Array,
-    new_columns: Array,
-    new_values: Array,
+    table: Table, places: Array, free: Array, new_columns: Array, new_values: Array
 ) -> None:
-    for i in range(len(rows)):
-        at = np.uint64(free[rows[i]])
-        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+    _, starts, stops, columns, values = table
+    for i in range(len(places)):
+        at = np.uint64(free[places[i]])
+        for entry in range(np.uint64(starts[i]), np.uint64(stops[i])):
             new_columns[at], new_values[at] = columns[entry], values[entry]
             at += np.uint64(1)
-        free[rows[i]] = at
+        free[places[i]] = at
 
 
 @lean_kernel
@@ -128,17 +125,30 @@ def _root(parents: Array, level: int) -> int:
 
 
 @lean_kernel
-def join_levels(
-    rows: Array, starts: Array, columns: Array, low: int, high: int, parents: Array
-) -> None:
+def join_levels(table: Table, low: int, high: int, parents: Array) -> None:
     """Union-find: join each row to its columns from ``low`` to ``high``. Roots are the largest."""
+    rows, starts, stops, columns, _ = table
     for i in range(len(rows)):
         root = _root(parents, rows[i])
-        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+        for entry in range(np.uint64(starts[i]), np.uint64(stops[i])):
             column = np.int64(columns[entry])
             if low <= column < high and parents[np.uint64(column)] != root:
                 other = _root(parents, column)
                 parents[min(root, other)] = max(root, other)
                 root = max(root, other)
+
+
+@lean_kernel
+def point_to_roots(parents: Array) -> None:
     for level in range(len(parents) - 1, -1, -1):
         parents[level] = parents[np.uint64(parents[level])]
+
+
+@lean_kernel
+def centre_sums(totals: Array, shift: Array, inverses: Array, sums: Array, means: Array) -> None:
+    """From each level's weight and sums, its sums about ``shift``; and the first levels' means."""
+    for level in range(len(totals)):
+        for j in range(len(shift)):
+            sums[level, j] = totals[level, j + 1] - totals[level, 0] * shift[j]
+        for j in range(len(shift) if level < len(inverses) else 0):
+            means[level, j] = sums[level, j] * inverses[level]

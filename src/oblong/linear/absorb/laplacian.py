@@ -7,17 +7,17 @@ expectation. The factor stays about as large as the graph, however the levels ar
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import combinations, pairwise
+from itertools import combinations
 
 import numpy as np
 
+from oblong.core.linalg.vectors import padded_zeros
 from oblong.core.records import Array
+from oblong.core.rows.passes import merge_all
+from oblong.core.rows.pieces import Pieces
 from oblong.core.threads import map_threads, stop_if_abandoned
 from oblong.linear.absorb import solver_kernels
-from oblong.linear.absorb.cross_table import CrossTable, block_pairs, whole_table
-
-_STARS_AT_ONCE = 2**15
+from oblong.linear.absorb.cross_table import CrossTable, disjoint_tables, in_pieces, list_pairs
 
 
 @dataclass(frozen=True)
@@ -33,51 +33,49 @@ class LaplacianFactor:
     pivots: Array
 
     def add_solution(self, residuals: Array, out: Array) -> None:
-        vectors = residuals[self.levels] * self.signs
+        vectors = padded_zeros(len(self.levels), residuals.shape[1])
+        np.multiply(residuals[self.levels], self.signs, out=vectors)
         solver_kernels.substitute(
             self.vertices, self.starts, self.columns, self.shares, self.pivots, vectors
         )
         out[self.levels] += vectors * self.signs
 
 
-def factor_pairs(table: CrossTable, spans: Sequence[slice]) -> list[LaplacianFactor]:
+def factor_pairs(
+    tables: Sequence[Sequence[CrossTable]], spans: Sequence[slice]
+) -> list[LaplacianFactor]:
     """A factor for each pair of categories. Levels count from the end of the first category."""
-    return list(map_threads(partial(_factor_pair, table, spans[0].stop), combinations(spans, 2)))
+    sampled = [_sampled_graph(tables[0], span) for span in spans[1:]]
+    graphs = [(edges, slice(0, 0), span) for edges, span in zip(sampled, spans[1:], strict=True)]
+    graphs += [(tables[f], spans[f], spans[h]) for f, h in combinations(range(1, len(spans)), 2)]
+    return list(map_threads(lambda graph: _factor(spans[0].stop, *graph), graphs))
 
 
-def _factor_pair(table: CrossTable, low: int, pair: tuple[slice, slice]) -> LaplacianFactor:
-    first, second = pair
-    levels = np.arange(second.start, second.stop)
-    if first.start == 0:
-        edges, first = _sampled_graph(table.part(first), second), slice(0, 0)
-    else:
-        edges, levels = table.part(first), np.r_[first, second]
-    entries = slice(edges.starts[0], edges.starts[-1])
-    ends = np.column_stack([np.repeat(edges.rows, np.diff(edges.starts)), edges.columns[entries]])
-    inside = (second.start <= ends[:, 1]) & (ends[:, 1] < second.stop)
-    targets = levels.searchsorted(ends[inside].ravel())
+def _factor(low: int, tables: Sequence[CrossTable], first: slice, second: slice) -> LaplacianFactor:
+    """The graph's vertices are the levels of ``first``, which may be empty, and of ``second``."""
+    rows, columns, weights = list_pairs(tables)
+    inside, levels = (second.start <= columns) & (columns < second.stop), np.r_[first, second]
+    vertex_of = np.empty(second.stop - low, dtype=np.int64)
+    vertex_of[levels - low] = np.arange(len(levels))
+    targets = vertex_of[np.column_stack([rows[inside], columns[inside]]).ravel() - low]
     signs = np.where(levels < second.start, -1.0, 1.0)[:, None]
-    factor = _eliminate(len(levels), targets, edges.values[entries][inside])
-    return LaplacianFactor(levels - low, signs, *factor)
+    return LaplacianFactor(levels - low, signs, *_eliminate(len(levels), targets, weights[inside]))
 
 
-def _sampled_graph(table: CrossTable, partners: slice) -> CrossTable:
-    """What is left among ``partners`` once the table's rows are eliminated."""
-    whole, real = _scratch(partners.stop - partners.start)
-    pairs = None
-    for start, stop in pairwise([*range(0, len(table), _STARS_AT_ONCE), len(table)]):
-        stop_if_abandoned()
-        it = table.part(slice(start, stop))
-        most = it.starts[-1] - it.starts[0]
-        edges, weights = np.empty((2, most), dtype=np.int64), np.empty(most)
+def _sampled_graph(tables: Sequence[CrossTable], partners: slice) -> list[CrossTable]:
+    """What is left among ``partners`` once the tables' rows are eliminated."""
+    n_vertices = partners.stop - partners.start
+
+    def sample(table: CrossTable) -> Pieces[CrossTable]:
+        edges, weights = np.empty((2, table.n_pairs), dtype=np.int64), np.empty(table.n_pairs)
+        scratch = _scratch(int((table.stops - table.starts).max()))
         count = solver_kernels.sample_stars(
-            *(it.rows, it.starts, it.columns, it.values),
-            *(partners.start, partners.stop, edges, weights, whole, real),
+            table.arrays, partners.start, partners.stop, edges, weights, *scratch
         )
-        found = block_pairs(edges[:, :count].copy(), weights[:count], whole.shape[1])
-        pairs = found if pairs is None else pairs.merge(found)
-    assert pairs is not None
-    return whole_table(pairs, partners.stop)
+        found = CrossTable.of_edges(edges[0, :count], edges[1, :count], weights[:count], partners)
+        return in_pieces(found, n_vertices)
+
+    return disjoint_tables(merge_all(map_threads(sample, tables), Pieces.merge), partners)
 
 
 def _scratch(n_vertices: int) -> tuple[Array, Array]:
@@ -96,7 +94,8 @@ def _eliminate(n_vertices: int, targets: Array, weights: Array) -> tuple[Array, 
     while done < n_vertices:
         stop_if_abandoned()
         if len(columns) < (room := starts[done] + len(targets) + n_vertices):
-            columns, shares = np.resize(columns, room), np.resize(shares, room)
+            for entries in (columns, shares):
+                entries.resize(room + room // 2, refcheck=False)  # Neither has a view.
         most = max(most + most // 4 + 1, int(degrees[vertices[done:]].min()))
         done += solver_kernels.eliminate(
             *(vertices[done:], most, targets, weights, heads, following, degrees),

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from oblong.core.errors import InputError
-from oblong.core.linalg.buckets import KeySums, key_sums
+from oblong.core.linalg.buckets import KeySums, bucket_sums
 from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.linalg.triangle import (
     Gram,
@@ -19,12 +19,13 @@ from oblong.core.linalg.triangle import (
 )
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import Rows, block_length
-from oblong.core.rows.pieces import Pieces
+from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.threads import one_blas_thread
 from oblong.linear.absorb import kernels
-from oblong.linear.absorb.cross_table import CrossTable, block_pairs, whole_table
+from oblong.linear.absorb.cross_table import CrossTable, disjoint_tables, in_pieces
 from oblong.linear.absorb.equations import TOLERANCE, LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
 from oblong.linear.assembly import checked_solve
@@ -102,13 +103,13 @@ def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
 class _Sums:
     gram: Gram
     by_level: Pieces[KeySums]
-    pairs: Pieces[CrossTable]
+    pairs: list[Pieces[CrossTable]]
 
     def merge(self, other: "_Sums") -> "_Sums":
         return _Sums(
             self.gram.merge(other.gram),
             self.by_level.merge(other.by_level),
-            self.pairs.merge(other.pairs),
+            merge_each(self.pairs, other.pairs),
         )
 
 
@@ -117,8 +118,14 @@ def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Sum
     kept = level_codes.without_singletons(block, codes)
     gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
     weights = np.ones(block.X.n_rows) if (given := kept.total_weights) is None else given
-    by_level = key_sums(block, codes, weights, np.zeros(block.X.n_columns + 1))
-    pairs = block_pairs(codes if with_pairs else codes[:1], weights, n_levels)
+    index, places = KeyIndex.of(codes.ravel(), n_levels)
+    places, shift, pairs = places.reshape(codes.shape), np.zeros(block.X.n_columns + 1), []
+    by_level = KeySums(index.ids, bucket_sums(block, places, weights, shift, len(index.ids)))
+    for f, span in enumerate(level_codes.spans[:-1] if with_pairs else ()):
+        first, later = places[f, 0], slice(span.stop, n_levels)  # Places go category by category.
+        rows, met = places[f] - first if f else places[f], index.ids[first : places[f + 1, 0]]
+        table = CrossTable.of(met, rows, codes[f + 1 :], weights, later)
+        pairs.append(in_pieces(table, span.stop - span.start))
     return _Sums(gram, by_level.in_pieces(2 * n_levels), pairs)
 
 
@@ -146,14 +153,15 @@ def _project(
     rows: Rows, levels: Levels, previous: Projection | None, tolerance: float
 ) -> Projection:
     codes = levels.codes
-    total, weights, sums, table = _summed(rows, levels, with_pairs=True)
+    total, sums, tables = _summed(rows, levels, with_pairs=True)
     is_thin = previous is not None and previous.equations.is_thin
-    equations = LevelEquations(weights, table, codes.spans, is_thin)
+    equations = LevelEquations(sums[:, 0].copy(), tables, codes.spans, is_thin)
     equations.tolerance = tolerance if len(codes.order) > 1 else TOLERANCE
     effects, within, squares = _solved(equations, total, sums, previous and previous.effects)
     del sums
     left = rows.map(partial(demeaned, codes, effects), copies=True)
-    sizes = np.sqrt(np.einsum("i,ij,ij->j", weights, effects, effects) + np.abs(within.diagonal()))
+    later = slice(equations.low, None)
+    sizes = np.sqrt(_raw_squares(total) + equations.weights[later] @ np.square(effects[later]))
     for _ in range(_MAX_ROUNDS):
         remaining = np.maximum(within.diagonal(), 1e-14 * squares)
         is_settled = (remaining >= _SETTLED_SHARE * squares) | (
@@ -163,7 +171,7 @@ def _project(
         if triangle or (is_settled.all() and equations.tolerance <= TOLERANCE):
             break
         equations.tolerance = TOLERANCE
-        gram, _, sums, _ = _summed(left, levels, with_pairs=False)
+        gram, sums, _ = _summed(left, levels, with_pairs=False)
         corrections, within, squares = _solved(equations, gram, sums, None)
         effects = effects + corrections
         left = rows.map(partial(demeaned, codes, effects), copies=True)
@@ -171,14 +179,14 @@ def _project(
         raise InputError("The absorbed effects did not converge, so there is no result.")
     triangle = triangle or replace(factorise(left), weighted=total.weighted)
     if len(codes.order) > 1:  # An exact combination of columns keeps the iteration's error.
-        sizes += 100 * TOLERANCE / ROUNDING * np.sqrt(remaining)
+        sizes += 30 * TOLERANCE / ROUNDING * np.sqrt(remaining)
     return Projection(rows, levels, equations, effects, triangle, total, sizes)
 
 
 def _summed(
     rows: Rows, levels: Levels, *, with_pairs: bool
-) -> tuple[Gram, Array, Array, CrossTable]:
-    """The Gram matrix, each level's weight and sums of [X, y], and the cross-table."""
+) -> tuple[Gram, Array, list[list[CrossTable]]]:
+    """The Gram matrix, each level's weight and sums of [X, y], and the cross-tables."""
     codes = levels.codes
     # A block much shorter than the list of levels would shrink little when summed.
     wanted = min(2 * codes.n_levels, _LONGEST_BLOCK, levels.n_rows // 2)
@@ -192,7 +200,12 @@ def _summed(
         raise InputError("The values are too large to square. Rescale the columns.")
     gram, pairs, totals = summed.gram, summed.pairs, codes.totals(summed.by_level)
     del summed
-    return gram, totals[:, 0].copy(), totals[:, 1:], whole_table(pairs, codes.n_levels)
+    return gram, totals, [disjoint_tables(pairs.pop(0), span) for span in codes.spans[: len(pairs)]]
+
+
+def _raw_squares(gram: Gram) -> Array:
+    """Each column's sum of squares about zero, within a factor of two or so."""
+    return gram.products.diagonal()[1:] + gram.shift * (gram.shift * gram.products[0, 0])
 
 
 def _solved(
@@ -200,8 +213,7 @@ def _solved(
 ) -> tuple[Array, Array, Array]:
     """The effects, the products of what they leave, and the squares that cancelled in those."""
     products, shift = gram.products[1:, 1:], gram.shift
-    squares = products.diagonal()
-    raw_squares = squares + np.abs(shift) * (np.abs(shift) * gram.products[0, 0])
+    squares, raw_squares = products.diagonal(), _raw_squares(gram)
     effects, explained = equations.solve(sums, shift, squares, raw_squares, start)
     return effects, products - explained, np.sqrt(squares) * np.sqrt(raw_squares)
 

@@ -10,6 +10,7 @@ import numpy as np
 from oblong.core.jit import lean_kernel
 from oblong.core.linalg.vectors import WIDTH, load, splat, store
 from oblong.core.records import Array
+from oblong.linear.absorb.kernels import Table
 
 _BYTES = 8 * WIDTH
 
@@ -27,10 +28,7 @@ def _add_multiple(target: int, factor: float, vector: Any) -> None:
 
 @lean_kernel
 def sweep(
-    rows: Array,
-    starts: Array,
-    columns: Array,
-    values: Array,
+    table: Table,
     inverses: Array,
     sums: Array,
     effects: Array,
@@ -41,20 +39,21 @@ def sweep(
 ) -> None:
     """Each row's mean of what ``effects`` leave of its ``sums``, added to its partners in ``out``.
 
-    Empty ``sums`` are zeros, and the means are kept only if ``means`` has room for them.
+    Empty ``sums`` or ``effects`` are zeros, and an empty ``means`` or ``out`` is not filled.
     """
-    stride, held = effects.strides[0], np.int64(scratch.ctypes.data)
+    rows, starts, stops, columns, values = table
+    stride, held = 8 * len(scratch), np.int64(scratch.ctypes.data)
     for i in range(len(rows)):
-        row, begin, end = np.uint64(rows[i]), np.uint64(starts[i]), np.uint64(starts[i + 1])
+        row, begin, end = np.uint64(rows[i]), np.uint64(starts[i]), np.uint64(stops[i])
         for j in range(sums.shape[1]):
             scratch[j] = sums[row, j]
         for offset in range(0, stride, _BYTES):
             source, target = _origin(effects, low) + offset, _origin(out, low) + offset
             mean = load(held + offset) if len(sums) else splat(0.0)
-            for entry in range(begin, end):
+            for entry in range(begin, end if len(effects) else begin):
                 mean = mean - splat(values[entry]) * load(source + columns[entry] * stride)
             mean = mean * splat(inverses[row])
-            for entry in range(begin, end):
+            for entry in range(begin, end if len(out) else begin):
                 _add_multiple(target + columns[entry] * stride, values[entry], mean)
             store(held + offset, mean)
         for j in range(means.shape[1]):
@@ -62,30 +61,29 @@ def sweep(
 
 
 @lean_kernel
-def add_symmetric_product(
-    rows: Array, starts: Array, columns: Array, values: Array, effects: Array, low: int, out: Array
-) -> None:
+def add_symmetric_product(table: Table, effects: Array, low: int, out: Array) -> None:
     """Add the table and its transpose, times ``effects``."""
+    rows, starts, stops, columns, values = table
     stride = effects.strides[0]
     for i in range(len(rows)):
         for offset in range(0, stride, _BYTES):
             source, target = _origin(effects, low) + offset, _origin(out, low) + offset
             own, total = load(source + rows[i] * stride), splat(0.0)
-            for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            for entry in range(np.uint64(starts[i]), np.uint64(stops[i])):
                 total = total + splat(values[entry]) * load(source + columns[entry] * stride)
                 _add_multiple(target + columns[entry] * stride, values[entry], own)
             _add_multiple(target + rows[i] * stride, 1.0, total)
 
 
 @lean_kernel
-def add_diagonal(
-    starts: Array, columns: Array, values: Array, inverses: Array, low: int, diagonal: Array
-) -> None:
+def add_diagonal(table: Table, inverses: Array, low: int, diagonal: Array) -> None:
     """The weight of each later level that the first category does not explain."""
-    for row in range(low):
-        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+    rows, starts, stops, columns, values = table
+    for i in range(len(rows)):
+        inverse = inverses[rows[i]]
+        for entry in range(np.uint64(starts[i]), np.uint64(stops[i])):
             value = values[entry]
-            diagonal[np.uint64(columns[entry] - low)] += value * (1 - value * inverses[row])
+            diagonal[np.uint64(columns[entry] - low)] += value * (1 - value * inverse)
 
 
 @lean_kernel
@@ -129,10 +127,7 @@ def _sample_clique(weights: Array, size: int, seed: int, tails: Array, partners:
 
 @lean_kernel
 def sample_stars(
-    rows: Array,
-    starts: Array,
-    columns: Array,
-    values: Array,
+    table: Table,
     low: int,
     high: int,
     edges: Array,
@@ -144,10 +139,11 @@ def sample_stars(
 
     ``whole`` and ``real`` are scratch. The count of edges is returned.
     """
+    rows, starts, stops, columns, values = table
     ends, partners, weights, tails, count = whole[0], whole[1], real[0], real[1], 0
     for row in range(len(rows)):
         size = 0
-        for entry in range(starts[row], starts[row + 1]):
+        for entry in range(starts[row], stops[row]):
             if low <= columns[entry] < high:
                 ends[size], weights[size] = columns[entry], values[entry]
                 size += 1

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.threads import map_threads
+from oblong.linear.absorb.cross_table import join_groups, list_pairs
 from oblong.linear.absorb.equations import LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
 
@@ -41,9 +43,9 @@ def find_links(equations: LevelEquations) -> list[Link]:
     """One for each category but the largest."""
 
     def link(pair: tuple[int, int]) -> Link:
-        first, second = (equations.spans[f] for f in pair)
+        second = equations.spans[pair[1]]
         groups = np.arange(len(equations.weights))
-        equations.table.part(first).join(second, groups)
+        join_groups(equations.tables[pair[0]], second, groups)
         is_root = groups[second] == np.arange(second.start, second.stop)
         return Link(
             pair[1], pair[0], groups, int((is_root & (equations.weights[second] > 0)).sum())
@@ -64,9 +66,7 @@ def count_effects(equations: LevelEquations, links: Sequence[Link]) -> tuple[int
     weights, low = equations.weights, equations.low
     by_links = int(np.count_nonzero(weights)) - sum(it.n_groups for it in links)
     n_later = len(weights) - low
-    is_cheap = (
-        n_later <= _MAX_RANK_LEVELS and n_later * len(equations.table.values) <= _MAX_RANK_WORK
-    )
+    is_cheap = n_later <= _MAX_RANK_LEVELS and n_later * equations.n_pairs <= _MAX_RANK_WORK
     if len(links) < 2 or not is_cheap:
         return by_links, 0
     values = np.linalg.eigvalsh(_scaled_complement(equations)[0])
@@ -96,6 +96,13 @@ class AbsorbedLeverage:
         kept = values > _ZERO_EIGENVALUE
         return vectors[:, kept] / np.sqrt(values[kept]) * scales[:, None]
 
+    @cached_property
+    def _pairs(self) -> Any:
+        from scipy.sparse import csr_array
+
+        (rows, columns, values), low = list_pairs(self.equations.tables[0]), self.equations.low
+        return csr_array((values, (rows, columns - low)), (low, self.codes.n_levels - low))
+
     def __call__(self, block: Block) -> Array:
         codes = self.codes.of(block)
         leverage = self.equations.inverses[codes[0]]
@@ -104,15 +111,11 @@ class AbsorbedLeverage:
         return leverage if block.weights is None else leverage * block.weights
 
     def _beyond_first(self, codes: Array) -> Array:
-        from scipy.sparse import csr_array
-
-        table, low, root = self.equations.table, self.equations.low, self._root
-        shape = (self.codes.n_levels,) * 2
-        pairs = csr_array((table.values, table.columns, table.starts), shape)
+        pairs, low, root = self._pairs, self.equations.low, self._root
         squares, order = np.empty(codes.shape[1]), np.argsort(codes[0], kind="stable")
         for rows in np.array_split(order, 1 + len(order) * len(root) // _TILE_CELLS):
             levels, places = np.unique(codes[0, rows], return_inverse=True)
-            means = pairs[levels][:, low:] @ root * self.equations.inverses[levels, None]
+            means = pairs[levels] @ root * self.equations.inverses[levels, None]
             left = root[codes[1:, rows] - low].sum(axis=0) - means[places]
             squares[rows] = np.einsum("ij,ij->i", left, left)
         return squares
