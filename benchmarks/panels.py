@@ -81,7 +81,7 @@ def _columns(n_rows, n_columns, moves):
 
 
 def absorbed(n_rows, n_columns, moves, keys, *, every_peer=False, texts=()):
-    """Unless ``every_peer`` is asked for, only those that have been the fastest on such a design."""
+    """Unless ``every_peer`` is asked for, only the peers that have been fastest on it."""
     frame = pd.DataFrame(_columns(n_rows, n_columns, moves)).drop(columns=list({*THREE} - {*keys}))
     frame = frame.assign(**{name: "id" + frame[name].astype(str) for name in texts})
     formula = f"y ~ {' + '.join(f'x{j}' for j in range(n_columns))} | {' + '.join(keys)}"
@@ -101,7 +101,9 @@ def flights(every_peer=False):
     solvers = ["map", "map, numba", "lsmr"] if every_peer else ["map"]
     peers = pyfixest_solvers(formula, frame, "time_hour", solvers)
     peers["fixest"] = fixest(formula, frame, "~time_hour", texts=keys)
-    return Case("Flights × 2, three text keys", lambda: figures(formula, frame), peers, 3, agree=agree)
+    return Case(
+        "Flights × 2, three text keys", lambda: figures(formula, frame), peers, 3, agree=agree
+    )
 
 
 def two_stage(n_rows, keys):
