@@ -179,3 +179,27 @@ def test_prediction_intervals_cover_each_fifth_when_noise_grows(clustered, rng):
     low, high = model.predict_interval(x[1000:]).T
     covered = ((low < y[1000:]) & (y[1000:] < high)).reshape(5, -1).mean(axis=1)
     assert ((covered > 0.9) & (covered < 0.99)).all()
+
+
+@pytest.mark.parametrize("clusters", [None, "firm"])
+def test_categories_held_as_codes_give_the_errors_of_plain_dummies(clusters, rng):
+    frame = pd.DataFrame({"firm": np.arange(1200) // 20, "q": np.arange(1200) % 20})
+    frame = frame.assign(x=rng.lognormal(size=1200), treated=(frame.firm < 4) * 1.0)
+    frame["y"] = frame.x * rng.normal(size=1200)
+    model = oblong.fit("y ~ x + treated + C(q) + treated:C(q)", frame, clusters=clusters)
+    dummies = np.eye(20)[frame.q, 1:]
+    X = np.c_[frame.x, frame.treated, dummies, dummies * frame[["treated"]].to_numpy()]
+    plain = LeastSquares().fit(X, frame.y, clusters=clusters and frame.firm)
+    assert_allclose(model.std_errors_, plain.std_errors_, rtol=1e-9)
+    assert_allclose(model.degrees_of_freedom_, plain.degrees_of_freedom_, rtol=0.1)
+
+
+def test_degrees_of_freedom_with_very_many_clusters_do_not_depend_on_the_order_of_rows(rng):
+    group = np.arange(150_000) // 3
+    X, y = np.c_[group % 1000 == 0, rng.normal(size=len(group))], rng.normal(size=len(group))
+    found = [
+        LeastSquares().fit(X[rows], y[rows], clusters=group[rows]).degrees_of_freedom_
+        for rows in (slice(None), rng.permutation(len(y)))
+    ]
+    assert_allclose(*found)
+    assert_allclose(found[0][1], 49, rtol=0.02)

@@ -8,23 +8,27 @@ from itertools import combinations
 import numpy as np
 
 from oblong.core.errors import Caution, InputError
-from oblong.core.linalg.buckets import KeySums
+from oblong.core.linalg.buckets import KeySums, combine_sums
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import combine_ids
-from oblong.core.rows.pieces import Pieces
+from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.linear.covariance.confined import find_confined, join_bases
-from oblong.linear.covariance.groups import GroupSummer
-from oblong.linear.covariance.leverage import effective_count
+from oblong.linear.covariance.groups import score_factors, sum_scores, sum_shares, whiten_scores
+from oblong.linear.covariance.leverage import Leverage, effective_count
 from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, square_root
 from oblong.linear.records import unshifted
+from oblong.linear.solution import Solution
 
 _FEW_CLUSTERS = 30
 _MAX_WAYS = 4  # Each further kind of cluster doubles the work.
 # With fewer effective clusters, one holds about four fifths of what is known of the term.
 _MIN_EFFECTIVE = 1.5
+# More clusters than this prime share rows of the table of shares, which halves the memory. That
+# lowers only such degrees of freedom as are too many to matter.
+_MAX_SHARE_GROUPS = 16_381
 
 
 @dataclass(frozen=True)
@@ -95,24 +99,45 @@ def _ids(ways: tuple[int, ...], block: Block) -> Array:
 def _sum_scores(
     scores: Scores, crossings: list[tuple[int, ...]], with_shares: bool
 ) -> list[ClusterScores]:
-    summer, found = GroupSummer.of(scores, with_shares), []
-    for pieces in scores.rows.reduce(partial(_sums, summer, crossings), _merge_each, "Clustering"):
-        summed = pieces.combined()
-        counted, whitened, shares = summer.split(summed.sums)
-        effective = effective_count(shares.sum(axis=0), np.einsum("ij,ij->j", shares, shares))
+    solution, found = scores.solution, []
+    summarise = partial(_sums, solution, Leverage.of(solution) if with_shares else None, crossings)
+    pieces = scores.rows.reduce(summarise, merge_each, "Clustering")
+    for _ in crossings:
+        summed, effective = pieces.pop(0).combined(), np.empty(0)
+        if with_shares:
+            shares = pieces.pop(0).combined()
+            shares = _folded(shares) if len(summed) > _MAX_SHARE_GROUPS else shares
+            effective = effective_count(shares.sums.sum(axis=0), np.square(shares.sums).sum(axis=0))
+        counted, whitened = whiten_scores(solution, summed.sums)
         found.append(ClusterScores(summed.ids[counted], whitened, effective))
     return found
 
 
 def _sums(
-    summer: GroupSummer, crossings: list[tuple[int, ...]], block: Block
+    solution: Solution, leverage: Leverage | None, crossings: list[tuple[int, ...]], block: Block
 ) -> list[Pieces[KeySums]]:
-    factors, indexes = summer.factors(block), (KeyIndex.of(_ids(it, block)) for it in crossings)
-    return [summer.sum(block, factors, index.ids, codes).in_pieces() for index, codes in indexes]
+    """For each crossing the scores by cluster, and then the shares if they are wanted."""
+    factors, found = score_factors(solution, block), []
+    for ways in crossings:
+        index, codes = KeyIndex.of(_ids(ways, block))
+        sums = sum_scores(block, factors, solution.shift, codes, len(index.ids))
+        found.append(KeySums(index.ids, sums).in_pieces())
+        if leverage is not None:
+            if len(index.ids) > _MAX_SHARE_GROUPS:
+                index, merged = KeyIndex.of(index.ids % _MAX_SHARE_GROUPS)
+                codes = merged[codes]
+            shares = KeySums(index.ids, sum_shares(leverage, block, codes, len(index.ids)))
+            found.append(Pieces((shares,), _combine_shares, 2 * _MAX_SHARE_GROUPS))
+    return found
 
 
-def _merge_each(left: list[Pieces[KeySums]], right: list[Pieces[KeySums]]) -> list[Pieces[KeySums]]:
-    return list(map(Pieces.merge, left, right))
+def _combine_shares(pieces: Sequence[KeySums]) -> KeySums:
+    shares = combine_sums(pieces)
+    return _folded(shares) if len(shares) > _MAX_SHARE_GROUPS else shares
+
+
+def _folded(shares: KeySums) -> KeySums:
+    return combine_sums([KeySums(shares.ids % _MAX_SHARE_GROUPS, shares.sums)])
 
 
 def _overlaps(scores: Scores, n_ways: int) -> Array:

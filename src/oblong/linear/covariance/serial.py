@@ -15,10 +15,11 @@ from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import combine_ids
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.confined import find_confined
-from oblong.linear.covariance.groups import GroupSummer
-from oblong.linear.covariance.leverage import effective_count
+from oblong.linear.covariance.groups import score_factors, sum_scores, sum_shares, whiten_scores
+from oblong.linear.covariance.leverage import Leverage, effective_count
 from oblong.linear.covariance.periods import period_ids
 from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, square_root
+from oblong.linear.solution import Solution
 
 _WINDOWS_AT_ONCE = 2**14
 _WAITING_CELLS = 2**18
@@ -41,12 +42,13 @@ class SerialCorrelation(Covariance):
     adjusted: bool = False
 
     def meat(self, scores: Scores) -> Meat:
-        roles, summer = scores.rows.variables.roles, GroupSummer.of(scores, self.adjusted)
+        roles, solution = scores.rows.variables.roles, scores.solution
         if len(roles.clusters) > 1:
             raise InputError("Newey-West errors take at most one kind of cluster: the units.")
-        cells = scores.rows.reduce(partial(_sum_cells, summer), Pieces.merge, "Summing periods")
-        summed = cells.combined()
-        counted, whitened, shares = summer.split(summed.sums.sums)
+        summarise = partial(_sum_cells, solution, Leverage.of(solution) if self.adjusted else None)
+        summed = scores.rows.reduce(summarise, Pieces.merge, "Summing periods").combined()
+        sums, shares = np.split(summed.sums.sums, [len(solution.shift) + 1], axis=1)
+        counted, whitened = whiten_scores(solution, sums)
         units, unit = np.unique(summed.units[counted], return_inverse=True)
         periods, period = np.unique(summed.periods[counted], return_inverse=True)
         n_periods = len(periods)
@@ -62,7 +64,10 @@ class SerialCorrelation(Covariance):
         for window in _window_sums(places, whitened, lags):
             products += window.T @ window
         if self.adjusted:
-            squares = sum(np.vecdot(it.T, it.T) for it in _window_sums(places, shares[order], lags))
+            squares = sum(
+                np.vecdot(it.T, it.T)
+                for it in _window_sums(places, shares[np.flatnonzero(counted)[order]], lags)
+            )
             windows = effective_count(shares.sum(axis=0), np.asarray(squares))
             term_df = np.clip(windows - 1, 1, n_periods - 1)
         variant = "Newey-West" if is_series or roles.clusters else "Driscoll-Kraay"
@@ -139,11 +144,13 @@ def _cell_ids(block: Block) -> Array:
     return combine_ids([keys.ids for keys in (*block.clusters, *block.time)])
 
 
-def _sum_cells(summer: GroupSummer, block: Block) -> Pieces[_Cells]:
+def _sum_cells(solution: Solution, leverage: Leverage | None, block: Block) -> Pieces[_Cells]:
     index, codes = KeyIndex.of(_cell_ids(block))
-    sums = summer.sum(block, summer.factors(block), index.ids, codes)
+    sums = sum_scores(block, score_factors(solution, block), solution.shift, codes, len(index.ids))
+    if leverage is not None:
+        sums = np.hstack([sums, sum_shares(leverage, block, codes, len(index.ids))])
     units = block.clusters[0].ids[index.firsts] if block.clusters else np.zeros_like(index.ids)
-    cells = _Cells(sums, units, period_ids(block.time[0].select(index.firsts)))
+    cells = _Cells(KeySums(index.ids, sums), units, period_ids(block.time[0].select(index.firsts)))
     return Pieces((cells,), _combine, _WAITING_CELLS)
 
 
