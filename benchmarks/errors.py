@@ -41,7 +41,7 @@ def fixest(X, y, vcov, **keys):
     names = "+".join(f"X{j + 1}" for j in range(X.shape[1]))
     columns = "".join(f"; d${name} <- as.integer({name})" for name in keys)
     setup = f"library(fixest); setFixest_nthreads(0); d <- data.frame(X, y){columns}"
-    call = f"se(feols(y ~ {names}, d, vcov = {vcov}))"
+    call = f"se(feols(y ~ {names}, d), vcov = {vcov})"
     return {"fixest": in_r(setup, call, "fit", repeats=2, X=X, y=y, **keys)}
 
 

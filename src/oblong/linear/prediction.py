@@ -8,6 +8,7 @@ import numpy as np
 from oblong.core.errors import DataWarning, InputError, quote_names
 from oblong.core.inference import critical_value, critical_values
 from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.vector_products import product_tiles
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.passes import row_ranges
@@ -17,6 +18,7 @@ from oblong.linear.estimates import is_hidden, pooled_df
 from oblong.linear.records import RELATION_TOLERANCE, LinearFit, Noise
 
 _INVERSE_DF = np.linspace(0, 1, 129) ** 2
+_TILE_ROWS = 4096
 
 
 def blank_inestimable(fit: LinearFit, terms: Sequence[TermSpan], X: Matrix, values: Array) -> Array:
@@ -92,16 +94,18 @@ def _quantiles(level: float, df: Array) -> Array:
 def _mean_variances(fit: LinearFit, X: Matrix) -> tuple[Array, Array]:
     """The fitted mean's variance at each row, and its degrees of freedom: NaN if unsupported."""
     uncertainty, variances = fit.uncertainty, np.empty(X.n_rows)
-    df, shift = np.full(X.n_rows, float(uncertainty.df)), np.append(uncertainty.origin, 0.0)
+    df = np.full(X.n_rows, float(uncertainty.df))
 
     def fill(rows: slice) -> None:
-        for within, tile in design_tiles(X.select(rows), shift):
-            spread = tile[:, :-1] @ uncertainty.root
+        part = X.select(rows)
+        if uncertainty.term_df is not None:
+            for within, tile in design_tiles(part, np.zeros(len(uncertainty.root))):
+                df[rows][within] = pooled_df(uncertainty, tile[:, :-1])
+        for within, shifted in product_tiles(part, uncertainty.origin, _TILE_ROWS):
+            spread = shifted.times(uncertainty.root)
             variances[rows][within] = np.einsum("ij,ij->i", spread, spread)
-            if uncertainty.term_df is not None:
-                df[rows][within] = pooled_df(uncertainty, tile[:, :-1] + np.append(0, shift[:-1]))
             if uncertainty.n_confined and uncertainty.design_root is not None:
-                spread = tile[:, :-1] @ uncertainty.design_root
+                spread = shifted.times(uncertainty.design_root)
                 df[rows][within][is_hidden(uncertainty, spread)] = np.nan
                 # For a new response, the part that the residuals hide is taken as classical.
                 hidden = uncertainty.sigma * spread[:, : uncertainty.n_confined]

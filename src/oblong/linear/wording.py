@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from oblong.core.inference import HypothesisTest
+from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.variables import TermSpan, Variables
 from oblong.core.summary import Table, format_p_value
 from oblong.linear.absorb.wording import absorbed_extras, absorbed_facts
-from oblong.linear.estimates import degrees_of_freedom, shown_terms
+from oblong.linear.estimates import degrees_of_freedom, fewest_df_to_invert, shown_terms
 from oblong.linear.hypotheses import joint_test
 from oblong.linear.records import LinearFit, Uncertainty
 
 _LEVEL = 0.05
-_MAX_LISTED_LEVELS = 12  # A year of months, or a usual event study, is still worth reading.
+# A year of months is still worth reading, and so are an event study's slopes by period.
+_MAX_LISTED_LEVELS, _MAX_LISTED_SLOPES = 12, 30
 
 
 def name_errors(uncertainty: Uncertainty) -> str:
@@ -89,7 +91,8 @@ def coefficient_tables(
         columns = {**columns, "df": np.round(degrees_of_freedom(fit)[shown], 1)}
     folded: dict[str, list[int]] = {}
     for term in terms:
-        if term.categories and term.stop - term.start > _MAX_LISTED_LEVELS:
+        most = _MAX_LISTED_LEVELS if term.factors == term.categories else _MAX_LISTED_SLOPES
+        if term.categories and term.stop - term.start > most:
             folded.setdefault(term.name, []).extend(range(term.start, term.stop))
     listed = np.ones(len(fit.kept), dtype=bool)
     for positions in folded.values():
@@ -115,6 +118,24 @@ def _folded_test(fit: LinearFit, columns: Array) -> str:
     return "none: more levels than these errors can test together"
 
 
+def lacks_errors(fit: LinearFit) -> bool:
+    """Whether any slope that was estimated has no error, and so no part in the overall test."""
+    return bool(np.isnan(degrees_of_freedom(fit)[1:][fit.kept[1:]]).any())
+
+
+def overall_test_notes(fit: LinearFit, test: HypothesisTest | None) -> list[str]:
+    """Named robust errors keep their Wald test, even where it rejects far too often."""
+    uncertainty = fit.uncertainty
+    if test is None or uncertainty.cov_type == "classical" or uncertainty.reason or test.df == 1:
+        return []
+    if uncertainty.df >= fewest_df_to_invert(test.df):
+        return []
+    return [
+        "With so many slopes for these errors, the overall test rejects too often. "
+        f"{option('cov_type', 'auto')} corrects it."
+    ]
+
+
 def slopes_finding(fit: LinearFit, columns: Mapping[str, Any], test: HypothesisTest | None) -> str:
     """The overall test, and then the slopes that stand out even among so many (Holm's method)."""
     slopes = slice(int(fit.kept[0]), None)
@@ -127,6 +148,8 @@ def slopes_finding(fit: LinearFit, columns: Mapping[str, Any], test: HypothesisT
     sentences = []
     if test is not None:
         verdict = "are" if test.p_value < _LEVEL else "are not clearly"
+        if lacks_errors(fit):
+            verdict = f"that have errors {verdict}"
         sentences.append(
             f"Taken together, the columns {verdict} related to the response (overall p-value "
             f"{format_p_value(test.p_value)})."

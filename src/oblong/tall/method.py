@@ -92,6 +92,7 @@ class DataAveragingMethod(TallMethod):
             check_choice("cov_type", self.cov_type, COV_TYPES)
         else:
             check_choice("cov_type for unrefined averaging", self.cov_type, _UNREFINED_COV_TYPES)
+            check_choice("lags for unrefined averaging", self.lags, (None,))
 
     def solve(self, rows: Rows) -> LinearFit:
         if self.pilot_size is not None and self.pilot_size != "all":

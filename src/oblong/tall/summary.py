@@ -10,7 +10,7 @@ from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary
 from oblong.linear import wording
 from oblong.linear.absorb.wording import absorbed_notes
-from oblong.linear.estimates import coefficient_columns, degrees_of_freedom
+from oblong.linear.estimates import coefficient_columns
 from oblong.linear.hypotheses import overall_test
 from oblong.linear.instruments.wording import (
     instrument_checks,
@@ -59,7 +59,12 @@ def describe(fit: LinearFit, variables: Variables) -> Summary:
         facts=_facts(fit, variables, test),
         tables=wording.coefficient_tables(fit, variables.terms, columns),
         estimates=columns,
-        notes=[*_notes(fit), *instrument_notes(fit), *absorbed_notes(fit.absorbed)],
+        notes=[
+            *_notes(fit),
+            *wording.overall_test_notes(fit, test),
+            *instrument_notes(fit),
+            *absorbed_notes(fit.absorbed),
+        ],
         cautions=[it for it in fit.cautions if it.kind != "note"],
         checks=checks,
         extras={
@@ -86,13 +91,13 @@ def _facts(fit: LinearFit, variables: Variables, test: HypothesisTest | None) ->
     if fit.method == "refined":
         design["Standard errors"] += " (approximate)"
     tested = "all slopes are zero" if fit.constant is None else "the mean is constant"
-    if np.isnan(degrees_of_freedom(fit)[1:][fit.kept[1:]]).any():
+    if wording.lacks_errors(fit):
         tested = "the slopes with errors are zero"
     facts = design | {
         "Rows in the sketch": fit.sketch_size,
         "Columns visited": None if order is None else quote_names([fit.labels[j] for j in order]),
         "Refinement steps": fit.n_iter if fit.method == "refined" else None,
-        "Residual standard deviation": fit.uncertainty.sigma,
+        "Residual standard deviation" + ", at weight 1" * fit.weighted: fit.uncertainty.sigma,
         "R²": fit.r_squared,
         "Adjusted R²": adjusted_r_squared(fit) if fit.method in ("exact", "refined") else None,
         "Within R²": fit.absorbed and fit.absorbed.within_r_squared,

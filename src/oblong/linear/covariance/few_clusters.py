@@ -38,7 +38,7 @@ def choose_for_clusters(scores: Scores) -> tuple[Estimate, str]:
     elif scores.solution.rank - n_confined > most and _between_rank(scores) - n_confined > most:
         reason = "many columns vary mostly between clusters"
     else:
-        return usual, "each term rests on enough clusters"
+        return usual, "every error rests on enough clusters"
     return sandwich("jackknife", scores, leave_clusters_out(scores, clusters, meat)), reason
 
 

@@ -1,6 +1,5 @@
 """Each group's summed scores and partial leverages, which clusters and periods both need."""
 
-
 import numpy as np
 
 from oblong.core.linalg.buckets import bucket_sums
