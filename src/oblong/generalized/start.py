@@ -23,6 +23,8 @@ from oblong.generalized.survey import Survey, draw_pilot
 _PILOT_ROWS_PER_COLUMN, _LEAST_PILOT_ROWS_PER_COLUMN = 300, 40
 _LEAST_PILOT = 6000
 _ROWS_PER_PILOT_ROW = 8
+# A long table's pilot is larger still: it costs less than one pass, and spares two.
+_ROWS_PER_AMPLE_PILOT_ROW, _AMPLE_PILOT_CELLS = 40, 2**22
 _MAX_NEWTON_STEPS, _MAX_QUASI_NEWTON_STEPS = 20, 12
 # Distances are root mean square changes in the linear predictor.
 _CLOSE, _QUADRATIC, _NEAR = 2e-6, 5e-4, 0.05
@@ -41,7 +43,8 @@ class Start:
 
 def find_start(likelihood: Likelihood, survey: Survey) -> Start:
     width = len(shift := likelihood.predictor.shift) + 1
-    size = max(_LEAST_PILOT, _PILOT_ROWS_PER_COLUMN * width)
+    ample = min(survey.n_rows // _ROWS_PER_AMPLE_PILOT_ROW, _AMPLE_PILOT_CELLS // width)
+    size = max(_LEAST_PILOT, _PILOT_ROWS_PER_COLUMN * width, ample)
     size = min(size, survey.n_rows // _ROWS_PER_PILOT_ROW)
     if size < max(_LEAST_PILOT // 2, _LEAST_PILOT_ROWS_PER_COLUMN * width):
         coefficients, at, _ = _newton(likelihood, survey, _QUADRATIC, np.inf)
