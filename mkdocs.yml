@@ -30,6 +30,7 @@ nav:
   - Start: index.md
   - Methods:
       - least-squares.md
+      - generalized-linear-models.md
       - model-averaging.md
       - factor-regression.md
       - random-coefficients.md
@@ -44,6 +45,7 @@ nav:
   - Evidence:
       - benchmarks.md
       - studies/least-squares.md
+      - studies/generalized-linear-models.md
       - studies/model-averaging.md
       - studies/factor-regression.md
       - studies/random-coefficients.md

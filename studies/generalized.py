@@ -57,7 +57,12 @@ def counts(seed):
 
             classical = coverage(draw, seed, RUNS // 4, cov_type="classical").mean()
             found = percentages(coverage(draw, seed))
-            yield {"counts": name, "rows": n_rows, "default": found, "classical": f"{classical:.0%}"}
+            yield {
+                "counts": name,
+                "rows": n_rows,
+                "default": found,
+                "classical": f"{classical:.0%}",
+            }
 
 
 def shares(seed):

@@ -66,7 +66,7 @@ def test_separation_by_a_column_alone_or_with_the_effects(family, tmp_path):
     data = panel(2, family, 600)
     zeros = (data.y == 0) & (data.index % 9 == 0)
     for z, terms, names in (
-        (1.0 * zeros, "x + z", ["z"]),
+        (1.0 * zeros, "exp(x) + z", ["z"]),
         (data.g - 2.0 * zeros, "x + z", ["z"]),
         (data.d + zeros, "x + d + z", ["d", "z"]),
     ):

@@ -223,6 +223,8 @@ def test_least_squares_on_two_values_points_to_the_family(labour, tmp_path, caps
     for response, points in (("y", True), ("I(y > 1)", True), ("oldkids", False)):
         assert main(["regress", str(tmp_path / "t.csv"), "--formula", f"{response} ~ age"]) == 0
         assert ("--family" in capsys.readouterr().out) == points
+    with pytest.raises(oblong.InputError, match='family="binomial"'):
+        oblong.fit("participation ~ age", data)
 
 
 def test_the_command_predicts_with_an_offset_and_absorbed_effects(labour, tmp_path, monkeypatch):

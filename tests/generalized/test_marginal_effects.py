@@ -116,8 +116,8 @@ def test_steps_are_variables_of_their_own(table):
 
 @pytest.mark.filterwarnings("ignore::oblong.DataWarning")
 def test_no_effect_is_given_where_the_data_support_none(table):
-    data = table.assign(y=table.y * (table.g != "c"), copy=table.x, root=table.d * table.z)
-    model = oblong.fit("y ~ x + copy + g + sqrt(root)", data, family="binomial")
+    data = table.assign(y=table.y * (table.g != "c"), copy=table.x, root=table.d * table.z, k="one")
+    model = oblong.fit("y ~ x + copy + g + sqrt(root) + k", data, family="binomial")
     effects = model.marginal_effects(data).set_index("term")
     assert list(effects.index[effects.estimate.isna()]) == ["copy", "g[T.c]", "root"]
     rest = data[data.g != "c"]

@@ -1,10 +1,14 @@
 """Which method a family and a link ask for, in ``oblong.fit`` and in ``oblong regress`` alike."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from oblong.core.errors import InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.generalized.families import FAMILIES
 from oblong.generalized.method import GeneralizedMethod
+from oblong.tables.formula.draft import Draft
 from oblong.tall.method import ExactMethod
 
 
@@ -19,3 +23,15 @@ def choose_regression(method: Method | None, family: str | None, link: str | Non
     method = ExactMethod() if method is None else method
     method.set_options(**given)
     return method
+
+
+@contextmanager
+def pointing_to_family(method: Method, draft: Draft) -> Iterator[None]:
+    """Least squares refuses a response of text, whose user most likely wants a logit."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(method, ExactMethod) and draft.response and draft.response.levels is not None:
+            advice = f"A response of two levels takes {option('family', 'binomial')}."
+            raise InputError(f"{error} {advice}") from None
+        raise

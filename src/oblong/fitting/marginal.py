@@ -66,7 +66,8 @@ def _placed(terms: Sequence[Term]) -> Iterator[Placed]:
         factors = (column_factor(term, False),) if isinstance(term, str) else term
         shape = [1] if isinstance(term, str) else [len(it.names) for it in term]
         positions = np.arange(start, start := start + width_of([term]))
-        yield factors, positions.reshape(shape, order="F")
+        if len(positions):  # A category of one level has no column.
+            yield factors, positions.reshape(shape, order="F")
 
 
 def _key(factor: Factor) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.rows.variables import KEY_ROLES, Roles
+from oblong.fitting.choice import pointing_to_family
 from oblong.fitting.model import TableModel
 from oblong.tables.dataset import Dataset, draft_request, open_dataset
 from oblong.tables.formula.design import check_savable
@@ -62,7 +63,8 @@ def fit_table(
         pooling.check_poolable(imputer, draft)
     draft = _with_one_intercept(draft, method)
     keep_gaps = imputer is not None or method.accepts.filled_x
-    dataset = open_dataset(source, draft, method, on_dask, keep_gaps=keep_gaps)
+    with pointing_to_family(method, draft):
+        dataset = open_dataset(source, draft, method, on_dask, keep_gaps=keep_gaps)
     if to_save:
         check_savable(dataset.design)
     design, pooled, filler = dataset.design, None, None
@@ -73,7 +75,8 @@ def fit_table(
         rows, filler, filling = fill_rows(dataset.rows())
         method.fit_rows(rows)
     elif imputer is None:
-        method.fit_rows(dataset.rows())
+        with pointing_to_family(method, draft):
+            method.fit_rows(dataset.rows())
     else:
         pooled, dataset = pooling.fit_pooled(method, dataset, imputer)
     paths = tuple(path.absolute() for path in source.paths)

@@ -76,7 +76,8 @@ def pooled_df(uncertainty: Uncertainty, matrix: Array) -> Array:
         return np.full(len(matrix), uncertainty.df if uncertainty.df > 0 else np.nan)
     shares = _shares(matrix * column_norms(uncertainty.coefficient_root.T))
     inverse = shares @ (1 / np.where(term_df > 0, term_df, 1.0))
-    df = 1 / np.maximum(inverse, 1 / uncertainty.df)
+    with np.errstate(divide="ignore"):  # A row of zeros, under a known dispersion.
+        df = 1 / np.maximum(inverse, 1 / uncertainty.df)
     return np.where(matrix[:, term_df == 0].any(axis=1), np.nan, df)
 
 

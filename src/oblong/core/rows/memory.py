@@ -60,7 +60,7 @@ class HeldRows(Rows):
 
     def __init__(self, rows: Rows) -> None:
         self.variables = rows.variables
-        self.blocks = rows.blocks()
+        self._blocks = rows.blocks()
 
     def reduce(
         self,
@@ -70,7 +70,7 @@ class HeldRows(Rows):
         *,
         longest: int | None = None,
     ) -> Part:
-        blocks = self.blocks
+        blocks = self._blocks
         if longest is not None:
             blocks = [
                 it.select(rows) for it in blocks for rows in row_ranges(it.X.n_rows, 0, longest)
