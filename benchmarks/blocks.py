@@ -19,7 +19,7 @@ from statsmodels.multivariate.pca import PCA
 
 import oblong
 from benchmarks.harness import Case, process, python
-from oblong import BlockImputer, ImputedFactorRegressor
+from oblong import BlockImputer, ImputedFactorClassifier, ImputedFactorRegressor
 from oblong.simulate import missing_blocks
 
 REGRESSORS = {

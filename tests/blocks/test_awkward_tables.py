@@ -12,7 +12,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
-from oblong import BlockImputer, DataWarning, ImputedFactorRegressor, InputError
+from oblong import (
+    BlockImputer,
+    DataWarning,
+    ImputedFactorClassifier,
+    ImputedFactorRegressor,
+    InputError,
+    MultipleImputer,
+)
 from oblong.simulate import missing_blocks
 
 DATA = missing_blocks(120, 8)
@@ -35,7 +42,13 @@ def output(model, X):
 
 @pytest.mark.parametrize(
     "estimator",
-    [BlockImputer(), ImputedFactorRegressor(), ImputedFactorRegressor(method="complete-rows")],
+    [
+        BlockImputer(),
+        MultipleImputer(),
+        ImputedFactorClassifier(),
+        ImputedFactorRegressor(),
+        ImputedFactorRegressor(method="complete-rows"),
+    ],
     ids=repr,
 )
 def test_scikit_learn_conventions(estimator):
@@ -201,7 +214,7 @@ def test_the_holdout_error_is_near_the_real_one_and_leaves_the_fit_alone():
     )
     assert model.holdout_error_ == pytest.approx(ours / means, abs=0.07)
     with pytest.warns(DataWarning, match="No holdout error"):
-        assert model.fit(data.full).holdout_error_ is None
+        assert model.fit(data.full[:, :1]).holdout_error_ is None
 
 
 @pytest.mark.parametrize(("shape", "design"), [((20_000, 80), "scatter"), ((400, 4000), "base")])

@@ -55,11 +55,11 @@ def test_factors_gives_the_library_fit(capsys, flags, options):
         assert_allclose(table["prediction"], model.predict(X), atol=1e-9)
 
 
-def test_impute_changes_only_the_gaps_in_numbers(capsys):
+def test_impute_changes_only_the_gaps(capsys):
     table = TABLE.assign(note=["a, b", None] * 40, unused=np.nan, y=[np.nan, 1.0] * 40)
     table.insert(0, "id", [f"P{row:03}" for row in range(80)])
     table.to_csv("study.csv", index=False, float_format="%.3f")
-    result = run(capsys, "impute study.csv --drop y --out filled.csv --holdout 0.3")
+    result = run(capsys, "impute study.csv --drop y,note --out filled.csv --holdout 0.3")
     before, after = cells("study.csv"), cells("filled.csv")
     gaps = np.zeros(before.shape, dtype=bool)
     gaps[1:, 1:19] = np.isnan(X)

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import Lasso, LinearRegression, RidgeCV
 
 from oblong import BlockImputer, ConvergenceWarning, ImputedFactorRegressor
-from oblong.blocks import gaussian, patterns
+from oblong.blocks import patterns
 from oblong.blocks.filling import filled_columns
 from oblong.blocks.kernels import invert_packed
 from oblong.blocks.packed import unpack
@@ -68,6 +68,10 @@ def plain_gaussian_em(F, gaps):
     return F
 
 
+def unbounded(method):
+    return BlockImputer(method=method, possible_values=False)
+
+
 @given(st.integers(1, 24), st.integers(1, 70))
 def test_packed_inverses(size, count):
     roots = np.random.default_rng(size).normal(size=(count, size, size + 3))
@@ -81,7 +85,7 @@ def test_packed_inverses(size, count):
 def test_variational_em_matches_a_plain_one(design):
     Z = standardised(missing_blocks(90, 8, design=design).X)
     filled, noise, n_factors, rounds = plain_variational_em(Z)
-    model = BlockImputer(method="em").fit(Z)
+    model = unbounded("em").fit(Z)
     assert (model.n_factors_, model.n_iter_) == (n_factors, rounds)
     # The plain version ignores the doubt that recentring passes from loadings to means.
     assert_allclose(model.result_.filler.factors.noise, noise, rtol=1e-4)
@@ -95,23 +99,17 @@ def test_variational_em_matches_a_plain_one(design):
 )
 def test_gaussian_filling_matches_a_plain_one(n_samples, source_size, design):
     Z = standardised(missing_blocks(n_samples, source_size, design=design).X)
-    expected = plain_gaussian_em(BlockImputer(method="em").fit_transform(Z), np.isnan(Z))
-    assert_allclose(BlockImputer(method="gaussian").fit_transform(Z), expected, atol=1e-9)
-
-
-def test_auto_refines_unless_that_is_too_costly():
-    assert BlockImputer().fit(missing_blocks().X).method_ == "gaussian"
-    assert BlockImputer().fit(missing_blocks(20, 700).X).method_ == "em"
-    scattered = np.random.default_rng(0).random((2000, 900)) < 0.1
-    assert not gaussian.is_affordable(patterns.Layout.of(scattered))
+    expected = plain_gaussian_em(unbounded("em").fit_transform(Z), np.isnan(Z))
+    assert_allclose(unbounded("gaussian").fit_transform(Z), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(120, 10), (40, 30)])
 def test_ridge_head_is_leave_one_out_ridge_on_the_filled_table(shape):
     data = missing_blocks(*shape)
     model = ImputedFactorRegressor(fill="factor").fit(data.X, data.y)
-    filled = BlockImputer(method="em").fit_transform(standardised(data.X))
-    peer = RidgeCV(np.logspace(-1, 6, 29)).fit(filled, data.y)
+    filled = unbounded("em").fit_transform(standardised(data.X))
+    peer = RidgeCV([model.result_.head.penalty]).fit(filled, data.y)
+    assert peer.best_score_ > 1.02 * RidgeCV(np.logspace(-4, 6, 99)).fit(filled, data.y).best_score_
     assert_allclose(model.predict(data.X), peer.predict(filled), atol=1e-9)
     assert_allclose(model.result_.head.left_out_r_squared, 1 + peer.best_score_ / data.y.var())
 
@@ -122,7 +120,7 @@ def factors_and_remainder(model, X):
     return W, Z - LinearRegression().fit(W, Z).predict(W)
 
 
-@pytest.mark.parametrize("shape", [(120, 10), (50, 30)])
+@pytest.mark.parametrize("shape", [(120, 10), (150, 60)])
 def test_factor_head_maximises_the_restricted_likelihood(shape):
     data = missing_blocks(*shape, design="dense")
     model = ImputedFactorRegressor(head="factor", n_factors=3).fit(data.full, data.y)
@@ -178,7 +176,7 @@ def test_auto_fill_takes_the_lower_leave_one_out_error():
 def test_coefficients_apply_to_the_filled_row_in_its_own_units(head):
     data = missing_blocks(120, 10, design="scales")
     model = ImputedFactorRegressor(head=head, fill="gaussian").fit(data.X, data.y)
-    filled = BlockImputer(method="gaussian").fit_transform(data.X)
+    filled = unbounded("gaussian").fit_transform(data.X)
     assert_allclose(model.predict(data.X), model.intercept_ + filled @ model.coef_, atol=1e-9)
     assert_array_equal(model.tidy()["estimate"], [model.intercept_, *model.coef_])
 
@@ -187,8 +185,8 @@ def test_rows_without_a_response_inform_only_the_factors():
     data = missing_blocks(150, 10)
     answered = np.arange(150) < 60
     model = ImputedFactorRegressor(fill="factor").fit(data.X, np.where(answered, data.y, np.nan))
-    filled = BlockImputer(method="em").fit_transform(standardised(data.X))
-    peer = RidgeCV(np.logspace(-1, 6, 29)).fit(filled[answered], data.y[answered])
+    filled = unbounded("em").fit_transform(standardised(data.X))
+    peer = RidgeCV([model.result_.head.penalty]).fit(filled[answered], data.y[answered])
     assert_allclose(model.predict(data.X), peer.predict(filled), atol=1e-9)
 
 
@@ -198,7 +196,7 @@ def test_caps_are_reported():
     assert "cap of 20" in str(BlockImputer(method="em").fit(rich).summary())
     assert "cap of" not in str(BlockImputer(method="em").fit(missing_blocks(2000, 15).X).summary())
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        BlockImputer(max_iter=2).fit(rich)
+        BlockImputer(method="em", max_iter=2).fit(rich)
 
 
 @given(

@@ -18,7 +18,7 @@ from oblong.core.folds import split_folds
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
-from oblong.linear.held_out import HeldOut, score_held_out
+from oblong.linear.held_out import HeldOut, score_held_out, without_tuning_bias
 from oblong.linear.losses import LOGISTIC, SQUARED
 from oblong.linear.unpenalized import check_unpenalized
 
@@ -26,7 +26,7 @@ _Choice = tuple[FactorOptions, HeadOptions]
 _SCREEN_MULTIPLES = (0.25, 0.5, 1, 2, 4, 8)
 # With fewer responses, or fewer of either class, held-out figures would be noise.
 _LEAST_ROWS, _LEAST_EVENTS = 10, 3
-# From here on, one row's response has no measurable say in the penalty that other rows choose.
+# From here on, the ridge's own leave-one-out residuals serve, and spare a refit for each fold.
 _AMPLE_ROWS = 400
 
 
@@ -69,13 +69,12 @@ def fit_validated(
 def _left_out(y: Array, residuals: Array, n_folds: int, rng: np.random.Generator) -> HeldOut:
     """Each row left out of the ridge, at the penalty and filling that the other folds choose."""
     folds = [rows for _, rows in split_folds(len(y), n_folds, rng)]
-    errors, predictions = (
-        [np.square(residuals[rows]).sum(axis=0) for rows in folds],
-        np.empty(len(y)),
-    )
-    for rows, own in zip(folds, errors, strict=True):
-        predictions[rows] = y[rows] - residuals[rows, simplest_near_best(sum(errors) - own)]
-    return score_held_out(y, predictions, folds)
+    errors, own = [np.square(residuals[rows]).sum(axis=0) for rows in folds], np.empty(len(y))
+    total = np.sum(errors, axis=0)
+    for rows, in_fold in zip(folds, errors, strict=True):
+        own[rows] = residuals[rows, simplest_near_best(total - in_fold)]
+    fair = without_tuning_bias(residuals[:, simplest_near_best(total)], own)
+    return score_held_out(y, y - fair, folds)
 
 
 def _fit_chosen(table: Regressions, y: Array, options: FactorOptions, head: HeadOptions) -> Fitted:

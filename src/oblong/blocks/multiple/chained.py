@@ -20,9 +20,11 @@ from oblong.blocks.multiple.propensity import donor_weights
 from oblong.blocks.multiple.regression import Step, regress
 from oblong.core.records import Array
 from oblong.core.threads import stop_if_abandoned
+from oblong.linear.links import Log
 
 # Weights cost a Gram matrix of their own, and only the last rounds leave a mark.
 _WEIGHTED_ROUNDS = 2
+_SHARP_NOISE, _EXTRA_SETS = 0.3, 4  # The noise is a share of the response's variance.
 _MIN_ROUNDS, _MIN_WEIGHED_ROUNDS, _MOST_ROUNDS = 5, 12, 40
 # A chain forgets its start about as fast as powers of the share missing fall, and runs to this.
 _MEMORY = 1e-3
@@ -39,6 +41,8 @@ class ChainedEquations:
         incomplete = {j: it.gaps.tobytes() for j, it in columns.items() if len(it.gaps)}
         self.order = sorted(incomplete, key=lambda j: (len(incomplete[j]), incomplete[j]))
         in_terms = {j for term in analysis.terms for j in term.columns}
+        if analysis.loss is not None and isinstance(analysis.loss.link, Log):
+            in_terms = set(columns)  # A mean that grows exponentially is a curve in every column.
         # The mean of these is not linear in the response, so its likelihood must weigh them.
         self.weighed = (in_terms - {analysis.response}) & set(incomplete)
         if analysis.response not in columns:
@@ -123,17 +127,25 @@ class _Chain:
                 self.Z, y, terms, self.analysis, self.outcome_slopes, self.rng
             )
             self.outcome_slopes = outcome.slopes
-        blind, every = np.flatnonzero(~(depends[j] | depends[response])), slice(None)
-        step, support = self._step(j, blind, every, every), self.columns[j].support
+        column, n_rows = self.columns[j], len(self.Z)
+        # Few blind candidates suit a response that the fit predicts closely, so gaps get more.
+        is_sharp = self.analysis.loss is None and outcome.dispersion < _SHARP_NOISE
+        rows = np.append(np.arange(n_rows), np.tile(column.gaps, _EXTRA_SETS * is_sharp))
+        blind = np.flatnonzero(~(depends[j] | depends[response]))
+        step, cells = self._step(j, blind, slice(None), rows), self.cells[j]
         trials = draw_cells(
-            support, step, self.gram, self.Z, self.cells[j], None, self.starts[j], CANDIDATES
+            column.support, step, self.gram, self.Z[rows], cells, None, self.starts[j], CANDIDATES
         )
-        trials[0] = self.cells[j]
+        trials[0, :n_rows] = cells  # This makes the choice exact for any number of candidates.
         means = self.Z @ regress(self.gram, blind, step.targets).slopes
-        choice = Choice(self.predictors, j, self.Z, self.cells, trials, means, outcome, terms)
-        self.tilts[j], error = choice.improve_tilt(self.tilts.get(j, 0.0), weights, self.rng)
-        own_rows = self.Z.take(self.columns[j].gaps, axis=0)
-        self._set(j, choice.draw(self.tilts[j] + error, self.rng), own_rows)
+        choice = Choice(self.predictors, j, self.Z, self.cells, means, outcome, terms)
+        known = trials[:, column.observed]
+        self.tilts[j], error = choice.improve_tilt(known, self.tilts.get(j, 0.0), weights, self.rng)
+        offered = np.vstack(
+            [trials[:, column.gaps], trials[:, n_rows:].reshape(-1, len(column.gaps))]
+        )
+        drawn = choice.draw(offered, self.tilts[j] + error, self.rng)
+        self._set(j, drawn, self.Z.take(column.gaps, axis=0))
 
     def _step(
         self, j: int, predictors: Array, donors: Array | slice, recipients: Array | slice

@@ -7,8 +7,9 @@ import numpy as np
 
 from oblong.core.records import Array
 
-# A column is discrete if one value fills this share of it, as in a count or an amount often zero.
-_TIED_SHARE = 0.1
+# A value may be moved by a small shift only in a smooth column. In a count, or an amount that is
+# often zero, one value fills over this share. In a skewed column, a shift swamps the small values.
+_TIED_SHARE, _SKEWNESS = 0.1, 3.0
 
 
 class Numbers:
@@ -20,7 +21,9 @@ class Numbers:
         centred = scaled - shares @ scaled
         self.scores = centred / np.sqrt(shares @ centred**2) * np.sign(scaled[-1] - scaled[0])
         self.coding = self.scores[:, None]
-        self.is_discrete = counts.max() > max(2, _TIED_SHARE * counts.sum())
+        self.is_skewed = abs(shares @ self.scores**3) > _SKEWNESS
+        self.is_smooth = counts.max() <= max(2, _TIED_SHARE * counts.sum()) and not self.is_skewed
+        self.ranks = shares.cumsum() - shares / 2 - 0.5
         self._midpoints = (self.scores[1:] + self.scores[:-1]) / 2
 
     def nearest(self, scores: Array) -> Array:

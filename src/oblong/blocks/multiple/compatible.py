@@ -27,28 +27,26 @@ _PART_CELLS = 2**18
 class Choice:
     """The choice among candidates for column j, in one round of one chain.
 
-    ``trials`` is (n_candidates, n_rows). Its first row holds the present cells, which makes the
-    choice exact for any number of candidates. ``means`` predicts the column without the response,
-    and ``terms`` lists the predictors of the response.
+    ``means`` predicts the column without the response, and ``terms`` lists the predictors of the
+    response. Each ``trials`` below is (n_candidates, n_rows), and starts with the present cells.
     """
 
     predictors: Predictors
     j: int
     Z: Array
     cells: Mapping[int, Array]
-    trials: Array
     means: Array
     outcome: Outcome
     terms: Array
 
     def improve_tilt(
-        self, tilt: Array | float, weights: Array | None, rng: np.random.Generator
+        self, trials: Array, tilt: Array | float, weights: Array | None, rng: np.random.Generator
     ) -> tuple[Array, Array]:
         """One Newton step of a conditional logit on the known cells, and a draw of its error."""
         known = self.predictors.columns[self.j].observed
         weights = np.ones(len(known)) if weights is None else weights
         sums = []
-        for span, merit, features in self._parts(known):
+        for span, merit, features in self._parts(known, trials):
             merit += np.einsum("fcr,f->cr", features, np.broadcast_to(tilt, len(features)))
             chances, own = np.exp(merit - merit.max(axis=0)), weights[span]
             chances /= chances.sum(axis=0)
@@ -64,24 +62,24 @@ class Choice:
         # Far from the optimum a full step can overshoot.
         return tilt + step / (1 + np.sqrt(abs(step @ total[:, 0]) / len(known))), error
 
-    def draw(self, tilt: Array, rng: np.random.Generator) -> Array:
+    def draw(self, trials: Array, tilt: Array, rng: np.random.Generator) -> Array:
         """New cells for the gaps."""
         gaps = self.predictors.columns[self.j].gaps
         kept = [
             (merit + np.tensordot(tilt, features, 1) + rng.gumbel(size=merit.shape)).argmax(axis=0)
-            for _, merit, features in self._parts(gaps)
+            for _, merit, features in self._parts(gaps, trials)
         ]
-        return self.trials[np.concatenate(kept), gaps]
+        return trials[np.concatenate(kept), np.arange(len(gaps))]
 
-    def _parts(self, rows: Array) -> Iterator[tuple[slice, Array, Array]]:
+    def _parts(self, rows: Array, all_trials: Array) -> Iterator[tuple[slice, Array, Array]]:
         """For ranges of rows, each candidate's log-likelihood and what the tilt is linear in."""
         changed, outcome = self.predictors.changed_by(self.j), self.outcome
-        others, size = np.setdiff1d(self.terms, changed), _PART_CELLS // CANDIDATES
+        others, size = np.setdiff1d(self.terms, changed), _PART_CELLS // len(all_trials)
         size = max(64, size // len(self.terms))
         for start in range(0, len(rows), size):
             stop_if_abandoned()
             some = rows[start : start + size]
-            trials, y = self.trials[:, some], outcome.y[some]
+            trials, y = all_trials[:, start : start + size], outcome.y[some]
             repeated = np.tile(some, len(trials))
             values = self.predictors.values_of(self.j, self.cells, repeated, trials.ravel())
             change = (values @ outcome.slopes[changed]).reshape(trials.shape)

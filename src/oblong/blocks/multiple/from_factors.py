@@ -42,7 +42,7 @@ class FactorDraws:
         blocks: dict[bytes | int, list[int]] = defaultdict(list)
         for j, column in columns.items():
             if len(column.gaps) and j != self.response:
-                is_smooth = isinstance(column.support, Numbers) and not column.support.is_discrete
+                is_smooth = isinstance(column.support, Numbers) and column.support.is_smooth
                 blocks[column.gaps.tobytes() if is_smooth else j].append(j)
         self.blocks = list(blocks.values())
 

@@ -2,7 +2,7 @@
 
 Donors and recipients are matched on the same fitted coefficients, so rows that are alike always
 meet. Doubt about those coefficients enters afterwards, as a shift of each recipient's mean. A
-continuous value is moved by that shift. Among discrete values the choice of donor is tilted.
+value of a smooth column is moved by that shift. In any other, the choice of donor is tilted.
 """
 
 import numpy as np
@@ -20,7 +20,7 @@ def draw_numbers(
 ) -> Array:
     """(count, n_recipients) positions among a column's values. ``given`` are the donors' own."""
     wanted = fit.recipients + fit.shifts
-    if not support.is_discrete:
+    if support.is_smooth:
         picked = pick_donors(fit, count, rng)
         residuals = support.scores[given[picked]] - fit.donors[picked]
         return support.nearest(wanted + fit.stretch * residuals)

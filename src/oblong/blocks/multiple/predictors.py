@@ -16,8 +16,8 @@ from oblong.blocks.multiple.columns import Column
 from oblong.blocks.multiple.matching import Numbers
 from oblong.core.records import Array
 
-# With fewer values, or fewer rows, a curve in the response adds more noise than it removes.
-_CURVED_VALUES, _CURVED_ROWS = 4, 100
+# With fewer values, or fewer rows, a curve adds more noise than it removes.
+_CURVED_VALUES, _CURVED_ROWS, _ROWS_PER_COLUMN = 4, 100, 20
 
 
 class Predictors:
@@ -25,7 +25,7 @@ class Predictors:
 
     def __init__(self, columns: Mapping[int, Column], analysis: Analysis) -> None:
         self.columns, self.groups = columns, analysis.groups
-        self.terms = [*analysis.terms, *_response_curve(columns, analysis.response)]
+        self.terms = [*analysis.terms, *_curves(columns, analysis.response)]
         parts = [it.support.coding[it.cells] for it in columns.values()]
         cells = {j: it.cells for j, it in columns.items()}
         derived = [self._evaluate(term, cells) for term in self.terms]
@@ -83,23 +83,23 @@ def _averaging(group: Array) -> sparse.csr_array:
     return sparse.csr_array((1 / np.bincount(group)[group], (group, np.arange(len(group)))))
 
 
-def _response_curve(columns: Mapping[int, Column], response: int | None) -> list[DerivedTerm]:
-    """The response's rank and its square.
+def _curves(columns: Mapping[int, Column], response: int | None) -> list[DerivedTerm]:
+    """The response's rank and its square, and the rank of each skewed column.
 
-    Where gaps depend on the response, a straight line through the other rows misses them.
+    Where gaps depend on the response, a straight line through the other rows misses them. A line
+    in a skewed column follows only its few largest values.
     """
-    if response not in columns:
-        return []
-    support, observed = columns[response].support, columns[response].observed
-    if not isinstance(support, Numbers) or len(support.values) < _CURVED_VALUES:
-        return []
-    if min(len(it.observed) for it in columns.values()) < _CURVED_ROWS:
-        return []
-    shares = np.bincount(columns[response].cells[observed]) / len(observed)
-    ranks = shares.cumsum() - shares / 2 - 0.5
-    return [DerivedTerm((response,), partial(_rank_and_square, support.values, ranks))]
+    n_rows, terms = min(len(it.observed) for it in columns.values()), []
+    for j, support in ((j, it.support) for j, it in columns.items()):
+        if not isinstance(support, Numbers) or len(support.values) < _CURVED_VALUES:
+            continue
+        if j == response and n_rows >= _CURVED_ROWS:
+            terms.append(DerivedTerm((j,), partial(_rank_powers, support, 2)))
+        elif support.is_skewed and n_rows >= max(_CURVED_ROWS, _ROWS_PER_COLUMN * len(columns)):
+            terms.append(DerivedTerm((j,), partial(_rank_powers, support, 1)))
+    return terms
 
 
-def _rank_and_square(values: Array, ranks: Array, given: Sequence[Array]) -> Array:
-    rank = ranks[values.searchsorted(given[0])]
-    return np.column_stack([rank, rank**2])
+def _rank_powers(support: Numbers, degree: int, given: Sequence[Array]) -> Array:
+    ranks = support.ranks[support.values.searchsorted(given[0])]
+    return np.column_stack([ranks, ranks * ranks][:degree])

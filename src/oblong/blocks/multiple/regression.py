@@ -108,7 +108,7 @@ class Step:
         return Prediction(fitted[self.donors], fitted[self.recipients], shifts, stretch)
 
     def predict_weighted(self, weights: Array, own_rows: Array) -> Prediction:
-        """The weights are no inverse variances, so the slopes' error is a wild bootstrap's."""
+        """The weights are no inverse variances, so the slopes' error is a Bayesian bootstrap's."""
         roots = np.sqrt(weights)
         scaled = self.Z[self.donors] * roots[:, None]
         fit = regress(scaled.T @ scaled, self.predictors, self.targets)
@@ -117,8 +117,12 @@ class Step:
         spare = np.maximum(1 - np.vecdot(whitened, whitened), _LEAST_SPARE)
         fitted = self._fitted(fit)
         left_out = (scaled[:, self.targets[0]] - roots * fitted[self.donors]) / spare
-        errors = inverse_root @ ((left_out * self.rng.standard_normal(len(spare))) @ whitened)
-        stretch = np.sqrt(len(spare) / (weights @ spare))
+        counts = self.rng.standard_exponential(len(spare))
+        errors = inverse_root @ ((left_out * (counts - 1)) @ whitened)
+        # The same bootstrap sizes the noise, which heavy tails and weights leave in much doubt.
+        squares = np.square(left_out) + JITTER
+        ratio = (counts @ squares / squares.sum()) / (counts @ weights / len(spare))
+        stretch = np.sqrt(ratio * len(spare) / (weights @ spare))
         means = fitted[self.donors], fitted[self.recipients]
         return Prediction(*means, own_rows @ errors, stretch, weights)
 
