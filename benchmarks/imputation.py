@@ -51,8 +51,10 @@ def drawing(n_rows, n_columns, n_categories, target):
 
     def mice():
         setup = (
-            f"library(mice); d <- as.data.frame(X); for (j in seq_len({n_categories})) d[[j]] <- factor(d[[j]]); "
-            "d[-visited] <- lapply(d[-visited], function(it) replace(it, is.na(it), na.omit(it)[1])); "
+            f"library(mice); d <- as.data.frame(X); "
+            f"for (j in seq_len({n_categories})) d[[j]] <- factor(d[[j]]); "
+            "d[-visited] <- lapply(d[-visited], function(it) "
+            "replace(it, is.na(it), sample(na.omit(it), sum(is.na(it))))); "
             "start <- mice(d, m = 1, maxit = 0)"
         )
         call = "mice.mids(start, maxit = 1, printFlag = FALSE)"

@@ -28,7 +28,8 @@ for (d in split(tables[-1], tables[[1]])) {
   draws <- mice(d, m = 10, maxit = if (sum(colSums(is.na(d)) > 0) > 1) 5 else 1, printFlag = FALSE)
   fits <- lapply(complete(draws, "all"), function(it) glm(as.formula(given[2]), given[3], it))
   pooled <- summary(pool(fits), conf.int = TRUE)
-  write.table(pooled[c("term", "2.5 %", "97.5 %")], sep = "\\t", row.names = FALSE, col.names = FALSE)
+  write.table(pooled[c("term", "2.5 %", "97.5 %")], sep = "\\t",
+              row.names = FALSE, col.names = FALSE)
 }
 """
 
@@ -55,7 +56,7 @@ class Design:
         return model.tidy().set_index("term").drop("Intercept")
 
     def sample(self, population, rng, n_rows=N_ROWS):
-        """Some rows, and the same with about 40% of each hidden column gone, most where y is high."""
+        """Some rows, and the same less about 40% of each hidden column, most where y is high."""
         full = population.iloc[rng.integers(len(population), size=n_rows)].reset_index(drop=True)
         scores = stats.zscore(stats.norm.ppf(stats.rankdata(full[self.response]) / (n_rows + 1)))
         chances = special.expit(scores - 0.5)
