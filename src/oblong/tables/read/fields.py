@@ -50,11 +50,11 @@ class Splitter:
             match = _LINE.match(text, start)
             assert match is not None
             line, end, is_stray = match[1], match.end(), False
-            if '"' in line and not self.cuts:
+            if '"' not in line or self.cuts:
+                fields = self._plain_fields(line)
+            elif not (fields := self._simply_quoted(line)):
                 fields, end, is_stray = self._quoted_fields(text, start, line)
                 number += text.count("\n", start, end - 1)
-            else:
-                fields = self._plain_fields(line)
             number += 1
             yield Line(number, start, fields, is_stray)
             start = end
@@ -65,6 +65,12 @@ class Splitter:
         if self.cuts and not any(line[cut : cut + 1].strip() for cut in self.cuts):
             return [line[a:b].strip() for a, b in pairwise((0, *self.cuts, None))]
         return line.split() if self.separator == " " else line.split(self.separator)
+
+    def _simply_quoted(self, line: str) -> list[str]:
+        """The fields of a line whose quotes hold no separator and no quote, and otherwise none."""
+        cells = self._plain_fields(line)
+        fields = [it[1:-1] if len(it) > 1 and it[0] == it[-1] == '"' else it for it in cells]
+        return [] if '"' in "".join(fields) else fields
 
     @cached_property
     def _field(self) -> re.Pattern[str]:

@@ -128,7 +128,7 @@ class DelimitedChunk:
 
     def _only_gap(self, frame: pl.DataFrame, values: Mapping[str, Array]) -> str | None:
         """The one spelling that Polars can have made a null of, if no gap has another."""
-        seen, n_nulls = self.dialect.common_missing, frame.null_count().row(0, named=True)
+        seen, n_nulls = self.dialect.common_missing, {it.name: it.null_count() for it in frame}
         if len(seen) > 1 or not any(n_nulls.values()):
             return None
         if any(np.count_nonzero(np.isnan(it)) != n_nulls[name] for name, it in values.items()):
