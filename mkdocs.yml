@@ -30,6 +30,7 @@ nav:
   - Start: index.md
   - Methods:
       - least-squares.md
+      - standard-errors.md
       - generalized-linear-models.md
       - model-averaging.md
       - factor-regression.md

@@ -35,13 +35,15 @@ POLLUTANTS = ["PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP"]
 
 def model_for(method, shape, seed):
     if method == "exact":
-        return LeastSquares()
+        return LeastSquares(cov_type="classical")
     if method == "averaging":
         return DataAveragingRegressor(
             refine=False, cov_type="classical", pilot_size="all", sparse_first=False
         )
     size = None if method == "vanilla" else shape[0] // shape[1]
-    return SketchedRegressor(sketch=method, sketch_size=size, random_state=seed)
+    return SketchedRegressor(
+        sketch=method, sketch_size=size, cov_type="classical", random_state=seed
+    )
 
 
 def expected_errors(X, seed):
@@ -77,9 +79,12 @@ def error_rows(n_designs, beijing):
 
 def coverage_rows(n_runs):
     models = {
-        "refined": DataAveragingRegressor(solver="iterative"),
-        "unrefined": DataAveragingRegressor(refine=False),
-        **{sketch: SketchedRegressor(sketch=sketch) for sketch in METHODS[1:-1]},
+        "refined": DataAveragingRegressor(cov_type="classical", solver="iterative"),
+        "unrefined": DataAveragingRegressor(refine=False, cov_type="hc0"),
+        **{
+            sketch: SketchedRegressor(sketch=sketch, cov_type="classical")
+            for sketch in METHODS[1:-1]
+        },
     }
     for design in TALL_DESIGNS:
         covered, steps, gaps = {name: [] for name in models}, [], []
@@ -92,7 +97,8 @@ def coverage_rows(n_runs):
             steps.append(models["refined"].n_iter_)
             gaps.append(
                 np.abs(
-                    models["refined"].std_errors_ / LeastSquares().fit(data.X, data.y).std_errors_
+                    models["refined"].std_errors_
+                    / LeastSquares(cov_type="classical").fit(data.X, data.y).std_errors_
                     - 1
                 )
             )

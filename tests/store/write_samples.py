@@ -22,6 +22,7 @@ SAMPLES = {
     "least-squares": ("y ~ x0 + x1", oblong.LeastSquares()),
     "absorbed": ("y ~ x0 + x1 | g:k + k", oblong.LeastSquares(cov_type="hc1")),
     "instruments": ("y ~ x0 + [x1 ~ x2 + x3]", oblong.LeastSquares()),
+    "uneven": ("I(y * exp(x0)) ~ x0 + I(2 * x0) + I(x1 > 3.5)", oblong.LeastSquares()),
     "averaging": ("y ~ x0 + x1", oblong.DataAveragingRegressor()),
     "averaging-unrefined": ("y ~ x0 + x1", oblong.DataAveragingRegressor(refine=False)),
     "sketch": ("y ~ x0 + x1", oblong.SketchedRegressor(sketch_size=40)),
