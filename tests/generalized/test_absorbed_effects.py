@@ -84,6 +84,17 @@ def test_separation_by_the_effects_alone():
     assert model.summary().extras["n_separated"] == (data.y == 0).sum()
 
 
+def test_marginal_effects_have_estimates_but_no_errors():
+    data = panel(0, "poisson").assign(y=lambda it: it.y + 1)
+    model, plain = (
+        oblong.fit(f"y ~ x * d {it}", data, family="poisson") for it in ("| t", "+ C(t)")
+    )
+    with pytest.warns(oblong.DataWarning, match="they have none either"):
+        effects = model.marginal_effects(data)
+    assert_allclose(effects.estimate, plain.marginal_effects(data).estimate[:2], rtol=1e-7)
+    assert effects.std_error.isna().all()
+
+
 def test_a_column_that_the_effects_explain_is_dropped_and_not_called_separated():
     data = panel(0, "poisson").assign(size=lambda it: np.sqrt(it.g))
     model = oblong.fit("y ~ x + size | g + t", data, family="poisson")

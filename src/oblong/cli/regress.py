@@ -142,10 +142,12 @@ def _with_marginal_effects(fitted: "TableFit") -> "Summary":
     from oblong.fitting.marginal import mean_model_of, table_effects
 
     summary, dataset = fitted.model.summary(), fitted.dataset
-    columns = table_effects(mean_model_of(fitted.model.method), dataset.recipe, dataset.scan)
+    model = mean_model_of(fitted.model.method)
+    columns = table_effects(model, dataset.recipe, dataset.scan)
     return replace(
         summary,
         tables=[*summary.tables, Table("Average marginal effects, with 95% intervals", columns)],
+        cautions=[*summary.cautions, *model.cautions],
         extras={**summary.extras, "marginal_effects": as_records(columns)},
     )
 

@@ -1,5 +1,6 @@
 """The loss of some rows as a function of the coefficients, and its quadratic approximation."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ from oblong.core.linalg.triangle import factorise
 from oblong.core.linalg.vector_products import product_tiles, shifted_products
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.core.rows.memory import HeldRows, MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.generalized.families import Family
 from oblong.linear.assembly import checked_solve
@@ -23,6 +25,7 @@ from oblong.linear.solution import Solution, precedence
 # digits. The gradient is the same for any curvature, so the floor does not move the estimate.
 _LEAST_CURVATURE_PER_RESIDUAL = 1e-12
 _LEAST_CURVATURE = 1e-100  # A weight of zero would take the row out of the count.
+_SMALL_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,11 @@ class Likelihood:
         """The same from means halfway between each response and the overall mean."""
         return self.rows.map(partial(_starting, self.family.loss, self.mean))
 
+    def starting_products(self) -> Array:
+        """The Gram matrix of those rows."""
+        shift = np.append(self.predictor.shift, 0.0)
+        return self.starting_rows().reduce(partial(_products, shift), operator.add, "Starting")
+
     def least_squares(
         self, working: Rows, previous: WorkingFit | None = None, *, rough: bool = False
     ) -> WorkingFit:
@@ -109,6 +117,37 @@ class Likelihood:
         solution = checked_solve(triangle, self.fit_intercept, order=precedence(working.variables))
         scores = Scores(working, solution, triangle.n_rows)
         return WorkingFit(self.predictor.coefficients_of(solution), scores)
+
+
+@dataclass(frozen=True)
+class SmallLikelihood(Likelihood):
+    """Rows so few that a pass would cost more than its sums. ``design`` is [1, X - shift]."""
+
+    block: Block
+    design: Array
+
+    @staticmethod
+    def if_small(likelihood: Likelihood) -> Likelihood:
+        rows = likelihood.rows
+        if (
+            not isinstance(rows, MemoryRows | HeldRows)
+            or rows.count() * len(rows.labels) > _SMALL_CELLS
+        ):
+            return likelihood
+        block = rows.gather()
+        design = np.ones((block.X.n_rows, block.X.n_columns + 1), order="F")
+        np.subtract(block.X.to_numpy(), likelihood.predictor.shift, out=design[:, 1:])
+        return SmallLikelihood(**vars(likelihood), block=block, design=design)
+
+    def expand(self, coefficients: Array, *, hessian: bool = False) -> Expansion:
+        with np.errstate(over="ignore", invalid="ignore"):
+            predictor = self.design @ coefficients
+            loss, residuals, curvatures = _derivatives(
+                self.family.loss, self.block, slice(None), predictor, True
+            )
+            return Expansion(
+                loss, residuals @ self.design, self.design.T * curvatures @ self.design
+            )
 
 
 Kind = TypeVar("Kind", bound=Likelihood)
@@ -122,26 +161,42 @@ def weighted(values: Array, weights: Array | None) -> Array:
     return products if np.isfinite(products.sum()) else np.where(weights > 0, products, 0.0)
 
 
+def _derivatives(
+    loss: Loss, block: Block, rows: slice, predictor: Array, second: bool
+) -> tuple[float, Array, Array | float]:
+    """Some rows' loss, residuals and curvatures, all weighted. ``predictor`` gains the offset."""
+    y, weights = block.y[rows], block.total_weights
+    weights = None if weights is None else weights[rows]
+    if block.offset is not None:
+        predictor += block.offset[rows]
+    return (
+        weighted(loss.values(y, predictor), weights).sum(),
+        weighted(loss.residuals(y, predictor), weights),
+        weighted(loss.observed_curvatures(y, predictor), weights) if second else 0.0,
+    )
+
+
 def _expand(
     loss: Loss, shift: Array, coefficients: Array, hessian: bool, block: Block
 ) -> Expansion:
-    total, score, weights = 0.0, np.zeros(len(coefficients)), block.total_weights
+    total, score = 0.0, np.zeros(len(coefficients))
+    block = replace(block, weights=block.total_weights, frequencies=None)
     curvatures = np.empty(block.X.n_rows if hessian else 0)
     with np.errstate(over="ignore", invalid="ignore"):
         for rows, tile in product_tiles(block.X, shift):
-            y, part = block.y[rows], None if weights is None else weights[rows]
-            predictor = tile.times(coefficients)
-            if block.offset is not None:
-                predictor += block.offset[rows]
-            total += weighted(loss.values(y, predictor), part).sum()
-            score += tile.transposed_times(weighted(loss.residuals(y, predictor), part))
-            if hessian:
-                curvatures[rows] = weighted(loss.observed_curvatures(y, predictor), part)
+            part, residuals, curvatures[rows] = _derivatives(
+                loss, block, rows, tile.times(coefficients), hessian
+            )
+            total += part
+            score += tile.transposed_times(residuals)
     if not hessian:
         return Expansion(total, score, np.empty((0, 0)))
-    return Expansion(
-        total, score, gram_products(block.X, np.append(shift, 0.0), None, curvatures)[:-1, :-1]
-    )
+    products = gram_products(block.X, np.append(shift, 0.0), None, curvatures)
+    return Expansion(total, score, products[:-1, :-1])
+
+
+def _products(shift: Array, block: Block) -> Array:
+    return gram_products(block.X, shift, block.y, block.total_weights)
 
 
 def _working(

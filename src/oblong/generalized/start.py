@@ -4,19 +4,16 @@ A pilot of the rows gives a start and a Hessian, and quasi-Newton steps then rea
 no Hessian of their own. Nothing here has to succeed: ``newton`` decides when a fit has converged.
 """
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from oblong.core.linalg.gram import gram_products
 from oblong.core.linalg.vector_products import transposed_product
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
-from oblong.generalized.likelihood import Expansion, Likelihood, WorkingFit
+from oblong.generalized.likelihood import Expansion, Likelihood, SmallLikelihood, WorkingFit
 from oblong.generalized.survey import Survey, draw_pilot
 
 # With 300 rows a column, each quasi-Newton step leaves about a fifteenth of the distance.
@@ -66,10 +63,10 @@ def _newton(
     likelihood: Likelihood, survey: Survey, distance: float, n_sampled: float
 ) -> tuple[Array, Expansion, Array]:
     """Stop after a step shorter than ``distance``. Also gives the last Hessian's inverse."""
-    shift = np.append(likelihood.predictor.shift, 0.0)
-    products = likelihood.starting_rows().reduce(partial(_products, shift), operator.add)
+    products = likelihood.starting_products()
     if not np.isfinite(products.diagonal()[:-1].sum()):
         _check_finite(likelihood.rows)
+    likelihood = SmallLikelihood.if_small(likelihood)
     penalty = _penalty(products[:-1, :-1], n_sampled)
     first = _inverse(products[:-1, :-1], penalty, likelihood.fit_intercept) @ products[:-1, -1]
     coefficients, at = _no_worse_than_null(likelihood, survey, first, hessian=True)
@@ -89,10 +86,6 @@ def _newton(
             break
         (coefficients, at), last = found, length
     return coefficients, at, inverse
-
-
-def _products(shift: Array, block: Block) -> Array:
-    return gram_products(block.X, shift, block.y, block.total_weights)
 
 
 def _penalty(hessian: Array, n_sampled: float) -> Array:

@@ -1,6 +1,5 @@
 """Average marginal effects: how the mean responds to each variable, with delta-method errors."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oblong.core.errors import DataWarning, InputError
+from oblong.core.errors import Caution, InputError, warn_all
 from oblong.core.options import check_fraction
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
@@ -18,10 +17,6 @@ from oblong.linear.links import Identity, Link
 from oblong.linear.records import LinearFit
 
 SLOPE, ZERO_TO_ONE = "slope", "1 - 0"
-NO_ERRORS = (
-    "These marginal effects depend on the absorbed effects, which have no standard errors, so they "
-    "have none either. Write the categories as C(name) to get them."
-)
 _BLOCK_CELLS = 2**19  # A block is held as floats, and read once for each variable.
 _FEW_COLUMNS = 16
 _ONE = np.ones((1, 1))
@@ -91,8 +86,15 @@ class MeanModel:
     predictor: Callable[[Block], Array] | None = None
 
     @property
-    def has_errors(self) -> bool:
-        return self.fit.absorbed is None or self.predictor is None
+    def cautions(self) -> tuple[Caution, ...]:
+        """Why the effects have no errors, if so."""
+        if self.fit.absorbed is None or self.predictor is None:
+            return ()
+        message = (
+            "The marginal effects depend on the absorbed effects, which have no standard errors, "
+            "so they have none either. Write the categories as C(name) to get them."
+        )
+        return (Caution("data", message),)
 
     @property
     def block_rows(self) -> int:
@@ -123,8 +125,8 @@ class MeanModel:
         terms, contrasts = map(list, zip(*names, strict=True))
         _, *columns = combination_columns(self.fit, terms, values, gradients, level).items()
         blanked = {name: np.where(is_known, cells, np.nan) for name, cells in columns}
-        if not self.has_errors:
-            warnings.warn(NO_ERRORS, DataWarning, stacklevel=4)
+        if self.cautions:
+            warn_all(self.cautions, stacklevel=5)
             blanked |= {name: np.full(len(terms), np.nan) for name in list(blanked)[1:]}
         return {"term": terms, "contrast": contrasts, **blanked}
 
