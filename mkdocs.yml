@@ -34,6 +34,7 @@ nav:
       - generalized-linear-models.md
       - model-averaging.md
       - factor-regression.md
+      - multiple-imputation.md
       - random-coefficients.md
       - clustering.md
   - Using it:
@@ -49,6 +50,7 @@ nav:
       - studies/generalized-linear-models.md
       - studies/model-averaging.md
       - studies/factor-regression.md
+      - studies/multiple-imputation.md
       - studies/random-coefficients.md
       - studies/clustering.md
   - architecture.md

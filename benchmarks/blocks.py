@@ -16,8 +16,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from sklearn.base import clone
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import KNNImputer
-from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+from sklearn.linear_model import LassoCV, LogisticRegressionCV, RidgeCV
+from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from statsmodels.multivariate.pca import PCA
@@ -140,9 +142,24 @@ def imputing(name, table, target=1, **options):
     return Case(name, ours, peers, target, agree=fills_as_well(table))
 
 
+def validated(head, table):
+    """A head that has no leave-one-out formula needs five more fits for its held-out error."""
+    X, y = after_knn()[:-1].fit_transform(table().X), table().y
+    cross_val_predict(head, X, y)
+    return head.fit(X, y).predict(X)
+
+
 def regressing(name, table, **options):
-    ours = fitting(ImputedFactorRegressor(**options), table)
-    return Case(name, ours, {"kNN + RidgeCV": knn_fitting(table)}, agree=predicts_alike(table))
+    ours, peers = (
+        fitting(ImputedFactorRegressor(**options), table),
+        {"kNN + RidgeCV": knn_fitting(table)},
+    )
+    if options.get("head") == "sparse":
+        peers = {"kNN + LassoCV": partial(validated, LassoCV(alphas=30), table)}
+    elif "screen" in options:
+        head = make_pipeline(SelectKBest(f_regression, k=40), after_knn()[-1])
+        peers = {"kNN + SelectKBest + RidgeCV": partial(validated, head, table)}
+    return Case(name, ours, peers, agree=predicts_alike(table))
 
 
 # Cases that share one of these jobs time it once.
@@ -241,7 +258,7 @@ def inputs(size, table, folder):
 def breadth():
     for size, table in [
         ("300 × 45", partial(blocks, 300, 15)),
-        ("2,000 × 150", partial(blocks, 2000, 50, "private")),
+        ("2,000 × 150", partial(blocks, 2000, 50)),
     ]:
         yield from choices(size, table)
         yield from fitted_uses(size, table)

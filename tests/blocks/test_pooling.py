@@ -80,6 +80,19 @@ def test_intervals_cover_the_slope_of_a_real_table():
     assert sum(fit.conf_low < truth < fit.conf_high for fit in fits) >= 35
 
 
+@pytest.mark.parametrize("n_columns", [1, 400])
+def test_auxiliary_columns_explain_gaps_that_the_formula_cannot(n_columns):
+    rng, full = np.random.default_rng(1), simulated(300, "x + e")[0][["y", "x"]]
+    signal = full.x.to_numpy() + 0.3 * rng.normal(size=300)
+    others = signal[:, None] + (n_columns > 1) * rng.normal(size=(300, n_columns))
+    gappy = full.assign(x=full.x.mask(rng.random(300) < special.expit(2 * signal)))
+    gappy = gappy.join(pd.DataFrame(others).add_prefix("a"))
+    expected = oblong.fit("x ~ y", full).intercept_
+    alone, helped = (oblong.fit("x ~ y", gappy, gaps=FEW, auxiliary=it) for it in ([], "."))
+    assert abs(helped.intercept_ - expected) < 0.1 < abs(alone.intercept_ - expected)
+    assert ("stood in for the 400" in str(helped.summary())) == (n_columns > 1)
+
+
 def test_a_complete_table_gets_its_ordinary_fit():
     full = simulated(60)[0]
     models = [oblong.fit("y ~ x * g", full, gaps=gaps) for gaps in ("drop", "impute")]
@@ -116,6 +129,8 @@ def test_a_fit_that_drops_many_rows_points_here():
         ("y ~ z", {"weights": "w"}, "cannot fill gaps in weights"),
         ("y ~ x", {"frequencies": "k"}, "several rows"),
         ("y ~ x", {"time": "k"}, "order of the rows"),
+        ("r ~ x | k", {"family": "poisson"}, "only in least squares"),
+        ("y ~ x", {"gaps": "drop", "auxiliary": "z"}, "needs gaps"),
         ("y ~ [x ~ z]", {}, "no instruments"),
         ("y ~ x", {"estimator": oblong.SketchedRegressor()}, "is neither"),
         ("I(y - x) ~ x", {}, "both sides"),

@@ -13,6 +13,20 @@ from oblong.core.rows.labels import encode_labels, too_many_levels
 Levels = Mapping[str, tuple[str, ...]]
 
 
+_MOST_LEVELS = 1000  # Each is a column of its own in every regression.
+
+
+def count_levels(labels: Sequence[str], levels: Mapping[str, Sequence[str]]) -> Array:
+    """For each column; 0 if it is no category."""
+    counts = np.array([len(levels.get(label, ())) for label in labels], dtype=np.int64)
+    if counts.max() > _MOST_LEVELS:
+        raise InputError(
+            f"Column {labels[counts.argmax()]!r} has {counts.max():,} levels, and imputation takes "
+            f"at most {_MOST_LEVELS:,}. Merge some, or leave it out."
+        )
+    return counts
+
+
 def _is_frame(X: Any) -> bool:
     return isinstance(X, pl.DataFrame) or (hasattr(X, "iloc") and hasattr(X, "columns"))
 

@@ -37,9 +37,10 @@ class ImputerMethod(Method):
         imputer_options(**self.options())
 
     def solve(self, rows: Rows) -> "Imputation":
+        from oblong.blocks.frames import count_levels
         from oblong.blocks.holdout import fit_with_holdout
         from oblong.blocks.options import imputer_options
-        from oblong.blocks.possible import count_levels, dummy_labels, find_possible, with_dummies
+        from oblong.blocks.possible import dummy_labels, find_possible, with_dummies
 
         X, levels = rows.gather().X.checked(allow_nan=True), rows.variables.levels
         n_levels, labels = count_levels(rows.labels, levels), dummy_labels(rows.labels, levels)

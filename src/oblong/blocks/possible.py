@@ -9,11 +9,6 @@ from oblong.blocks.records import PossibleValues
 from oblong.core.records import Array
 
 
-def count_levels(labels: Sequence[str], levels: Mapping[str, Sequence[str]]) -> Array:
-    """For each column; 0 if it is no category."""
-    return np.array([len(levels.get(label, ())) for label in labels], dtype=np.int64)
-
-
 def find_possible(X: Array, n_levels: Array, bounded: bool, rounded: bool) -> PossibleValues:
     whole, is_held = np.full(X.shape[1], rounded), bounded | (n_levels > 0)
     for span in spans(*X.shape):

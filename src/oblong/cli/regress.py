@@ -54,6 +54,7 @@ def regress(
     offset: str | None = None,
     gaps: Literal["drop", "impute"] = "drop",
     draws: int | None = None,
+    auxiliary: Names = (),
     marginal_effects: bool = False,
     sketch_size: int | None = None,
     seed: Seed = None,
@@ -92,6 +93,8 @@ def regress(
         Drop the rows with missing values, or impute those several times and pool the fits.
     draws
         With --gaps impute: the number of imputed tables. The default is 20.
+    auxiliary
+        With --gaps impute: further columns that help to impute, or . for all the others.
     marginal_effects
         Add each variable's average effect on the mean, through interactions and transforms.
     sketch_size
@@ -126,6 +129,7 @@ def regress(
             y=y,
             on_dask=bool(scheduler),
             imputer=imputer,
+            auxiliary=auxiliary,
             weights=weights,
             frequencies=frequencies,
             clusters=clusters,

@@ -71,6 +71,7 @@ def fit_files(
     y: str | None = None,
     on_dask: bool = False,
     imputer: "MultipleMethod | None" = None,
+    auxiliary: Sequence[str] = (),
     **roles: Any,
 ) -> "TableFit":
     """Fit a method. ``roles`` name columns: one for weights, and a tuple of lists for clusters."""
@@ -87,6 +88,7 @@ def fit_files(
         drop=split_names(source, columns.drop),
         categories=split_names(source, columns.categories),
         roles=name_columns(**named),
+        auxiliary=split_names(source, auxiliary),
     )
     return fit_table(
         method, source, request, on_dask=on_dask, to_save=output.save is not None, imputer=imputer

@@ -31,6 +31,7 @@ def fit(
     offset: str | None = None,
     propensity: str | None = None,
     gaps: Any = "drop",
+    auxiliary: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
     scheduler: Any = None,
     **reading: Any,
@@ -66,6 +67,8 @@ def fit(
     gaps : {"drop", "impute"} or MultipleImputer, default="drop"
         ``"impute"`` keeps the rows with gaps in a least-squares or generalised linear fit: it draws
         20 completed tables, fits each and pools them. A `MultipleImputer` sets the number and seed.
+    auxiliary : str or list of str
+        Further columns that help to impute, but are not in the fit. ``"."`` is all the others.
     drop : str or list of str
         Columns that ``.`` leaves out.
     scheduler : str or distributed.Client, optional
@@ -99,9 +102,11 @@ def fit(
         method.set_options(lags=lags)
     imputer = choose_imputer(gaps)
     caller = sys._getframe(1)
-    dropped = [drop] if isinstance(drop, str) else list(map(str, drop))
+    dropped, helping = (
+        [it] if isinstance(it, str) else list(map(str, it)) for it in (drop, auxiliary)
+    )
     context = ChainMap(caller.f_locals, caller.f_globals)
-    request = Request(formula, drop=dropped, roles=roles, context=context)
+    request = Request(formula, drop=dropped, roles=roles, context=context, auxiliary=helping)
     source = open_source(data, options)
     with connect(scheduler):
         model = fit_table(

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from oblong.blocks.multiple.analysis import Analysis, DerivedTerm
 from oblong.blocks.multiple.method import MultipleMethod
 from oblong.blocks.multiple.records import Imputations, Pooling
 from oblong.core.errors import InputError, quote_names
+from oblong.core.folds import number_clusters
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.options import check_count
@@ -22,6 +24,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.variables import Roles
 from oblong.core.threads import map_threads
+from oblong.fitting.auxiliary import read_auxiliary
 from oblong.fitting.incomplete import RawColumns, gather_cells
 from oblong.generalized.families import choose_family
 from oblong.generalized.method import GeneralizedMethod
@@ -32,7 +35,7 @@ from oblong.linear.pooling import mean_of, missing_information, pool_fits
 from oblong.linear.records import LinearFit
 from oblong.tables.dataset import Dataset
 from oblong.tables.formula.design import inputs_of
-from oblong.tables.formula.draft import Draft
+from oblong.tables.formula.draft import Draft, Request
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.identifiers import find_identifiers
 from oblong.tables.read.scan import Scan
@@ -43,7 +46,7 @@ _REFUSED_ROLES = {
 }
 
 
-def check_poolable(imputer: MultipleMethod, draft: Draft) -> None:
+def check_poolable(method: Method, imputer: MultipleMethod, draft: Draft) -> None:
     """Refuse, before the table is read, the fits whose pooled intervals would not be valid."""
     asked = option("gaps", "impute")
     imputer.check_options()
@@ -56,6 +59,11 @@ def check_poolable(imputer: MultipleMethod, draft: Draft) -> None:
         raise InputError(
             f"{asked} takes no {option(role).removesuffix('=')}: {_REFUSED_ROLES[role]}."
         )
+    if draft.roles.absorb and isinstance(method, GeneralizedMethod):
+        raise InputError(
+            f"{asked} absorbs effects only in least squares: under another link the imputations "
+            "would ignore them. Write them as categories, such as C(state), instead."
+        )
     if draft.instruments:
         raise InputError(
             f"{asked} takes no instruments: the imputations would not respect their exclusion."
@@ -63,24 +71,24 @@ def check_poolable(imputer: MultipleMethod, draft: Draft) -> None:
 
 
 def fit_pooled(
-    method: Method, dataset: Dataset, imputer: MultipleMethod
+    method: Method, dataset: Dataset, imputer: MultipleMethod, request: Request
 ) -> tuple[Pooling | None, Dataset]:
     """Fit the method in place. This also gives the completed tables, one after another."""
     cells, roles = gather_cells(dataset.scan), dataset.variables.roles
     block = dataset.recipe.block(cells)
     used = [name for names in inputs_of(dataset.design.terms) for name in names]
     raw = RawColumns(cells, list(dict.fromkeys([*used, *roles.number_columns])))
-    table = np.column_stack([*map(raw.values, raw.names), block.y])
-    incomplete = np.isnan(table)
-    _check_gaps(
-        dataset, [name for name, has in zip(raw.names, incomplete.any(axis=0), strict=False) if has]
-    )
+    auxiliary = read_auxiliary(dataset, request)
+    own = [*map(raw.values, raw.names), block.y]
+    incomplete = np.isnan(own)
+    _check_gaps(dataset, list(compress(raw.names, incomplete.any(axis=1))))
     if not incomplete.any():
         method.fit_rows(MemoryRows(block, dataset.variables))
         return None, dataset
-    labels, levels = [*raw.names, dataset.variables.response or "y"], raw.levels
+    table, response = np.array([*own, *auxiliary.columns]).T, dataset.variables.response or "y"
+    labels, levels = [*raw.names, response, *auxiliary.labels], {**raw.levels, **auxiliary.levels}
     if dataset.variables.classes is not None:
-        levels[labels[-1]] = list(dataset.variables.classes)
+        levels[response] = list(dataset.variables.classes)
     analysis = _analysis(method, dataset, raw, block)
     draws = imputer.impute(table, labels, levels, analysis, method="chained", strict=True)
     tables = _Completed(dataset, raw, draws)
@@ -88,14 +96,16 @@ def fit_pooled(
     pooled = _pool_results(results)
     vars(method).update(result_=pooled, variables_=dataset.variables)
     fit = _linear_part(pooled)
-    n_incomplete, shares = int(incomplete.any(axis=1).sum()), missing_information(fit)
+    n_incomplete, shares = int(incomplete.any(axis=0).sum()), missing_information(fit)
     pooling = Pooling(
         len(results), draws.n_rounds, n_incomplete, shares[shown_terms(fit)[1]], draws.columns
     )
     recipe = replace(
         dataset.recipe, design=replace(dataset.design, response=None), response_range=None
     )
-    return pooling, Dataset(recipe, _CompletedScan(dataset.scan, tables), dataset.found)
+    return pooling, Dataset(
+        recipe, _CompletedScan(dataset.scan, tables), [*dataset.found, *auxiliary.cautions]
+    )
 
 
 def _check_gaps(dataset: Dataset, incomplete: Sequence[str]) -> None:
@@ -128,11 +138,12 @@ def _columns_of(roles: Roles, role: str) -> set[str]:
 
 def _analysis(method: Method, dataset: Dataset, raw: RawColumns, block: Block) -> Analysis:
     scales, terms = raw.transforms(dataset.design.terms)
-    keys, response = (
-        {**_named_keys(dataset, block, "clusters"), **_named_keys(dataset, block, "absorb")},
-        len(raw.names),
+    roles, response = dataset.variables.roles, len(raw.names)
+    # A column may be both absorbed and clustered on.
+    keys = dict(
+        zip([*roles.clusters, *roles.absorb], [*block.clusters, *block.absorb], strict=True)
     )
-    groups = [np.unique(ids, return_inverse=True)[1] for ids in keys.values()]
+    groups = [number_clusters(it.ids) for it in keys.values()]
     if not isinstance(method, GeneralizedMethod):
         return Analysis(response, scales, terms, groups)
     loss = choose_family(method.family, method.link).loss
@@ -142,11 +153,6 @@ def _analysis(method: Method, dataset: Dataset, raw: RawColumns, block: Block) -
     return Analysis(
         response, scales, terms, groups, loss, 0.0 if block.offset is None else block.offset
     )
-
-
-def _named_keys(dataset: Dataset, block: Block, role: str) -> dict[str, Array]:
-    names = dataset.variables.roles.key_names(role)
-    return {name: keys.ids for name, keys in zip(names, getattr(block, role), strict=True)}
 
 
 def _logarithm(floor: float, given: Sequence[Array]) -> Array:
@@ -162,7 +168,7 @@ class _Completed:
 
     def cells(self, k: int) -> tuple[Cells, Array]:
         """The raw columns of one completed table, and its response."""
-        *columns, y = self.draws.completed(k).T
+        *columns, y = self.draws.completed(k).T[: len(self.raw.names) + 1]
         named = dict(zip(self.raw.names, columns, strict=True))
         return self.raw.as_cells(named, self.raw.cells) if named else self.raw.cells, y
 

@@ -60,7 +60,11 @@ def fit_table(
         from oblong.fitting import pooling
 
         _check_can_pool(method)
-        pooling.check_poolable(imputer, draft)
+        pooling.check_poolable(method, imputer, draft)
+    elif request.auxiliary:
+        raise InputError(
+            f"{option('auxiliary').removesuffix('=')} needs {option('gaps', 'impute')}."
+        )
     draft = _with_one_intercept(draft, method)
     keep_gaps = imputer is not None or method.accepts.filled_x
     with pointing_to_family(method, draft):
@@ -78,7 +82,7 @@ def fit_table(
         with pointing_to_family(method, draft):
             method.fit_rows(dataset.rows())
     else:
-        pooled, dataset = pooling.fit_pooled(method, dataset, imputer)
+        pooled, dataset = pooling.fit_pooled(method, dataset, imputer, request)
     paths = tuple(path.absolute() for path in source.paths)
     cautions = (*_cautions(method, dataset), *filling)
     model = TableModel(method, design, dataset.n_dropped, cautions, paths, pooled, filler)

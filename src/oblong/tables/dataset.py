@@ -88,11 +88,11 @@ def draft_request(source: Source, request: Request) -> Draft:
 
 def _suited(source: Source, draft: Draft, accepts: Accepts) -> Draft:
     if accepts.imputes:
-        draft = without_identifiers(source, draft, _MOST_IMPUTED_LEVELS)
+        draft = for_filling(source, without_identifiers(source, draft, _MOST_IMPUTED_LEVELS))
     response = draft.response
     if response is None:
         if accepts.imputes:
-            return for_filling(source, draft)
+            return draft
         if accepts.response:
             flag = "with --y or " if on_command_line() else ""
             raise InputError(f"Name the response, {flag}on the left of the formula's ~.")

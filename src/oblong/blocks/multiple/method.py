@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from oblong.core.errors import InputError
 from oblong.core.method import Accepts, Method
 from oblong.core.options import as_generator, check_choice, check_count, check_optional_count
 from oblong.core.records import Array
@@ -14,6 +15,8 @@ from oblong.core.summary import Summary
 if TYPE_CHECKING:
     from oblong.blocks.multiple.analysis import Analysis
     from oblong.blocks.multiple.records import Imputations
+
+_MOST_IMPUTATIONS = 2000  # At 100 their own noise is already under 1% of a variance.
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -31,6 +34,10 @@ class MultipleMethod(Method):
 
     def check_options(self) -> None:
         check_count("n_imputations", self.n_imputations)
+        if self.n_imputations > _MOST_IMPUTATIONS:
+            raise InputError(
+                f"At most {_MOST_IMPUTATIONS:,} tables can be imputed, not {self.n_imputations:,}."
+            )
         check_choice("method", self.method, ("auto", "chained", "factors"))
         check_optional_count("n_rounds", self.n_rounds)
 

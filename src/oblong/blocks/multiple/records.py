@@ -37,7 +37,7 @@ class Imputations(Record):
     Attributes
     ----------
     table : (n_rows, n_columns)
-        Categories are positions among their levels. A response is the last column.
+        Categories are positions among their levels. An imputer's response is the last column.
     fills : (n_imputations, n_gaps)
         The gaps are in order of column, and then of row.
     method

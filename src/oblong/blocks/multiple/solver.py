@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from oblong.blocks.frames import count_levels
 from oblong.blocks.multiple.analysis import Analysis
 from oblong.blocks.multiple.chained import ChainedEquations
 from oblong.blocks.multiple.columns import Column
@@ -39,7 +40,7 @@ def impute(
     strict: bool = False,
 ) -> Imputations:
     """``strict`` makes an error of what would leave a later fit's intervals wrong."""
-    is_category = np.array([label in levels for label in labels])
+    is_category = count_levels(labels, levels) > 0
     table, missing = np.asfortranarray(table), np.isnan(table)
     found = (
         Column.of(table[:, j], is_category[j], analysis.scales.get(j)) for j in range(len(labels))

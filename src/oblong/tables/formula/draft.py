@@ -43,7 +43,8 @@ class Draft:
 class Request:
     """A formula, or a response with the columns to use or to leave out.
 
-    ``context`` holds the functions and constants that a formula may name.
+    ``context`` holds the functions and constants that a formula may name. ``auxiliary`` columns
+    only inform imputations.
     """
 
     formula: str | None = None
@@ -53,6 +54,7 @@ class Request:
     categories: Sequence[str] = ()
     roles: Roles = field(default_factory=Roles)
     context: Mapping[str, Any] = field(default_factory=dict)
+    auxiliary: Sequence[str] = ()
 
 
 def column_factor(name: str, is_category: bool) -> Factor:
