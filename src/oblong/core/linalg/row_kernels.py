@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from oblong.core.jit import lean_kernel, prefetch
-from oblong.core.linalg.vectors import WIDTH, load, load_singles, splat, store
+from oblong.core.linalg.vectors import WIDTH, fetch, load, load_singles, splat, store
 from oblong.core.records import Array
 
 _CELLS_AHEAD = 1024
+_ROWS_AT_ONCE = 32
 
 
 @lean_kernel
@@ -50,22 +51,34 @@ def add_to_buckets(
     """
     at, stride, size = np.int64(lanes.ctypes.data), sums.strides[0], X.itemsize
     n_near_end = -(-sums.shape[1] // X.shape[1]) if X.shape[1] else len(X)
-    for i in range(len(X)):
-        read_ahead(X, i, 0, 1)
-        row, source = np.uint64(first + i), np.int64(X.ctypes.data) + (i * X.shape[1] - 1) * size
-        is_inside = 0 < i < len(X) - n_near_end
-        for j in range(0 if is_inside else X.shape[1]):
-            lanes[3, j + 1] = X[i, j]
+    for low in range(0, len(X), _ROWS_AT_ONCE):
         for k in range(0, stride, 8 * WIDTH):
-            if is_inside and size == 4:
-                cells = load_singles(source + k // 2)
-            else:
-                cells = load((source if is_inside else at + 3 * stride) + k)
-            cells = cells * load(at + k) + load(at + stride + k)
-            cells = (cells + splat(y[row]) * load(at + 2 * stride + k)) * splat(factors[row])
-            for each in range(len(buckets)):
-                target = np.int64(sums.ctypes.data) + buckets[each, row] * stride + k
-                store(target, load(target) + cells)
+            mask, offset, y_mask = load(at + k), load(at + stride + k), load(at + 2 * stride + k)
+            # Sorted rows share a bucket, whose sum stays in a register until it changes.
+            origin, bucket, run = (
+                np.int64(sums.ctypes.data) + k,
+                buckets[0, first + low],
+                splat(0.0),
+            )
+            for i in range(low, min(low + _ROWS_AT_ONCE, len(X))):
+                row = np.uint64(first + i)
+                source = np.int64(X.ctypes.data) + (i * X.shape[1] - 1) * size + k * size // 8
+                fetch(source + _ROWS_AT_ONCE * X.strides[0])
+                if 0 < i < len(X) - n_near_end:
+                    cells = load_singles(source) if size == 4 else load(source)
+                else:
+                    for j in range(max(k // 8 - 1, 0), min(k // 8 + WIDTH, X.shape[1])):
+                        lanes[3, j + 1] = X[i, j]
+                    cells = load(at + 3 * stride + k)
+                cells = (cells * mask + offset + splat(y[row]) * y_mask) * splat(factors[row])
+                if buckets[0, row] != bucket:
+                    store(origin + bucket * stride, load(origin + bucket * stride) + run)
+                    bucket, run = buckets[0, row], splat(0.0)
+                run = run + cells
+                for each in range(1, len(buckets)):
+                    target = origin + buckets[each, row] * stride
+                    store(target, load(target) + cells)
+            store(origin + bucket * stride, load(origin + bucket * stride) + run)
 
 
 @lean_kernel

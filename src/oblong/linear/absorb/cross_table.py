@@ -17,6 +17,7 @@ from oblong.linear.absorb import kernels
 
 MAX_PAIRS = 1_000_000_000  # 12 GB.
 _PAIRS_AT_ONCE = 2**18
+_WAITING_PAIRS = 2**21
 _MOST_PARTS = 16  # Each part of a merge looks through all the rows.
 
 
@@ -92,8 +93,9 @@ def join_groups(tables: Iterable[CrossTable], partners: slice, groups: Array) ->
 
 def in_pieces(table: CrossTable, n_levels: int) -> Pieces[CrossTable]:
     """As a summary to merge, for a category of so many levels."""
-    # A pair is then held twice at most, on average, and rows sorted by level are never recombined.
-    return Pieces((table,), _combine, 2 * n_levels)
+    # With room for each level twice, rows that are sorted by level are never recombined.
+    room = max(2 * n_levels, _WAITING_PAIRS * len(table) // (table.n_pairs + 1))
+    return Pieces((table,), _combine, room)
 
 
 def disjoint_tables(pieces: Pieces[CrossTable], levels: slice) -> list[CrossTable]:

@@ -25,6 +25,7 @@ TOLERANCE, _ATTAINABLE = 1e-9, 1e-13
 MAX_STEPS = 2000
 # Factors cost up to a hundred steps to build, and then need some thirty dearer ones.
 _STEPS_WORTH_FACTORS = 90
+_PACE_STEPS = 8  # Conjugate gradients gather pace, so they are judged only after twice as many.
 _NESTED = 1e-12  # The share of a level's weight that rounding leaves when none should be left.
 _MIN_TASK_PAIRS, _MAX_TASKS = 2**17, 16
 _NONE = np.empty((0, 0))
@@ -177,11 +178,11 @@ class LevelEquations:
 
 
 def _is_slow(gaps: list[float]) -> bool:
-    """Whether, at the pace of the last three steps, too many are still to come."""
-    if len(gaps) <= 4:
+    """Whether, at the pace of the last steps, too many are still to come."""
+    if len(gaps) <= min(2 * _PACE_STEPS, _STEPS_WORTH_FACTORS):
         return False
-    pace = (gaps[-4] - gaps[-1]) / 3
-    return gaps[-1] > pace * _STEPS_WORTH_FACTORS or len(gaps) > _STEPS_WORTH_FACTORS
+    pace = (gaps[-_PACE_STEPS - 1 :][0] - gaps[-1]) / _PACE_STEPS
+    return gaps[-1] > pace * _STEPS_WORTH_FACTORS or len(gaps) > 2 * _STEPS_WORTH_FACTORS
 
 
 def _dots(left: Array, right: Array) -> Array:

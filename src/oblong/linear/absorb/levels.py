@@ -72,7 +72,8 @@ class Levels:
     """``names`` and ``labels`` follow the order of ``codes``. ``counts`` are the rows left.
 
     ``singletons`` holds the codes of each removed row, and ``owners`` the level that it was alone
-    in, in the order of their removal.
+    in, in the order of their removal. Rows are ``scattered`` unless most levels of the largest
+    category lie within one block.
     """
 
     codes: LevelCodes
@@ -81,6 +82,7 @@ class Levels:
     counts: Array
     singletons: Array
     owners: Array
+    scattered: bool
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -94,10 +96,14 @@ class Levels:
 
 @dataclass(frozen=True)
 class _Seen:
-    """The distinct levels of one category, with the count of rows in each."""
+    """The distinct levels of one category, with the count of rows in each.
+
+    ``n_visits`` counts each level once for every block that has it.
+    """
 
     labels: Keys
     counts: Array
+    n_visits: int
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -126,7 +132,10 @@ def find_levels(rows: Rows, *, drop_singletons: bool = True) -> Levels:
             "once such rows are dropped. Absorb categories that have several rows in a level."
         )
     labels = tuple(it.labels for it in seen)
-    return Levels(codes, tuple(names[f] for f in order), labels, counts, singletons, owners)
+    scattered = seen[0].n_visits > 2 * len(seen[0])
+    return Levels(
+        codes, tuple(names[f] for f in order), labels, counts, singletons, owners, scattered
+    )
 
 
 def _check_count(n_levels: int) -> None:
@@ -140,10 +149,11 @@ def _row_counts(block: Block) -> Array | None:
     return (block.weights > 0) * (1.0 if block.frequencies is None else block.frequencies)
 
 
-def _distinct(keys: Keys, counts: Array | None) -> _Seen:
+def _distinct(keys: Keys, counts: Array | None, n_visits: int = 0) -> _Seen:
     index, positions = KeyIndex.of(keys.ids)
     _check_count(len(index.ids))
-    return _Seen(keys.select(index.firsts), np.bincount(positions, counts).astype(np.float64))
+    totals = np.bincount(positions, counts).astype(np.float64)
+    return _Seen(keys.select(index.firsts), totals, n_visits or len(totals))
 
 
 def _block_levels(block: Block) -> list[Pieces[_Seen]]:
@@ -153,7 +163,8 @@ def _block_levels(block: Block) -> list[Pieces[_Seen]]:
 
 def _combine(pieces: Sequence[_Seen]) -> _Seen:
     keys = stack_keys([piece.labels for piece in pieces])
-    return _distinct(keys, np.concatenate([piece.counts for piece in pieces]))
+    counts = np.concatenate([piece.counts for piece in pieces])
+    return _distinct(keys, counts, sum(piece.n_visits for piece in pieces))
 
 
 def _indexed(pieces: Pieces[_Seen]) -> tuple[_Seen, KeyIndex]:

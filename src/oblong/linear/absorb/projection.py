@@ -188,13 +188,13 @@ def _summed(
 ) -> tuple[Gram, Array, list[list[CrossTable]]]:
     """The Gram matrix, each level's weight and sums of [X, y], and the cross-tables."""
     codes = levels.codes
-    # A block much shorter than the list of levels would shrink little when summed.
+    # Scattered rows would shrink little when summed, unless a block has more than there are levels.
     wanted = min(2 * codes.n_levels, _LONGEST_BLOCK, levels.n_rows // 2)
     summed = rows.reduce(
         partial(_block_sums, codes, with_pairs),
         _Sums.merge,
         "Summing by level",
-        longest=wanted if wanted > block_length(1) else None,
+        longest=wanted if levels.scattered and wanted > block_length(1) else None,
     )
     if not np.isfinite(summed.gram.products).all():
         raise InputError("The values are too large to square. Rescale the columns.")
