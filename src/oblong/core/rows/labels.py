@@ -24,6 +24,7 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]
 # Every label that ``spell`` could change matches this, so Polars can sift many for it.
 _MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|\.0+$|^-0$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
 _FEW_NAMES = 500
+_MANY_ROWS = 2**17  # Fewer are sorted, which spares the loading of Numba.
 _LARGEST_WHOLE_FLOAT = 2**53
 # More levels than this, with under two rows each, mark an identifier.
 _FEW_LEVELS = 20
@@ -167,6 +168,8 @@ def encode_labels(column: Any, missing: Sequence[str] = ()) -> Labels:
         codes, values = pd.factorize(column)
     if values.dtype.kind == "f":  # Polars then writes a float32 or an exponent as a file would.
         return _coded(codes, pl.Series(np.asarray(values)).cast(pl.String), missing, declared)
+    if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage == "pyarrow":
+        return _coded(codes, pl.Series(pd.array(values).__arrow_array__()), missing, declared)
     return _coded(codes, _as_text(pd.Index(values).tolist()), missing, declared)
 
 
@@ -197,17 +200,26 @@ def _from_polars(column: pl.Series, missing: Sequence[str]) -> Labels:
         if is_plain and (whole := _whole(numbers.to_numpy(), missing)):
             return whole
     declared = isinstance(column.dtype, pl.Enum)
-    if not declared:
-        distinct = column.drop_nulls().unique()
-        if column.dtype != pl.String:
-            positions = pl.int_range(len(distinct), dtype=pl.Int32, eager=True)
-            codes = column.replace_strict(distinct, positions, default=-1).to_numpy()
-            is_span = column.dtype == pl.Duration
-            names = _as_text(distinct.to_list()) if is_span else distinct.cast(pl.String)
-            return _coded(codes.astype(np.int32), names, missing)
-        column = column.cast(pl.Enum(distinct))
-    codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return _coded(codes, column.dtype.categories, missing, declared)  # type: ignore[attr-defined]
+    if declared:
+        codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return _coded(codes, column.dtype.categories, missing, declared)  # type: ignore[attr-defined]
+    firsts, codes = _number_hashes(column.hash().to_numpy().view(np.int64))
+    distinct = column.gather(firsts)
+    if column.dtype == pl.Duration:
+        names = _as_text(["" if it is None else it for it in distinct.to_list()])
+    else:
+        names = distinct.cast(pl.String).fill_null("")
+    return _coded(codes.astype(np.int32), names, missing)
+
+
+def _number_hashes(hashes: Array) -> tuple[Array, Array]:
+    """A row for each distinct hash, and each row's position among those."""
+    if len(hashes) < _MANY_ROWS:
+        return np.unique(hashes, return_index=True, return_inverse=True)[1:]
+    from oblong.core.rows.key_index import KeyIndex
+
+    index, codes = KeyIndex.of(hashes)
+    return index.firsts, codes
 
 
 def _coded(

@@ -43,8 +43,15 @@ class CrossTable:
         cls, levels: Array, rows: Array, partners: Array, weights: Array, span: slice
     ) -> "CrossTable":
         """From rows of data: their positions in ``levels``, and their codes in other categories."""
-        edges, columns, values = _room_for(np.bincount(rows, minlength=len(levels)) * len(partners))
-        kernels.place_rows(rows, partners, read_only(weights), edges[:-1].copy(), columns, values)
+        width, weights = span.stop - span.start, read_only(weights)
+        if 2 * len(levels) * width <= partners.size:  # A place for every pair then beats sorting.
+            edges, values = np.arange(len(levels) + 1) * width, np.zeros(len(levels) * width)
+            columns = np.arange(len(values), dtype=np.int32) % width + span.start
+            kernels.add_pairs(rows, partners, weights, span.start, width, values)
+        else:
+            lengths = np.bincount(rows, minlength=len(levels)) * len(partners)
+            edges, columns, values = _room_for(lengths)
+            kernels.place_rows(rows, partners, weights, edges[:-1].copy(), columns, values)
         return _without_repeats(levels, edges, columns, values, span)
 
     @classmethod

@@ -69,6 +69,15 @@ def restore_singletons(codes: Array, owners: Array, residuals: Array, effects: A
 
 
 @lean_kernel
+def add_pairs(
+    rows: Array, partners: Array, weights: Array, low: int, width: int, cells: Array
+) -> None:
+    for category in range(len(partners)):
+        for i in range(len(rows)):
+            cells[np.uint64(rows[i] * width + partners[category, i] - low)] += weights[i]
+
+
+@lean_kernel
 def place_rows(
     rows: Array, partners: Array, weights: Array, free: Array, columns: Array, values: Array
 ) -> None:
