@@ -27,7 +27,6 @@ TABLES = {
     "ISLR/NCI60": ("labs", "RENAL", []),
     "MASS/Pima.te": ("type", "Yes", []),
     "MASS/birthwt": ("low", 1, ["bwt"]),
-    # These played no part in choosing the method's constants.
     "modeldata/steroidogenic_toxicity": ("class", "toxic", []),
     "modeldata/stackoverflow": ("Remote", "Remote", []),
     "ISLR/OJ": ("Purchase", "MM", []),

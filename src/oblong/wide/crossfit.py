@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from oblong.wide.sample import without_rows
 from oblong.wide.screening import leading_columns
 from oblong.wide.shape_search import find_shapes
 from oblong.wide.shapes import Shapes, with_shapes
+from oblong.wide.tails import tamed_columns
 from oblong.wide.weights import stack_candidates
 
 _LINES_BESIDE_SHAPES = 128
@@ -45,29 +47,47 @@ def crossfit_average(
     loss: Loss,
     *,
     clusters: Array | None,
-    try_shapes: bool,
+    is_curved: bool,
+    tame_tails: bool,
 ) -> Average:
     """Weight the candidates on their held-out predictions, and average each over its folds.
 
     ``weightings`` are the rows' own weights, and those times the inverse of their propensities.
+    ``is_curved`` has each fold search for shapes, and ``tame_tails`` allows transformed columns.
     """
     plain, row_weights = weightings
     library = Library(*Z.shape, loss)
     ridge = library.ridge_problem(Z, free)
     ratios = row_weights / plain
     corrections = ratios if np.ptp(ratios) > 1e-6 * ratios.max() else None
-    versions = ["", ", with shapes"] if try_shapes else [""]
+    tamed = tamed_columns(Z, y, plain, held_out, _LINES_BESIDE_SHAPES) if tame_tails else None
+    versions = ["", ", with shapes"] if is_curved or tamed else [""]
 
-    def fit_fold(job: tuple[str, Array]) -> FoldFit:
-        version, rows = job
-        weights = without_rows(plain, rows)
+    def fit_with_shapes(labels: Array, weights: Array, k: int) -> FoldFit:
+        """The library again, on the leading columns and on shapes that these rows suggest."""
+        covariances = (weights * (labels - np.average(labels, weights=weights))) @ Z
+        lines = np.union1d(free, leading_columns(covariances, _LINES_BESIDE_SHAPES))
+        parts = [tamed[k]] if tamed else []
+        # The library must be the same in every fold, whatever the search finds there.
+        width = min(Z.shape[1], _LINES_BESIDE_SHAPES) + sum(map(len, parts))
+        if is_curved:
+            search = find_shapes(Z, labels, weights, loss, free, clusters, gated=False)
+            lines, parts = np.union1d(lines, search.lines), [*parts, search.shapes]
+        shapes, own = Shapes.stacked(parts), Library(len(y), width + _USUAL_SHAPES, loss)
+        table, places = with_shapes(Z, lines, shapes), lines.searchsorted(free)
+        fits = own.fit(table, labels, weights, places, own.ridge_problem(table, places))
+        return FoldFit(fits, [it.predictor(table, held_out[k]) for it in fits], lines, shapes)
+
+    def fit_fold(job: tuple[str, int]) -> FoldFit:
+        version, k = job
+        weights = without_rows(plain, held_out[k])
         labels = y if loss.is_quadratic else softened_labels(y, Z[:, free], weights)
         if version:
-            return _fit_with_shapes(Z, labels, weights, free, loss, clusters, rows)
+            return fit_with_shapes(labels, weights, k)
         fits = library.fit(Z, labels, weights, free, ridge, corrections)
-        return FoldFit(fits, [it.predictor(Z, rows) for it in fits])
+        return FoldFit(fits, [it.predictor(Z, held_out[k]) for it in fits])
 
-    jobs, fitted = [(version, rows) for version in versions for rows in held_out], []
+    jobs, fitted = list(product(versions, range(len(held_out)))), []
     with progress("Fitting candidates", len(jobs)) as advance:
         for fit in map_threads(fit_fold, jobs, most=1 if Z.size < _FEW_CELLS else None):
             fitted.append(fit)
@@ -98,19 +118,6 @@ def crossfit_average(
         shapes,
         all(it.converged for fit in fitted for it in fit.candidates),
     )
-
-
-def _fit_with_shapes(
-    Z: Array, y: Array, weights: Array, free: Array, loss: Loss, clusters: Array | None, rows: Array
-) -> FoldFit:
-    """Search this fold's rows for shapes, and fit the library to those and the leading columns."""
-    search = find_shapes(Z, y, weights, loss, free, clusters, gated=False)
-    covariances = (weights * (y - np.average(y, weights=weights))) @ Z
-    lines = np.union1d(search.lines, leading_columns(covariances, _LINES_BESIDE_SHAPES))
-    table, free = with_shapes(Z, lines, search.shapes), lines.searchsorted(free)
-    library = Library(len(y), min(Z.shape[1], _LINES_BESIDE_SHAPES) + _USUAL_SHAPES, loss)
-    fits = library.fit(table, y, weights, free, library.ridge_problem(table, free))
-    return FoldFit(fits, [it.predictor(table, rows) for it in fits], lines, search.shapes)
 
 
 def _combined(

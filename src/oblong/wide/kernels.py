@@ -13,7 +13,7 @@ import numpy as np
 from oblong.core.jit import kernel
 from oblong.core.records import Array
 
-ONE, LINE, BEND, STEP = range(4)
+ONE, LINE, BEND, STEP, ASINH = range(5)
 # In standard deviations. Beyond this a product would let one outlying row run away.
 _REACH = 4.0
 
@@ -155,7 +155,8 @@ def multiply_factors(
         high = np.inf if forms[k, 1] == ONE else _REACH
         for side in range(1 if forms[k, 1] == ONE else 2):
             j, knot, inverse = columns[k, side], knots[k, side], 1.0 / scales[k, side]
-            low, is_step = -high if forms[k, side] == LINE else 0.0, forms[k, side] == STEP
+            form = forms[k, side]
+            low, is_step = 0.0 if BEND <= form <= STEP else -high, form == STEP
             for i in range(out.shape[1]):
                 value = min(max((source[j, i] - knot) * inverse, low), high)
                 value = 1.0 if is_step and value > 0.0 else value

@@ -25,7 +25,7 @@ _REFITTED_LASSOS = slice(1, 8)
 _SCAD_GRID = np.geomspace(1, 0.05, 13)
 # Ratios of noise to signal. Under squared loss one decomposition serves them all.
 _RIDGE_GRID = np.geomspace(100, 1e-5, 18)
-_NEWTON_RIDGE_GRID = np.geomspace(10, 0.001, 8)
+_NEWTON_RIDGE_GRID = np.geomspace(10, 1e-4, 9)
 _NEWTON_RIDGE_TOL = 0.1
 _SCREENED_RIDGE_GRID = np.array([30, 3, 0.3])
 _SCREENED_SIZES = (16, 64, 256)

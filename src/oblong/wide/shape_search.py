@@ -81,7 +81,7 @@ def find_shapes(
         n_steps = min(_STEPS_PER_ROUND, most - len(shapes))
         picks, directions = training.forward_selection(n_steps, _WORTH_TRYING / 2 / n_rows)
         found = trials.select(picks - n_known)
-        # A likelihood states its own variance, which residuals understate near separation.
+        # A likelihood states its own variance, which residuals misjudge near separation.
         stated = 0.0 if loss.is_quadratic else weights.sum() / working_weights.sum() / n_rows
         chi_squares = _chi_squares(directions, training.target, n_rows - n_known, stated, clusters)
         is_usual = np.isin(found.columns, leading).all(axis=1)
@@ -156,13 +156,13 @@ def _refinements(shapes: Shapes, pool: Array, ordered: Array) -> list[Shapes]:
 
 
 def _chi_squares(
-    directions: Array, target: Array, df: int, least_variance: float, clusters: Array | None
+    directions: Array, target: Array, df: int, stated_variance: float, clusters: Array | None
 ) -> Array:
     """For each step in turn, with the larger of a plain and a robust variance."""
     slopes = directions @ target
     residuals = target - np.cumsum(slopes[:, None] * directions, axis=0)
     dfs = np.maximum(df - 1 - np.arange(len(slopes)), 1)
-    plain = np.maximum(np.square(residuals).sum(axis=1) / dfs, least_variance)
+    plain = stated_variance or np.square(residuals).sum(axis=1) / dfs
     scores = directions * residuals / np.maximum(1 - np.square(directions), 1e-3)
     robust = np.array([np.square(cluster_totals(row, clusters)).sum() for row in scores])
     # As a likelihood ratio, whose tail is near the chi-square's even with few rows.

@@ -1,4 +1,4 @@
-"""Terms that are not straight lines: squares, products, steps and bends."""
+"""Terms that are not straight lines: squares, products, steps, bends and drawn-in tails."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -10,7 +10,7 @@ from oblong.core.records import Array, Record
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import row_ranges
 from oblong.wide.columns import take_columns
-from oblong.wide.kernels import BEND, LINE, ONE, STEP, multiply_factors
+from oblong.wide.kernels import ASINH, BEND, LINE, ONE, STEP, multiply_factors
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Shapes(Record):
     Attributes
     ----------
     columns, forms, knots, scales : (n_shapes, 2)
-        A factor's form is 1, u, max(u, 0) or u > 0. In a product, u is held within ±4.
+        A factor's form is 1, u, max(u, 0), u > 0 or asinh(u). In a product, u is held within ±4.
     slopes : (n_shapes,)
         The coefficient of each in a fitted model.
     """
@@ -32,14 +32,15 @@ class Shapes(Record):
     slopes: Array
 
     @classmethod
-    def lone(cls, form: int, columns: Array, knots: Array | float = 0.0) -> "Shapes":
+    def lone(cls, form: int, columns: Array, knots: Array | float = 0.0, scales: Array | None = None) -> "Shapes":
         """One factor each, on standardised columns. A step or a bend faces the nearer tail."""
         knots = np.broadcast_to(knots, len(columns))
+        scales = np.where(knots < 0, -1.0, 1.0) if scales is None else scales
         return cls(
             np.column_stack([columns, columns]),
             np.tile([form, ONE], (len(columns), 1)),
             np.column_stack([knots, np.zeros(len(columns))]),
-            np.column_stack([np.where(knots < 0, -1.0, 1.0), np.ones(len(columns))]),
+            np.column_stack([scales, np.ones(len(columns))]),
             np.zeros(len(columns)),
         )
 
@@ -81,6 +82,8 @@ class Shapes(Record):
         """One column for each shape, column-major."""
         out, columns = np.empty((len(self), len(Z))), read_only(np.ascontiguousarray(Z.T))
         multiply_factors(columns, *(np.array(it, order="C") for it in _arrays(self)[:-1]), out)
+        tamed = self.forms[:, 0] == ASINH
+        out[tamed] = np.arcsinh(out[tamed])
         return out.T
 
     def values_of(self, X: Matrix) -> Array:
@@ -125,6 +128,7 @@ def _written(label: str, form: int, knot: float, scale: float) -> str:
         LINE: f"({difference})",
         BEND: f"max({difference if scale > 0 else f'{knot:.6g} - {label}'}, 0)",
         STEP: f"({label} {'>' if scale > 0 else '<'} {knot:.6g})",
+        ASINH: f"asinh(({difference}) / {scale:.6g})",
     }[form]
 
 

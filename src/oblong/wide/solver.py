@@ -124,7 +124,7 @@ def fit_once(
     if options.jackknife is None:
         is_curved = search is not None and len(search.shapes) > 0
         average = crossfit_average(
-            Z, y, (weights, row_weights), folds, free, loss, clusters=clusters, try_shapes=is_curved
+            Z, y, (weights, row_weights), folds, free, loss, clusters=clusters, is_curved=is_curved, tame_tails=options.shapes
         )
     else:
         average = jackknife_average(

@@ -15,7 +15,7 @@ _SPREAD_COST = 0.25
 # A prior that matters with few rows, in nats: for the sum of the squared weights, and for weight
 # on candidates that select columns, whose held-out errors are the noisiest and so flatter most.
 # Both were tuned, and a label tells less than a number does.
-_NUMBERS_PRIOR, _CLASSES_PRIOR = (10.0, 2.0), (100.0, 4.0)
+_NUMBERS_PRIOR, _CLASSES_PRIOR = (10.0, 2.0), (100.0, 6.0)
 _MAX_STEPS, _SETTLED = 20, 0.05
 # The prior standard deviation of the calibrating slope about 1. Classes that the held-out
 # predictions happen to separate would otherwise stretch it without end.
