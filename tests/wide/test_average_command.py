@@ -77,3 +77,54 @@ def test_a_formula_keeps_the_rows_without_a_response():
     model = oblong.fit("y ~ .", TABLE, oblong.ModelAveragingRegressor(method="jackknife"))
     assert model.summary().n_obs == 150
     assert model.predict_interval(TABLE, kind="missing").shape == (150, 2)
+
+
+LABELS = np.where(np.isnan(DATA.y), None, np.where(DATA.y > 0, "case", "control"))
+
+
+@pytest.mark.parametrize("labels", [LABELS, np.where(np.isnan(DATA.y), np.nan, DATA.y <= 0)])
+def test_a_two_valued_response_gets_the_classifier(capsys, labels):
+    TABLE.assign(y=labels).to_csv("genes.csv", index=False)
+    result, _ = run(capsys, "--out risks.csv --save model.npz --report page.html")
+    model = oblong.ModelAveragingClassifier().fit(DATA.X, labels)
+    assert result["held_out"]["auc"] == pytest.approx(model.held_out_.auc)
+    np.testing.assert_allclose(pd.read_csv("risks.csv").iloc[:, -2:], model.predict_proba(DATA.X))
+    assert isinstance(oblong.load("model.npz").estimator_, oblong.ModelAveragingClassifier)
+
+
+def test_the_advice_for_other_text_works(capsys):
+    TABLE.assign(y=np.resize(["a", "b", "c"], 150)).to_csv("genes.csv", index=False)
+    assert main(["average", "genes.csv", "--y", "y"]) == 1
+    formula = " ".join(capsys.readouterr().err.split()).partition("as: ")[2]
+    assert main(["average", "genes.csv", "--formula", formula]) == 0
+    assert "for two classes" in capsys.readouterr().out
+    with pytest.raises(oblong.InputError, match="use ModelAveragingClassifier"):
+        oblong.fit("y ~ .", TABLE.assign(y=LABELS), oblong.ModelAveragingRegressor())
+
+
+def test_roles_and_terms_reach_the_estimator(capsys):
+    row = np.arange(150)
+    table = TABLE.assign(site=np.resize(["a", "b", "c"], 150), w=1 + row % 4, subject=row // 2)
+    table.to_csv("genes.csv", index=False)
+    _, estimates = run(capsys, "--unpenalized site,g7 --weights w --clusters subject --no-shapes")
+    X = np.c_[DATA.X, row % 3 == 1, row % 3 == 2]
+    model = oblong.ModelAveragingRegressor(unpenalized=[7, 30, 31], shapes=False)
+    model.fit(X, DATA.y, sample_weight=table.w, clusters=table.subject)
+    np.testing.assert_allclose(estimates[1:], model.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("share", [0, 0.05])
+def test_gaps_in_x_are_filled_at_the_fit_and_at_prediction(capsys, share):
+    hidden = np.random.default_rng(0).random(DATA.X.shape)
+    TABLE.mask(np.c_[hidden, np.ones(150)] < share).to_csv("genes.csv", index=False)
+    result, estimates = run(capsys, "--save model.npz --out filled.csv")
+    assert (result["n_obs"], result["n_dropped"]) == (150, 0)
+    model = oblong.load("model.npz")
+    np.testing.assert_allclose(model.predict("genes.csv"), pd.read_csv("filled.csv").prediction)
+    new = TABLE.mask(np.c_[hidden, np.ones(150)] > 0.95)
+    assert np.corrcoef(model.predict(new), DATA.signal)[0, 1] > 0.85
+    if share:
+        filled = oblong.BlockImputer().fit_transform(np.where(hidden < share, np.nan, DATA.X))
+        expected = oblong.ModelAveragingRegressor().fit(filled, DATA.y).coef_
+        np.testing.assert_allclose(estimates[1:31], expected, atol=1e-7)
+        assert f"filled {(hidden < share).sum()} missing" in " ".join(model.summary().notes)

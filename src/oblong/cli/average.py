@@ -109,8 +109,16 @@ def average(
         **classifier.options(),
     )
     choice = by_response(regressor, classifier) if method == "crossfit" else regressor
-    roles = {"propensity": propensity, "weights": weights, "clusters": clusters}
-    fitted = fit_files(choice, source, columns, output, y=y, on_dask=False, **roles)
+    fitted = fit_files(
+        choice,
+        source,
+        columns,
+        output,
+        y=y,
+        propensity=propensity,
+        weights=weights,
+        clusters=clusters,
+    )
     if out is not None:
         write_rows(fitted.dataset, out, add=_added_columns(fitted, level, propensity))
     finish(fitted.model, output)

@@ -39,7 +39,8 @@ def by_response(regressor: Method, classifier: Method) -> Choice:
                 f"({quote_names(classes.tolist(), 4)}), but it must hold numbers or two classes. "
                 f"To set one class against the rest, give {option('formula')} as: {example}"
             )
-        if classes is not None or len(rows.reduce(_few_values, _few_of_both, "Reading")) == 2:
+        is_coded = classes is not None or name in draft.codings
+        if is_coded or len(rows.reduce(_few_values, _few_of_both, "Reading")) == 2:
             return classifier
         return regressor
 

@@ -60,7 +60,7 @@ def average_panels(
 ) -> dict[str, Panel]:
     """Only the pictures that have something to show."""
     panels = {"screening": score_panel(fit.covariances, names)}
-    if not fit.missingness.observed.all():
+    if np.nanmin(fit.missingness.propensity) < np.nanmax(fit.missingness.propensity):
         panels["probabilities"] = _probability_panel(fit.missingness)
     if any(weights.values()):
         caption = "The weight of each kind of candidate in the average."

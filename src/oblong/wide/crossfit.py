@@ -56,7 +56,7 @@ def crossfit_average(
     ``is_curved`` has each fold search for shapes, and ``tame_tails`` allows transformed columns.
     """
     plain, row_weights = weightings
-    library = Library(*Z.shape, loss)
+    library = Library(len(Z), Z.shape[1], loss)
     ridge = library.ridge_problem(Z, free)
     ratios = row_weights / plain
     corrections = ratios if np.ptp(ratios) > 1e-6 * ratios.max() else None

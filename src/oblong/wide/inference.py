@@ -23,12 +23,10 @@ def balancing_terms(
     They are the response model's own, and these ``columns`` and ``shapes`` of the outcome.
     """
     model = missingness.model
+    if missingness.observed[sample.weights > 0].all():
+        return missingness, np.empty((len(sample.y), 0))
     if model is None:
-        is_whole = missingness.observed[sample.weights > 0].all()
-        terms = (
-            few_terms(sample, columns[:0], None) if is_whole else few_terms(sample, columns, shapes)
-        )
-        return missingness, terms[0]
+        return missingness, few_terms(sample, columns, shapes)[0]
     parts = [replace(it, slopes=np.ones(len(it))) for it in (model.shapes, shapes) if it]
     both = Shapes.stacked(parts).merged() if parts else None
     refitted, chances, terms = refit_response(sample, np.union1d(model.columns, columns), both)

@@ -24,7 +24,7 @@ def delete_one_predictions(
     fit, leverages = training.least_squares("group", group)
     pivotal = leverages > _MAX_LEVERAGE
     predictions = y - (y - fit.predictor(Z)[:, 0]) / np.where(pivotal, 1.0, 1 - leverages)
-    for row in np.flatnonzero(pivotal):
+    for row in np.flatnonzero(pivotal).tolist():
         others = TrainingRows.of(Z, y, without_rows(weights, row), training.free)
         predictions[row] = others.least_squares("group", group)[0].predictor(Z)[row, 0]
     return fit, predictions[weights > 0]

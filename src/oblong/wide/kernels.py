@@ -10,7 +10,7 @@ products with the column to ``products``. Set k leaves out the donors whose fold
 
 import numpy as np
 
-from oblong.core.jit import kernel
+from oblong.core.jit import kernel, lean_kernel
 from oblong.core.records import Array
 
 ONE, LINE, BEND, STEP, ASINH = range(5)
@@ -18,12 +18,12 @@ ONE, LINE, BEND, STEP, ASINH = range(5)
 _REACH = 4.0
 
 
-@kernel
+@lean_kernel
 def _weight(donor: float, target: float, bandwidth: float) -> float:
-    return max(1.0 - ((donor - target) / bandwidth) ** 2, 0.0)
+    return max(1.0 - ((donor - target) / bandwidth) ** 2.0, 0.0)
 
 
-@kernel
+@lean_kernel
 def _slide(sums: Array, fold: int, value: float, response: float, sign: float) -> None:
     for power in range(3):
         sums[power, fold] += sign
@@ -31,7 +31,7 @@ def _slide(sums: Array, fold: int, value: float, response: float, sign: float) -
         sign *= value
 
 
-@kernel
+@lean_kernel
 def impute_means(
     donors: Array,
     order: Array,
@@ -42,14 +42,16 @@ def impute_means(
     bandwidth: float,
     products: Array,
     totals: Array,
+    sums: Array,
+    shares: Array,
 ) -> None:
     """Impute the weighted mean of the window.
 
     The weight is a quadratic in the donor, so six running sums per fold give the mean for every
     set as the window slides, at a cost that does not depend on how many donors it holds.
+    ``sums`` and ``shares`` are scratch space, with six rows and three, and a column for each set.
     """
     n_donors, n_sets = len(y), len(fallbacks)
-    sums, shares, imputed = np.empty((6, n_sets)), np.empty((2, n_sets)), np.empty(n_sets)
     for j in range(len(donors)):
         first, last, origin = 0, 0, 0.0
         for t in range(targets.shape[1]):
@@ -71,8 +73,8 @@ def impute_means(
                     row = order[j, last]
                     _slide(sums, folds[row], donors[j, last] - origin, y[row], 1.0)
                     last += 1
-                offset, square = target - origin, -1.0 / bandwidth**2
-                constant, linear = 1.0 + square * offset**2, -2.0 * square * offset
+                offset, square = target - origin, -1.0 / (bandwidth * bandwidth)
+                constant, linear = 1.0 + square * offset * offset, -2.0 * square * offset
                 all_mass, all_moment = 0.0, 0.0
                 for k in range(n_sets):
                     shares[0, k] = constant * sums[0, k] + linear * sums[1, k] + square * sums[2, k]
@@ -90,10 +92,10 @@ def impute_means(
                                 weight = _weight(donors[j, i], target, bandwidth)
                                 mass += weight
                                 moment += weight * y[order[j, i]]
-                    imputed[k] = moment / mass if mass > 0.0 else fallbacks[k]
+                    shares[2, k] = moment / mass if mass > 0.0 else fallbacks[k]
             for k in range(n_sets):
-                products[j, k] += target * imputed[k]
-                totals[j, k] += imputed[k]
+                products[j, k] += target * shares[2, k]
+                totals[j, k] += shares[2, k]
 
 
 @kernel
@@ -146,7 +148,7 @@ def impute_draws(
                 totals[j, k] += imputed
 
 
-@kernel
+@lean_kernel
 def multiply_factors(
     source: Array, columns: Array, forms: Array, knots: Array, scales: Array, out: Array
 ) -> None:

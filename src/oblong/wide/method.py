@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from oblong.core.errors import InputError
+from oblong.core.errors import InputError, quote_names
 from oblong.core.method import Accepts, Method
-from oblong.core.option_names import option
+from oblong.core.option_names import on_command_line, option
 from oblong.core.options import (
     as_generator,
     check_choice,
@@ -89,7 +89,8 @@ class ModelAveragingMethod(AveragingMethod):
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(filled_x=True, missing_y=True, roles=_ROLES)
+        # Classes are let in so that the refusal can name the classifier.
+        return Accepts(response="numbers or classes", filled_x=True, missing_y=True, roles=_ROLES)
 
     @property
     def jackknife(self) -> dict[str, Any] | None:
@@ -103,6 +104,14 @@ class ModelAveragingMethod(AveragingMethod):
         check_optional_count("group_size", self.group_size)
         super().check_options()
 
+    def solve(self, rows: Rows) -> "ModelAverage":
+        if (classes := rows.variables.classes) is not None:
+            raise InputError(
+                f"The response holds text ({quote_names(classes.tolist(), 3)}), and this method "
+                f"predicts numbers. For two classes, use {classifier_name()}."
+            )
+        return super().solve(rows)
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassAveragingMethod(AveragingMethod):
@@ -111,6 +120,11 @@ class ClassAveragingMethod(AveragingMethod):
     @property
     def accepts(self) -> Accepts:
         return Accepts(response="classes", filled_x=True, missing_y=True, roles=_ROLES)
+
+
+def classifier_name() -> str:
+    """How a message asks for the classifier."""
+    return option("method", "crossfit") if on_command_line() else ClassAveragingMethod.public_name
 
 
 def _check_imputations(count: int | None) -> None:

@@ -109,7 +109,7 @@ class Sample:
         return [rows for _, rows in splits]
 
 
-def without_rows(weights: Array, rows: Array) -> Array:
+def without_rows(weights: Array, rows: Array | int) -> Array:
     weights = weights.copy()
     weights[rows] = 0.0
     return weights

@@ -54,7 +54,7 @@ def imputed_covariances(
             targets.sort(axis=1)
             arguments = (donors, order, targets, responses, folds, fallbacks, bandwidth)
             if n_imputations is None:
-                impute_means(*arguments, products, totals)
+                impute_means(*arguments, products, totals, *np.split(np.empty((9, n_sets)), [6]))
             else:
                 impute_draws(*arguments, products, totals, int(n_imputations), rng)
         return (products - sums * totals / np.maximum(n_rows, 1)) / np.maximum(n_rows, 1)

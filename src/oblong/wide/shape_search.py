@@ -48,8 +48,9 @@ def find_shapes(
     gated: bool,
 ) -> ShapeSearch:
     """Search the standardised columns Z. ``gated`` gives none unless one is beyond doubt."""
-    n_rows, width = np.count_nonzero(weights), Z.shape[1]
-    n_informative = n_rows if loss.is_quadratic else 2 * n_rows * min(y.mean(), 1 - y.mean())
+    n_rows, width = int(np.count_nonzero(weights)), Z.shape[1]
+    share = y[weights > 0].mean()
+    n_informative = n_rows if loss.is_quadratic else 2 * n_rows * min(share, 1 - share)
     most = int(n_informative // _ROWS_PER_SHAPE)
     training = TrainingRows.of(Z, y, weights, free)
     chosen = training.forward_selection(min(_MOST_LINES, most), 2 * np.log(width) / n_rows)[0]

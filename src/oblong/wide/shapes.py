@@ -32,7 +32,9 @@ class Shapes(Record):
     slopes: Array
 
     @classmethod
-    def lone(cls, form: int, columns: Array, knots: Array | float = 0.0, scales: Array | None = None) -> "Shapes":
+    def lone(
+        cls, form: int, columns: Array, knots: Array | float = 0.0, scales: Array | None = None
+    ) -> "Shapes":
         """One factor each, on standardised columns. A step or a bend faces the nearer tail."""
         knots = np.broadcast_to(knots, len(columns))
         scales = np.where(knots < 0, -1.0, 1.0) if scales is None else scales

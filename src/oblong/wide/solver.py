@@ -1,19 +1,22 @@
 """A whole fit: response probabilities, screening, the average, and what follows from it."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from oblong.core.errors import Caution, InputError
 from oblong.core.folds import split_folds
 from oblong.core.linalg.scaling import Scaling, fit_scaling
-from oblong.core.option_names import on_command_line, option
+from oblong.core.option_names import option
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
-from oblong.core.threads import one_blas_thread
+from oblong.core.threads import map_threads, one_blas_thread
 from oblong.linear.held_out import HeldOut, score_held_out
 from oblong.linear.losses import SQUARED
 from oblong.linear.unpenalized import check_unpenalized
@@ -22,14 +25,12 @@ from oblong.wide.columns import column_major, shrink_to_rows, standardise
 from oblong.wide.crossfit import crossfit_average
 from oblong.wide.inference import balancing_terms, doubly_robust_mean
 from oblong.wide.jackknife import jackknife_average
+from oblong.wide.method import AveragingMethod, ScreenMethod, classifier_name
 from oblong.wide.missingness import fit_missingness
-from oblong.wide.records import ColumnScreen, ModelAverage, predictor_of
+from oblong.wide.records import ColumnScreen, Missingness, ModelAverage, predictor_of
 from oblong.wide.sample import Sample, observed_rows, without_rows
 from oblong.wide.screening import imputed_covariances, leading_columns, map_columns
 from oblong.wide.shape_search import ShapeSearch, find_shapes
-
-if TYPE_CHECKING:
-    from oblong.wide.method import AveragingMethod, ScreenMethod
 
 _MIN_OBSERVED = 10
 _FEW_EFFECTIVE_ROWS = 8
@@ -38,7 +39,7 @@ _MAX_SHORTER_SIDE = 10_000
 
 
 @one_blas_thread()
-def screen_columns(X: Matrix, y: Array, count: int, options: "ScreenMethod") -> ColumnScreen:
+def screen_columns(X: Matrix, y: Array, count: int, options: ScreenMethod) -> ColumnScreen:
     """Score a few columns at a time. Only the search for shapes copies them all."""
     observed = observed_rows(y, 2)
     if not isinstance(X.data, np.ndarray):
@@ -68,7 +69,7 @@ def _raised_by_shapes(covariances: Array, search: ShapeSearch, spread: float, n_
 
 
 def fit_average(
-    sample: Sample, options: "AveragingMethod", free: Array, drivers: Array
+    sample: Sample, options: AveragingMethod, free: Array, drivers: Array
 ) -> ModelAverage:
     """``free`` are the unpenalised columns, and ``drivers`` those that may explain missingness."""
     observed_rows(sample.y, _MIN_OBSERVED)
@@ -93,9 +94,7 @@ def fit_average(
 
 
 @one_blas_thread()
-def fit_once(
-    sample: Sample, options: "AveragingMethod", free: Array, drivers: Array
-) -> ModelAverage:
+def fit_once(sample: Sample, options: AveragingMethod, free: Array, drivers: Array) -> ModelAverage:
     X, used, loss = sample.X, sample.used, sample.loss
     centre, unit = 0.0, 1.0
     if loss.is_quadratic:
@@ -109,22 +108,25 @@ def fit_once(
     scales = np.where(scaling.constant, 0.0, scaling.scale)
     ranked_folds = () if options.jackknife is None else folds
     covariances = _covariances(Z, scaled, free, options.n_imputations, rng, ranked_folds)
-    penalty = options.propensity_penalty
-    missingness = fit_missingness(sample, Z, scaling, penalty, drivers, options.shapes)
+    missingness, search = _explore(scaled, Z, scaling, options, free, drivers)
+    curves = search.shapes.in_units(scaling) if search else None
 
-    y, weights, clusters = scaled.y[used], missingness.used_weights, sample.clusters_of(used)
+    y, weights, row_weights = scaled.y[used], missingness.used_weights, missingness.row_weights
     if len(used) < X.n_rows:
         Z = shrink_to_rows(Z, used)
         own = standardise(Z, weights)
         scaling = Scaling(scaling.restore(own.mean), scaling.scale * own.scale, own.constant)
-    search = (
-        find_shapes(Z, y, weights, loss, free, clusters, gated=True) if options.shapes else None
-    )
-    row_weights, scores = missingness.row_weights, covariances[-1]
     if options.jackknife is None:
-        is_curved = search is not None and len(search.shapes) > 0
         average = crossfit_average(
-            Z, y, (weights, row_weights), folds, free, loss, clusters=clusters, is_curved=is_curved, tame_tails=options.shapes
+            Z,
+            y,
+            (weights, row_weights),
+            folds,
+            free,
+            loss,
+            clusters=sample.clusters_of(used),
+            is_curved=search is not None,
+            tame_tails=options.shapes,
         )
     else:
         average = jackknife_average(
@@ -137,13 +139,11 @@ def fit_once(
     predictions[used] = average.predictions
     if len(unused):
         predictions[unused] = predictor_of(X.select(unused), slopes, intercept, shapes)
-    leading, curves = _leading_terms(scores, average, min(len(used), len(unused))), None
-    if search is not None and len(search.shapes):
+    scores = covariances[-1]
+    leading = _leading_terms(scores, average, min(len(used), len(unused)))
+    if search:
         scores = _raised_by_shapes(scores, search, float(y.std()), len(y))
-        leading, curves = (
-            np.union1d(leading, search.shapes.columns),
-            search.shapes.in_units(scaling),
-        )
+        leading = np.union1d(leading, search.shapes.columns)
     missingness, terms = balancing_terms(sample, missingness, leading, curves)
     mean, std_error, df = doubly_robust_mean(
         scaled, loss.link.mean(predictions), missingness.refitted_propensity, terms
@@ -173,11 +173,30 @@ def fit_once(
         mean_df=df,
         classes=sample.classes,
         shapes=average.shapes and average.shapes.in_units(scaling, unit),
-        shape_spreads=average.shapes and unit * average.shapes.spreads(Z, weights),
+        shape_spreads=unit * average.shapes.spreads(Z, weights) if average.shapes else None,
         unpenalized=free,
         held_out=held_out,
-        beats_unpenalized=beyond_free and beyond_free.beats_baseline,
+        beats_unpenalized=beyond_free.beats_baseline if beyond_free else None,
     )
+
+
+def _explore(
+    sample: Sample,
+    Z: Array,
+    scaling: Scaling,
+    options: AveragingMethod,
+    free: Array,
+    drivers: Array,
+) -> tuple[Missingness, ShapeSearch | None]:
+    """The response model and any clear shapes in y, which can be looked for side by side."""
+    weights = sample.weights * ~np.isnan(sample.y)
+    y, penalty = np.where(weights > 0, sample.y, 0.0), options.propensity_penalty
+    jobs: list[Callable[[], Any]] = [
+        partial(fit_missingness, sample, Z, scaling, penalty, drivers, options.shapes),
+        partial(find_shapes, Z, y, weights, sample.loss, free, sample.clusters, gated=True),
+    ]
+    missingness, *searches = map_threads(operator.call, jobs[: 1 + options.shapes])
+    return missingness, next((it for it in searches if it.shapes), None)
 
 
 def _covariances(
@@ -234,17 +253,16 @@ def _cautions(sample: Sample, effective_size: float, average: Average) -> list[C
         message = "Some lasso or SCAD candidates did not converge, and were weighted as they stood."
         cautions.append(Caution("convergence", message))
     if sample.classes is None and len(np.unique(sample.y[sample.used])) == 2:
-        remedy = option("method", "crossfit") if on_command_line() else "ModelAveragingClassifier"
         message = (
             "y has only two values, and was fitted as a number, so predictions may fall outside "
-            f"them. For probabilities, use {remedy}."
+            f"them. For probabilities, use {classifier_name()}."
         )
         cautions.append(Caution("model", message))
     return cautions
 
 
 def _outer_held_out(
-    fit: ModelAverage, sample: Sample, options: "AveragingMethod", free: Array, drivers: Array
+    fit: ModelAverage, sample: Sample, options: AveragingMethod, free: Array, drivers: Array
 ) -> HeldOut:
     """Score rows that no step has seen, weighted to stand for all rows."""
     assert options.n_outer_folds is not None

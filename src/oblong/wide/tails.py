@@ -50,11 +50,15 @@ def tamed_columns(
 
 def _transforms(Z: Array, first: int) -> Shapes:
     squares = np.square(Z.T)
-    heavy = np.flatnonzero(np.square(squares).mean(axis=1) > _HEAVY_KURTOSIS * squares.mean(axis=1) ** 2)
+    heavy = np.flatnonzero(
+        np.square(squares).mean(axis=1) > _HEAVY_KURTOSIS * squares.mean(axis=1) ** 2
+    )
     ordered = np.sort(Z.T[heavy])
     varied = np.count_nonzero(np.diff(ordered) > 1e-9, axis=1) > 1  # Two values have no tail.
     tenth, half = len(Z) // 10, len(Z) // 2
     ordered = ordered[varied]
     medians = (ordered[:, half] + ordered[:, -1 - half]) / 2
-    scales = np.maximum((ordered[:, -1 - tenth] - ordered[:, tenth]) / _SCALES_PER_RANGE, _LEAST_SCALE)
+    scales = np.maximum(
+        (ordered[:, -1 - tenth] - ordered[:, tenth]) / _SCALES_PER_RANGE, _LEAST_SCALE
+    )
     return Shapes.lone(ASINH, first + heavy[varied], medians, scales)
