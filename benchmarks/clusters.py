@@ -1,6 +1,6 @@
 """Counting clusters beside a k-means sweep, the least that any other way of choosing K needs."""
 
-import subprocess
+import json
 import sys
 import tempfile
 from functools import cache, partial
@@ -10,23 +10,22 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
 
 import oblong
-from benchmarks.harness import Case, Timed, process, python
+from benchmarks.harness import Case, in_r, process, python
 from oblong import ErrorControlledKMeans
+from oblong.clusters.training import sample_size
 from oblong.simulate import clustered_rows
 
 PEER = "KMeans sweep"
 PEER_SCRIPT = """
-import pandas as pd
+import polars as pl
 from sklearn.cluster import KMeans
-X = pd.read_csv({path!r})
-print([KMeans(k, n_init=1, random_state=0).fit(X).inertia_ for k in range(2, 21)])
-"""
-GAP_SCRIPT = """
-X <- as.matrix(read.csv(file("stdin"), header = FALSE))
-set.seed(0)
-cat(system.time(cluster::clusGap(X, kmeans, K.max = 20, verbose = FALSE))[["elapsed"]])
+X = pl.read_csv({path!r}).to_numpy()
+fits = [KMeans(k, n_init=1, random_state=0).fit(X) for k in range(2, 21)]
+print(max(fits, key=lambda fit: (len(X) * X.var(axis=0).sum() / fit.inertia_ - 1)
+          * (len(X) - fit.n_clusters) / (fit.n_clusters - 1)).n_clusters)
 """
 
 
@@ -34,15 +33,24 @@ def ours(X, **options):
     return ErrorControlledKMeans(**options).fit(X)
 
 
-def sweep(X):
-    return [KMeans(k, n_init=1, random_state=0).fit(X).inertia_ for k in range(2, 21)]
+def sweep(X, n_rows=None):
+    """The inertia per row for K = 1 to 20, from the first ``n_rows`` rows or all. Gaps get means."""
+    X = np.asarray(X)[:n_rows]
+    if np.isnan(X).any():
+        X = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
+    inertias = [KMeans(k, n_init=1, random_state=0).fit(X).inertia_ for k in range(2, 21)]
+    return np.array([len(X) * X.var(axis=0).sum(), *inertias]) / len(X)
 
 
-def gap_statistic(X):
-    rows = pl.DataFrame(X).write_csv(include_header=False)
-    command = ["Rscript", "-e", GAP_SCRIPT]
-    answer = subprocess.run(command, input=rows, text=True, capture_output=True, check=True)
-    return Timed(float(answer.stdout))
+def as_tight(load):
+    """An ``agree``: oblong's groups are within 5% as tight as the sweep's for the same count."""
+
+    def agree(model, inertias):
+        X, model = np.asarray(load(), dtype=float), getattr(model, "estimator_", model)
+        inertia = np.nansum((X - model.cluster_centers_[model.labels_]) ** 2) / len(X)
+        return inertia <= 1.05 * inertias[model.n_clusters_ - 1]
+
+    return agree
 
 
 @cache
@@ -63,15 +71,40 @@ def sweep_of(*shape, **design):
 
 
 def fit_case(name, shape, options=None, target=1.0, **design):
-    job = on(partial(sample, *shape, **design), ours, **options or {})
-    name = "{} {:,} × {:,}".format(name, *shape)
-    return Case(name, job, {PEER: sweep_of(*shape, **design)}, target)
+    load = partial(sample, *shape, **design)
+    name, peers = "{} {:,} × {:,}".format(name, *shape), {PEER: sweep_of(*shape, **design)}
+    return Case(name, on(load, ours, **options or {}), peers, target, agree=as_tight(load))
+
+
+def with_gaps(X):
+    return np.where(np.random.default_rng(0).random(X.shape) < 0.005, np.nan, X)
 
 
 def headline():
-    yield fit_case("fit", (100_000, 30), target=3)
-    load = partial(sample, 2000, 30)
-    yield Case("fit 2,000 × 30", on(load, ours), {"R clusGap": on(load, gap_statistic)}, 20)
+    yield fit_case("fit", (100_000, 30), target=10)
+    load, n_rows = partial(sample, 100_000, 30), sample_size(100_000)
+    yield Case(
+        "fit 100,000 × 30, the peer on a sample",
+        on(load, ours),
+        {f"{PEER} on {n_rows:,} rows": on(load, sweep, n_rows=n_rows)},
+        note="the peer sees as many rows as oblong trains on; oblong tests and labels them all",
+        agree=as_tight(load),
+    )
+    X = sample(2000, 30)
+    gap = in_r(
+        "library(cluster)",
+        "suppressWarnings(clusGap(X, kmeans, K.max = 20, verbose = FALSE))",
+        'maxSE(fit$Tab[, "gap"], fit$Tab[, "SE.sim"], "globalSEmax")',
+        repeats=1,
+        X=X,
+    )
+    yield Case(
+        "fit 2,000 × 30",
+        partial(ours, X),
+        {"R clusGap": gap},
+        20,
+        agree=lambda model, count: model.n_clusters_ == count[0],
+    )
     yield Case("fit 1,000,000 × 30", on(partial(sample, 1_000_000, 30), ours))
 
 
@@ -84,6 +117,7 @@ def fits():
     options = {"test": "asymptotic", "block_size": 25, "variance": "difference"}
     yield fit_case("asymptotic, blocked, differences", shape, options)
     yield fit_case("standardised", shape, {"standardize": True})
+    yield fit_case("8 groups asked for", shape, {"n_clusters": 8})
     yield Case("valley 250,000 × 12", on(partial(sample, 250_000, 12), ours))
     yield fit_case("cross-fitted", (8000, 20))
     yield fit_case("two columns", (40_000, 2))
@@ -92,6 +126,7 @@ def fits():
     yield fit_case("heavy tails", shape, noise="t5")
     layouts = {
         "ties": np.round,
+        "gaps": with_gaps,
         "dummies": lambda X: (X > 1).astype(float),
         "column-major": np.asfortranarray,
         "float32": np.float32,
@@ -102,13 +137,17 @@ def fits():
         yield fit_case(name, shape, convert=convert)
 
 
+def same_groups(labels, others):
+    return adjusted_rand_score(labels, others) > 0.99
+
+
 def fitted_models(folder):
     X = sample(25_000, 12)
     model, peer = ours(X), KMeans(5, n_init=1, random_state=0).fit(X)
     for n_rows in (400, 250_000):
         load = partial(sample, n_rows, 12)
         peers = {"KMeans": on(load, peer.predict)}
-        yield Case(f"predict {n_rows:,} × 12", on(load, model.predict), peers)
+        yield Case(f"predict {n_rows:,} × 12", on(load, model.predict), peers, agree=same_groups)
     yield Case("summary", lambda: str(model.summary()))
     oblong.save(model, folder / "model.oblong")
     yield Case("save", partial(oblong.save, model, folder / "model.oblong"))
@@ -119,15 +158,17 @@ def tables(folder):
     for shape in [(400, 8), (25_000, 12)]:
         frame, path = pl.DataFrame(sample(*shape)), folder / f"{shape[0]}.csv"
         frame.write_csv(path)
+        agree = as_tight(partial(sample, *shape))
         size = "{:,} × {}".format(*shape)
         fit = partial(oblong.fit, "~ .", estimator=ErrorControlledKMeans())
-        yield Case(f"formula {size}", partial(fit, frame), {PEER: sweep_of(*shape)})
+        yield Case(f"formula {size}", partial(fit, frame), {PEER: sweep_of(*shape)}, agree=agree)
         peers = {f"Polars + {PEER}": on(partial(pl.read_csv, path), sweep)}
-        yield Case(f"CSV file {size}", partial(fit, path), peers)
+        yield Case(f"CSV file {size}", partial(fit, path), peers, agree=agree)
         yield Case(
             f"command line, cold, {size}",
-            process(Path(sys.executable).with_name("oblong"), "cluster", path),
-            {f"pandas + {PEER}": python(PEER_SCRIPT.format(path=str(path)))},
+            process(Path(sys.executable).with_name("oblong"), "cluster", path, "--json"),
+            {f"Polars + {PEER}": python(PEER_SCRIPT.format(path=str(path)))},
+            agree=lambda printed, count: json.loads(printed)["n_clusters"] == int(count),
         )
 
 

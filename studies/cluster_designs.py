@@ -38,6 +38,12 @@ def parabola(rng):
     return np.column_stack([x, x * x + 0.05 * rng.normal(size=600)])
 
 
+def s_curve(rng):
+    turn = rng.uniform(-1.5 * np.pi, 1.5 * np.pi, 800)
+    curve = np.column_stack([np.sin(turn), np.sign(turn) * (np.cos(turn) - 1)])
+    return curve + 0.08 * rng.normal(size=(800, 2))
+
+
 def moons(rng):
     return np.vstack([arc(300, 0.5, 0.06, rng), [1, 0.5] - arc(300, 0.5, 0.06, rng)])
 
@@ -126,6 +132,7 @@ SHAPES = [
     ("exponential, 600 × 1", 1, lambda rng: rng.exponential(size=(600, 1))),
     ("lognormal, 2,000 × 3", 1, partial(skewed, 2000, 3)),
     ("Cauchy, 2,000 × 2", 1, lambda rng: rng.standard_cauchy((2000, 2))),
+    ("uniform, 8 × 1", 1, partial(uniform, 8, 1)),
     ("normal, 12 × 2", 1, partial(normal, 12, 2)),
     ("normal, 12 × 500", 1, partial(normal, 12, 500)),
     ("normal, 60 × 1,000", 1, partial(normal, 60, 1000)),
@@ -133,10 +140,12 @@ SHAPES = [
     groups(900, 1, 3, 6, "uniform"),
 ]
 CURVES = [
+    ("semicircle, 100 × 2", 1, partial(arc, 100, 0.5, 0.05)),
     ("semicircle, 500 × 2", 1, partial(arc, 500, 0.5, 0.05)),
-    ("thick semicircle, 2,000 × 2", 1, partial(arc, 2000, 0.5, 0.15)),
+    ("thick semicircle, 600 × 2", 1, partial(arc, 600, 0.5, 0.2)),
     ("semicircle and 3 noise columns", 1, partial(beside, partial(arc, 500, 0.5, 0.05), 3, 0.05)),
     ("ring, 1,000 × 2", 1, partial(arc, 1000, 1, 0.1)),
+    ("S curve, 800 × 2", 1, s_curve),
     ("parabola, 600 × 2", 1, parabola),
 ]
 RECORDING = [

@@ -12,12 +12,15 @@ from oblong.core.records import Array
 # The share of a normal sample that lies within half a standard deviation of its mean.
 _NEAR_SHARE = 0.383
 _HOLLOW_SHARE = 0.25
+# A mean offset counts if its square is this share of the mean square, and 3.5 standard errors.
+_ASIDE = 0.15
+_SURELY_ASIDE = 3.5**2
 # On an arc the middle is as dense as the ends. This leaves room for chance.
-_BRIDGE = 0.6
+_BRIDGE = 0.45
 # With no sign of a bend, only a middle that is plainly as dense as an end dismisses a valley.
 _NARROWING = 0.9
 _ROWS_FOR_NARROWING = 40
-_MIN_ROWS = 10
+_MIN_ROWS = 7
 _ROWS_PER_AXIS = 12
 
 
@@ -48,7 +51,11 @@ def is_bend(points: Array, along: Array, ends: Array, stations: Array) -> bool:
 
 
 def _is_hollow(offsets: Array) -> bool:
-    share = np.mean(offsets**2 <= np.mean(offsets**2) / 4)
+    """Whether rows lie to one side of the edge, or on both sides but not on it."""
+    square = np.mean(offsets**2)
+    if offsets.mean() ** 2 > square * max(_ASIDE, _SURELY_ASIDE / len(offsets)):
+        return True
+    share = np.mean(offsets**2 <= square / 4)
     error = np.sqrt(_NEAR_SHARE * (1 - _NEAR_SHARE) / len(offsets))
     return bool(share < min(_HOLLOW_SHARE, _NEAR_SHARE - 2 * error))
 

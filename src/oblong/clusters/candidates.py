@@ -13,7 +13,6 @@ from oblong.clusters.valley_kernels import (
     border_masses,
     densest_tree,
     edge_contrasts,
-    edge_stations,
 )
 from oblong.clusters.views import View
 from oblong.core.records import Array
@@ -67,7 +66,8 @@ def candidates(
     most = min(max(wanted), _MOST_CENTRES_ON_TWO_AXES) if view.axes else max(wanted)
     sizes = [size for size in sizes if size <= most]
     points, weights = view.points, view.weights
-    for size, start in zip(sizes, growing_fits(view.starts, weights, sizes, view.rng), strict=True):
+    starts = growing_fits(view.starts, weights, sizes, view.rng, on_axes=view.basis is not None)
+    for size, start in zip(sizes, starts, strict=True):
         if size not in wanted:
             continue
         mixture = fit_mixture(points, weights, view.scatter, start.labels, size, _EM_STEPS)
@@ -75,7 +75,7 @@ def candidates(
             continue
         masses = border_masses(mixture.directions @ points.T, mixture.gram, REACH)
         edges = densest_tree(mixture.gram, masses)
-        stations = edge_stations(mixture.gram, mixture.sizes, edges)
+        stations = mixture.stations(edges)
         positions = mixture.positions(points, edges)
         p_values = edge_p_values(positions, mixture.labels, edges, stations)
         for k in np.flatnonzero(p_values < _FAINT):

@@ -11,7 +11,7 @@ from oblong.clusters.labelling import fit_metric, renumber
 from oblong.clusters.stopping import Advance
 from oblong.clusters.training import most_threads, sample_rows, sample_size
 from oblong.clusters.valley import Split, find_split
-from oblong.clusters.valley_kernels import border_masses, edge_stations
+from oblong.clusters.valley_kernels import border_masses
 from oblong.clusters.views import View
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
@@ -131,7 +131,7 @@ def _has_dip(X: Array, sides: Array, rules: Rules, rng: np.random.Generator) -> 
         view = View(frame, rows, rng)
         mixture = fit_mixture(view.points, view.weights, view.scatter, sides, 2, 0)
         if len(mixture.gram) == 2:
-            stations = edge_stations(mixture.gram, mixture.sizes, edge)
+            stations = mixture.stations(edge)
             positions = mixture.positions(view.points, edge)
             if edge_p_values(positions, mixture.labels, edge, stations)[0] < _FAINT:
                 return True

@@ -12,6 +12,10 @@ from oblong.core.records import Array
 
 # A window's half-width along an edge, whose own length is 1.
 REACH = 0.25
+# These place the windows where they have most power against two normal groups.
+_INSET = 0.02
+_SHIFT = 1.4
+_MOST_SHIFT = 0.27
 # Stopping short of halfway keeps most of a third group's tail out of the valley.
 _FENCE = 0.4
 # A valley must be shown to lie below this share of each peak's height. The margin offsets the
@@ -20,8 +24,10 @@ _MARGIN = 0.98
 # Beside a much higher peak only one end is in doubt, and chance passes one more often than two.
 # So the margin is multiplied by this power of the ratio of the peaks.
 _LOPSIDED = 0.055
-# The share of the level that goes to the test of an empty gap.
+# The test of an empty gap gets this share of the level, and more of it among rows so few that the
+# sign test could hardly reject.
 _GAP_SHARE = 0.2
+_FEW_ROWS = 40
 _MIN_CENTRE_ROWS = 2
 
 
@@ -41,6 +47,19 @@ class Mixture:
 
     def nearest(self, points: Array) -> Array:
         return best_scores(points, self.directions, self.gram.diagonal() / 2)
+
+    def stations(self, edges: Array) -> Array:
+        """Where to look for each edge's two peaks and its valley, of shape (n_edges, 3).
+
+        Between overlapping groups of unequal size, the valley lies towards the smaller.
+        """
+        (a, b), gram = edges.T, self.gram
+        lengths = np.maximum(gram[a, a] - 2 * gram[a, b] + gram[b, b], 1e-9)
+        shifts = (_SHIFT * np.log(self.sizes[a] / self.sizes[b]) / lengths).clip(
+            -_MOST_SHIFT, _MOST_SHIFT
+        )
+        first, second = _INSET + np.minimum(shifts, 0) / 2, 1 - _INSET + np.maximum(shifts, 0) / 2
+        return np.column_stack([first, second, 0.5 + shifts])
 
     def positions(self, points: Array, edges: Array) -> Array:
         return edge_positions(self.directions @ points.T, self.gram, edges, _FENCE)
@@ -90,5 +109,5 @@ def sign_test(sums: Array) -> Array:
 
 def edge_p_values(positions: Array, labels: Array, edges: Array, stations: Array) -> Array:
     """The evidence for a valley on each edge. ``positions`` may be changed."""
-    gaps = align_sides(positions, labels, edges) / _GAP_SHARE
+    gaps = align_sides(positions, labels, edges) / max(_GAP_SHARE, 1 - len(labels) / _FEW_ROWS)
     return np.minimum(sign_test(edge_contrasts(positions, stations, REACH)), gaps)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oblong.core.jit import kernel
+from oblong.core.jit import kernel, lean_kernel
 from oblong.core.records import Array
 
 _BLOCK_ROWS = 256
@@ -50,7 +50,7 @@ def group_sums(X: Array, weights: Array, labels: Array, totals: Array) -> Array:
     return sums
 
 
-@kernel
+@lean_kernel
 def _move_centres(centres: Array, sums: Array, totals: Array) -> None:
     for k in range(len(centres)):
         if totals[k] > 0:
@@ -131,35 +131,6 @@ def best_draws(X: Array, weights: Array, distances: Array, uniforms: Array) -> A
                 chosen[k], lowest, trial, best = drawn, cost, best, trial
         nearest, best = best, nearest
     return chosen
-
-
-@kernel
-def merge_centres(centres: Array, totals: Array, n_left: int, owners: Array) -> float:
-    """Merge the cheapest pairs (Ward) in place, into the first ``n_left`` centres.
-
-    ``owners`` are numbers of centres, and follow them. Returns the rise in the sum of squares.
-    """
-    added = 0.0
-    for last in range(len(centres) - 1, n_left - 1, -1):
-        first, second, lowest = 0, 1, np.inf
-        for a in range(last):
-            for b in range(a + 1, last + 1):
-                distance = 0.0
-                for j in range(centres.shape[1]):
-                    distance += (centres[a, j] - centres[b, j]) ** 2
-                increase = distance / (1 / totals[a] + 1 / totals[b])
-                if increase < lowest:
-                    first, second, lowest = a, b, increase
-        added += lowest
-        totals[first] += totals[second]
-        share = totals[second] / max(totals[first], 1e-300)
-        for j in range(centres.shape[1]):
-            centres[first, j] += share * (centres[second, j] - centres[first, j])
-            centres[second, j] = centres[last, j]
-        totals[second] = totals[last]
-        for k in range(len(owners)):
-            owners[k] = first if owners[k] == second else second if owners[k] == last else owners[k]
-    return added
 
 
 @kernel

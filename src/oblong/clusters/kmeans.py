@@ -11,7 +11,6 @@ from oblong.clusters.kernels import (
     group_sums,
     half_norms,
     lloyd_steps,
-    merge_centres,
     squared_distances,
 )
 from oblong.core.records import Array
@@ -100,12 +99,20 @@ def more_seeds(
 
 
 def growing_fits(
-    X: Array, weights: Array, sizes: Sequence[int], rng: np.random.Generator
+    X: Array, weights: Array, sizes: Sequence[int], rng: np.random.Generator, *, on_axes: bool
 ) -> Iterator[Partition]:
-    """A quick fit for each of some rising numbers of groups, each started from the last."""
+    """A quick fit for each of some rising numbers of groups, each started from the last.
+
+    If X is ``on_axes``, the principal ones, then two groups also start from the halves of the
+    first. Among many columns, a centre seeded on one row often keeps only that row.
+    """
     fit = lloyd(X, weights, X[:1], max_steps=1)
     for size in sizes:
-        fit = lloyd(X, weights, more_seeds(X, weights, fit, size, rng), _QUICK_STEPS)
+        starts = [more_seeds(X, weights, fit, size, rng)]
+        if on_axes and size == 2:
+            starts.append(group_means(X, (X[:, 0] > fit.centres[0, 0]).astype(np.int32), 2))
+        fits = (lloyd(X, weights, start, _QUICK_STEPS) for start in starts)
+        fit = min(fits, key=lambda fit: weights @ fit.distances)
         yield fit
 
 
@@ -114,6 +121,20 @@ def greedy_seeds(X: Array, n_seeds: int, rng: np.random.Generator) -> Array:
     first = X[rng.integers(len(X))]
     start = Partition(first[None], np.zeros(len(X), np.int32), distances_to(X, first))
     return more_seeds(X, np.ones(len(X)), start, n_seeds, rng)
+
+
+def cheapest_merge(centres: Array, sizes: Array) -> tuple[Array, float]:
+    """Each group's number once the cheapest pair is merged (Ward), and the rise in the cost."""
+    gram = centres @ centres.T
+    distances = np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram
+    increases = distances * np.outer(sizes, sizes) / np.maximum(np.add.outer(sizes, sizes), 1)
+    np.fill_diagonal(increases, np.inf)
+    a, b = sorted(divmod(int(increases.argmin()), len(sizes)))
+    owners = np.arange(len(sizes), dtype=np.int32)
+    owners[b], owners[b + 1 :] = a, owners[b:-1].copy()
+    # The difference of inner products is too rough to return when the groups are far apart.
+    distance = np.sum((centres[a] - centres[b]) ** 2)
+    return owners, float(distance * sizes[a] * sizes[b] / max(sizes[a] + sizes[b], 1))
 
 
 def kmeans_path(X: Array, max_groups: int, rng: np.random.Generator) -> list[Partition]:
@@ -130,8 +151,7 @@ def kmeans_path(X: Array, max_groups: int, rng: np.random.Generator) -> list[Par
         path.append(min((lloyd(X, weights, start) for start in starts), key=lambda fit: fit.cost))
     for size in range(max_groups - 1, 1, -1):
         above = path[size]
-        centres = above.centres.copy()
-        increase = merge_centres(centres, above.sizes.astype(float), size, np.arange(0))
+        owners, increase = cheapest_merge(above.centres, above.sizes)
         if above.cost + increase < path[size - 1].cost * (1 - 1e-9):
-            path[size - 1] = lloyd(X, weights, centres[:size])
+            path[size - 1] = lloyd(X, weights, group_means(X, owners[above.labels], size))
     return path

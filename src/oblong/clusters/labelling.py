@@ -1,9 +1,11 @@
 """Rules that label any row, with or without gaps, from the groups found in a sample."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from oblong.clusters.kernels import best_scores, group_sums, merge_centres
-from oblong.clusters.kmeans import group_means, kmeans_path
+from oblong.clusters.kernels import best_scores, group_sums
+from oblong.clusters.kmeans import cheapest_merge, group_means, kmeans_path
 from oblong.clusters.mixture_kernels import shrinkage
 from oblong.clusters.records import GroupMetric
 from oblong.clusters.training import (
@@ -18,6 +20,8 @@ from oblong.core.records import Array
 
 # One centre stands for each group if that keeps this share of every group's rows in it.
 _FAITHFUL = 0.92
+_ROWS_FOR_SPREAD = 30
+_SPREAD = (0.1, 0.5, 0.9)
 # A row's own level, as a factor so large that it is as good as unknown.
 _ANY_LEVEL = 1e3
 
@@ -69,7 +73,7 @@ def nearest_with_gaps(X: Array, metric: GroupMetric, center_rows: bool) -> Array
     shown = loadings.T * seen[:, None, :]
     pulls = (rows @ loadings)[:, :, None] - shown @ centres.T
     factors = np.linalg.solve(shown @ loadings + np.eye(loadings.shape[1]), pulls)
-    return (distances - (pulls * factors).sum(axis=1)).argmin(axis=1)
+    return (distances - (pulls * factors).sum(axis=1) - 2 * metric.biases).argmin(axis=1)
 
 
 def settle_groups(
@@ -97,6 +101,30 @@ def settle_groups(
     return metric, owners
 
 
+def with_fair_borders(X: Array, metric: GroupMetric) -> GroupMetric:
+    """Move each group's nearest border to as many of its own spreads from it as from its neighbour.
+
+    The midpoint would give a tight group the near tail of a broad one.
+    """
+    directions, offsets = metric.linear_scores()
+    scores = X @ directions.T - offsets
+    labels = scores.argmax(axis=1)
+    members = [scores[labels == k] for k in range(len(offsets))]
+    if len(members) < 2 or min(map(len, members)) < _ROWS_FOR_SPREAD:
+        return metric
+    pairs, shifts = np.eye(len(members)), np.empty(len(members))
+    for a, own in enumerate(members):
+        b = np.argsort(np.median(own, axis=0))[-2]
+        leads = own[:, a] - own[:, b], members[b][:, a] - members[b][:, b]
+        (low_a, mid_a, high_a), (low_b, mid_b, high_b) = (np.quantile(it, _SPREAD) for it in leads)
+        spread_a, spread_b = high_a - low_a + 1e-9 * mid_a, high_b - low_b - 1e-9 * mid_b
+        pairs[a, b], shifts[a] = -1, -(mid_a * spread_b + mid_b * spread_a) / (spread_a + spread_b)
+    moved = replace(metric, biases=np.linalg.lstsq(pairs, shifts)[0])
+    # With many groups, a border that no pair looked at may have been carried along.
+    kept = np.bincount(labels, nearest_centres(X, moved) == labels) / np.bincount(labels)
+    return moved if kept.min() >= _FAITHFUL else metric
+
+
 def regroup(
     X: Array, groups: Array, n_clusters: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
@@ -105,8 +133,10 @@ def regroup(
     sizes = np.bincount(groups)
     X = project(X, clustering_basis(X, n_clusters, rng))
     if n_clusters <= len(sizes):
-        owners = np.arange(len(sizes))
-        merge_centres(group_means(X, groups, len(sizes)), sizes.astype(float), n_clusters, owners)
+        owners = np.arange(len(sizes), dtype=np.int32)
+        for size in range(len(sizes), n_clusters, -1):
+            merged = owners[groups]
+            owners = cheapest_merge(group_means(X, merged, size), np.bincount(merged))[0][owners]
         return groups, owners
     extra = n_clusters - len(sizes)
     paths = [kmeans_path(X[groups == k], min(extra + 1, n), rng) for k, n in enumerate(sizes)]

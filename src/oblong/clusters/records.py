@@ -54,19 +54,21 @@ class GroupMetric(Record):
     """Centres, and the covariance around them.
 
     In units of ``spreads``, that is the identity plus ``loadings @ loadings.T``. The columns of
-    ``loadings`` are orthogonal.
+    ``loadings`` are orthogonal. A row's score for a centre is its bias, less half the squared
+    distance.
     """
 
     centres: Array
     spreads: Array
     loadings: Array
+    biases: Array | float = 0.0
 
     def linear_scores(self) -> tuple[Array, Array]:
         """The directions and offsets that find a complete row's nearest centre."""
         centres, loadings = self.centres / self.spreads, self.loadings
         shares = centres @ loadings / (1 + (loadings**2).sum(axis=0))
         directions = (centres - shares @ loadings.T) / self.spreads
-        return directions, (directions * self.centres).sum(axis=1) / 2
+        return directions, (directions * self.centres).sum(axis=1) / 2 - self.biases
 
 
 @dataclass(frozen=True)

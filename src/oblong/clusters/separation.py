@@ -8,7 +8,7 @@ from oblong.clusters.copies import original_rows
 from oblong.clusters.division import divide
 from oblong.clusters.frames import Rules
 from oblong.clusters.gaps import complete_rows
-from oblong.clusters.labelling import settle_groups
+from oblong.clusters.labelling import settle_groups, with_fair_borders
 from oblong.clusters.method import ClusterMethod
 from oblong.clusters.noise import centre_rows
 from oblong.clusters.records import ClusterCount, GroupMetric
@@ -65,6 +65,8 @@ def valley_test(
     metric, owners = settle_groups(
         X[rows], division.cells[rows], division.owners, _RELABELLING_STEPS, rng
     )
+    if len(owners) == owners.max() + 1:
+        metric = with_fair_borders(X[rows], metric)
     count = ClusterCount(
         "valley", division.p_values, first_accepted(division.p_values, method.alpha)
     )

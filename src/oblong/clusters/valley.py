@@ -13,7 +13,8 @@ from itertools import chain, tee
 import numpy as np
 from scipy.special import gammaincc
 
-from oblong.clusters.candidates import Candidate, candidates, clearest_by_size
+from oblong.clusters.candidates import Candidate, candidates, clearest_by_size, components
+from oblong.clusters.curves import curve_links
 from oblong.clusters.edges import edge_p_values
 from oblong.clusters.frames import Rules, frames_for
 from oblong.clusters.training import most_threads, sample_rows, sample_size
@@ -181,9 +182,12 @@ class _Search:
         cuts = adjusted[adjusted <= self.alpha]
         if not len(cuts):
             return adjusted[0], None
-        return cuts[0], Split(
-            reference.view.name, cuts, labels, reference.groups(len(cuts), p_values)
-        )
+        owners = reference.groups(len(cuts), p_values)
+        links = curve_links(reference.view, owners[reference.mixture.labels])
+        owners = components(len(cuts) + 1, links)[owners]
+        if not owners.any():
+            return 1.0, None
+        return cuts[0], Split(reference.view.name, cuts[: owners.max()], labels, owners)
 
     def _adjusted(self, size: int, p_values: Array) -> Array:
         """The p-values for 1, 2, ... valleys in a tree, corrected for its edges and other sizes."""
@@ -192,16 +196,18 @@ class _Search:
         fisher = gammaincc(spare, -np.log(ordered[::-1] + 1e-300).cumsum()[::-1])
         adjusted = np.minimum(ordered * spare / (1 - _FISHER_SHARE), fisher / _FISHER_SHARE)
         adjusted[-1] = ordered[-1]
-        adjusted = np.maximum.accumulate(adjusted) / _shares(size)[: len(adjusted)]
+        adjusted = np.maximum.accumulate(adjusted) / _shares(size, self.sizes[-1])[: len(adjusted)]
         # Evidence for more valleys is also evidence for fewer.
         return np.minimum.accumulate(adjusted[::-1])[::-1]
 
 
 @cache
-def _shares(size: int) -> Array:
+def _shares(size: int, largest: int) -> Array:
     """A fit's share of the level for 1, 2, ... valleys, less for each smaller fit with room."""
     smaller = _SIZES.index(size) - np.searchsorted(_SIZES, np.arange(2, size + 1))
-    return np.where(smaller, _OTHER_SHARES / np.maximum(smaller * (smaller + 1), 1), _FIRST_SHARE)
+    # The smallest also gets what would go to fits beyond the largest.
+    first = _FIRST_SHARE + _OTHER_SHARES / (_SIZES.index(largest) - _SIZES.index(size) + 1) ** 2
+    return np.where(smaller, _OTHER_SHARES / np.maximum(smaller * (smaller + 1), 1), first)
 
 
 def _twins(reference_labels: Array, labels: Array, n_groups: int) -> Array:

@@ -10,8 +10,6 @@ import numpy as np
 from oblong.core.jit import kernel, lean_kernel
 from oblong.core.records import Array
 
-_INSET = 0.02
-_MAX_SHIFT = 0.27
 # The test of an empty gap needs this many rows on each side, and this share of the two sides.
 _MIN_SIDE_ROWS = 3
 _MIN_SIDE_SHARE = 0.05
@@ -65,23 +63,6 @@ def densest_tree(gram: Array, masses: Array) -> Array:
                     lowest, edges[edge, 0], edges[edge, 1] = cost, a, b
         joined[edges[edge, 1]] = 1
     return edges
-
-
-@kernel
-def edge_stations(gram: Array, sizes: Array, edges: Array) -> Array:
-    """Where to look for each edge's two peaks and its valley.
-
-    Between overlapping groups of unequal size, the valley lies towards the smaller.
-    """
-    stations = np.empty((len(edges), 3))
-    for edge in range(len(edges)):
-        a, b = edges[edge, 0], edges[edge, 1]
-        length = gram[a, a] - 2 * gram[a, b] + gram[b, b]
-        shift = min(_MAX_SHIFT, max(-_MAX_SHIFT, 1.4 * np.log(sizes[a] / sizes[b]) / length))
-        stations[edge, 0] = _INSET + min(shift, 0.0) / 2
-        stations[edge, 1] = 1 - _INSET + max(shift, 0.0) / 2
-        stations[edge, 2] = 0.5 + shift
-    return stations
 
 
 @kernel

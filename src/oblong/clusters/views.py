@@ -34,7 +34,7 @@ class View:
         width = 2 if axes == PRINCIPAL else min(MAX_AXES, max(len(rows) // _ROWS_PER_AXIS, 3))
         self.basis = None
         if sample.shape[1] > width:
-            self.basis = principal_axes(self._centred(sample), width, rng)
+            self.basis = principal_axes(self.centred(sample), width, rng)
         self.points = project(sample, self.basis)
         self.scatter = (self.points.T * self.weights) @ self.points
 
@@ -42,7 +42,8 @@ class View:
         """The same kind of view, found afresh from other rows."""
         return View(self.frame, rows, rng, self.axes)
 
-    def _centred(self, points: Array) -> Array:
+    def centred(self, points: Array) -> Array:
+        """The training rows less their mean, times the roots of their weights."""
         mean = self.weights @ points / self.weights.sum()
         return np.sqrt(self.weights)[:, None] * (points - mean)
 
@@ -58,7 +59,7 @@ class View:
         """The coordinates in which k-means starts the mixtures."""
         if self.axes != INDEPENDENT:
             return self.points
-        centred = self._centred(self.points)
+        centred = self.centred(self.points)
         variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
         # Thinner axes hold only the rounding of columns that were computed from others.
         kept = variances > 1e-7 * variances[-1]

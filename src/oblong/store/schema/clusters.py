@@ -18,7 +18,7 @@ RECORDS: dict[str, Stored] = {
     "ClusterRule": Stored(
         "clusters.records:ClusterRule", "scaling center_rows directions offsets owners metric"
     ),
-    "GroupMetric": Stored("clusters.records:GroupMetric", "centres spreads loadings"),
+    "GroupMetric": Stored("clusters.records:GroupMetric", "centres spreads loadings biases"),
     "ClusterFit": Stored(
         "clusters.records:ClusterFit",
         "count second_count alpha standardized rule labels centres sizes projection "
