@@ -34,7 +34,7 @@ def ours(X, **options):
 
 
 def sweep(X, n_rows=None):
-    """The inertia per row for K = 1 to 20, from the first ``n_rows`` rows or all. Gaps get means."""
+    """The inertia per row for K = 1 to 20, on at most ``n_rows`` rows. Gaps get means."""
     X = np.asarray(X)[:n_rows]
     if np.isnan(X).any():
         X = np.where(np.isnan(X), np.nanmean(X, axis=0), X)

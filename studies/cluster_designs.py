@@ -24,6 +24,10 @@ def shelf(n, p, rng):
     return rng.permutation(X)
 
 
+def shelf_and_group(rng):
+    return np.vstack([shelf(300, 1, rng), rng.normal(2, 0.1, (100, 1))])
+
+
 def arc(n, turns, noise, rng):
     angles = rng.uniform(0, 2 * np.pi * turns, n)
     return np.column_stack([np.cos(angles), np.sin(angles)]) + noise * rng.normal(size=(n, 2))
@@ -120,6 +124,7 @@ SHELVES = [
     (f"peak on a shelf, {n:,} × {p}", 1, partial(shelf, n, p))
     for n, p in [(300, 1), (1000, 1), (1000, 2)]
 ]
+SHELVES.append(("the same, 300 × 1, beside a second group", 2, shelf_and_group))
 SHAPES = [
     ("uniform, 60 × 1", 1, partial(uniform, 60, 1)),
     ("uniform, 300 × 1", 1, partial(uniform, 300, 1)),
@@ -206,6 +211,7 @@ TINY = [groups(6, 500, 2, 20), groups(8, 500, 2, 20), groups(8, 500, 2, 30), gro
 MANY = [
     ("7 × 7 grid, 40 rows each, at 8", 49, partial(grid, 7, 40, 8)),
     ("7 × 7 grid, 20 rows each, at 6", 49, partial(grid, 7, 20, 6)),
+    ("12 × 12 grid, 30 rows each, at 8", 144, partial(grid, 12, 30, 8)),
     groups(1500, 40, 30, 10),
     groups(600, 40, 30, 12),
 ]

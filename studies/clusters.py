@@ -4,12 +4,11 @@ Run ``python -m studies.clusters [SECTION ...]``; it prints one Markdown table p
 """
 
 import zlib
+from collections import Counter
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score, calinski_harabasz_score, silhouette_score
 from sklearn.mixture import GaussianMixture
 
@@ -17,10 +16,10 @@ from oblong import ErrorControlledKMeans
 from oblong.clusters.asymptotic import asymptotic_test, split_noise
 from oblong.clusters.noise import centre_rows
 from oblong.clusters.residual import residual_test
-from oblong.simulate import clustered_rows
-from studies.runner import PUBLIC_DATA, run
+from studies import cluster_tables as tables
+from studies.cluster_designs import CURVES, HIDDEN, MANY, RECORDING, SHAPES, SHELVES, TINY, groups
+from studies.runner import run
 
-PHONEME = PUBLIC_DATA / "phoneme.csv"
 PEER_COUNTS = range(1, 7)
 CENTRED = {"center_rows": True, "advance": lambda share: None}
 
@@ -67,14 +66,6 @@ def bic_count(X):
     return min(PEER_COUNTS, key=lambda k: min(bic(k, "diag"), bic(k, "tied")))
 
 
-def groups(n, p, k=1, d=0.0, noise="normal", balanced=True):
-    """A design's name, its true count, and a function from a generator to rows."""
-    name = f"{n:,} × {p}, {k} group{'s' * (k > 1)}" + (f" at {d:g}" if k > 1 else "")
-    name += ("" if noise == "normal" else f", {noise}") + ("" if balanced else ", unbalanced")
-    options = {"n_clusters": k, "distance": d, "noise": noise, "balanced": balanced}
-    return name, k, lambda rng: clustered_rows(n, p, **options, random_state=rng).X
-
-
 def rates(design, method, runs, seed):
     """Percentages over, under and right. Every method sees the same data sets."""
     name, truth, draw = design
@@ -103,7 +94,7 @@ def normal_noise(seed):
     }
     for design, runs in designs:
         cells = {name: rates(design, method, runs, seed) for name, method in methods.items()}
-        cells["valley"] = rates(design, oblong_count, min(runs, 50), seed)
+        cells["valley"] = rates(design, oblong_count, 20, seed)
         yield {"design": design[0], "runs": runs, **cells}
 
 
@@ -132,93 +123,104 @@ def other_noise(seed):
         yield {
             "design": design[0],
             "asymptotic": rates(design, published_count, 100, seed) if is_wide else "",
-            "valley": rates(design, partial(oblong_count, max_clusters=6), 100, seed),
+            "valley": rates(design, partial(oblong_count, max_clusters=6), 40, seed),
             **{name: rates(design, peer, 20, seed) for name, peer in peers.items()},
         }
 
 
-def shelf(n, p, rng):
-    """A peak at the edge of a flat background: one end of an edge is high, the other just flat."""
-    X = rng.random((n, p))
-    X[: n // 3] *= 0.25
-    return rng.permutation(X)
-
-
-def disc(rng):
-    angles = rng.uniform(0, 2 * np.pi, 1000)
-    return np.sqrt(rng.random((1000, 1))) * np.column_stack([np.cos(angles), np.sin(angles)])
-
-
-def mean_imputed(rng):
-    X = np.clip(rng.normal(3.2, 1, (2000, 2)).round(), 1, 5)
-    return np.where(rng.random(X.shape) < 0.05, X.mean(axis=0), X)
-
-
-def two_bars(rng):
-    return rng.random((1000, 2)) * [12, 1] + rng.integers(2, size=(1000, 1)) * [0, 2]
+def valley_rates(designs, runs, seed, **options):
+    for design in designs:
+        cell = rates(design, partial(oblong_count, **options), runs, seed)
+        yield {"design": design[0], "runs": runs, "valley": cell}
 
 
 def hard_shapes(seed):
-    designs = [
-        ("uniform, 60 × 1", 1, lambda rng: rng.random((60, 1))),
-        ("uniform, 300 × 1", 1, lambda rng: rng.random((300, 1))),
-        ("uniform, 20,000 × 1", 1, lambda rng: rng.random((20_000, 1))),
-        ("uniform square, 1,000 × 2", 1, lambda rng: rng.random((1000, 2))),
-        ("uniform disc, 1,000 × 2", 1, disc),
-        ("uniform 10 : 1 bar, 600 × 5", 1, lambda rng: rng.random((600, 5)) * [10, 1, 1, 1, 1]),
-        ("normal 10 : 1, 600 × 2", 1, lambda rng: rng.normal(size=(600, 2)) * [10, 1]),
-        ("peak on a shelf, 300 × 1", 1, partial(shelf, 300, 1)),
-        ("peak on a shelf, 1,000 × 1", 1, partial(shelf, 1000, 1)),
-        ("peak on a shelf, 1,000 × 2", 1, partial(shelf, 1000, 2)),
-        ("exponential, 600 × 1", 1, lambda rng: rng.exponential(size=(600, 1))),
-        ("lognormal, 2,000 × 3", 1, lambda rng: rng.lognormal(size=(2000, 3))),
-        ("Cauchy, 2,000 × 2", 1, lambda rng: rng.standard_cauchy((2000, 2))),
-        ("normal, 60 × 1,000", 1, lambda rng: rng.normal(size=(60, 1000))),
-        ("rounded normal, 2,000 × 2", 1, lambda rng: rng.normal(size=(2000, 2)).round()),
-        ("two dice, 1,000 × 2", 1, lambda rng: rng.integers(6, size=(1000, 2))),
-        ("log counts, 2,000 × 2", 1, lambda rng: np.log1p(rng.poisson(2, (2000, 2)))),
-        ("ratings with imputed means, 2,000 × 2", 1, mean_imputed),
-        ("two parallel bars, 1,000 × 2", 2, two_bars),
-        groups(900, 1, 3, 6, "uniform"),
-    ]
-    for design in designs:
-        runs = 1000 if design[0].startswith("peak") else 200
-        yield {"design": design[0], "runs": runs, "valley": rates(design, oblong_count, runs, seed)}
+    yield from valley_rates(SHELVES, 600, seed)
+    yield from valley_rates([*SHAPES, *CURVES], 100, seed)
+
+
+def recording(seed):
+    return valley_rates(RECORDING, 100, seed)
 
 
 def power(seed):
-    for n, p, distances, runs in [
-        (75, 10, [5, 6], 100),
-        (150, 10, [4, 5], 100),
-        (600, 30, [3.25, 4], 100),
-        (600, 30, [3.5], 600),
-        (3000, 10, [3, 3.25], 50),
-    ]:
-        for distance in distances:
-            design = groups(n, p, 3, distance)
-            cell = rates(design, oblong_count, runs, seed)
-            yield {"design": design[0], "runs": runs, "valley": cell}
+    close = [(75, 10, 5), (75, 10, 6), (150, 10, 4), (150, 10, 5), (600, 30, 3.5), (600, 30, 4)]
+    close += [(3000, 10, 3), (3000, 10, 3.25)]
+    yield from valley_rates([groups(n, p, 3, d) for n, p, d in close], 40, seed)
+    yield from valley_rates([*HIDDEN, *TINY], 40, seed)
 
 
-def real_data(seed):
-    data = {"iris": (*load_iris(return_X_y=True), False)}
-    data["wine, standardised"] = (*load_wine(return_X_y=True), True)
-    if PHONEME.is_file():
-        frame = pd.read_csv(PHONEME)
-        data["phoneme"] = frame.drop(columns="label"), frame["label"], False
-    for name, (X, classes, standardize) in data.items():
-        count = partial(oblong_count, X, standardize=standardize)
-        model = ErrorControlledKMeans(standardize=standardize).fit(X)
-        found = np.bincount([count(random_state=seed + repeat) for repeat in range(50)])
+def many_groups(seed):
+    def count(design, cap, repeat):
+        return oblong_count(design[2](np.random.default_rng([seed, repeat])), max_clusters=cap)
+
+    for design in MANY:
+        cells = {
+            f"cap of {cap}": tally(count(design, cap, k) for k in range(5)) for cap in (20, 60)
+        }
+        yield {"design": design[0], **cells}
+
+
+def tally(counts):
+    found = Counter(str(count or "more") for count in counts)
+    return ", ".join(f"{count} in {times}" for count, times in found.most_common())
+
+
+def labelled_tables(names):
+    """Default fits with the default seed and four others, beside k-means told the count."""
+    scores = []
+    for name in names:
+        X, classes = tables.load(name)
+        fits = [ErrorControlledKMeans(random_state=k).fit(X) for k in range(5)]
+        ours = [adjusted_rand_score(classes, fit.labels_) for fit in fits]
+        standard = ((X - X.mean()) / X.std()).fillna(0)
+        told = KMeans(len(set(classes)), n_init=10, random_state=0).fit_predict(standard)
+        scores.append([ours[0], np.mean(ours), adjusted_rand_score(classes, told)])
+        counts = tally(fit.n_clusters_ for fit in fits)
+        yield index_row(name, "{:,} × {:,}".format(*X.shape), len(set(classes)), counts, scores[-1])
+    yield index_row("mean", "", None, "", np.mean(scores, axis=0), digits=3)
+
+
+def index_row(name, shape, n_classes, counts, scores, digits=2):
+    headings = ["index", "index, 5 seeds", "k-means told K"]
+    cells = {
+        heading: f"{score:.{digits}f}" for heading, score in zip(headings, scores, strict=True)
+    }
+    return {"table": name, "shape": shape, "classes": n_classes, "groups, 5 seeds": counts, **cells}
+
+
+def tuning_tables(seed):
+    return labelled_tables(tables.TUNING_LABELLED)
+
+
+def other_tables(seed):
+    return labelled_tables(tables.OTHER_LABELLED)
+
+
+def ungrouped_tables(seed):
+    for name in [*tables.TUNING_UNGROUPED, *tables.OTHER_UNGROUPED]:
+        X, _ = tables.load(name)
         yield {
-            "data": name,
-            "classes": len(set(classes)),
-            "asymptotic": str(count(test="asymptotic") or "none"),
-            "valley": model.n_clusters_,
-            "adjusted Rand index": round(adjusted_rand_score(classes, model.labels_), 2),
-            "valley, 50 other seeds": ", ".join(f"{k} in {n}" for k, n in enumerate(found) if n),
+            "table": name,
+            "shape": "{:,} × {:,}".format(*X.shape),
+            "used in development": name in tables.TUNING_UNGROUPED,
+            "groups, 10 seeds": tally(oblong_count(X, random_state=k) for k in range(10)),
         }
 
 
 if __name__ == "__main__":
-    run(__doc__, [normal_noise, other_noise, hard_shapes, power, real_data], seed=2021)
+    run(
+        __doc__,
+        [
+            tuning_tables,
+            other_tables,
+            ungrouped_tables,
+            normal_noise,
+            other_noise,
+            hard_shapes,
+            recording,
+            power,
+            many_groups,
+        ],
+        seed=2021,
+    )

@@ -197,7 +197,9 @@ def test_real_groups_are_found_with_no_options(table, least):
     assert adjusted_rand_score(ErrorControlledKMeans().fit_predict(X), classes) > least
 
 
-@pytest.mark.parametrize("table", ["HistData/GaltonFamilies", "psych/sat.act", "psych/bfi"])
+@pytest.mark.parametrize(
+    "table", ["HistData/GaltonFamilies", "psych/sat.act", "psych/bfi", "openintro/satgpa"]
+)
 def test_real_tables_without_groups(table):
     assert ErrorControlledKMeans().fit(load(table)[0]).n_clusters_ == 1
 

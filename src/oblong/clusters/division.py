@@ -52,8 +52,8 @@ def divide(
 ) -> Division:
     """A lower confidence bound on the number of separated groups in rows without ties.
 
-    Each part is tested at its rows' share of alpha. The true groups' shares add up to 1, so the
-    chance that any of them is divided is at most alpha.
+    Each part is tested at its rows' share of alpha. The true groups' shares add up to 1, so
+    testing each of them on its own costs no more than one test of the whole.
     """
     most_centres = max(_MOST_CENTRES, 2 * max_clusters)
 
@@ -80,14 +80,11 @@ def divide(
             views.append(split.view)
             cuts += list(np.maximum(split.p_values / share, part.p_value))
             owners = split.owners[split.labels]
-            cells[part.rows], groups[part.rows] = (
-                cells.max() + 1 + split.labels,
-                groups.max() + 1 + owners,
-            )
-            for k, child_rng in enumerate(part.rng.spawn(len(split.p_values) + 1)):
-                parts.append(
-                    _Part(part.rows[owners == k], np.sum(split.owners == k), cuts[-1], child_rng)
-                )
+            cells[part.rows] = cells.max() + 1 + split.labels
+            groups[part.rows] = groups.max() + 1 + owners
+            n_cells = np.bincount(split.owners)
+            for k, child_rng in enumerate(part.rng.spawn(len(n_cells))):
+                parts.append(_Part(part.rows[owners == k], n_cells[k], cuts[-1], child_rng))
     cells, groups = renumber(cells), renumber(groups)
     owners = np.zeros(cells.max() + 1, np.intp)
     owners[cells] = groups

@@ -89,7 +89,7 @@ def _log_tails(X: Array, training: Array, rounding: Array) -> Array:
     ranks = (len(training) * np.array([0.01, 0.05, 0.1, 0.9, 0.95, 0.99])).astype(np.intp)
     q1, q5, q10, q90, q95, q99 = np.sort(X[training], axis=0)[ranks]
     is_skewed = (q95 > -1.4 * q5) & (q95 < -30 * q5)
-    # These ratios are 0.82 and 0.16 for the normal and the exponential law in turn.
+    # The first ratio is 0.82 for the normal law, and the second 0.16 for the exponential.
     has_tail, has_no_pile = q99 - q90 > 0.7 * q90, q10 - q1 > -0.08 * q10
     columns = np.flatnonzero(is_skewed & has_tail & has_no_pile & (rounding < -0.05 * q5))
     if len(columns) < X.shape[1] / 4:

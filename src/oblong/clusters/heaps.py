@@ -13,8 +13,8 @@ _MIN_VALUES = 11
 _MIN_VALUES_FOR_CEILING = 20
 
 
-def find_heaps(values: Array, counts: Array) -> tuple[Array, Array, Array]:
-    """From a column's sorted distinct values: its grid, and the heaped share and reach of each.
+def find_heaps(values: Array, counts: Array) -> tuple[Array, Array, Array, Array]:
+    """From a column's sorted distinct values: its grid, and each count, heaped share and reach.
 
     A heap in a row of heaps comes from as far as the next one like it. The reach of any other is
     NaN, since its rows could come from anywhere. If most rows are heaped, the heaps are the grid.
@@ -33,7 +33,7 @@ def find_heaps(values: Array, counts: Array) -> tuple[Array, Array, Array]:
         excess[[0, -1]] = _censored(values, counts), _censored(-values[::-1], counts[::-1])
     imputed = _mean_off_the_grid(values, counts)
     excess[imputed], reaches[imputed] = counts[imputed], np.nan
-    return values, excess / counts, reaches
+    return values, counts, excess / counts, reaches
 
 
 def _deviation(values: Array, counts: Array) -> float:

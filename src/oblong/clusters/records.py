@@ -103,7 +103,7 @@ class ClusterFit(Record):
         is accepted, every label is -1 and there are no groups.
     projection, projection_labels
         At most 1,000 random rows on their two leading principal axes, and their labels. The
-        second coordinate is zero for one column.
+        second coordinate is zero for one column. Columns that the test rescaled are standardised.
     views
         The views in which the valley test found its cuts, the first one first.
     chosen

@@ -68,7 +68,7 @@ def fit_clusters(matrix: Matrix, names: list[str], method: ClusterMethod) -> Clu
             notes += _gap_notes(gaps)
         unit = 1.0 if standardized else float(scaling.scale[0])
         spreads = fit_scaling(scaled[glimpse])
-        shown = sample_rows(len(Z), _GLIMPSE_ROWS, rng)
+        shown = Z[sample_rows(len(Z), _GLIMPSE_ROWS, rng)]
         fit = ClusterFit(
             count=_in_units(count, unit),
             second_count=second and _in_units(second, unit),
@@ -78,9 +78,8 @@ def fit_clusters(matrix: Matrix, names: list[str], method: ClusterMethod) -> Clu
             labels=labels,
             centres=scaling.restore(_observed_means(scaled, has_gaps, labels, len(sizes))),
             sizes=sizes,
-            projection=_plane(_rescale(Z[shown]) if rescaled else Z[shown], rng)
-            * (1.0 if rescaled else unit),
-            projection_labels=rule.owners[nearest_centres(Z[shown], metric)],
+            projection=_plane(_rescale(shown), rng) if rescaled else unit * _plane(shown, rng),
+            projection_labels=rule.owners[nearest_centres(shown, metric)],
             notes=notes,
             cautions=(),
             views=valley.views,
@@ -165,17 +164,14 @@ def _run_tests(
     notes += valley.notes
     if Z.shape[1] < MIN_COLUMNS:
         return valley, None, notes
+    expected = valley.count.n_clusters or limit
     try:
-        expected = valley.count.n_clusters or limit
-        return (
-            valley,
-            _noise_test(Z, scaling, limit, expected, method, residual_rng, advance),
-            notes,
-        )
+        modelled = _noise_test(Z, scaling, limit, expected, method, residual_rng, advance)
     except NoNoiseError:
         if method.test != "valley":
             raise
-        return valley, None, notes
+        modelled = None
+    return valley, modelled, notes
 
 
 def _noise_test(

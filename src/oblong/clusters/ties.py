@@ -10,6 +10,8 @@ from oblong.core.records import Array
 SAME = 1e-11
 _MIN_TIED_SHARE = 0.1
 _MIN_HEAP = 6
+# With this share of the rows heaped, a column is as coarse as its heaps.
+_HEAPED_SHARE = 0.2
 
 
 def count_distinct_rows(X: Array, limit: int) -> int:
@@ -46,20 +48,28 @@ def dither(X: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     columns = X.T.copy()
     for j in tied:
         starts = np.flatnonzero(np.append(True, ~repeats[j, : n_seen[j] - 1]))
-        values, counts = sample[j, starts], np.diff(starts, append=n_seen[j])
-        values, heaped, reaches = find_heaps(values, counts)
-        column, cell = columns[j], np.searchsorted((values[:-1] + values[1:]) / 2, columns[j])
-        below, above = _cell_reaches(np.diff(values))
-        widths = (below + above)[cell]
-        if len(values) < len(starts):
-            np.copyto(column, values[cell], where=~np.isnan(column))
-        if heaped.any():
-            on_value = np.abs(column - values[cell]) <= SAME
-            moved = np.flatnonzero(on_value & (rng.random(len(X)) < heaped[cell]))
-            column[moved] += reaches[cell[moved]] * rng.triangular(-1, 0, 1, len(moved))
-        column += rng.random(len(X)) * widths - below[cell]
-        rounding[j] = np.sqrt(np.mean(np.minimum(widths, 2 * np.median(widths[rows])) ** 2) / 12)
+        counts = np.diff(starts, append=n_seen[j])
+        rounding[j] = _spread_column(columns[j], sample[j, starts], counts, rng) / np.sqrt(12)
     return columns.T.copy(), rounding
+
+
+def _spread_column(column: Array, values: Array, counts: Array, rng: np.random.Generator) -> float:
+    """Dither a column in place, given a sample's values and counts. Returns its grid's step."""
+    grid, counts, heaped, reaches = find_heaps(values, counts)
+    cell = np.searchsorted((grid[:-1] + grid[1:]) / 2, column)
+    if len(grid) < len(values):
+        np.copyto(column, grid[cell], where=~np.isnan(column))
+    if heaped.any():
+        on_value = np.abs(column - grid[cell]) <= SAME
+        moved = np.flatnonzero(on_value & (rng.random(len(column)) < heaped[cell]))
+        column[moved] += reaches[cell[moved]] * rng.triangular(-1, 0, 1, len(moved))
+    below, above = _cell_reaches(np.diff(grid))
+    widths, shares = below + above, counts / counts.sum()
+    column += rng.random(len(column)) * widths[cell] - below[cell]
+    # Heaps of several sizes leave ripples as wide as the coarsest, so that counts as the step.
+    heaping = np.nansum(shares * heaped * reaches**2) / max(shares @ heaped, _HEAPED_SHARE)
+    usual = np.sort(widths)[len(widths) // 2]
+    return float(np.sqrt(max(shares @ np.minimum(widths, 2 * usual) ** 2, heaping)))
 
 
 def _cell_reaches(gaps: Array) -> tuple[Array, Array]:
