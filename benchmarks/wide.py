@@ -1,6 +1,10 @@
-"""Model averaging, screening and penalised paths. Peers fit the rows whose y is present."""
+"""Model averaging, screening and penalised paths. Peers fit the rows whose y is present.
 
-import subprocess
+Where two methods fit different models, they agree if oblong's predicts fresh rows as well as the
+peer's or better, to within 15% of its error.
+"""
+
+import json
 import sys
 import tempfile
 from functools import lru_cache, partial
@@ -14,56 +18,81 @@ from sklearn.linear_model import LassoCV, lasso_path
 from sklearn.preprocessing import scale
 
 import oblong
-from benchmarks.harness import Case, Timed, process, python
-from oblong import MissingResponseScreen, ModelAveragingRegressor, PenalizedLogistic
+from benchmarks.harness import Case, close, in_r, process, python
+from oblong import (
+    MissingResponseScreen,
+    ModelAveragingClassifier,
+    ModelAveragingRegressor,
+    PenalizedLogistic,
+)
 from oblong.linear.penalized import ScaledColumns, penalized_path
 from oblong.simulate import missing_responses
 
+N_FRESH = 300
 
-@lru_cache(maxsize=1)
+
+@lru_cache(maxsize=2)
 def sample(n_rows, n_columns, kind="sparse"):
-    """X, y with a quarter missing, and the complete cases. Low propensities go missing first."""
-    design = kind if kind in ("dense", "heavy") else "sparse"
-    data = missing_responses(design=design, n_samples=n_rows, n_features=n_columns, random_state=11)
-    rng, X, y = np.random.default_rng(12), data.X, data.y_complete.copy()
-    y[np.argsort(data.propensity / rng.random(n_rows))[: n_rows // 4]] = np.nan
+    """X, y with a quarter missing, fresh rows and their y. Low propensities go missing first."""
+    design = kind if kind in ("dense", "heavy", "square") else "sparse"
+    data = missing_responses(n_rows + N_FRESH, n_columns, design=design, random_state=11)
+    X, y = data.X, 1.0 * (data.y_complete > 0) if kind == "classes" else data.y_complete.copy()
+    chances = data.propensity[:n_rows] / np.random.default_rng(12).random(n_rows)
+    y[np.argsort(chances)[: n_rows // 4]] = np.nan
     if kind == "genotypes":
         X = np.digitize(X, [0.3, 1.3]).astype(np.float64)
     elif kind == "heavy":
         X = np.sinh(1.5 * X)
-    seen = ~np.isnan(y)
-    return X, y, X[seen], y[seen]
+    return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
 
 
-def fit(shape, convert=np.asarray, **options):
-    X, y, _, _ = sample(*shape)
-    return ModelAveragingRegressor(**options).fit(convert(X), y)
+def complete_cases(shape):
+    X, y = sample(*shape)[:2]
+    return X[~np.isnan(y)], y[~np.isnan(y)]
+
+
+def fitting(shape, convert=np.asarray, **options):
+    X, y = sample(*shape)[:2]
+    kind = ModelAveragingClassifier if "classes" in shape else ModelAveragingRegressor
+    return partial(kind(**options).fit, convert(X), y)
+
+
+def predicts_as_well(shape):
+    """An answer is a fitted model, or its predictions of the fresh rows."""
+    fresh, truth = sample(*shape)[2:]
+
+    def error(answer):
+        if hasattr(answer, "predict_proba"):
+            answer = answer.predict_proba(fresh)[:, 1]
+        elif hasattr(answer, "predict"):
+            answer = answer.predict(fresh)
+        return np.mean((answer - truth) ** 2)
+
+    return lambda ours, theirs: error(ours) <= 1.15 * error(theirs)
 
 
 def lasso_cv(shape):
-    return LassoCV(cv=10, eps=1e-2, n_jobs=2).fit(*sample(*shape)[2:])
-
-
-def in_r(call, X, y, repeats=3):
-    """The best time of a glmnet call, without R's start or the reading of its data."""
-    script = (
-        "suppressMessages(library(glmnet)); set.seed(1);"
-        f"d <- matrix(readBin(commandArgs(TRUE), 'double', {X.size + len(y)}), {len(y)});"
-        f"x <- d[, -1]; y <- d[, 1]; cat(min(replicate({repeats}, system.time({call})[3])))"
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "data")
-        np.column_stack([y, X]).T.tofile(path)
-        return Timed(float(subprocess.check_output(["Rscript", "-e", script, path])))
+    return partial(LassoCV(cv=10, eps=1e-2, n_jobs=2).fit, *complete_cases(shape))
 
 
 def cv_glmnet(shape, repeats=3):
-    return in_r("cv.glmnet(x, y)", *sample(*shape)[2:], repeats)
+    (X, y), family = complete_cases(shape), "binomial" if "classes" in shape else "gaussian"
+    call, answer = (
+        f"cv.glmnet(x, y, family = '{family}')",
+        "predict(fit, new, 'lambda.min', type = 'response')",
+    )
+    return in_r("library(glmnet)", call, answer, repeats, x=X, y=y, new=sample(*shape)[2])
+
+
+def beside_glmnet(shape, target=1.0, repeats=3):
+    name = " ".join([f"default fit, {shape[0]:,} × {shape[1]:,}", *shape[2:]])
+    peers = {"cv.glmnet": cv_glmnet(shape, repeats)}
+    return Case(name, fitting(shape), peers, target, agree=predicts_as_well(shape))
 
 
 def path_case(gap):
     """100 lasso fits, each to within a relative duality gap. The note gives the gaps reached."""
-    X, y = sample(200, 5000)[2:]
+    X, y = complete_cases((200, 5000))
     X, y = np.asfortranarray(scale(X)), y - y.mean()
     alphas = np.abs(y @ X).max() / len(y) * np.geomspace(1, 0.01, 100)
 
@@ -92,86 +121,74 @@ def path_case(gap):
         jobs = {"oblong": ours} | peers
         return "gaps: " + ", ".join(f"{name} {worst_gap(job()):.0e}" for name, job in jobs.items())
 
-    return Case(f"lasso path to a gap of {gap:g}, 150 × 5,000", ours, peers, 2, note)
+    def agree(ours, theirs):  # Slopes are not unique, but fitted values are.
+        return close(30 * gap**0.5)(X @ ours, X @ theirs)
+
+    return Case(f"lasso path to a gap of {gap:g}, 150 × 5,000", ours, peers, 2, note, agree)
 
 
 def headline():
+    for kind in [(), ("classes",)]:
+        yield beside_glmnet((200, 5000, *kind), target=2)
+        yield beside_glmnet((5000, 100, *kind))
     shape = (200, 5000)
-    default = partial(fit, shape)
-    yield Case("default fit, 200 × 5,000", default, {"LassoCV": partial(lasso_cv, shape)}, 5)
-    yield Case(
-        "default fit beside R, 200 × 5,000", default, {"cv.glmnet": partial(cv_glmnet, shape)}
-    )
+    peers, agree = {"LassoCV": lasso_cv(shape)}, predicts_as_well(shape)
+    yield Case("default fit beside LassoCV, 200 × 5,000", fitting(shape), peers, 5, agree=agree)
     yield path_case(1e-4)
     yield path_case(1e-7)
-    large = (1000, 50_000)
-    sample(*large)
-    yield Case("default fit, 1,000 × 50,000", partial(fit, large), note="X is 400 MB")
+    yield Case("default fit, 1,000 × 50,000", fitting((1000, 50_000)), note="X is 400 MB")
 
 
 def fits():
     for shape in [
         (40, 300),
-        (90, 20_000),
         (500, 2000, "dense"),
         (300, 3000, "genotypes"),
         (150, 3000, "heavy"),
-        (5000, 100),
-        (600, 16_000),
+        (300, 3000, "square"),
+        (90, 20_000, "classes"),
     ]:
-        name = " ".join([f"{shape[0]:,} × {shape[1]:,}", *shape[2:]])
-        peers = {"cv.glmnet": partial(cv_glmnet, shape, 1)}
-        yield Case(f"default fit, {name}", partial(fit, shape), peers)
+        yield beside_glmnet(shape, repeats=1)
     shape = (120, 3000)
-    peers = {"cv.glmnet": partial(cv_glmnet, shape)}
+    peers, agree = {"cv.glmnet": cv_glmnet(shape)}, predicts_as_well(shape)
     for name, convert in {
-        "column-major": np.asfortranarray,
         "float32": np.float32,
         "pandas": pd.DataFrame,
         "Polars": pl.DataFrame,
     }.items():
-        X, y = convert(sample(*shape)[0]), sample(*shape)[1]
-        yield Case(
-            f"default fit, {name}, 120 × 3,000", partial(ModelAveragingRegressor().fit, X, y), peers
-        )
-    for name, options in {
-        "jackknife, box": {"method": "jackknife"},
-        "jackknife, simplex": {"method": "jackknife", "constraint": "simplex"},
-        "jackknife, 20 draws": {"method": "jackknife", "n_imputations": 20},
-    }.items():
-        yield Case(f"{name}, 120 × 3,000", partial(fit, shape, **options), peers)
-    yield Case("5 outer folds, 120 × 3,000", partial(fit, shape, n_outer_folds=5))
+        yield Case(f"default fit, {name}, 120 × 3,000", fitting(shape, convert), peers, agree=agree)
+    jackknife = fitting(shape, method="jackknife")
+    yield Case("jackknife, 120 × 3,000", jackknife, note="no peer fits it")
+    yield Case("5 outer folds, 120 × 3,000", fitting(shape, n_outer_folds=5))
 
 
 def parts(n_rows, n_columns):
-    X, y, *complete = sample(n_rows, n_columns)
-    shape, seen = f"{n_rows:,} × {n_columns:,}", ~np.isnan(y)
-    screen, plain = MissingResponseScreen(), SelectKBest(f_regression, k=30)
-    note = "no peer imputes"
-    yield Case(f"screen, {shape}", partial(screen.fit, X, y), note=note)
-    full = np.nan_to_num(y)
-    screen.set_params(n_features=30)
-    peers = {"SelectKBest": partial(plain.fit, X, full)}
-    yield Case(f"screen, nothing missing, {shape}", partial(screen.fit, X, full), peers)
-    screen.fit(X, y), plain.fit(*complete)
-    peers = {"SelectKBest": partial(plain.transform, X)}
-    yield Case(f"screen transform, {shape}", partial(screen.transform, X), peers)
-    call = "glmnet(x, y, 'binomial', nlambda = 50, lambda.min.ratio = 0.05)"
-    peers = {"glmnet's lasso path": partial(in_r, call, X, seen)}
-    for penalty in ["scad", "mcp", "lasso"]:
-        model = PenalizedLogistic(penalty=penalty)
-        yield Case(f"logistic, {penalty}, {shape}", partial(model.fit, X, seen), peers)
-    yield Case(f"logistic predict_proba, {shape}", partial(model.fit(X, seen).predict_proba, X))
+    shape, name = (n_rows, n_columns, "classes"), f"{n_rows:,} × {n_columns:,}"
+    (X, y), complete = sample(*shape)[:2], complete_cases(shape)
+    yield Case(
+        f"screen, {name}", partial(MissingResponseScreen().fit, X, y), note="no peer imputes"
+    )
+    screen, plain = (
+        MissingResponseScreen(n_features=30, shapes=False),
+        SelectKBest(f_regression, k=30),
+    )
+    peers, agree = (
+        {"SelectKBest": partial(plain.fit, *complete)},
+        close(0, lambda it: it.get_support()),
+    )
+    yield Case(f"plain screen, {name}", partial(screen.fit, *complete), peers, agree=agree)
+    peers, agree = {"cv.glmnet": cv_glmnet(shape, 1)}, predicts_as_well(shape)
+    yield Case(f"logistic, {name}", partial(PenalizedLogistic().fit, *complete), peers, agree=agree)
 
 
 def after_fitting(folder):
     shape = (120, 3000)
-    model, peer = fit(shape), LassoCV(alphas=3, eps=0.5, cv=2).fit(*sample(*shape)[2:])
+    model, peer = fitting(shape, shapes=False)(), LassoCV(alphas=3, eps=0.5, cv=2)
+    vars(peer.fit(*complete_cases(shape))).update(coef_=model.coef_, intercept_=model.intercept_)
     new = np.random.default_rng(0).normal(size=(5000, 3000))
     peers = {"LassoCV": partial(peer.predict, new)}
-    yield Case("predict, 5,000 × 3,000", partial(model.predict, new), peers)
+    yield Case("predict, 5,000 × 3,000", partial(model.predict, new), peers, agree=close(1e-9))
     yield Case("predict_interval, 5,000 × 3,000", partial(model.predict_interval, new))
-    yield Case("summary, 3,000 columns", lambda: str(model.summary()))
     path = folder / "model.npz"
     yield Case(
         "save and load, 3,000 columns", lambda: (oblong.save(model, path), oblong.load(path))
@@ -180,25 +197,38 @@ def after_fitting(folder):
 
 def tables(folder):
     shape = (120, 3000)
-    X, y, _, _ = sample(*shape)
+    X, y, fresh, _ = sample(*shape)
     frame, path = pd.DataFrame(X).add_prefix("g").assign(y=y), folder / "genes.csv"
     frame.to_csv(path, index=False)
+    peers, agree = {"LassoCV": lasso_cv(shape)}, predicts_as_well(shape)
     for name, data in {"pandas": frame, "CSV": path}.items():
-        job = partial(oblong.fit, "y ~ .", data, ModelAveragingRegressor())
-        yield Case(f"formula on {name}, 120 × 3,000", job, {"LassoCV": partial(lasso_cv, shape)})
+        yield Case(
+            f"formula on {name}, 120 × 3,000",
+            lambda data=data: oblong.fit("y ~ .", data, ModelAveragingRegressor()).estimator_,
+            peers,
+            agree=agree,
+        )
     script = python(
-        "import pandas as pd; from sklearn.linear_model import LassoCV;"
-        f"table = pd.read_csv({str(path)!r}).dropna(); y = table.pop('y');"
-        "LassoCV(cv=10, eps=1e-2, n_jobs=2).fit(table, y)"
+        "import polars as pl; from sklearn.linear_model import LassoCV;"
+        f"table = pl.read_csv({str(path)!r}).drop_nulls('y');"
+        "fit = LassoCV(cv=10, eps=1e-2, n_jobs=2).fit(table.drop('y').to_numpy(), table['y']);"
+        "print([float(fit.intercept_), *fit.coef_.tolist()])"
     )
-    command = process(Path(sys.executable).with_name("oblong"), "average", path, "--y", "y")
-    yield Case("command line, cold, 120 × 3,000", command, {"pandas and LassoCV": script})
+
+    def printed_agree(ours, theirs):
+        own = [row["estimate"] for row in json.loads(ours)["coefficients"]]
+        return agree(*(it[0] + fresh @ it[1:] for it in (own[:3001], json.loads(theirs))))
+
+    oblong_path = Path(sys.executable).with_name("oblong")
+    command = process(oblong_path, "average", path, "--y", "y", "--json")
+    peers = {"Polars and LassoCV": script}
+    yield Case("command line, 120 × 3,000", command, peers, agree=printed_agree)
 
 
 def breadth():
     yield from fits()
     yield from parts(100, 1000)
-    yield from parts(800, 12_000)
+    yield from parts(600, 6000)
     with tempfile.TemporaryDirectory() as folder:
         yield from after_fitting(Path(folder))
         yield from tables(Path(folder))

@@ -18,6 +18,7 @@ from oblong.wide.shape_search import find_shapes
 from oblong.wide.shapes import Shapes
 
 _TOLERABLE_SHARE_FLOORED = 0.2
+_MANY_ROWS = 2000  # From here, real drivers stand so far out that a coarse path finds them.
 
 
 def fit_missingness(
@@ -30,7 +31,8 @@ def fit_missingness(
         return Missingness(observed, known, known, weights=weights)
     events = observed.astype(np.float64)
     U, drivers = (Z[:, drivers], drivers) if len(drivers) else (Z, np.arange(Z.shape[1]))
-    fit = fit_logistic(U, events, weights, penalty=penalty, tol=1e-5)
+    n_alphas = 50 if len(Z) < _MANY_ROWS else 15
+    fit = fit_logistic(U, events, weights, penalty=penalty, n_alphas=n_alphas, tol=1e-5)
     slopes = np.zeros(Z.shape[1])
     slopes[drivers] = fit.slopes
     support = np.flatnonzero(slopes)

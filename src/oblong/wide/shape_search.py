@@ -103,20 +103,24 @@ def _nominate(Z: Array, residuals: Array, leading: Array) -> tuple[Array, Array,
     Also returns how many were tried.
     """
     n_rows, width = Z.shape
-    residuals = residuals - residuals.mean()
+    # Scores only draw up a shortlist, so single precision serves, at twice the speed.
+    residuals = (residuals / (np.abs(residuals).max() or 1.0)).astype(np.float32)
     squares, chunks = np.square(residuals), column_chunks(n_rows, width)
     scores, spreading = np.empty((2, width))
     for chunk in chunks:
-        squared = np.square(Z.T[chunk]) - 1
-        sums, spreading[chunk] = (squared @ np.column_stack([residuals, squares])).T
+        squared = np.square(Z.T[chunk], dtype=np.float32) - 1
+        sums, spreading[chunk] = squared @ residuals, squared @ squares
         scores[chunk] = _ratios(sums, np.square(squared, out=squared) @ squares)
     # A column that matters only in a product still widens the residuals at its extremes.
     widening = leading_columns(spreading - spreading.min(), np.clip(n_rows // 8, 24, 256))
     firsts = np.union1d(leading, widening)
-    partners, pair_scores = Z.T[firsts] * residuals, np.empty((len(firsts), width))
+    partners, pair_scores = Z.T[firsts].astype(np.float32), np.empty((len(firsts), width))
+    partners *= residuals
+    squared_partners = np.square(partners)
     for chunk in chunks:
-        spreads = np.square(partners) @ np.square(Z[:, chunk])
-        pair_scores[:, chunk] = _ratios(partners @ Z[:, chunk], spreads)
+        part = Z[:, chunk].astype(np.float32)
+        sums = partners @ part
+        pair_scores[:, chunk] = _ratios(sums, squared_partners @ np.square(part, out=part))
     pair_scores[np.arange(len(firsts)), firsts] = 0.0
     best = leading_columns(pair_scores.max(axis=1), 2 * _NOMINEES)
     pairs = np.column_stack([firsts[best], pair_scores[best].argmax(axis=1)])
@@ -124,7 +128,7 @@ def _nominate(Z: Array, residuals: Array, leading: Array) -> tuple[Array, Array,
 
 
 def _ratios(sums: Array, spreads: Array) -> Array:
-    return np.square(sums) / (spreads + 1e-300)
+    return np.square(sums) / (spreads + 1e-30)
 
 
 def _knotted(columns: Array, ordered: Array, shares: Array) -> Shapes:

@@ -53,25 +53,61 @@ def stack_candidates(
 
     ``row_weights`` sum to 1. ``selects`` marks the candidates that choose their own columns.
     """
-    losses, per_row = loss.values(y[:, None], predictors), row_weights @ row_weights
-    subsets = [without_rows(row_weights, rows) for rows in folds]
     if loss.is_quadratic:
-        errors = np.sqrt(row_weights[:, None]) * (predictors - y[:, None])
-        grams = [part.T @ part for part in (errors[rows] for rows in folds)]
-
-        def fit(left_out: int | None, weights: Array, start: Array | None) -> Stack:
-            gram = np.sum([it for k, it in enumerate(grams) if k != left_out], axis=0)
-            prior = np.multiply(_NUMBERS_PRIOR, per_row * gram.diagonal().min())
-            return Stack(_with_prior(gram, weights @ losses, selects, prior, start))
+        stacks = _squared_stacks(predictors, y, row_weights, folds, selects)
     else:
-
-        def fit(left_out: int | None, weights: Array, start: Array | None) -> Stack:
-            return _newton_stack(predictors, y, weights, loss, weights @ losses, selects, start)
-
-    whole, blind = fit(None, row_weights, None), np.empty(len(y))
-    for k, rows in enumerate(folds):
-        blind[rows] = fit(k, subsets[k], whole.weights).predictor(predictors[rows])
+        stacks = _newton_stacks(predictors, y, row_weights, loss, folds, selects)
+    (whole, *others), blind = stacks, np.empty(len(y))
+    for rows, stack in zip(folds, others, strict=True):
+        blind[rows] = stack.predictor(predictors[rows])
     return whole, without_tuning_bias(whole.predictor(predictors), blind)
+
+
+def _squared_stacks(
+    predictors: Array, y: Array, row_weights: Array, folds: Sequence[Array], selects: Array
+) -> list[Stack]:
+    """For all rows, and then without each fold, from one Gram matrix for each fold."""
+    parts = (np.sqrt(row_weights[it, None]) * (predictors[it] - y[it, None]) for it in folds)
+    grams = [part.T @ part for part in parts]
+
+    def fit(grams: list[Array], start: Array | None) -> Stack:
+        gram = np.sum(grams, axis=0)
+        prior = np.multiply(_NUMBERS_PRIOR, row_weights @ row_weights * gram.diagonal().min())
+        return Stack(_with_prior(gram, gram.diagonal() / 2, selects, prior, start))
+
+    whole = fit(grams, None)
+    return [whole, *(fit(grams[:k] + grams[k + 1 :], whole.weights) for k in range(len(folds)))]
+
+
+def _newton_stacks(
+    predictors: Array,
+    y: Array,
+    row_weights: Array,
+    loss: Loss,
+    folds: Sequence[Array],
+    selects: Array,
+) -> list[Stack]:
+    """The same for any loss. Each step weights for the squared error of the working response."""
+    losses = loss.values(y[:, None], predictors)
+
+    def fit(row_weights: Array, weights: Array) -> Stack:
+        own, average = row_weights @ losses, predictors @ weights
+        prior = np.multiply(_CLASSES_PRIOR, row_weights @ row_weights)
+        for _ in range(_MAX_STEPS):
+            working, curved = working_response(y, row_weights, average, loss)
+            errors = np.sqrt(curved[:, None]) * (predictors - working[:, None])
+            target = _with_prior(errors.T @ errors, own, selects, prior, weights)
+            change = predictors @ target - average
+            # Steps are cut to one unit of log-odds, over which the curvature changes little.
+            size = np.sqrt(curved @ np.square(change) / curved.sum())
+            length = 1 / max(size, 1.0)
+            weights, average = weights + length * (target - weights), average + length * change
+            if size < _SETTLED:
+                break
+        return Stack(weights, *_calibration(average, y, row_weights, loss))
+
+    whole = fit(row_weights, np.eye(len(selects))[(row_weights @ losses).argmin()])
+    return [whole, *(fit(without_rows(row_weights, rows), whole.weights) for rows in folds)]
 
 
 def _with_prior(
@@ -81,32 +117,6 @@ def _with_prior(
     sharing, selection = prior
     handicapped = 2 * (losses + selection / _SPREAD_COST * selects)
     return simplex_weights(gram + sharing * np.eye(len(gram)), _SPREAD_COST, handicapped, start)
-
-
-def _newton_stack(
-    predictors: Array,
-    y: Array,
-    row_weights: Array,
-    loss: Loss,
-    losses: Array,
-    selects: Array,
-    start: Array | None,
-) -> Stack:
-    """Each step weights the candidates for the squared error of the working response."""
-    weights = 1.0 * (np.arange(len(losses)) == losses.argmin()) if start is None else start
-    average, prior = predictors @ weights, np.multiply(_CLASSES_PRIOR, row_weights @ row_weights)
-    for _ in range(_MAX_STEPS):
-        working, curved = working_response(y, row_weights, average, loss)
-        errors = np.sqrt(curved[:, None]) * (predictors - working[:, None])
-        target = _with_prior(errors.T @ errors, losses, selects, prior, weights)
-        change = predictors @ target - average
-        # Curvature changes by no more than a factor e over one unit of log-odds.
-        size = np.sqrt(curved @ np.square(change) / curved.sum())
-        length = 1 / max(size, 1.0)
-        weights, average = weights + length * (target - weights), average + length * change
-        if size < _SETTLED:
-            break
-    return Stack(weights, *_calibration(average, y, row_weights, loss))
 
 
 def _calibration(predictor: Array, y: Array, weights: Array, loss: Loss) -> tuple[float, float]:
