@@ -19,7 +19,7 @@ class _CompileNotice(event.Listener):
     has_spoken = False
 
     def on_start(self, started: Any) -> None:
-        is_ours = started.data["dispatcher"].py_func.__module__.startswith("oblong.")
+        is_ours = str(started.data["dispatcher"].py_func.__module__).startswith("oblong.")
         if is_ours and not self.has_spoken and sys.stderr and sys.stderr.isatty():
             self.has_spoken = True
             print("oblong is compiling its loops for this machine, once.", file=sys.stderr)
