@@ -189,29 +189,24 @@ def _least_squares(sample: Sample, start: Array) -> tuple[Sample, Array]:
 
 def _fit_published(sample: Sample, start: Array, alpha: float | None) -> _Fitted:
     first, units = _Unweighted.of(sample, start), sample.regressors.random_units
-    size, labels = (
-        len(units.centres),
-        [sample.rows.labels[k - 1] for k in sample.regressors.random[1:]],
-    )
+    size = len(units.centres)
+    labels = [sample.rows.labels[k - 1] for k in sample.regressors.random[1:]]
     lost = first.relations.unidentified(units.to_origin, np.arange(size))
     _require_identified(lost, len(first.full.kept), labels)
     response_unit = units.scales[-1] ** 4
     given = None if alpha is None else alpha / response_unit
     path, bread = fit_published(first.full, first.unexplained, sample.size, units, given)
     estimate, entries, unweighted = path.coefs[path.chosen], entries_of(size), equal_variances(size)
-    centred, cautions = (
-        entries.matrix(entries.moved(units.from_origin, estimate)),
-        path_cautions(path),
-    )
+    centred = entries.matrix(entries.moved(units.from_origin, estimate))
+    cautions = path_cautions(path)
     if np.linalg.eigvalsh(centred)[0] < -1e-9:
         message = (
             "The estimate is not positive semidefinite, so it is no covariance matrix. Predictions "
             "use the nearest one that is. The weighted method always gives a valid one."
         )
         cautions.append(Caution("model", message))
-    fit = VarianceFit(
-        first.squares, first.dispersion, unweighted, centred, semidefinite_part(centred)
-    )
+    valid = semidefinite_part(centred)
+    fit = VarianceFit(first.squares, first.dispersion, unweighted, centred, valid)
     search = CurvatureSearch(adds=False)
     means = fit_means(sample, start, unweighted, search, centred)
     selection = Selection(fit, estimate, estimate != 0, bread=bread)

@@ -94,9 +94,8 @@ def assess(sample: Sample, selection: Selection, relations: Relations) -> Spread
     raised = np.max(ends.std_errors / np.maximum(ends.assumed, 1e-200), initial=1.0)
     identified = replace(identified, margins=error_margins(fit, selection.constraint_cost) * raised)
 
-    words = np.where(selected & lost.diagonal(), verdicts.BOUNDED, verdicts.NOT_SHOWN).astype(
-        object
-    )
+    is_bounded = selected & lost.diagonal()
+    words = np.where(is_bounded, verdicts.BOUNDED, verdicts.NOT_SHOWN).astype(object)
     if sample.has_two_valued_response:
         words[:] = verdicts.NO_VERDICT
         if refit is not None:
@@ -104,7 +103,7 @@ def assess(sample: Sample, selection: Selection, relations: Relations) -> Spread
     else:
         is_clear = covariance_interval(errors, covariance, LEVEL)[slopes, slopes, 0] > 0
         judged = verdicts.judge_slopes(sample, fit, slopes, contrasts, is_clear)
-        words[slopes] = np.where(lost[slopes, slopes], verdicts.BOUNDED, judged).tolist()
+        words[slopes] = np.where(is_bounded[slopes], verdicts.BOUNDED, judged).tolist()
     words[0] = verdicts.ERROR
     return Spreads(
         covariance, errors, variance_bounds, selected, identified, counts, tuple(map(str, words))
