@@ -19,7 +19,7 @@ from oblong.slopes.units import VARIANCE_FLOOR, precisions, row_variances
 # A sample's skewness falls far short of a heavy tail's own, most of all when the estimate is low.
 # So these factors of it and its square replace theory's 1/3 and 0. They were set by simulation, to
 # cover lognormal slopes.
-_SKEW_FACTORS = (0.7, 4.0)
+_SKEW_FACTORS = (1.0, 5.0)
 _MAX_ACCELERATION = 1.5  # Beyond it the expansion means nothing: the limit is already 8 errors up.
 
 
