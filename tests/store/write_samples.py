@@ -41,6 +41,10 @@ SAMPLES = {
     "multiple-imputer": ("y ~ x0 + x1 + some_x", oblong.MultipleImputer(n_imputations=3)),
     "pooled": ("some_y ~ x0 + x1 * some_x", oblong.LeastSquares()),
     "slopes": ("y ~ x0 + x1", oblong.RandomCoefficientRegressor()),
+    "slopes-curved": (
+        "I(y + 2 * x1^2) ~ x0 + x1 + C(k)",
+        oblong.RandomCoefficientRegressor(random=["x0", "k"]),
+    ),
     "slopes-lasso": ("y ~ x0 + x1", oblong.RandomCoefficientRegressor(method="adaptive-lasso")),
     "adaptive-lasso": ("y ~ x0 + x1 + x2", oblong.AdaptiveLasso()),
     "clusters": ("~ far + x0 + x1", oblong.ErrorControlledKMeans(max_clusters=4)),
