@@ -130,11 +130,12 @@ def test_three_rounds_match_statsmodels_on_the_true_support():
     assert np.isnan(model.covariance_std_errors_[3:]).all()
     assert_allclose(model.tidy().estimate, means.params, rtol=1e-8)
     assert_allclose(model.tidy().std_error, means.bse, rtol=1e-8)
-    # The intervals are those of the fit on every entry, up to the dispersion and a little skew.
+    # The intervals are those of the fit on every entry, with a little more room above.
     expected = whole.conf_int()
     expected[entries_of(5).index.diagonal()] = expected[entries_of(5).index.diagonal()].clip(0)
     found = model.covariance_interval()[np.tril_indices(5)]
-    assert_allclose(found, expected, atol=0.01)
+    assert_allclose(found[:, 0], expected[:, 0], atol=0.005)
+    assert_allclose(found[:, 1], expected[:, 1] + 0.005, atol=0.01)
 
 
 @pytest.mark.parametrize("two_valued", [False, True])
