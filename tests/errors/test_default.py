@@ -203,3 +203,10 @@ def test_degrees_of_freedom_with_very_many_clusters_do_not_depend_on_the_order_o
     ]
     assert_allclose(*found)
     assert_allclose(found[0][1], 49, rtol=0.02)
+
+
+def test_samples_from_long_and_short_blocks_merge(large, monkeypatch):
+    monkeypatch.setattr(evenness, "_MAX_CELLS", 1000)
+    block = Block(Matrix(large[0][:, :13], len(large[1])), large[2])
+    long, short = (evenness.gram_and_sample(block.select(slice(0, n)))[1] for n in (100_000, 900))
+    assert 0.4 < long.merge(short).n_draws / (long.n_draws + short.n_draws) < 0.6

@@ -11,6 +11,7 @@ from oblong.core.inference import INTERCEPT, Contrast, HypothesisTest
 from oblong.core.linalg.triangle import invert_triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.variables import TermSpan
+from oblong.linear.covariance.sandwich import cholesky
 from oblong.linear.estimates import (
     combination_columns,
     combination_df,
@@ -23,6 +24,8 @@ from oblong.linear.pooling import joint_degrees_of_freedom
 from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.restrictions import read_restrictions
 from oblong.linear.solution import column_norms
+
+_MIN_CHOLESKY_PIVOT = 1e-2
 
 
 def wald_test(
@@ -116,7 +119,8 @@ def _restrictions(fit: LinearFit, terms: Sequence[TermSpan], given: Any) -> tupl
 
 def _positions(fit: LinearFit, terms: Sequence[TermSpan]) -> dict[str, list[int]]:
     """A formula's term stands for those of its columns that the summary's own test takes."""
-    positions, has_error = {}, ~np.isnan(degrees_of_freedom(fit))
+    positions: dict[str, list[int]] = {}
+    has_error = ~np.isnan(degrees_of_freedom(fit))
     for term in terms:
         columns = [j for j in range(term.start + 1, term.stop + 1) if j < len(fit.kept)]
         positions[term.name] = (
@@ -177,7 +181,10 @@ def _whitener(root: Array) -> Array | None:
     errors = column_norms(root.T)
     if len(root) > root.shape[1] or not (errors > 0).all():
         return None
-    factor = triangulate((root / errors[:, None]).T)
+    scaled = root / errors[:, None]
+    lower = cholesky(scaled @ scaled.T)  # Far quicker than QR, where it keeps the digits.
+    is_sound = lower is not None and lower.diagonal().min() > _MIN_CHOLESKY_PIVOT
+    factor = lower.T if lower is not None and is_sound else triangulate(scaled.T)
     if np.abs(factor.diagonal()).min() < 1e-12:
         return None
     return invert_triangle(factor) / errors[:, None]

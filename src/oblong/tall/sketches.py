@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def fit_on_sketch(
         covariance = EqualNoise(total_weight=weights.sum())
     binning = NoiseBins.of(solution, triangle).alongside(chosen)
     uncertainty, cautions = covariance.estimate(Scores(binning, solution, triangle.n_rows))
-    details = {"sketch_size": triangle.n_rows, "chosen_rows": sample.numbers}
+    details: dict[str, Any] = {"sketch_size": triangle.n_rows, "chosen_rows": sample.numbers}
     fit = assemble(sketch, rows.labels, solution, n_rows, uncertainty, cautions, **details)
     # The sample's weights undo its drawing, and say nothing about a row's noise.
     sums = None if binning.found is None or cov_type != "auto" else binning.found[[0, 1, 3, 3]]

@@ -67,7 +67,8 @@ class Clustered(Covariance):
         return found
 
     def meat_of(self, scores: Scores, kinds: Sequence[ClusterScores]) -> Meat:
-        counts, cautions = tuple(len(kind.ids) for kind in kinds), []
+        counts = tuple(len(kind.ids) for kind in kinds)
+        cautions: list[Caution] = []
         own = [kind.whitened.T @ kind.whitened for kind in kinds]
         confined = [find_confined(scores, it, partial(_ids, (k,))) for k, it in enumerate(own)]
         products, term_df = np.sum(own, axis=0), None

@@ -29,7 +29,7 @@ MIN_SAMPLED_ROWS = 24_000
 # One row in 8 is drawn at first, and fewer as the rows mount, down to one in 64.
 _SPACING, _ROWS_PER_STEP = (8, 64), 4000
 _BASE_SHARE = 0.25  # Of the draws go by chance alone, in case the residuals that steer are off.
-_ROOM = 3  # Times the expected draws. Residuals that overflow it are far from even.
+_ROOM = 1.75  # Times the expected draws. Residuals that overflow it are far from even.
 _MAX_CELLS = 2**23
 _MIN_DRAWS, _AMPLE_DRAWS = 3000, 20_000
 _MAX_LEVELS = 64
@@ -200,14 +200,16 @@ def _draws(block: Block, coefficients: Array, variance: float) -> Draws:
 
 
 def _sample(block: Block, draws: Draws) -> NoiseSample:
-    if draws.count > len(draws.marks):
+    if draws.count > len(draws.marks) or not draws.rows.shape[1]:
         return NoiseSample(None)
     positions, chances = draws.marks[: draws.count].T
     weights, frequencies = (
         np.ones(draws.count) if it is None else it[positions.astype(np.intp)]
         for it in (block.weights, block.frequencies)
     )
-    drawn = _Drawn(draws.rows[: draws.count], weights, frequencies, chances)
+    drawn = _Drawn(
+        draws.rows[: draws.count, : block.X.n_columns + 2], weights, frequencies, chances
+    )
     return NoiseSample((drawn,), is_worth_a_kernel(block.X))
 
 

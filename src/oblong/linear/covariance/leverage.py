@@ -100,6 +100,7 @@ def share_moments(shares: Iterator[Shares], weights: Array, counts: Array, size:
     moments, once, twice = np.zeros((2, size)), weights * counts, weights**2 * counts
     for rows, terms, values in shares:
         if values.ndim == 1:
+            assert not isinstance(terms, slice)
             moments += [np.bincount(terms, it, size) for it in (once * values, twice * values**2)]
         else:
             moments[0, terms] += once[rows] @ values
