@@ -131,6 +131,7 @@ def test_archives_that_are_not_one_text_file(frame, tmp_path):
         lambda f: text_of(f, sep=" ", decimal=","),
         lambda f: f.to_csv(sep=" ", quoting=csv.QUOTE_NONNUMERIC, index_label=False),
         lambda f: f.to_string(index=False),
+        lambda f: "A title of just as many as 8\n" + f.to_string(index=False),
         lambda f: "A survey\n\n" + f.to_string().replace("\n", "  \r\n") + "\n\nSource: ONS\n",
         lambda f: f.assign(h=f.h.map({"no": "", "yes": "New York"})).to_string(index=False),
         lambda f: f.rename(columns={"w": "w in kg"}).to_string(),
@@ -269,12 +270,12 @@ def test_a_file_that_changes_is_an_error(name, n_passes_before, frame, tmp_path,
     def write(table):
         table.to_csv(path, index=False) if name == "t.csv" else table.to_parquet(path)
 
-    def meddling(*arguments):
+    def meddling(*arguments, **options):
         if len(passes) == n_passes_before:
             write(frame[::-1])
             os.utime(path, ns=(1, 1))
         passes.append(None)
-        return reduce(*arguments)
+        return reduce(*arguments, **options)
 
     write(frame)
     monkeypatch.setattr(Scan, "reduce", meddling)

@@ -34,7 +34,7 @@ def open_arrow(
     stamp = None if isinstance(content, bytes) else content
     source: Any = content if stamp is None else stamp.path
     with (
-        explaining(f"Cannot read {name}", pa.ArrowException, OSError),
+        explaining(f"Cannot read {name}", pa.ArrowException, OSError, TypeError),
         io.BytesIO(source) if stamp is None else stamp.path.open("rb") as file,
     ):
         start, first_rows = file.read(4), None

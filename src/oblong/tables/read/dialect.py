@@ -142,6 +142,9 @@ def _split_spaces(
     # The table is the longest run of lines with no empty one among them.
     runs = groupby(range(len(lines)), lambda k: bool(lines[k].strip()))
     run = max(([k for k in ks if kept[k].strip()] for _, ks in runs), key=len)
+    if options.header == "auto":
+        run = run[_count_titles([kept[k] for k in run]) :]
+        text = "\n" * run[0] + "".join(kept[run[0] :]) if run else text
     if cuts := _aligned_cuts([kept[k].rstrip() for k in run]):
         splitter = Splitter(" ", cuts)
         return splitter, [row for row in _rows(splitter, text) if row.number > run[0]]
@@ -150,6 +153,13 @@ def _split_spaces(
         width = usual_width([row.fields for row in rows])[0]
         rows = rows[next(k for k, it in enumerate(rows) if len(it.fields) in (width - 1, width)) :]
     return Splitter(" "), rows
+
+
+def _count_titles(lines: Sequence[str]) -> int:
+    """The lines above the header, which is the last one before the numbers start."""
+    counts = [sum(rough_number(word) is not None for word in line.split()) for line in lines[:50]]
+    n_wordy = next((k for k, it in enumerate(counts) if 2 * it > counts[len(counts) // 2]), 0)
+    return max(0, n_wordy - 1)
 
 
 def _aligned_cuts(table: Sequence[str]) -> tuple[int, ...]:

@@ -11,6 +11,7 @@ import polars as pl
 
 from oblong.core.errors import Caution, InputError
 from oblong.core.files import Stamp
+from oblong.core.forking import require_polars
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.labels import encode_labels
@@ -220,6 +221,7 @@ class PandasTable:
             raise _not_numbers(self.name, name, column.dtype)
         if column.dtype.kind in "fiub":
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
+        require_polars()
         cells = encode_labels(column, self.spelling.missing).text().tolist()
         text, locate = (
             pl.DataFrame({name: cells}, {name: pl.String}),
