@@ -15,9 +15,9 @@ from oblong.core.rows.pieces import Pieces
 from oblong.core.threads import map_threads
 from oblong.linear.absorb import kernels
 
-MAX_PAIRS = 1_000_000_000  # 12 GB.
+MAX_PAIRS = 1_000_000_000  # 8 GB, or 12 GB with weights.
 _PAIRS_AT_ONCE = 2**18
-_WAITING_PAIRS = 2**21
+_WAITING_PAIRS = 2**20
 _MOST_PARTS = 16  # Each part of a merge looks through all the rows.
 
 
@@ -156,6 +156,8 @@ def _without_repeats(
 ) -> CrossTable:
     seen = np.full(span.stop - span.start, -1, dtype=np.int64)
     kernels.add_repeats(edges, columns, values, seen, span.start)
-    for entries in (columns, values):
-        entries.resize(edges[-1], refcheck=False)  # No view exists yet.
+    columns, values = columns[: edges[-1]].copy(), values[: edges[-1]]
+    singles = values.astype(np.float32) if values.max(initial=0) < 2**24 else values[:0]
+    # Counts lose nothing in single precision, and the pairs are most of what a fit holds.
+    values = singles if np.array_equal(singles, values) else values.copy()
     return CrossTable(levels, edges[:-1], edges[1:], columns, values, span)

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import InputError
+from oblong.core.linalg.gram import gram_products
 from oblong.core.linalg.vectors import padded_zeros
 from oblong.core.records import Array
+from oblong.core.rows.matrix import Matrix
 from oblong.core.threads import map_threads
 from oblong.linear.absorb import kernels, solver_kernels
 from oblong.linear.absorb.cross_table import CrossTable
@@ -51,14 +53,16 @@ class LevelEquations:
     ) -> tuple[Array, Array]:
         """The effects of some columns, and the products that they explain.
 
-        ``totals`` has each level's weight and sums. The products, and the columns' ``squares``, are
-        about ``shift``. ``sizes`` are the sums of squares that set their rounding. The products err
-        by the square of the effects' error.
+        ``totals`` has each level's weight and sums, and is overwritten. The products, and the
+        columns' ``squares``, are about ``shift``. ``sizes`` are the sums of squares that set their
+        rounding. The products err by the square of the effects' error.
         """
         low, width = self.low, len(shift)
-        sums, effects = np.empty((len(totals), width)), np.empty((len(totals), width))
-        kernels.centre_sums(totals, shift, self.inverses, sums, effects)
-        explained = sums[:low].T @ effects[:low]
+        kernels.centre_sums(cells := totals.reshape(-1), shift, self.weights)
+        sums = effects = cells[: len(totals) * width].reshape(-1, width)
+        first = Matrix(sums[:low], low)
+        products = gram_products(first, np.zeros(width + 1), None, self.inverses, compiled=True)
+        explained = products[1:-1, 1:-1]
         if self.tables:
             target, later = self._residuals(_NONE, sums), padded_zeros(len(sums) - low, width)
             residuals = target.copy()
@@ -72,8 +76,16 @@ class LevelEquations:
             explained += (gained + gained.T) / 2
             list(self._each(partial(self._sweep, later, sums, effects, _NONE), self._tasks[0]))
             effects[low:] = later[:, :width]
+        else:
+            effects *= self.inverses[:, None]
         effects[:low] += shift
         return effects, explained
+
+    def forget_tables(self) -> None:
+        """Free most of the memory, once nothing more is to be solved."""
+        self.tables = ()
+        for name in ("_tasks", "_factors"):
+            vars(self).pop(name, None)
 
     def complement_times(self, later: Array) -> Array:
         """The Schur complement times vectors that are padded to whole registers."""

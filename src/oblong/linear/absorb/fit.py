@@ -48,7 +48,10 @@ class Absorption:
         return count_effects(self.projection.equations, self.links)
 
     def completed(self, scores: Scores, cov_type: str) -> Scores:
-        """Scores of demeaned rows, with the effects counted and any default clusters in place."""
+        """Scores of demeaned rows, with the effects counted and any default clusters in place.
+
+        The projection cannot be solved again afterwards.
+        """
         levels, equations, rank = self.projection.levels, self.projection.equations, self._counts[0]
         clustered = partial(_with_default_clusters, levels=levels, cov_type=cov_type)
         nested = [False] * len(levels.sizes)
@@ -60,6 +63,8 @@ class Absorption:
         )
         is_small = levels.codes.n_levels - equations.low <= MAX_LEVERAGE_LEVELS
         has_leverage = is_small and cov_type in ("hc2", "hc3")
+        if not has_leverage:
+            equations.forget_tables()
         return replace(
             scores,
             rows=clustered(scores.rows),

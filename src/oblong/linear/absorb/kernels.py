@@ -154,10 +154,10 @@ def point_to_roots(parents: Array) -> None:
 
 
 @lean_kernel
-def centre_sums(totals: Array, shift: Array, inverses: Array, sums: Array, means: Array) -> None:
-    """From each level's weight and sums, its sums about ``shift``; and the first levels' means."""
-    for level in range(len(totals)):
-        for j in range(len(shift)):
-            sums[level, j] = totals[level, j + 1] - totals[level, 0] * shift[j]
-        for j in range(len(shift) if level < len(inverses) else 0):
-            means[level, j] = sums[level, j] * inverses[level]
+def centre_sums(cells: Array, shift: Array, weights: Array) -> None:
+    """Pack the levels' sums about ``shift`` over their rows of a weight and plain sums."""
+    width = np.uint64(len(shift))
+    for level in range(np.uint64(len(weights))):
+        for j in range(width):
+            plain = cells[level * width + level + j + np.uint64(1)]
+            cells[level * width + j] = plain - weights[level] * shift[j]

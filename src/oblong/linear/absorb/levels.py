@@ -20,7 +20,7 @@ from oblong.linear.absorb import kernels
 
 # Below 2^26.5, the sums of codes that find singletons are exact in floating point.
 MAX_LEVELS = 90_000_000
-_ROOM = 2**21
+_ROOM = 2**19
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ class LevelCodes:
         kept = self.is_used[codes].all(axis=0).astype(np.float64)
         return replace(block, weights=kept if block.weights is None else kept * block.weights)
 
-    def totals(self, summed: Pieces[KeySums]) -> Array:
+    def totals(self, *summed: Pieces[KeySums]) -> Array:
         """Sums by code as one array, with a row for every level."""
-        totals = np.zeros((self.n_levels, summed.pieces[0].sums.shape[1]))
-        for piece in summed.pieces:
+        totals = np.zeros((self.n_levels, summed[0].pieces[0].sums.shape[1]))
+        for piece in (piece for each in summed for piece in each.pieces):
             piece.add_to(totals, piece.ids)
         return totals
 

@@ -38,6 +38,7 @@ _MAX_CANCELLATION = 1e6
 _SETTLED_SHARE = 1e-4
 _MAX_ROUNDS = 5
 _LONGEST_BLOCK = 2**22
+_WAITING_SUMS = 2**20
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,13 @@ def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
 @dataclass(frozen=True)
 class _Sums:
     gram: Gram
-    by_level: Pieces[KeySums]
+    by_level: list[Pieces[KeySums]]
     pairs: list[Pieces[CrossTable]]
 
     def merge(self, other: "_Sums") -> "_Sums":
         return _Sums(
             self.gram.merge(other.gram),
-            self.by_level.merge(other.by_level),
+            merge_each(self.by_level, other.by_level),
             merge_each(self.pairs, other.pairs),
         )
 
@@ -119,14 +120,19 @@ def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Sum
     gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
     weights = np.ones(block.X.n_rows) if (given := kept.total_weights) is None else given
     index, places = KeyIndex.of(codes.ravel(), n_levels)
-    places, shift, pairs = places.reshape(codes.shape), np.zeros(block.X.n_columns + 1), []
-    by_level = KeySums(index.ids, bucket_sums(block, places, weights, shift, len(index.ids)))
-    for f, span in enumerate(level_codes.spans[:-1] if with_pairs else ()):
-        first, later = places[f, 0], slice(span.stop, n_levels)  # Places go category by category.
-        rows, met = places[f] - first if f else places[f], index.ids[first : places[f + 1, 0]]
-        table = CrossTable.of(met, rows, codes[f + 1 :], weights, later)
-        pairs.append(in_pieces(table, span.stop - span.start))
-    return _Sums(gram, by_level.in_pieces(2 * n_levels), pairs)
+    places, shift = places.reshape(codes.shape), np.zeros(block.X.n_columns + 1)
+    sums, by_level, pairs = bucket_sums(block, places, weights, shift, len(index.ids)), [], []
+    edges = [*places[:, 0], len(index.ids)]  # Places are given out category by category.
+    for f, span in enumerate(level_codes.spans):
+        own, size = slice(edges[f], edges[f + 1]), span.stop - span.start
+        met = index.ids[own].copy()  # A view would keep the other categories' sums alive.
+        by_level.append(
+            KeySums(met, sums[own].copy()).in_pieces(2 * size + _WAITING_SUMS // len(shift))
+        )
+        if with_pairs and span.stop < n_levels:
+            rows, later = places[f] - own.start if f else places[f], slice(span.stop, n_levels)
+            pairs.append(in_pieces(CrossTable.of(met, rows, codes[f + 1 :], weights, later), size))
+    return _Sums(gram, by_level, pairs)
 
 
 def project(
@@ -198,7 +204,7 @@ def _summed(
     )
     if not np.isfinite(summed.gram.products).all():
         raise InputError("The values are too large to square. Rescale the columns.")
-    gram, pairs, totals = summed.gram, summed.pairs, codes.totals(summed.by_level)
+    gram, pairs, totals = summed.gram, summed.pairs, codes.totals(*summed.by_level)
     del summed
     return gram, totals, [disjoint_tables(pairs.pop(0), span) for span in codes.spans[: len(pairs)]]
 

@@ -82,7 +82,7 @@ def add_diagonal(table: Table, inverses: Array, low: int, diagonal: Array) -> No
     for i in range(len(rows)):
         inverse = inverses[rows[i]]
         for entry in range(np.uint64(starts[i]), np.uint64(stops[i])):
-            value = values[entry]
+            value = np.float64(values[entry])
             diagonal[np.uint64(columns[entry] - low)] += value * (1 - value * inverse)
 
 

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 _NAME = r"[^\W\d]\w*"
 # A sum of whole columns spares the import of formulaic, which takes longer than a small fit.
-_PLAIN = re.compile(rf"\s*({_NAME})?\s*~\s*(\.|{_NAME}(?:\s*\+\s*{_NAME})*)\s*")
+_SUM = rf"{_NAME}(?:\s*\+\s*{_NAME})*"
+_PLAIN = re.compile(rf"\s*({_NAME})?\s*~\s*(\.|{_SUM})\s*(?:\|\s*({_SUM})\s*)?")
 
 
 def draft_formula(source: Source, request: Request) -> Draft:
@@ -37,7 +38,9 @@ def draft_formula(source: Source, request: Request) -> Draft:
     if plain := _PLAIN.fullmatch(text):
         y = plain[1] and aliases.show(plain[1])
         x = None if plain[2] == "." else [aliases.show(it.strip()) for it in plain[2].split("+")]
-        return draft_columns(source, replace(request, y=y, x=x))
+        keys = [(source.resolve(aliases.show(it)),) for it in re.findall(_NAME, plain[3] or "")]
+        roles = replace(request.roles, absorb=tuple(dict.fromkeys([*keys, *request.roles.absorb])))
+        return draft_columns(source, replace(request, y=y, x=x, roles=roles))
     try:
         return _Drafter(aliases, request).draft(text)
     except InputError:
