@@ -1,6 +1,7 @@
 """``oblong regress``: linear models on files of any length."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from oblong.cli.options import (
@@ -51,6 +52,7 @@ def regress(
     time: str | None = None,
     lags: int | None = None,
     absorb: Names = (),
+    out: Path | None = None,
     offset: str | None = None,
     gaps: Literal["drop", "impute"] = "drop",
     draws: int | None = None,
@@ -87,6 +89,8 @@ def regress(
         How many periods apart those errors pair the rows.
     absorb
         Categories whose effects are absorbed, separated by commas. a:b combines two.
+    out
+        Write the absorbed effects to this table, with a row for each level.
     offset
         A column added to the linear predictor with a coefficient of 1.
     gaps
@@ -119,7 +123,9 @@ def regress(
         if imputer is None:
             raise InputError("--draws needs --gaps impute.")
         check_count("draws", draws, 2)
-    source = open_files(files, columns, output)
+    if out is not None and not (absorb or "|" in (columns.formula or "")):
+        raise InputError("--out writes absorbed effects, so it needs --absorb or | in the formula.")
+    source = open_files(files, columns, output, out)
     with connect(scheduler):
         fitted = fit_files(
             regression,
@@ -138,7 +144,20 @@ def regress(
             offset=offset,
         )
         summary = _with_marginal_effects(fitted) if marginal_effects else None
+    if out is not None:
+        _write_effects(fitted, out)
     finish(fitted.model, output, summary)
+
+
+def _write_effects(fitted: "TableFit", out: Path) -> None:
+    import polars as pl
+
+    from oblong.tables.write.rows import OutputRows
+    from oblong.tables.write.writer import Writer
+
+    effects, writer = fitted.model.effects(), Writer(out, fitted.dataset.scan.source)
+    columns = [pl.Series(name, it.to_numpy(), nan_to_null=True) for name, it in effects.items()]
+    writer.write([OutputRows(pl.DataFrame(), writer.spelling, columns)])
 
 
 def _with_marginal_effects(fitted: "TableFit") -> "Summary":
