@@ -136,6 +136,7 @@ def test_a_fit_that_drops_many_rows_points_here():
         ("I(y - x) ~ x", {}, "both sides"),
         ("y ~ firm_id", {}, "identifier"),
         ("y ~ early + late", {}, "No row has both"),
+        ("y ~ x + z + total", {}, "follows exactly"),
         ("y ~ rare + z", {}, "too few"),
         ("y ~ empty", {}, "no value"),
         ("y ~ x", {"gaps": "mean"}, "must be 'drop'"),
@@ -146,4 +147,8 @@ def test_what_would_not_be_valid_is_refused(formula, options, message):
     frame = simulated(60, hidden=["x", "g", "w"])[1]
     frame = frame.assign(firm_id=frame.k[3:], early=frame.e[:30], late=frame.e[30:])
     with pytest.raises(InputError, match=message):
-        oblong.fit(formula, frame.assign(rare=frame.e[:4], empty=np.nan), **{"gaps": FEW} | options)
+        oblong.fit(
+            formula,
+            frame.assign(rare=frame.e[:4], total=frame.x + frame.z, empty=np.nan),
+            **{"gaps": FEW} | options,
+        )

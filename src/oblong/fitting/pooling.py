@@ -44,6 +44,7 @@ _REFUSED_ROLES = {
     "frequencies": "one draw would stand for several rows. Repeat the rows instead",
     "time": "the imputations ignore the order of the rows, and would weaken serial correlation",
 }
+_EXACT = 1e-12  # An eigenvalue of the correlations that is only rounding error.
 
 
 def check_poolable(method: Method, imputer: MultipleMethod, draft: Draft) -> None:
@@ -85,6 +86,7 @@ def fit_pooled(
     if not incomplete.any():
         method.fit_rows(MemoryRows(block, dataset.variables))
         return None, dataset
+    _check_not_collinear(dataset, cells)
     table, response = np.array([*own, *auxiliary.columns]).T, dataset.variables.response or "y"
     labels, levels = [*raw.names, response, *auxiliary.labels], {**raw.levels, **auxiliary.levels}
     if dataset.variables.classes is not None:
@@ -121,7 +123,7 @@ def _check_gaps(dataset: Dataset, incomplete: Sequence[str]) -> None:
     for name, sign in find_identifiers(scan.source, incomplete).items():
         raise InputError(
             f"{asked} cannot fill gaps in {name!r}, which looks like an identifier: it {sign}. "
-            "Leave it out or, if it is a measurement, rename it."
+            "Leave it out or, if it is a measurement, rename or rescale it."
         )
     response = dataset.design.response
     if response and (shared := [name for name in incomplete if name in response.columns]):
@@ -129,6 +131,27 @@ def _check_gaps(dataset: Dataset, incomplete: Sequence[str]) -> None:
             f"{asked} cannot fill gaps in {quote_names(shared)}, which is on both sides of the "
             "formula. Write the response without it."
         )
+
+
+def _check_not_collinear(dataset: Dataset, cells: Cells) -> None:
+    """Draws would break an exact relation, and give slopes that rest on their noise alone."""
+    names = [term for term in dataset.design.terms if isinstance(term, str)]
+    X = np.array([cells.numbers[name] for name in names]).reshape(-1, cells.n_rows)
+    missing = np.isnan(X)
+    known = X[:, ~missing.any(axis=0)]
+    if not missing.any() or known.shape[1] < 2 * len(names) + 10:
+        return
+    varies = np.ptp(known, axis=1) > 0
+    values, vectors = np.linalg.eigh(
+        np.atleast_2d(np.corrcoef(known[varies])) if varies.any() else np.eye(0)
+    )
+    for relation in vectors.T[values < _EXACT]:
+        related = np.flatnonzero(varies)[np.abs(relation) > np.sqrt(_EXACT)]
+        if missing[related].any():
+            raise InputError(
+                f"In every complete row, one of {quote_names([names[j] for j in related])} follows "
+                "exactly from the others, so their slopes cannot be told apart. Leave one out."
+            )
 
 
 def _columns_of(roles: Roles, role: str) -> set[str]:
