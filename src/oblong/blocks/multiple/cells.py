@@ -27,9 +27,12 @@ def draw_cells(
         else:
             fit = step.predict_weighted(weights, own_rows)
         return draw_numbers(support, fit, given, count, step.rng)
-    X = step.Z.take(step.predictors, axis=1)
+    order = np.argsort(given, kind="stable") if len(support.values) > 2 else slice(None)
+    rows = np.arange(len(cells))[step.donors][order]
+    donors, recipients = step.Z.take(rows, axis=0)[:, step.predictors], own_rows[:, step.predictors]
     if step.groups:  # The logits learn how far to trust the groups' effects in a linear fit.
-        fitted = step.Z @ regress(gram, step.predictors, step.targets).slopes
-        X = np.column_stack([X, step.effects(fitted)])
-    donors, recipients = X[step.donors], X[step.recipients]
-    return draw_levels(donors, given, weights, recipients, starts, count, step.rng)
+        effects = step.effects(step.Z @ regress(gram, step.predictors, step.targets).slopes)
+        donors = np.hstack([donors, effects[rows]])
+        recipients = np.hstack([recipients, effects[step.recipients]])
+    weights = None if weights is None else weights[order]
+    return draw_levels(donors, given[order], weights, recipients, starts, count, step.rng)

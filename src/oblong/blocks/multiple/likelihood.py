@@ -11,8 +11,8 @@ _MOST_STEPS, _MOST_HALVINGS = 25, 20
 _NEAR = 0.05
 # Events added for each predictor. Jeffreys's 1/2 visibly flattens strong relations.
 _PRIOR_EVENTS = 0.125
-# With this many events for each predictor, those change nothing.
-_AMPLE_EVENTS = 50
+# With this many events for each predictor, or in all, those change nothing.
+_AMPLE_EVENTS, _MANY_EVENTS = 50, 500
 # A normal prior of deviation 2.5 on standardised slopes, after Gelman, Jakulin, Pittau and Su.
 _PRIOR_PRECISION = 1 / 2.5**2
 # With under two events for each predictor, the prior variance of the whole linear predictor.
@@ -70,14 +70,11 @@ def draw_levels(
 ) -> Array:
     """(count, n_recipients) levels, by a logit of each level in turn against all later ones.
 
-    ``donors`` and ``recipients`` are rows of predictors, and ``given`` the donors' own levels.
+    ``donors`` and ``recipients`` are rows of predictors, and ``given`` the donors' own levels,
+    in rising order if there are over two, so that the rows of each logit are the last ones.
     ``starts`` keeps each logit's coefficients from one round to the next.
     """
     counts = np.bincount(given)
-    if len(counts) > 2:  # The rows of each logit are then the last ones, and need no copy.
-        order = np.argsort(given, kind="stable")
-        donors, given = donors[order], given[order]
-        weights = None if weights is None else weights[order]
     drawn = np.zeros((count, len(recipients)), np.intp)
     for level, first in enumerate(counts.cumsum()[:-1] - counts[:-1]):
         own = np.ones(len(given) - first) if weights is None else weights[first:]
@@ -99,7 +96,7 @@ def _draw_logit(
     if start is None or len(start) != size:
         start = np.append(np.log(n_events / (len(X) - n_events)), np.zeros(size - 1))
     drawn = rng.standard_exponential(len(X))
-    if rarer < _AMPLE_EVENTS * size:
+    if rarer < min(_AMPLE_EVENTS * size, max(_MANY_EVENTS, 10 * size)):
         # A bootstrap never draws an outcome that a cell lacks, so each gets a little of both.
         gram = (X.T * weights) @ X + precision * np.eye(size)
         leverages = weights * np.vecdot(X @ np.linalg.inv(gram), X)
