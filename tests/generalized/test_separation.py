@@ -98,3 +98,15 @@ def test_one_row_of_overlap_is_not_separation():
     y[[999, 1000]] = 1, 0
     model = GeneralizedLinearRegressor(family="binomial").fit(x[:, None], y)
     assert_allclose(model.coef_, 1.310130, rtol=1e-5)  # R's glm
+
+
+def test_a_separated_reference_level_among_many_rare_ones():
+    rng = np.random.default_rng(0)
+    g, x = np.minimum(rng.zipf(1.6, 50_000), 120), rng.normal(size=50_000)
+    data = pd.DataFrame({"g": g, "x": x, "y": (rng.logistic(size=50_000) < x - 2) & (g > 1)})
+    with pytest.warns(oblong.DataWarning, match="reference level"):
+        model = oblong.fit("y ~ x + C(g)", data, family="binomial")
+    absorbed = oblong.fit("y ~ x | g", data, family="binomial")
+    assert_allclose(model.coef_[0], absorbed.coef_[0], rtol=1e-8)
+    assert model.summary().n_obs == absorbed.summary().n_obs
+    assert len(model.separated_) == data.g.nunique() - 1

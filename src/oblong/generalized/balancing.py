@@ -85,7 +85,7 @@ class Balancer:
             lambda it: transposed_product(it[0].X, shift, it[1]),
             zip(self.blocks, values, strict=True),
         )
-        return sum(parts)[1:]
+        return np.sum(list(parts), axis=0)[1:]
 
     def _loss(self) -> float:
         """Less a constant."""

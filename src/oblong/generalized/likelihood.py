@@ -22,8 +22,9 @@ from oblong.linear.losses import Loss
 from oblong.linear.solution import Solution, precedence
 
 # A badly missed row has almost no curvature, and its working response would swamp the others'
-# digits. The gradient is the same for any curvature, so the floor does not move the estimate.
-_LEAST_CURVATURE_PER_RESIDUAL = 1e-12
+# digits. A floor on the curvature bounds it. The gradient, and so the estimate, stays the same.
+_MOST_WORKING_RESIDUAL = 1e12
+_MOST_DAMPED_RESIDUAL = 4.0  # Then a rare level moves about so far, and not by millions.
 _LEAST_CURVATURE = 1e-100  # A weight of zero would take the row out of the count.
 _SMALL_CELLS = 2**17
 
@@ -95,10 +96,13 @@ class Likelihood:
         summarise = partial(_expand, self.family.loss, self.predictor.shift, coefficients, hessian)
         return self.rows.reduce(summarise, Expansion.merge, "Fitting")
 
-    def working_rows(self, parameters: Array, *, expected: bool = False) -> Rows:
+    def working_rows(
+        self, parameters: Array, *, expected: bool = False, damped: bool = False
+    ) -> Rows:
         """The rows whose weighted least-squares fit is Newton's next estimate, or Fisher's."""
+        most = _MOST_DAMPED_RESIDUAL if damped else _MOST_WORKING_RESIDUAL
         loss = self.family.loss
-        return self.rows.map(partial(_working, loss, self.predictor, parameters, expected))
+        return self.rows.map(partial(_working, loss, self.predictor, parameters, expected, most))
 
     def starting_rows(self) -> Rows:
         """The same from means halfway between each response and the overall mean."""
@@ -200,24 +204,26 @@ def _products(shift: Array, block: Block) -> Array:
 
 
 def _working(
-    loss: Loss, predictor: Predictor, parameters: Array, expected: bool, block: Block
+    loss: Loss, predictor: Predictor, parameters: Array, expected: bool, most: float, block: Block
 ) -> Block:
     with np.errstate(over="ignore", invalid="ignore"):
-        return _working_block(loss, block, predictor.values(block, parameters)[0], expected)
+        return _working_block(loss, block, predictor.values(block, parameters)[0], expected, most)
 
 
 def _starting(loss: Loss, mean: float, block: Block) -> Block:
     return _working_block(loss, block, loss.link.predictor((block.y + mean) / 2), expected=True)
 
 
-def _working_block(loss: Loss, block: Block, predictor: Array, expected: bool) -> Block:
+def _working_block(
+    loss: Loss, block: Block, predictor: Array, expected: bool, most: float = _MOST_WORKING_RESIDUAL
+) -> Block:
     """Working responses less the offset, and working weights. ``predictor`` is overwritten."""
     y = block.y
     if (weights := block.total_weights) is not None:
         predictor[weights == 0] = 0.0
     residuals = loss.residuals(y, predictor)
     curvatures = loss.curvatures(predictor) if expected else loss.observed_curvatures(y, predictor)
-    floor = _LEAST_CURVATURE_PER_RESIDUAL * np.abs(residuals) + _LEAST_CURVATURE
+    floor = np.abs(residuals) / most + _LEAST_CURVATURE
     np.maximum(curvatures, floor, out=curvatures)
     predictor += residuals / curvatures
     if block.offset is not None:

@@ -17,6 +17,7 @@ from oblong.generalized.start import Start, shares_of_a_step
 TOLERANCE = 1.5e-5
 _MAX_STEPS = 100
 _SHORT = 0.25  # So short a Newton step lowers the loss, even if rounding hides that.
+_WILD = 1.0
 _FAR = 0.1  # After a longer step the next cannot be the last, so it may be rough.
 
 
@@ -40,9 +41,15 @@ class SeparationWatch(Protocol[Kind]):
 def maximise(likelihood: Kind, start: Start, watch: SeparationWatch[Kind]) -> tuple[Kind, Step]:
     """The likelihood of the rows that are not separated, and the last step."""
     parameters, loss, fit, is_rough = start.parameters, start.loss, start.fit, not start.is_close
+    is_damped = False
     for count in range(1, _MAX_STEPS + 1):
-        fit = likelihood.least_squares(likelihood.working_rows(parameters), fit, rough=is_rough)
-        step, share = take_step(likelihood, parameters, loss, fit, count)
+        working = likelihood.working_rows(parameters, damped=is_damped)
+        fit = likelihood.least_squares(working, fit, rough=is_rough)
+        # Shortening a wild step would hold back every coefficient for the sake of a few.
+        step, share = take_step(likelihood, parameters, loss, fit, count, shorten=is_damped)
+        if not (share or is_damped):
+            is_damped = is_rough = True
+            continue
         found, parameters = step.assessment, step.parameters
         if share == 1 and found.change < TOLERANCE and not is_rough:
             if not likelihood.family.loss.is_canonical:  # Errors use the expected information.
@@ -52,10 +59,11 @@ def maximise(likelihood: Kind, start: Start, watch: SeparationWatch[Kind]) -> tu
         remaining = watch.examine(likelihood, step)
         if remaining is not None:
             likelihood, fit = remaining, None
-        elif step.is_stuck and not is_rough:
+        elif step.is_stuck:
             break
         loss = found.loss if share else loss
-        is_rough = found.inward > _FAR
+        is_damped &= share < 1 or found.inward > _WILD
+        is_rough = is_damped or found.inward > _FAR
     raise InputError(
         f"The fit did not converge in {count} steps, so there is no result. Look for nearly "
         "collinear columns, for extreme values, and for an offset that is not on the link's scale."
@@ -63,10 +71,16 @@ def maximise(likelihood: Kind, start: Start, watch: SeparationWatch[Kind]) -> tu
 
 
 def take_step(
-    likelihood: Likelihood, parameters: Array, loss: float, fit: WorkingFit, count: int
+    likelihood: Likelihood,
+    parameters: Array,
+    loss: float,
+    fit: WorkingFit,
+    count: int,
+    *,
+    shorten: bool = True,
 ) -> tuple[Step, float]:
     """Go as far towards a working fit as lowers the loss. Also gives that share of the way."""
-    for share in shares_of_a_step():
+    for share in shares_of_a_step() if shorten else [1.0]:
         moved = share * (fit.parameters - parameters)
         found = assess(likelihood, parameters + moved, moved)
         if found.loss <= loss or (found.change < _SHORT and np.isfinite(found.loss)):

@@ -25,8 +25,9 @@ from oblong.linear.solution import Solution, precedence, solve
 # A direction moves a typical row by about 1, and a move below this is a tie, or rounding.
 TIE = 1e-8
 _MAX_ROUNDS = 200
+_MOST_NAMED = 8
 _ONE_SIDED = 0.05
-_PATIENCE = 12  # Steps before the exhaustive search, which can cost many passes.
+_PATIENCE = 20  # Steps before the exhaustive search, which can cost many passes.
 _SATURATED = 1e-6  # A mean this near its bound, as a share of the overall mean's distance.
 
 
@@ -47,6 +48,7 @@ class ProgrammeWatch:
         self._is_settled, self._next_search = is_last_resort, 2 * step.count + 1
         least = 2 * found.inward + TOLERANCE
         suspects = Suspects(step.parameters, step.moved, least, likelihood.mean)
+        self.separator.refuse_if_complete(step.parameters)
         if not self.separator.search(None if is_last_resort else suspects):
             return None
         self._next_search = step.count + 1
@@ -107,7 +109,14 @@ class Separator:
         means, scales = triangle.means[:-1] - likelihood.predictor.shift, triangle.scales[:-1]
         if not likelihood.fit_intercept:
             means, scales = np.zeros_like(means), np.hypot(means, scales)
+        means = np.where(np.abs(means) > scales, means, 0.0)  # Dummies keep the programme sparse.
         self.means, self.scales = means, np.where(scales > 0, scales, 1.0)
+
+    def refuse_if_complete(self, parameters: Array) -> None:
+        """Coefficients that put every row on its own side are proof enough, with no programme."""
+        size = np.abs(parameters[1:] * self.scales).max(initial=TIE)
+        if not _verdict_on(self.likelihood, parameters / size, 0).n_left:
+            raise self._complete()
 
     def search(self, suspects: Suspects | None) -> bool:
         """Say if any of the suspects are separated. Without suspects the answer is final."""
@@ -128,7 +137,7 @@ class Separator:
     def unbounded(self) -> Array:
         """The coefficients that the remaining rows do not decide."""
         vectors = self._null_vectors(self.likelihood.rows.map(_unweighted))
-        found = vectors.any(axis=0)
+        found = np.abs(vectors).sum(axis=0) > 0
         shift = self.likelihood.predictor.shift
         sizes = np.abs(vectors[:, 1:]) @ np.abs(shift) + 1
         found[0] = (np.abs(vectors[:, 0] - vectors[:, 1:] @ shift) > TIE * sizes).any()
@@ -162,13 +171,12 @@ class Separator:
         """Name the fewest of the steepest columns that separate some rows by themselves."""
         likelihood, sizes = self.whole, np.abs(self.parameters[1:]) * self.scales
         order = np.argsort(np.where(self.kept[1:], -sizes, 1.0), kind="stable")
-        order, size = order[: self.kept[1:].sum()], 1
-        while size < len(order):
-            positions = np.append(np.flatnonzero(self.kept[:1]), order[:size] + 1)
-            if _find_direction(likelihood, self._axes(positions)) is not None:
+        order, intercept = order[: self.kept[1:].sum()], np.flatnonzero(self.kept[:1])
+        for size in range(1, min(len(order), _MOST_NAMED) + 1):
+            if _find_direction(likelihood, self._axes(np.append(intercept, order[:size] + 1))):
+                order = np.sort(order[:size])
                 break
-            size += -(-size // 4)
-        names = [likelihood.rows.labels[j] for j in np.sort(order[:size])]
+        names = [likelihood.rows.labels[j] for j in order]
         return InputError(
             f"Complete separation: the response can be predicted perfectly, chiefly from "
             f"{quote_names(names)}, so no coefficient "
@@ -207,14 +215,18 @@ def _find_direction(likelihood: Likelihood, basis: Array) -> tuple[Array, int] |
         if not answer.success or gains @ answer.x <= TIE:
             return None
         direction = (answer.x / np.abs(answer.x).max()) @ basis
-        summarise = partial(_Verdict.of, family, of, direction, most)
-        verdict = rows.reduce(summarise, _Verdict.merge, "Checking for separation")
+        verdict = _verdict_on(likelihood, direction, most)
         if not len(verdict.moves):
             return (direction, verdict.n_left) if verdict.n_moved else None
         added = verdict.rows @ basis.T
         added /= np.abs(added).max(axis=1, keepdims=True)
         constraints = np.vstack([constraints, added])
     return None
+
+
+def _verdict_on(likelihood: Likelihood, direction: Array, most: int) -> "_Verdict":
+    summarise = partial(_Verdict.of, likelihood.family, likelihood.predictor, direction, most)
+    return likelihood.rows.reduce(summarise, _Verdict.merge, "Checking for separation")
 
 
 def _signs(family: Family, block: Block) -> tuple[Array, Array | bool]:
@@ -247,7 +259,7 @@ class _Verdict:
         wrong = np.flatnonzero(moves < -TIE)
         wrong = wrong[_worst(moves[wrong], most)]
         rows = np.column_stack([np.ones(len(wrong)), block.X.select(wrong).to_numpy() - of.shift])
-        n_left = np.count_nonzero((moves <= TIE) & used)
+        n_left = int(np.count_nonzero((moves <= TIE) & used))
         return cls(int((moves > TIE).sum()), n_left, moves[wrong], rows * signs[wrong, None], most)
 
     def merge(self, other: "_Verdict") -> "_Verdict":
