@@ -137,7 +137,7 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
     def _new_block(self, X: Any, absorb: Any = None, **roles: Any) -> Block:
         offset = roles.pop("offset", None)
         block = super()._new_block(X, absorb, **roles)
-        if offset is None and self.variables_.roles.offset:
+        if offset is None and self.variables_.roles.offset and block.X.n_rows:
             raise InputError(
                 "The model was fitted with an offset, so new rows need one too. Pass offset=0 for "
                 "the mean at one unit of exposure."
