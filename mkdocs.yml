@@ -31,6 +31,7 @@ nav:
   - Methods:
       - least-squares.md
       - standard-errors.md
+      - fixed-effects.md
       - generalized-linear-models.md
       - model-averaging.md
       - factor-regression.md
@@ -47,6 +48,7 @@ nav:
   - Evidence:
       - benchmarks.md
       - studies/least-squares.md
+      - studies/fixed-effects.md
       - studies/generalized-linear-models.md
       - studies/model-averaging.md
       - studies/factor-regression.md

@@ -211,3 +211,15 @@ def test_limits(panel, monkeypatch, module, limit, message):
     monkeypatch.setattr(module, limit, 100)
     with pytest.raises(oblong.InputError, match=message):
         oblong.fit("y ~ x0 | worker + firm", panel)
+
+
+def test_a_cell_that_the_fit_never_saw_gets_no_prediction(panel):
+    panel = panel.assign(a=panel.index % 2, b=(panel.index % 4 == 0) * 1)
+    model = oblong.fit("y ~ C(a) * C(b) | firm", panel)
+    with pytest.warns(oblong.DataWarning, match="never saw"):
+        assert np.isnan(model.predict(panel[:2].assign(b=1))).tolist() == [False, True]
+
+
+def test_few_default_clusters_are_pointed_out(panel):
+    with pytest.warns(oblong.DataWarning, match="levels of region, which are only 7"):
+        oblong.fit("y ~ x0 | region", panel)

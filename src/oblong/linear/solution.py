@@ -110,7 +110,7 @@ def solve(
         dropped, rank = np.setdiff1d(ranked, independent), len(independent)
         factor = triangulate(factor[:, [*independent, -1, *dropped]])
         inverse = invert_triangle(factor[:rank, :rank])
-        if sizes is None and len(dropped):
+        if len(dropped):
             vectors = np.eye(len(shift))[:, dropped + first]
             vectors[independent + first] = -inverse @ factor[:rank, rank + 1 :]
             relations = _relations(unshifted(vectors, shift[:-1]), norms / norms[0])

@@ -89,7 +89,20 @@ def intervals(ax: Axes, names: Collection[object], points: Array, low: Array, hi
     rows = name_rows(ax, names)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.locator_params(axis="x", nbins=5)
-    ax.hlines(rows, low, high, color=BLUE, linewidth=1.5)
+    finite = np.concatenate([it[np.isfinite(it)] for it in (points, low, high)] + [[0.0]])
+    margin = 0.1 * np.ptp(finite)
+    for ends, edge, marker in (
+        (low, finite.min() - margin, "<"),
+        (high, finite.max() + margin, ">"),
+    ):
+        if (is_open := np.isinf(ends)).any():  # An unbounded interval ends in an arrow.
+            ax.plot(np.full(is_open.sum(), edge), np.asarray(rows)[is_open], marker, color=BLUE)
+    ax.hlines(
+        rows,
+        *np.clip([low, high], finite.min() - margin, finite.max() + margin),
+        color=BLUE,
+        linewidth=1.5,
+    )
     faces = np.where((low > 0) | (high < 0), BLUE, "white")
     ax.scatter(points, rows, s=26, c=faces.tolist(), edgecolors=BLUE, zorder=3)
     write_values(ax, ["dropped" if np.isnan(point) else f"{point:.3g}" for point in points])

@@ -119,12 +119,11 @@ def disjoint_tables(pieces: Pieces[CrossTable], levels: slice) -> list[CrossTabl
     edges = np.linspace(first, levels.stop, min(n_parts, _MOST_PARTS) + 1).astype(np.int64)
     for table in map_threads(partial(_combine_range, shared), pairwise(edges)):
         kept += table.split()
-    _check_count(sum(it.n_pairs for it in kept))
     return kept
 
 
-def _check_count(n_pairs: int) -> None:
-    if n_pairs > MAX_PAIRS:
+def check_pairs(summaries: Sequence[Pieces[CrossTable]]) -> None:
+    if sum(len(table.values) for it in summaries for table in it.pieces) > MAX_PAIRS:
         raise InputError(f"The absorbed categories have more than {MAX_PAIRS:,} pairs of levels.")
 
 
@@ -140,9 +139,7 @@ def _combine(tables: Sequence[CrossTable]) -> CrossTable:
     for table in tables:
         own = places[stop : (stop := stop + len(table))]
         kernels.place_table(table.arrays, own, free, columns, values)
-    combined = _without_repeats(index.ids, edges, columns, values, tables[0].span)
-    _check_count(len(combined.values))
-    return combined
+    return _without_repeats(index.ids, edges, columns, values, tables[0].span)
 
 
 def _room_for(lengths: Array) -> tuple[Array, Array, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from oblong.core.errors import Caution
 from oblong.core.linalg.products import linear_predictor
+from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
@@ -30,6 +31,7 @@ from oblong.linear.covariance.choice import choose_covariance
 from oblong.linear.covariance.sandwich import Scores
 from oblong.linear.records import Uncertainty
 
+_FEW_DEFAULT_CLUSTERS = 10
 _CLUSTERING_TYPES = ("auto", "cluster", "jackknife")
 
 
@@ -84,6 +86,13 @@ class Absorption:
             reason = "no clusters were named, so they are the absorbed category with most levels"
             reasons = "; ".join(filter(None, [reason, uncertainty.reason]))
             uncertainty = replace(uncertainty, reason=reasons)
+            if (count := uncertainty.n_groups[0]) < _FEW_DEFAULT_CLUSTERS:
+                message = (
+                    f"The default clusters are the levels of {uncertainty.groups[0]}, which are "
+                    f"only {count}. If rows are independent, give {option('cov_type', 'hc1')}; "
+                    f"or name finer {option('clusters')}."
+                )
+                cautions = (*cautions, Caution("data", message))
         return uncertainty, cautions
 
     def effects(self, slopes: Array) -> AbsorbedEffects:

@@ -25,7 +25,7 @@ from oblong.core.rows.passes import Rows, block_length
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.threads import one_blas_thread
 from oblong.linear.absorb import kernels
-from oblong.linear.absorb.cross_table import CrossTable, disjoint_tables, in_pieces
+from oblong.linear.absorb.cross_table import CrossTable, check_pairs, disjoint_tables, in_pieces
 from oblong.linear.absorb.equations import TOLERANCE, LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
 from oblong.linear.assembly import checked_solve
@@ -70,8 +70,8 @@ class Projection:
 
     @property
     def explained(self) -> list[str]:
-        """The columns of X of which the effects leave nothing."""
-        return list(compress(self.source.labels, self.is_explained))
+        """The columns of X of which the effects leave nothing, unless they were zero before."""
+        return list(compress(self.source.labels, self.is_explained & (self.sizes > 0)))
 
     def solve(self) -> Solution:
         """The slopes. There is no intercept, since the effects hold it."""
@@ -105,6 +105,9 @@ class _Sums:
     gram: Gram
     by_level: list[Pieces[KeySums]]
     pairs: list[Pieces[CrossTable]]
+
+    def __post_init__(self) -> None:
+        check_pairs(self.pairs)
 
     def merge(self, other: "_Sums") -> "_Sums":
         return _Sums(
