@@ -280,6 +280,19 @@ def test_impute_keeps_dates_and_fills_labelled_codes_with_a_level(name, table):
     assert set(found.g) == {*"uvw"}
 
 
+def test_a_saved_imputer_changes_only_the_gaps(table):
+    table = table.assign(
+        year=[2007, 2008] * 20, test=["u", "v"] * 20, x=table.x.map("{:.3f}".format)
+    )
+    table.loc[3, ["x", "test"]] = np.nan
+    table.to_csv("t.csv", index=False)
+    assert main(["impute", "t.csv", "--save", "m.npz", "--out", "fitted.csv"]) == 0
+    assert main(["predict", "m.npz", "t.csv", "--out", "o.csv"]) == 0
+    before, after, fitted = map(rows_of, ["t.csv", "o.csv", "fitted.csv"])
+    assert after[:4] + after[5:] == before[:4] + before[5:]
+    assert (float(after[4][0]), after[4][1:]) == (pytest.approx(float(fitted[4][0])), fitted[4][1:])
+
+
 def test_predict_reads_guarded_text(table):
     oblong.save(model := oblong.fit("y ~ x + test", "t.csv"), "m.npz")
     assert main(["predict", "m.npz", "t.csv", "--keep", "x,test", "--out", "o.csv"]) == 0

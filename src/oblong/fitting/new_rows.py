@@ -1,6 +1,6 @@
 """Streaming a table through a function of a fitted model's blocks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads
 from oblong.tables.blocks import Recipe
-from oblong.tables.read.cells import Chunk
+from oblong.tables.read.cells import Cells, Chunk
 from oblong.tables.read.scan import MOST_READERS, Selection, find_complete
 from oblong.tables.read.source import Source, brief
 from oblong.tables.read.spelling import Spelling
@@ -24,13 +24,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ChunkResults:
-    """Results for the ``kept`` rows (None for all) of a chunk, a block at a time."""
+    """Results for the ``kept`` rows (None for all) of a chunk, a block at a time.
+
+    If columns were ``copied``, it has their ``positions``, and the ``cells`` that were read.
+    """
 
     results: list[Any]
     kept: Array | None
     n_rows: int
     copied: "pl.DataFrame | None"
     spelling: Spelling
+    positions: Mapping[str, int]
+    cells: Cells | None
     share: float
 
 
@@ -58,8 +63,9 @@ class NewRows:
                 row_ranges(complete.n_rows, width) if complete.n_rows else [],
             )
             frame = chunk.verbatim(copied) if copied else None
+            read = cells if copied else None  # Without a copy, all results may be held at once.
             return ChunkResults(
-                list(results), kept, cells.n_rows, frame, chunk.spelling, chunk.share
+                list(results), kept, cells.n_rows, frame, chunk.spelling, copied, read, chunk.share
             )
 
         chunks = self.source.chunks(selection.numbers, selection.labels, copy)

@@ -14,6 +14,7 @@ from oblong.core.rows.block import Block
 from oblong.fitting.model import TableModel
 from oblong.tables.formula.records import Design
 from oblong.tables.read.source import Source
+from oblong.tables.write.copying import Filler
 from oblong.tables.write.rows import OutputRows, check_new_names, spread_rows
 from oblong.tables.write.writer import Writer
 
@@ -70,18 +71,33 @@ def write_predictions(
     model = _as_table_model(model, writer.source, keep)
     (results, arguments), n_rows, n_predicted = block_results(model, level), 0, 0
     empty = {name: values[:0] for name, values in results(model.sample_block()).items()}
-    check_new_names(empty, keep)
+    rows, filler = model.new_rows(writer.source, arguments), Filler(writer.labelled)
+    # An imputer's results go into the gaps of its columns, whose other cells are copied.
+    read = {*rows.selection.numbers, *rows.selection.labels}
+    filled = [name for name in empty if name in read and model.method.accepts.imputes]
+    keep = [*(name for name in keep if name not in filled), *filled]
+    check_new_names(empty.keys() - filled, keep)
 
     def frames() -> Iterator[OutputRows]:
         nonlocal n_rows, n_predicted
-        for chunk in model.new_rows(writer.source, arguments).apply(results, keep):
-            columns = []
-            for name in empty:
-                values = np.concatenate([block[name] for block in chunk.results or [empty]])
-                columns.append(spread_rows(values, chunk.kept, chunk.n_rows, name))
-            n_rows, n_predicted = n_rows + chunk.n_rows, n_predicted + len(values)
+        for chunk in rows.apply(results, keep):
+            found = {
+                name: np.concatenate([block[name] for block in chunk.results or [empty]])
+                for name in empty
+            }
+            n_rows += chunk.n_rows
+            n_predicted += chunk.n_rows if chunk.kept is None else len(chunk.kept)
             copied = pl.DataFrame() if chunk.copied is None else chunk.copied
-            yield OutputRows(copied, chunk.spelling, columns)
+            if chunk.cells is not None:
+                numbers = chunk.cells.numbers
+                fills = {
+                    it: found.pop(it).astype(float if it in numbers else object) for it in filled
+                }
+                copied = filler.filled(
+                    copied, chunk.cells, chunk.kept, fills, chunk.spelling, chunk.positions
+                )
+            added = [spread_rows(it, chunk.kept, chunk.n_rows, name) for name, it in found.items()]
+            yield OutputRows(copied, chunk.spelling, added)
 
     writer.write(frames())
     return n_rows, n_predicted

@@ -221,7 +221,7 @@ class DelimitedChunk:
         has_blank = last.has_nulls() and (last.is_null() & frame.to_series(0).is_null()).any()
         if width - 1 not in columns.values():
             frame = frame.drop(last.name)
-        if not last.has_nulls() and b'"' not in data:
+        if not last.has_nulls() and (len(dtypes) == width or b'"' not in data):
             is_checked = len(selection) == width  # Polars itself then refuses a long row.
             is_even = is_checked or count_bytes(data, dialect.separator) == n_separators
             return frame if is_even else None

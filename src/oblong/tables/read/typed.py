@@ -209,12 +209,23 @@ class PandasTable:
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
         locate, spelling = partial(_locate, self.name, 0), self.spelling
-        values = {name: self._numbers(name, column) for name, column in self._series(numbers)}
+        if labels or spelling.missing:
+            require_polars()
+        values = self._short_columns(numbers) if len(numbers) > len(self.frame) else {}
+        others = {name: k for name, k in numbers.items() if name not in values}
+        values |= {name: self._numbers(name, column) for name, column in self._series(others)}
         coded = {
             name: spelling.read_labels(column, locate) for name, column in self._series(labels)
         }
         gap = None if spelling.missing else ""
         return Cells(len(self.frame), spelling.without_codes(values), coded, locate, gap=gap)
+
+    def _short_columns(self, columns: Mapping[str, int]) -> dict[str, Array]:
+        """The numeric columns of a wide frame in one call, rather than one for each."""
+        dtypes = list(self.frame.dtypes)
+        plain = {name: k for name, k in columns.items() if dtypes[k].kind in "fiub"}
+        block = self.frame.iloc[:, list(plain.values())].to_numpy(np.float64, na_value=np.nan)
+        return dict(zip(plain, np.ascontiguousarray(block.T), strict=True))
 
     def _numbers(self, name: str, column: Any) -> Array:
         if column.dtype.kind in "mMc":
@@ -223,10 +234,8 @@ class PandasTable:
             return column.to_numpy(dtype=np.float64, na_value=np.nan)
         require_polars()
         cells = encode_labels(column, self.spelling.missing).text().tolist()
-        text, locate = (
-            pl.DataFrame({name: cells}, {name: pl.String}),
-            partial(_locate, self.name, 0),
-        )
+        text = pl.DataFrame({name: cells}, {name: pl.String})
+        locate = partial(_locate, self.name, 0)
         return Spelling().read_numbers(text, {name: 0}, locate)[name]
 
 

@@ -36,12 +36,12 @@ class Changes:
 def copy_rows(path: PathLike, scan: Scan, versions: Iterable[Changes]) -> None:
     """Write the scanned table once for each set of changes, one below the other."""
     writer = Writer(path, scan.source)
-    filler = _Filler(writer.labelled)
+    filler = Filler(writer.labelled)
     parts = (part for changes in versions for part in _changed(scan, changes, filler))
     writer.write(_turned_back(list(parts), scan.source) if scan.source.options.transpose else parts)
 
 
-def _changed(scan: Scan, changes: Changes, filler: "_Filler") -> Iterator[OutputRows]:
+def _changed(scan: Scan, changes: Changes, filler: "Filler") -> Iterator[OutputRows]:
     source, selection, start = scan.source, scan.selection, 0
     names = source.columns_except([], unnamed=True)
     check_new_names(changes.add, names)
@@ -60,8 +60,7 @@ def _changed(scan: Scan, changes: Changes, filler: "_Filler") -> Iterator[Output
             else pl.Series(name, np.full(cells.n_rows, it))
             for name, it in changes.add.items()
         ]
-        units = {name: chunk.spelling.units.get(copied[name]) for name in fills}
-        frame = filler.filled(frame, cells, kept, fills, chunk.spelling, units)
+        frame = filler.filled(frame, cells, kept, fills, chunk.spelling, copied)
         yield OutputRows(frame, chunk.spelling, added)
 
 
@@ -75,7 +74,7 @@ def _turned_back(parts: list[OutputRows], source: Source) -> list[OutputRows]:
     return [OutputRows(turn(text, corner), spelling)]
 
 
-class _Filler:
+class Filler:
     """Writes values into gaps, in the type and the spelling of the cells around them."""
 
     def __init__(self, labelled: Mapping[str, Mapping[float, str]]) -> None:
@@ -89,8 +88,9 @@ class _Filler:
         kept: Array | None,
         fills: Mapping[str, Array],
         spelling: Spelling,
-        units: Mapping[str, str | None],
+        positions: Mapping[str, int],
     ) -> pl.DataFrame:
+        """``fills`` have a value for each of the ``kept`` rows (None for all) of the cells."""
         places = np.arange(cells.n_rows) if kept is None else kept
         columns: list[pl.Series] = []
         alike: dict[tuple[Any, str | None], list[tuple[pl.Series, Array, Array]]] = defaultdict(
@@ -106,7 +106,7 @@ class _Filler:
                 columns.append(self._with_labels(column, cells, rows, new, spelling))
             elif len(gaps):
                 column = _wide_enough(column, new)
-                alike[column.dtype, units[name]].append((column, rows, new))
+                alike[column.dtype, spelling.units.get(positions[name])].append((column, rows, new))
         # Columns of one kind are filled together, since there may be 50,000 of them.
         for (dtype, unit), group in alike.items():
             together = pl.DataFrame([column for column, _, _ in group])
