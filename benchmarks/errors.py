@@ -40,7 +40,9 @@ def errors(cov_type, X, y, **roles):
 def fixest(X, y, vcov, **keys):
     names = "+".join(f"X{j + 1}" for j in range(X.shape[1]))
     columns = "".join(f"; d${name} <- as.integer({name})" for name in keys)
-    setup = f"library(fixest); setFixest_nthreads(0); d <- data.frame(X, y){columns}"
+    # On several threads, fixest 0.14's errors for a long series change in the third digit.
+    threads = 1 if vcov.startswith("NW") else 0
+    setup = f"library(fixest); setFixest_nthreads({threads}); d <- data.frame(X, y){columns}"
     call = f"se(feols(y ~ {names}, d), vcov = {vcov})"
     return {"fixest": in_r(setup, call, "fit", repeats=2, X=X, y=y, **keys)}
 
