@@ -103,7 +103,11 @@ def crossfit_average(
     for rows, fits in zip(held_out, by_fold, strict=True):
         predictors[rows] = np.hstack([it for fit in fits for it in fit.predictors])
     selects = ~np.isin(kinds, [kinds[0], "ridge"])
-    stack, blind = stack_candidates(predictors, y, row_weights, loss, held_out, selects)
+    # The full inverse propensities would let a row or two choose the candidates' weights.
+    tempered = np.sqrt(plain * row_weights)
+    stack, blind = stack_candidates(
+        predictors, y, tempered / tempered.sum(), loss, held_out, selects
+    )
     slopes, intercept, shapes = _combined(by_fold, stack.stretch * stack.weights, Z.shape[1])
     predictions = stack.predictor(predictors)
     return Average(

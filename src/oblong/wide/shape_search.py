@@ -17,6 +17,8 @@ from oblong.wide.kernels import BEND, LINE, ONE, STEP
 from oblong.wide.screening import leading_columns
 from oblong.wide.shapes import Shapes, with_shapes
 
+# The trials are several hundred columns, so longer tables are searched on this many of their rows.
+_MOST_ROWS = 40_000
 _MOST_LINES = 24
 _LEADING, _NOMINEES = 8, 4
 _KNOTS = np.array([0.08, 0.2, 0.4, 0.6, 0.8, 0.92])
@@ -48,6 +50,11 @@ def find_shapes(
     gated: bool,
 ) -> ShapeSearch:
     """Search the standardised columns Z. ``gated`` gives none unless one is beyond doubt."""
+    if len(Z) > _MOST_ROWS:
+        rows = np.flatnonzero(weights)
+        rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS), dtype=np.intp)]
+        Z, y, weights = Z.T.take(rows, axis=1).T, y[rows], weights[rows]
+        clusters = None if clusters is None else clusters[rows]
     n_rows, width = int(np.count_nonzero(weights)), Z.shape[1]
     share = y[weights > 0].mean()
     n_informative = n_rows if loss.is_quadratic else 2 * n_rows * min(share, 1 - share)

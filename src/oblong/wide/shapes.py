@@ -82,11 +82,7 @@ class Shapes(Record):
 
     def values(self, Z: Array) -> Array:
         """One column for each shape, column-major."""
-        out, columns = np.empty((len(self), len(Z))), read_only(np.ascontiguousarray(Z.T))
-        multiply_factors(columns, *(np.array(it, order="C") for it in _arrays(self)[:-1]), out)
-        tamed = self.forms[:, 0] == ASINH
-        out[tamed] = np.arcsinh(out[tamed])
-        return out.T
+        return with_shapes(Z, np.arange(0), self)
 
     def values_of(self, X: Matrix) -> Array:
         used, places = np.unique(self.columns, return_inverse=True)
@@ -102,8 +98,8 @@ class Shapes(Record):
         """For each shape, the standard deviation of the sum of all those on the same columns."""
         _, groups = np.unique(np.sort(self.columns, axis=1), axis=0, return_inverse=True)
         parts = (self.select(groups.ravel() == k) for k in range(groups.max() + 1))
-        sums = [(it.values(Z) @ it.slopes)[:, None] for it in parts]
-        return fit_scaling(np.hstack(sums), weights).scale[groups.ravel()]
+        sums = ((it.values(Z) @ it.slopes)[:, None] for it in parts)
+        return np.array([fit_scaling(it, weights).scale[0] for it in sums])[groups.ravel()]
 
     def terms(self, labels: Sequence[str]) -> tuple[list[str], Array]:
         """Each shape written out in the units of X, and its coefficient as written."""
@@ -136,4 +132,10 @@ def _written(label: str, form: int, knot: float, scale: float) -> str:
 
 def with_shapes(Z: Array, columns: Array, shapes: Shapes) -> Array:
     """Some columns of Z and then the shapes' values, column-major."""
-    return np.concatenate([Z.T[columns], shapes.values(Z).T]).T
+    table, source = np.empty((len(columns) + len(shapes), len(Z))), np.ascontiguousarray(Z.T)
+    table[: len(columns)], out = source[columns], table[len(columns) :]
+    factors = (np.array(it, order="C") for it in _arrays(shapes)[:-1])
+    multiply_factors(read_only(source), *factors, out)
+    tamed = shapes.forms[:, 0] == ASINH
+    out[tamed] = np.arcsinh(out[tamed])
+    return table.T

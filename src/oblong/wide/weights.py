@@ -17,6 +17,7 @@ _SPREAD_COST = 0.25
 # Both were tuned, and a label tells less than a number does.
 _NUMBERS_PRIOR, _CLASSES_PRIOR = (10.0, 2.0), (100.0, 6.0)
 _MAX_STEPS, _SETTLED = 20, 0.05
+_MOST_ROWS = 40_000  # More would not move the weights, and every step passes over them all.
 # The prior standard deviation of the calibrating slope about 1. Classes that the held-out
 # predictions happen to separate would otherwise stretch it without end.
 _STRETCH_SPREAD = 0.1
@@ -88,6 +89,11 @@ def _newton_stacks(
     selects: Array,
 ) -> list[Stack]:
     """The same for any loss. Each step weights for the squared error of the working response."""
+    if len(y) > _MOST_ROWS:
+        thinned = [rows[:: 1 + len(y) // _MOST_ROWS] for rows in folds]
+        kept = np.sort(np.concatenate(thinned))
+        predictors, y, folds = predictors[kept], y[kept], [kept.searchsorted(it) for it in thinned]
+        row_weights = row_weights[kept] / row_weights[kept].sum()
     losses = loss.values(y[:, None], predictors)
 
     def fit(row_weights: Array, weights: Array) -> Stack:
