@@ -129,6 +129,11 @@ def test_many_groups_exceed_the_cap_or_are_found():
     assert adjusted_rand_score(labels, np.arange(len(X)) // 40) > 0.99
 
 
+def test_a_crowd_of_groups_is_not_called_one():
+    X = designs.grid(12, 30, 8, np.random.default_rng(0))
+    assert ErrorControlledKMeans().fit(X).n_clusters_ is None
+
+
 def test_crescents_keep_their_rows():
     labels = ErrorControlledKMeans().fit_predict(designs.moons(np.random.default_rng(0)))
     assert adjusted_rand_score(labels, np.arange(600) < 300) > 0.97

@@ -10,14 +10,12 @@ from oblong.clusters.frames import Rules, frames_for
 from oblong.clusters.labelling import fit_metric, renumber
 from oblong.clusters.stopping import Advance
 from oblong.clusters.training import most_threads, sample_rows, sample_size
-from oblong.clusters.valley import Split, find_split
+from oblong.clusters.valley import MOST_CENTRES, Split, find_split
 from oblong.clusters.valley_kernels import border_masses
 from oblong.clusters.views import View
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
-# Even under a low cap, fits are large enough to notice that there are many groups.
-_MOST_CENTRES = 60
 # Two groups touch if the weight of the rows midway between them is this share of the smaller.
 _TOUCHING = 0.1
 # A dip with a p-value under this keeps two groups apart, once they have been found.
@@ -55,7 +53,7 @@ def divide(
     Each part is tested at its rows' share of alpha. The true groups' shares add up to 1, so
     testing each of them on its own costs no more than one test of the whole.
     """
-    most_centres = max(_MOST_CENTRES, 2 * max_clusters)
+    most_centres = max(MOST_CENTRES, 2 * max_clusters)
 
     def test(part: _Part) -> tuple[float, Split | None]:
         share = len(part.rows) / len(X)

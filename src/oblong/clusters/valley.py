@@ -24,7 +24,11 @@ from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
 _SIZES = (2, 3, 4, 5, 6, 8, 11, 15, 21, 30, 42, 60, 85, 120, 170, 240)
+# Even under a low cap, fits are large enough to notice that there are many groups.
+MOST_CENTRES = 60
 _ROWS_PER_CENTRE = 8
+_ROWS_IN_A_CROWD = 15
+_CROWDED_AXES = 4
 _N_FOLDS = 5
 _LEAVE_ONE_OUT_ROWS = 20
 
@@ -88,7 +92,10 @@ class _Search:
             if (plain := self._plainest(in_view, found)) and (split := self._test_plain(plain)):
                 return split.p_values[0], split
             found += in_view
-        return self._test_best(found)
+        p_value, split = self._test_best(found)
+        if not split and found and (split := self._test_crowd(found[0].view)):
+            p_value = split.p_values[0]
+        return p_value, split
 
     def _candidates(self, view: View, wanted: Sequence[int]) -> Iterator[Candidate]:
         return candidates(view, self.sizes, wanted, self.rules.rounding)
@@ -98,9 +105,7 @@ class _Search:
         plainest, most_cuts = None, 0
         for it in in_view:
             found.append(it)
-            adjusted = self._adjusted(it.size, it.p_values)
-            cuts = int(np.sum(adjusted <= _PLAIN * _PLAIN_SHARE * self.alpha))
-            if cuts > most_cuts:
+            if (cuts := self._plain_cuts(it)) > most_cuts:
                 plainest, most_cuts = it, cuts
             elif plainest and it.size >= max(1.5 * plainest.size, _FEW_CENTRES):
                 break
@@ -108,11 +113,25 @@ class _Search:
         faint = (np.sum(self._adjusted(it.size, it.p_values) <= self.alpha) for it in found)
         return plainest if plainest and max(faint) == most_cuts else None
 
+    def _plain_cuts(self, candidate: Candidate) -> int:
+        adjusted = self._adjusted(candidate.size, candidate.p_values)
+        return int(np.sum(adjusted <= _PLAIN * _PLAIN_SHARE * self.alpha))
+
     def _test_plain(self, plain: Candidate) -> Split | None:
         def refit(rows: Array, rng: np.random.Generator) -> list[Candidate]:
             return list(self._candidates(plain.view.on(rows, rng), [plain.size]))
 
         return self._test(plain, [self._folds([plain], refit)], _PLAIN_SHARE)[1]
+
+    def _test_crowd(self, view: View) -> Split | None:
+        """Try one very large fit. In few columns, a crowd of groups looks even to smaller ones."""
+        sizes = [size for size in _SIZES if size <= len(self.rows) // _ROWS_IN_A_CROWD]
+        is_low = view.points.shape[1] <= _CROWDED_AXES
+        if not (is_low and sizes and MOST_CENTRES <= self.sizes[-1] < sizes[-1]):
+            return None
+        self.sizes = sizes[-1:]
+        crowd = next(self._candidates(view, self.sizes), None)
+        return self._test_plain(crowd) if crowd and self._plain_cuts(crowd) else None
 
     def _test_best(self, found: list[Candidate]) -> tuple[float, Split | None]:
         """Test each size in its clearest view, and cut the tree with most valleys."""
