@@ -210,7 +210,7 @@ def _agrees_with_a_piece(printed, _):
 def headline():
     with_fixest = (glum, scikit_learn, fixest)
     yield _arrays("Logit, 2M × 20", 2_000_000, 20, "logit", 6, with_fixest)
-    yield _arrays("Poisson, 2M × 20", 2_000_000, 20, "poisson", 6, with_fixest)
+    yield _arrays("Poisson, 2M × 20", 2_000_000, 20, "poisson", 6)
     yield _arrays("Logit, 1M × 100", 1_000_000, 100, "logit", 6)
     yield _arrays("Poisson, 1M × 100", 1_000_000, 100, "poisson", 6)
     yield _arrays("30 events, 1M × 10", 1_000_000, 10, "rare", 2)

@@ -13,6 +13,7 @@ from oblong.generalized.likelihood import Likelihood, Predictor, weighted
 
 # Past this size a predictor's last digits change no mean that matters, so its moves count less.
 _SATURATED = 40.0
+_NEGLIGIBLE = 1e-5  # Moves this small are not worth telling apart by their direction.
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,16 @@ def _assess(
             predictor[weights == 0] = moves[weights == 0] = 0.0
         if max(predictor.max(), -predictor.min()) > _SATURATED:
             moves /= np.maximum(np.abs(predictor) / _SATURATED, 1.0)
-        sides = family.sides(y)
-        outward = moves * sides
-        inward = max(-outward.min(), (np.abs(moves) - np.abs(outward)).max())
+        outward = inward = max(moves.max(), -moves.min())
+        if not inward < _NEGLIGIBLE:
+            signed = moves * family.sides(y)
+            outward, inward = (
+                signed.max(),
+                max(-signed.min(), (np.abs(moves) - np.abs(signed)).max()),
+            )
         means = loss.link.mean(predictor)
         squares = weighted(np.square(y - means), weights)
         pearson = np.sum(squares / np.maximum(family.variances(means), 1e-300))
         bins = tally(predictor - centre, means, y, weights, weighted(squares, block.weights))
         total = weighted(loss.values(y, predictor), weights).sum()
-    return Assessment(float(total), float(pearson), outward.max(), inward, bins)
+    return Assessment(float(total), float(pearson), outward, inward, bins)

@@ -102,7 +102,9 @@ class Likelihood:
         """The rows whose weighted least-squares fit is Newton's next estimate, or Fisher's."""
         most = _MOST_DAMPED_RESIDUAL if damped else _MOST_WORKING_RESIDUAL
         loss = self.family.loss
-        return self.rows.map(partial(_working, loss, self.predictor, parameters, expected, most))
+        working = self.rows.map(partial(_working, loss, self.predictor, parameters, expected, most))
+        # Robust errors pass over these rows again. Holding them costs two numbers a row.
+        return HeldRows(working) if isinstance(self.rows, MemoryRows | HeldRows) else working
 
     def starting_rows(self) -> Rows:
         """The same from means halfway between each response and the overall mean."""

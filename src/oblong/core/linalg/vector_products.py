@@ -5,10 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oblong.core.linalg.tiles import design_tiles, float_tiles
+from oblong.core.linalg.tiles import (
+    design_tiles,
+    float_tiles,
+    is_plain_row_major,
+    is_worth_a_kernel,
+)
 from oblong.core.records import Array
 from oblong.core.rows.dummies import CodedColumns
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.threads import stop_if_abandoned
 
 # Long enough to hide the cost of NumPy's calls, while a second product still finds it in cache.
@@ -30,6 +35,21 @@ class Tile:
     def transposed_times(self, values: Array) -> Array:
         """A' v, for a vector v."""
         return np.concatenate([[values.sum()], values @ self.columns])
+
+
+class _RowMajorTile(Tile):
+    """BLAS does not read ahead over short rows, and takes twice as long as the kernel."""
+
+    def times(self, coefficients: Array) -> Array:
+        from oblong.core.linalg.tile_kernels import add_rows
+
+        if coefficients.ndim > 1:
+            return super().times(coefficients)
+        products = np.full(len(self.columns), coefficients[0])
+        add_rows(
+            read_only(self.columns), read_only(np.ascontiguousarray(coefficients[1:])), products
+        )
+        return products
 
 
 @dataclass(frozen=True)
@@ -68,13 +88,15 @@ def product_tiles(X: Matrix, shift: Array, most: int | None = None) -> Iterator[
         yield from _coded_tiles(X.coded, shift, most)
         return
     step, tiles = most or _TILE_CELLS // max(X.n_columns, 8) + 1, float_tiles(X)
+    kind = _RowMajorTile if is_plain_row_major(X) and is_worth_a_kernel(X) else Tile
     if shift.any():
+        kind = Tile
         tiles = ((rows, tile[:, 1:-1]) for rows, tile in design_tiles(X, np.append(shift, 0.0)))
     for rows, tile in tiles:
         for start in range(0, len(tile), step):
             stop_if_abandoned()
             part = tile[start : start + step]
-            yield slice(rows.start + start, rows.start + start + len(part)), Tile(part)
+            yield slice(rows.start + start, rows.start + start + len(part)), kind(part)
 
 
 def shifted_products(X: Matrix, shift: Array, vectors: Sequence[Array] | Array) -> Array:
