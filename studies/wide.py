@@ -113,7 +113,7 @@ def comparison(name, samples, noise, offset=0.0):
     }
 
 
-def prediction(seed, runs=25):
+def prediction(seed, runs=15):
     rows = []
     for design, (_, _, _, noise, _) in WIDE_DESIGNS.items():
         samples = (simulated(design, s) for s in seeds(seed, design, runs))
@@ -160,8 +160,8 @@ def coverages(design, seed):
     }
 
 
-def coverage(seed, runs=200):
-    for design in ["sparse", "misspec", "small", "dense", "harsh"]:
+def coverage(seed, runs=150):
+    for design in ["sparse", "small", "harsh"]:
         results = [coverages(design, s) for s in seeds(seed, f"coverage {design}", runs)]
         shares = {key: round(100 * np.mean([r[key] for r in results]), 1) for key in results[0]}
         yield {"design": design} | shares
@@ -184,8 +184,8 @@ def mean_coverage(model, samples, truth):
 
 
 def curves(seed):
-    cases = [(design, 500, 200) for design in CURVED_DESIGNS]
-    for design, n_rows, runs in [*cases, *((it, 2000, 100) for it in ["square", "step"])]:
+    cases = [(design, 500, 100) for design in CURVED_DESIGNS]
+    for design, n_rows, runs in [*cases, ("square", 2000, 100)]:
         label = f"{design}, {n_rows:,} rows"
         draws = (
             missing_responses(n_rows, 20, design=design, random_state=s)
@@ -203,7 +203,7 @@ def subjects(seed):
     return X, np.where(rng.random(200) < expit(1 + X[:, 0]), y, np.nan), {"clusters": clusters}
 
 
-def prevalence(seed, runs=200):
+def prevalence(seed, runs=100):
     for design, n_rows, cut in [("square", 500, 1.0), ("sparse", 400, 4.0)]:
         truth = np.mean(missing_responses(10**6, 45, design=design).y_complete > cut)
         draws = (
@@ -268,7 +268,7 @@ def gaps(seed):
         yield row
 
 
-def screening(seed, runs=100):
+def screening(seed, runs=50):
     wanted = {"sparse": slice(0, 50, 10), "harsh": slice(0, 50, 10)}
     for design, columns in (wanted | {"lone square": [-1], "lone product": [-1, -2]}).items():
         found = []

@@ -12,7 +12,7 @@ from oblong.core.records import Array, Record
 from oblong.linear.losses import LOGISTIC
 
 # Folds lend each other their chance patterns, so on pure noise the statistic has a standard
-# deviation of up to 1.8, not 1. This is passed about once in twenty tables or less.
+# deviation of up to 1.9, not 1. Noise passes this in 1% to 11% of small, wide tables.
 _CLEAR_EVIDENCE = 3.0
 
 
