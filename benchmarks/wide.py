@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LassoCV, lasso_path
 from sklearn.preprocessing import scale
@@ -39,9 +38,7 @@ def sample(n_rows, n_columns, kind="sparse"):
     X, y = data.X, 1.0 * (data.y_complete > 0) if kind == "classes" else data.y_complete.copy()
     chances = data.propensity[:n_rows] / np.random.default_rng(12).random(n_rows)
     y[np.argsort(chances)[: n_rows // 4]] = np.nan
-    if kind == "genotypes":
-        X = np.digitize(X, [0.3, 1.3]).astype(np.float64)
-    elif kind == "heavy":
+    if kind == "heavy":
         X = np.sinh(1.5 * X)
     return X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
 
@@ -142,24 +139,17 @@ def headline():
 def fits():
     for shape in [
         (40, 300),
-        (500, 2000, "dense"),
-        (300, 3000, "genotypes"),
+        (300, 1000, "dense"),
         (150, 3000, "heavy"),
         (300, 3000, "square"),
-        (90, 20_000, "classes"),
+        (90, 10_000, "classes"),
     ]:
         yield beside_glmnet(shape, repeats=1)
     shape = (120, 3000)
     peers, agree = {"cv.glmnet": cv_glmnet(shape)}, predicts_as_well(shape)
-    for name, convert in {
-        "float32": np.float32,
-        "pandas": pd.DataFrame,
-        "Polars": pl.DataFrame,
-    }.items():
-        yield Case(f"default fit, {name}, 120 × 3,000", fitting(shape, convert), peers, agree=agree)
+    yield Case("default fit, pandas, 120 × 3,000", fitting(shape, pd.DataFrame), peers, agree=agree)
     jackknife = fitting(shape, method="jackknife")
     yield Case("jackknife, 120 × 3,000", jackknife, note="no peer fits it")
-    yield Case("5 outer folds, 120 × 3,000", fitting(shape, n_outer_folds=5))
 
 
 def parts(n_rows, n_columns):
@@ -181,18 +171,13 @@ def parts(n_rows, n_columns):
     yield Case(f"logistic, {name}", partial(PenalizedLogistic().fit, *complete), peers, agree=agree)
 
 
-def after_fitting(folder):
+def after_fitting():
     shape = (120, 3000)
     model, peer = fitting(shape, shapes=False)(), LassoCV(alphas=3, eps=0.5, cv=2)
     vars(peer.fit(*complete_cases(shape))).update(coef_=model.coef_, intercept_=model.intercept_)
     new = np.random.default_rng(0).normal(size=(5000, 3000))
     peers = {"LassoCV": partial(peer.predict, new)}
     yield Case("predict, 5,000 × 3,000", partial(model.predict, new), peers, agree=close(1e-9))
-    yield Case("predict_interval, 5,000 × 3,000", partial(model.predict_interval, new))
-    path = folder / "model.npz"
-    yield Case(
-        "save and load, 3,000 columns", lambda: (oblong.save(model, path), oblong.load(path))
-    )
 
 
 def tables(folder):
@@ -227,8 +212,7 @@ def tables(folder):
 
 def breadth():
     yield from fits()
-    yield from parts(100, 1000)
-    yield from parts(600, 6000)
+    yield from parts(300, 3000)
+    yield from after_fitting()
     with tempfile.TemporaryDirectory() as folder:
-        yield from after_fitting(Path(folder))
         yield from tables(Path(folder))
