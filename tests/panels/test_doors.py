@@ -112,6 +112,8 @@ def test_commands(panel, tmp_path, monkeypatch, capsys):
     [
         ("y ~ x0 | w", {}, "No row is left to fit: each is alone"),
         ("year ~ x0 | day", {}, "explain the response entirely"),
+        ("y ~ I(x0 * 1e-170) | worker + firm", {}, "too small to square"),
+        ("y ~ I(x0 * 1e170) | worker + firm", {}, "too large to square"),
         ("y ~ x0 | worker", {"cov_type": "hac"}, "need a period"),
         ("y ~ x0 | worker", {"estimator": oblong.SketchedRegressor()}, "takes no absorb"),
     ],

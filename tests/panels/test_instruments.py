@@ -112,6 +112,14 @@ def test_strong_instruments_give_the_usual_interval():
     assert row.conf_high - row.estimate == pytest.approx(stats.t.ppf(0.975, 397) * row.std_error)
 
 
+def test_clusters_beside_periods_are_the_default_for_the_first_stage_too():
+    frame = weak(0.3, 0).assign(t=np.arange(400) // 50)
+    model, expected = (
+        oblong.fit("y ~ c + [x ~ z0 + z1]", frame, clusters="g", time=it) for it in ("t", None)
+    )
+    pd.testing.assert_frame_equal(model.tidy(), expected.tidy())
+
+
 def test_conflicting_instruments_give_no_interval():
     frame = weak(0.5, 0).assign(y=lambda it: it.y + 2 * it.z1)
     with pytest.warns(oblong.ModelCheckWarning, match="no interval"):

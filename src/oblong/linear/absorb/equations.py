@@ -44,7 +44,7 @@ class LevelEquations:
         is_thin: bool = False,
     ) -> None:
         self.weights, self.tables, self.spans, self.is_thin = weights, tables, spans, is_thin
-        self.low, self.n_steps, self.tolerance = spans[0].stop, 0, TOLERANCE
+        self.low, self.tolerance = spans[0].stop, TOLERANCE
         self.inverses = _inverse(weights[: self.low], 0.0)
         self.n_pairs = sum(table.n_pairs for table in chain(*tables))
 
@@ -181,7 +181,7 @@ class LevelEquations:
             later += lengths * direction
             residuals += lengths * change
             left -= lengths * error
-            before, self.n_steps = is_open * error, self.n_steps + 1
+            before = np.where(is_open, error, 0.0)
         raise InputError(
             f"The absorbed effects did not converge in {MAX_STEPS:,} steps, so there is no result. "
             "Weights of very different sizes, or categories that almost repeat each other, can "

@@ -3,6 +3,7 @@
 import operator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -106,7 +107,8 @@ class Absorption:
             residuals = _singleton_residuals(projection.source, levels, slopes)
             kernels.restore_singletons(levels.singletons, levels.owners, residuals, values)
         all_counts = counts + np.bincount(levels.singletons.ravel(), minlength=len(counts))
-        order, details = levels.codes.order, [{} for _ in spans]
+        order = levels.codes.order
+        details: list[dict[str, Any]] = [{} for _ in spans]
         for link in reversed(self.links):
             groups = _normalise(link, levels, all_counts, values)
             details[link.category] = {"anchor": order[link.anchor], **groups}

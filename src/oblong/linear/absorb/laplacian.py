@@ -45,9 +45,8 @@ def factor_pairs(
     tables: Sequence[Sequence[CrossTable]], spans: Sequence[slice]
 ) -> list[LaplacianFactor]:
     """A factor for each pair of categories. Levels count from the end of the first category."""
-    sampled = [_sampled_graph(tables[0], span) for span in spans[1:]]
-    graphs = [(edges, slice(0, 0), span) for edges, span in zip(sampled, spans[1:], strict=True)]
-    graphs += [(tables[f], spans[f], spans[h]) for f, h in combinations(range(1, len(spans)), 2)]
+    graphs = [(tables[f], spans[f], spans[h]) for f, h in combinations(range(1, len(spans)), 2)]
+    graphs += [(_sampled_graph(tables[0], span), slice(0, 0), span) for span in spans[1:]]
     return list(map_threads(lambda graph: _factor(spans[0].stop, *graph), graphs))
 
 

@@ -56,7 +56,7 @@ class LevelCodes:
         """The block with a weight of zero for the rows that were removed."""
         if self.is_used is None:
             return block
-        kept = self.is_used[codes].all(axis=0).astype(np.float64)
+        kept = np.array(self.is_used[codes].all(axis=0), dtype=np.float64)
         return replace(block, weights=kept if block.weights is None else kept * block.weights)
 
     def totals(self, *summed: Pieces[KeySums]) -> Array:

@@ -36,7 +36,9 @@ MAX_LEVEL_CELLS = 2**30  # Levels times columns: 8 GB for each of the sums and t
 _MAX_CANCELLATION = 1e6
 # If the effects leave less of a column's sum of squares, it is demeaned and solved for again.
 _SETTLED_SHARE = 1e-4
+_NOISE_SHARE = 1e-14  # Subtraction cannot tell a smaller share from zero.
 _MAX_ROUNDS = 5
+_SMALLEST_SQUARES = 1e-200  # The solver's tolerances underflow not far below this.
 _LONGEST_BLOCK = 2**22
 _WAITING_SUMS = 2**20
 
@@ -163,19 +165,21 @@ def _project(
 ) -> Projection:
     codes = levels.codes
     total, sums, tables = _summed(rows, levels, with_pairs=True)
+    if sums[:, 1:][:, _raw_squares(total) < _SMALLEST_SQUARES].any():
+        raise InputError("The values are too small to square. Rescale the columns.")
     is_thin = previous is not None and previous.equations.is_thin
     equations = LevelEquations(sums[:, 0].copy(), tables, codes.spans, is_thin)
     equations.tolerance = tolerance if len(codes.order) > 1 else TOLERANCE
-    effects, within, squares = _solved(equations, total, sums, previous and previous.effects)
+    start = None if previous is None else previous.effects
+    effects, within, squares = _solved(equations, total, sums, start)
     del sums
     left = rows.map(partial(demeaned, codes, effects), copies=True)
     later = slice(equations.low, None)
     sizes = np.sqrt(_raw_squares(total) + equations.weights[later] @ np.square(effects[later]))
     for _ in range(_MAX_ROUNDS):
-        remaining = np.maximum(within.diagonal(), 1e-14 * squares)
-        is_settled = (remaining >= _SETTLED_SHARE * squares) | (
-            remaining <= (ROUNDING * sizes) ** 2
-        )
+        remaining = np.maximum(within.diagonal(), _NOISE_SHARE * squares)
+        is_settled = remaining >= _SETTLED_SHARE * squares
+        is_settled |= remaining <= (ROUNDING * sizes) ** 2
         triangle = _accurate_factor(total, within, squares)
         if triangle or (is_settled.all() and equations.tolerance <= TOLERANCE):
             break

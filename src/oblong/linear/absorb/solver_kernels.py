@@ -16,7 +16,7 @@ _BYTES = 8 * WIDTH
 
 
 @lean_kernel
-def _origin(vectors: Array, low: int) -> int:
+def _origin(vectors: Array, low: int) -> Any:
     """Where the row of level 0 would lie."""
     return np.int64(vectors.ctypes.data) - low * vectors.strides[0]
 

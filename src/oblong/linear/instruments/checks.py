@@ -62,12 +62,16 @@ class _Errors:
     base: Scores
     like: Uncertainty
 
+    @property
+    def kind(self) -> str:
+        return self.like.cov_type
+
     def of(self, design: Array, solution: Solution, cov_type: str | None = None) -> Uncertainty:
-        scores, cov_type = (
-            self.stacked.scores(design, solution, self.base),
-            cov_type or self.like.cov_type,
-        )
-        covariance = choose_covariance(cov_type, scores.rows.variables.roles, self.like.lags)
+        scores, cov_type = self.stacked.scores(design, solution, self.base), cov_type or self.kind
+        roles = scores.rows.variables.roles  # The default may have left some of them unused.
+        roles = replace(roles, time=roles.time if cov_type == "hac" else ())
+        roles = replace(roles, clusters=roles.clusters if self.like.groups else ())
+        covariance = choose_covariance(cov_type, roles, self.like.lags)
         if cov_type == "jackknife":
             covariance = replace(covariance, approximate=True)  # type: ignore[type-var]
         return covariance.estimate(scores)[0]
@@ -131,7 +135,7 @@ def _conditional_f(
 
 def _overidentification(errors: _Errors, spare: Array, residual: Array) -> HypothesisTest | None:
     """The score test of the instruments' ``spare`` directions: Sargan's test, or Hansen's J."""
-    stacked, base, kind, df = errors.stacked, errors.base, errors.like.cov_type, spare.shape[1]
+    stacked, base, kind, df = errors.stacked, errors.base, errors.kind, spare.shape[1]
     if not df:
         return None
     gaps, norm = stacked.products(spare, residual), stacked.norm(residual)

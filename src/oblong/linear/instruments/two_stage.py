@@ -107,7 +107,7 @@ def _both_stages(stacked: Stacked, rows: Rows) -> tuple[Array, Solution, list[Fi
     second[:, endogenous] = np.column_stack([fitted(it.design, it.solution) for it in stages])
     second[0, :-1] -= np.where(plain.kept[1:], 0.0, shift[:-1])  # A dropped column is now zero.
     solution = stacked.solve(second, shift)
-    if lost := [rows.labels[j] for j in kept if not solution.kept[j + 1]]:
+    if lost := [rows.labels[j] for j in kept.tolist() if not solution.kept[j + 1]]:
         raise InputError(
             f"The instruments do not identify {quote_names(lost)}: what they predict of it is a "
             "combination of the other columns. Add an instrument that moves it alone."
