@@ -34,7 +34,8 @@ class Tile:
 
     def transposed_times(self, values: Array) -> Array:
         """A' v, for a vector v."""
-        return np.concatenate([[values.sum()], values @ self.columns])
+        # For so short a result, @ would keep the GIL, and dot does not.
+        return np.concatenate([[values.sum()], np.dot(values, self.columns)])
 
 
 class _RowMajorTile(Tile):
@@ -69,7 +70,7 @@ class _CodedTile(Tile):
     def transposed_times(self, values: Array) -> Array:
         total = values.sum()
         sums = self.coded.coded_sums(values) - total * self.shift
-        sums[self.coded.places] = values @ self.columns
+        sums[self.coded.places] = np.dot(values, self.columns)
         return np.concatenate([[total], sums])
 
 
