@@ -5,8 +5,8 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import polars as pl
-import statsmodels.api as sm
-from pyfixest import feols
+import statsmodels.formula.api as smf
+from pyfixest import feols, ssc
 
 import oblong
 from benchmarks.harness import Case, close, in_r
@@ -55,8 +55,10 @@ def python_peers(X, y, group=None):
         vcov, options = {"CRV1": "g"}, {"cov_type": "cluster", "cov_kwds": {"groups": group}}
     formula, lean = formula_for(X), {"lean": True, "store_data": False, "copy_data": False}
     return {
-        "pyfixest": lambda: feols(formula, frame, vcov=vcov, **lean).se(),
-        "statsmodels": lambda: sm.OLS(y, sm.add_constant(X)).fit(**options).bse,
+        "pyfixest": lambda: feols(
+            formula, frame, vcov=vcov, ssc=ssc(k_adj=group is not None), **lean
+        ).se(),
+        "statsmodels": lambda: smf.ols(formula, frame).fit(**options).bse,
     }
 
 

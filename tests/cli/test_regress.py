@@ -70,7 +70,7 @@ def test_beijing_air_quality(public_data, capsys):
     files, x = sorted(public_data.glob("beijing/*.csv")), "PM10,SO2,NO2,CO,O3,TEMP,PRES,DEWP"
     result, table = regress(capsys, *files, "--y", "PM2.5", "--x", x)
     data = pd.concat(pd.read_csv(file, usecols=["PM2.5", *x.split(",")]) for file in files).dropna()
-    expected = sm.OLS(data["PM2.5"], sm.add_constant(data[x.split(",")])).fit()
+    expected = sm.OLS(data["PM2.5"], sm.add_constant(data[x.split(",")])).fit(cov_type="HC1")
     assert (result["n_obs"], result["n_dropped"]) == (len(data), 420_768 - len(data))
     assert_allclose(table[["estimate", "std_error"]], np.c_[expected.params, expected.bse], 1e-8)
 
