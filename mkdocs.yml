@@ -28,6 +28,7 @@ markdown_extensions:
   - pymdownx.superfences
 nav:
   - Start: index.md
+  - coming-from.md
   - Methods:
       - least-squares.md
       - standard-errors.md
