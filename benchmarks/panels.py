@@ -167,7 +167,6 @@ def headline():
             yield absorbed(10**6, n_columns, moves, keys)
     yield absorbed(10**6, 2, "random", THREE, texts=THREE[:2])
     yield flights()
-    yield two_stage(10**6, ())
     yield two_stage(10**6, THREE[::2])
     yield category(300_000, 4000, "auto")
 
@@ -191,6 +190,7 @@ def breadth():
     peer = {"fixest": fixest(formula, mixed, "~worker")}
     yield Case("1M × 2, shuffled rows", lambda: figures(formula, mixed), peer, agree=agree)
     yield two_stage(100_000, THREE)
+    yield two_stage(10**6, ())
     with tempfile.TemporaryDirectory() as folder:
         yield from_csv(folder, 10**6)
 
