@@ -26,7 +26,7 @@ from oblong.linear.solution import Solution, precedence
 _MOST_WORKING_RESIDUAL = 1e12
 _MOST_DAMPED_RESIDUAL = 4.0  # Then a rare level moves about so far, and not by millions.
 _LEAST_CURVATURE = 1e-100  # A weight of zero would take the row out of the count.
-_SMALL_CELLS = 2**17
+_SMALL_CELLS = 2**17  # A megabyte, which stays in cache.
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from oblong.generalized.start import Start, shares_of_a_step
 TOLERANCE = 1.5e-5
 _MAX_STEPS = 100
 _SHORT = 0.25  # So short a Newton step lowers the loss, even if rounding hides that.
-_WILD = 1.0
+_WILD = 1.0  # Damping goes on until the steps are shorter than this.
 _FAR = 0.1  # After a longer step the next cannot be the last, so it may be rough.
 
 

@@ -26,7 +26,7 @@ from oblong.linear.covariance.sandwich import Estimate
 
 # A design of so few cells is expanded once, not in every pass. Plain columns are never copied.
 _HELD_CELLS, _HELD_CELLS_OF_A_FRAME = 2**21, 2**26
-_OVERDISPERSION_LEVEL = 0.1
+_OVERDISPERSION_LEVEL = 0.1  # Lenient, since robust errors are safe when the test is wrong.
 
 
 def fit_generalized(
