@@ -39,7 +39,8 @@ class Converged:
         labels, n_rows, unbounded = self.rows.labels, self.scores.n_rows, None
         if separated is not None:
             separation, unbounded = separated
-            solution = replace(solution, kept=solution.kept | unbounded)
+            # Relations among the columns of the remaining rows need not hold in the others.
+            solution = replace(solution, kept=solution.kept | unbounded, relations=None)
             cautions = (self._separation_caution(separation.n_rows, unbounded), *cautions)
         details |= {"n_iter": self.step.count, "weighted": bool(self.rows.variables.roles.weights)}
         fit = assemble("generalized", labels, solution, n_rows, uncertainty, cautions, **details)
