@@ -145,7 +145,7 @@ def fitted_models(folder):
     X = sample(25_000, 12)
     model, peer = ours(X), KMeans(5, n_init=1, random_state=0).fit(X)
     for n_rows in (400, 250_000):
-        load = partial(sample, n_rows, 12)
+        load = cache(partial(np.resize, X, (n_rows, 12)))
         peers = {"KMeans": on(load, peer.predict)}
         yield Case(f"predict {n_rows:,} × 12", on(load, model.predict), peers, agree=same_groups)
     yield Case("summary", lambda: str(model.summary()))

@@ -93,7 +93,7 @@ class _Search:
                 return split.p_values[0], split
             found += in_view
         p_value, split = self._test_best(found)
-        if not split and found and (split := self._test_crowd(found[0].view)):
+        if not split and found and (split := self._test_crowd(found)):
             p_value = split.p_values[0]
         return p_value, split
 
@@ -123,11 +123,16 @@ class _Search:
 
         return self._test(plain, [self._folds([plain], refit)], _PLAIN_SHARE)[1]
 
-    def _test_crowd(self, view: View) -> Split | None:
-        """Try one very large fit. In few columns, a crowd of groups looks even to smaller ones."""
+    def _test_crowd(self, found: list[Candidate]) -> Split | None:
+        """Try one very large fit. In few columns, a crowd of groups looks even to smaller ones.
+
+        A part of a table gets this only if it showed plain valleys that its folds did not find.
+        """
+        view = found[0].view
         sizes = [size for size in _SIZES if size <= len(self.rows) // _ROWS_IN_A_CROWD]
-        is_low = view.points.shape[1] <= _CROWDED_AXES
-        if not (is_low and sizes and MOST_CENTRES <= self.sizes[-1] < sizes[-1]):
+        if view.points.shape[1] > _CROWDED_AXES or max(sizes, default=0) <= self.sizes[-1]:
+            return None
+        if self.sizes[-1] < MOST_CENTRES and not any(map(self._plain_cuts, found)):
             return None
         self.sizes = sizes[-1:]
         crowd = next(self._candidates(view, self.sizes), None)
