@@ -180,6 +180,20 @@ def test_thin_graphs_converge_in_few_steps(third, monkeypatch):
     assert_as_dummies(filled(**keys), list(keys))
 
 
+@pytest.mark.parametrize("spread", [0, 3])
+def test_an_explained_column_does_not_stall_a_long_chain(spread):
+    row = np.arange(200_000)
+    frame = filled(a=row // 6, b=(row + 2) // 6, c=(row + 4) // 12)
+    frame["gone"] = 1000 + 7 * sum(np.sin(frame[it] * 1.3) + frame[it] / 3e4 for it in "abc")
+    frame["w"] = 10 ** np.random.default_rng(0).uniform(-spread, spread, len(row))
+    model, expected = (
+        oblong.fit(f"y ~ {it} | a + b + c", frame, weights="w", cov_type="hc1")
+        for it in ("x0 + gone", "x0")
+    )
+    assert model.dropped_ == ["gone"]
+    assert_allclose(model.std_errors_[0], expected.std_errors_, rtol=1e-7)
+
+
 def test_several_blocks_in_any_order():
     frame = pd.DataFrame(worker_firm_panel(300_000, 1, moves="local"))
     shuffled = frame.sample(frac=1, random_state=0).astype({"worker": str})

@@ -24,6 +24,9 @@ from oblong.linear.absorb.laplacian import LaplacianFactor, factor_pairs
 # A column's error, as a share of what the effects leave of it; but no less than rounding allows,
 # as a share of the whole column.
 TOLERANCE, _ATTAINABLE = 1e-9, 1e-13
+# Rounding makes singular equations slightly inconsistent, and past that point further steps do
+# harm. So a column also stops once its error has been this small a share, and has grown this much.
+_NEAR_ROUNDING, _GROWTH = 1e-10, 30
 MAX_STEPS = 2000
 # Factors cost up to a hundred steps to build, and then need some thirty dearer ones.
 _STEPS_WORTH_FACTORS = 90
@@ -163,16 +166,19 @@ class LevelEquations:
         """Conjugate gradients, in place. ``left`` follows each column's sum of squares down."""
         direction, before = padded_zeros(*later.shape), np.zeros(len(left))
         gaps: list[float] = []
+        least = np.full(len(left), np.inf)
         for _ in range(MAX_STEPS):
             steepest = self._preconditioned(residuals)
             error = _dots(residuals, steepest)
             allowed = np.maximum(self.tolerance**2 * left, _ATTAINABLE**2 * sizes)
-            is_open = ~(error <= allowed)
+            least = np.minimum(least, error)
+            is_stalled = (least <= _NEAR_ROUNDING**2 * sizes) & (error > _GROWTH**2 * least)
+            is_open = ~((error <= allowed) | is_stalled)
             if not is_open.any():
                 return
             gaps.append(float(np.log(error[is_open] / allowed[is_open]).max()))
             if not self.is_thin and _is_slow(gaps):
-                self.is_thin, before = True, np.zeros(len(left))
+                self.is_thin, before[:], least[:] = True, 0.0, np.inf
                 continue
             direction *= error * _inverse(before, 0.0)
             direction += steepest

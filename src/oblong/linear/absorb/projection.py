@@ -37,6 +37,7 @@ _MAX_CANCELLATION = 1e6
 # If the effects leave less of a column's sum of squares, it is demeaned and solved for again.
 _SETTLED_SHARE = 1e-4
 _NOISE_SHARE = 1e-14  # Subtraction cannot tell a smaller share from zero.
+_CARRIED = 1e-3  # A demeaned column is then solved to the last digit of the original.
 _MAX_ROUNDS = 5
 _SMALLEST_SQUARES = 1e-200  # The solver's tolerances underflow not far below this.
 _LONGEST_BLOCK = 2**22
@@ -185,7 +186,7 @@ def _project(
             break
         equations.tolerance = TOLERANCE
         gram, sums, _ = _summed(left, levels, with_pairs=False)
-        corrections, within, squares = _solved(equations, gram, sums, None)
+        corrections, within, squares = _solved(equations, gram, sums, None, _CARRIED * sizes)
         effects = effects + corrections
         left = rows.map(partial(demeaned, codes, effects), copies=True)
     else:
@@ -222,12 +223,21 @@ def _raw_squares(gram: Gram) -> Array:
 
 
 def _solved(
-    equations: LevelEquations, gram: Gram, sums: Array, start: Array | None
+    equations: LevelEquations,
+    gram: Gram,
+    sums: Array,
+    start: Array | None,
+    least: Array | float = 0.0,
 ) -> tuple[Array, Array, Array]:
-    """The effects, the products of what they leave, and the squares that cancelled in those."""
+    """The effects, the products of what they leave, and the squares that cancelled in those.
+
+    The columns carry the rounding of their own norms, and at ``least`` that of these.
+    """
     products, shift = gram.products[1:, 1:], gram.shift
     squares, raw_squares = products.diagonal(), _raw_squares(gram)
-    effects, explained = equations.solve(sums, shift, squares, raw_squares, start)
+    effects, explained = equations.solve(
+        sums, shift, squares, np.maximum(raw_squares, least**2), start
+    )
     return effects, products - explained, np.sqrt(squares) * np.sqrt(raw_squares)
 
 
