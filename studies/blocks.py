@@ -67,7 +67,7 @@ def simulation_run(design, seed, regressors, imputers):
     return ratios
 
 
-def simulation(seed, n_seeds=10):
+def simulation(seed, n_seeds=5):
     regressors = {
         "published": ImputedFactorRegressor(method="complete-rows"),
         "default": ImputedFactorRegressor(),
@@ -138,7 +138,7 @@ def screening_medians(n_seeds, first=FIRST_SEED):
 
 
 def screening(seed):
-    for name, error in screening_medians(20, seed).items():
+    for name, error in screening_medians(8, seed).items():
         yield {"model": name, "error": f"{error:.2f}"}
 
 
@@ -172,7 +172,7 @@ def filling_error(imputer, X, full):
     return np.sum((imputer.fit_transform(Z) - truth)[gaps] ** 2) / np.sum(truth[gaps] ** 2)
 
 
-def tcga(first, n_seeds=5):
+def tcga(first, n_seeds=3):
     path = PUBLIC_DATA / "breast_tcga.csv"
     if not path.exists():
         yield {"left out": f"{path.name} was not found"}

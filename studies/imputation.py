@@ -113,7 +113,8 @@ def coverage_of(design, seed, n_runs=N_RUNS, n_mice_runs=N_MICE_RUNS):
     samples = [design.sample(population, np.random.default_rng([seed, k])) for k in range(n_runs)]
     found = {"no gaps": [], "rows dropped": [], "imputed": []}
     for k, (full, gappy) in enumerate(samples):
-        imputer = oblong.MultipleImputer(random_state=k)
+        count = 10 if "*" in design.formula else 20  # Interactions take far longer to draw.
+        imputer = oblong.MultipleImputer(n_imputations=count, random_state=k)
         fits = design.fit(full), design.fit(gappy), design.fit(gappy, gaps=imputer)
         for results, fit in zip(found.values(), fits, strict=True):
             results.append(covers(fit[["conf_low", "conf_high"]].reindex(truth.index), truth))
@@ -127,7 +128,6 @@ def coverage_of(design, seed, n_runs=N_RUNS, n_mice_runs=N_MICE_RUNS):
 def coverage(seed):
     for name, design in DESIGNS.items():
         shares = {key: f"{share:.1%}" for key, share in coverage_of(design, seed).items()}
-        print(name, shares, flush=True)
         yield {"fit": name, "table": design.table, "formula": design.formula, **shares}
 
 

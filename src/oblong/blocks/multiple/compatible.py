@@ -21,6 +21,7 @@ CANDIDATES = 12
 # Each feature is about 1 in size, so this expects the tilt to be of the likelihood's own order.
 _PRIOR_PRECISION = 1.0
 _PART_CELLS = 2**18
+_LEAST_SPARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Choice:
         total[:, 0] -= _PRIOR_PRECISION * tilt
         information = total[:, 2:] + _PRIOR_PRECISION * np.eye(len(total))
         step, error = np.linalg.solve(information, total[:, :2]).T
+        # The scores were fitted to these very rows, so they understate the error, as HC0 does.
+        error /= max(1 - len(error) * (weights @ weights) / weights.sum() ** 2, _LEAST_SPARE)
         # Far from the optimum a full step can overshoot.
         return tilt + step / (1 + np.sqrt(abs(step @ total[:, 0]) / len(known))), error
 

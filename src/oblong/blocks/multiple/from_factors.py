@@ -19,6 +19,7 @@ from oblong.core.records import Array
 from oblong.core.threads import stop_if_abandoned
 
 _MOST_ROUNDS, _TOL = 100, 0.005
+_RESPONSE_ROUNDS = 10
 
 
 class FactorDraws:
@@ -37,7 +38,10 @@ class FactorDraws:
         factors, self.rounds, _ = fit_variational(
             Z, layout, None, max_iter=_MOST_ROUNDS, tol=_TOL, rng=rng
         )
-        self.scores, covariances = score_posteriors(factors, Z, layout)
+        # The response helps to find the factors, and each draw then weighs it afresh.
+        is_response = np.repeat([j == response for j in columns], [it.shape[1] for it in parts])
+        blind = Layout.of(layout.missing | is_response)
+        self.scores, covariances = score_posteriors(factors, Z * ~is_response, blind)
         self.roots = np.linalg.cholesky(unpack(covariances, self.scores.shape[1]))
         blocks: dict[bytes | int, list[int]] = defaultdict(list)
         for j, column in columns.items():
@@ -48,10 +52,11 @@ class FactorDraws:
 
     def draw(self, rng: np.random.Generator) -> dict[int, Array]:
         """The values of each incomplete column's gaps."""
-        noise = np.einsum("ijk,ik->ij", self.roots, rng.standard_normal(self.scores.shape))
-        X, drawn = np.column_stack([np.ones(len(noise)), self.scores + noise]), {}
+        X, drawn = self._draw_scores(rng), {}
         if self.response is not None:
             column = self.columns[self.response]
+            for _ in range(_RESPONSE_ROUNDS):
+                X = self._given_response(column, X, rng)
             cells = column.cells.copy()
             if len(column.gaps):
                 cells[column.gaps] = drawn[self.response] = _draw_alone(column, X, rng)
@@ -64,6 +69,30 @@ class FactorDraws:
             else:
                 drawn |= dict(zip(block, _draw_together(columns, X, rng), strict=True))
         return {j: self.columns[j].support.values[cells] for j, cells in drawn.items()}
+
+    def _draw_scores(self, rng: np.random.Generator) -> Array:
+        """A constant, and each row's factors given its cells but not its response."""
+        noise = np.einsum("ijk,ik->ij", self.roots, rng.standard_normal(self.scores.shape))
+        return np.column_stack([np.ones(len(noise)), self.scores + noise])
+
+    def _given_response(self, column: Column, X: Array, rng: np.random.Generator) -> Array:
+        """One Gibbs round: the response's loadings given the factors, then those given it.
+
+        A row that lacks a source learns of that source's own factors only from its response, so
+        the doubt about these loadings must reach the draws.
+        """
+        rows, size = column.observed, X.shape[1]
+        Y = column.support.coding[column.cells[rows]]
+        known = np.hstack([X[rows], Y])
+        fit = regress(known.T @ known, np.arange(size), np.arange(size, known.shape[1]))
+        errors, ratio = fit.draw_errors(rng)
+        loadings = (fit.slopes + errors)[:size]
+        noise = fit.root[size:, size:] * (ratio / np.sqrt(fit.df))
+        X, reach = self._draw_scores(rng), self.roots[rows].mT @ loadings[1:]
+        surprise = Y - X[rows] @ loadings - rng.standard_normal(Y.shape) @ noise.T
+        pull = np.linalg.solve(reach.mT @ reach + noise @ noise.T, surprise[..., None])
+        X[rows, 1:] += (self.roots[rows] @ reach @ pull)[..., 0]
+        return X
 
 
 def _draw_alone(column: Column, X: Array, rng: np.random.Generator) -> Array:
