@@ -184,7 +184,7 @@ def headline():
         ("500 × 50,001", partial(blocks, 500, 16_667), 200),
     ]:
         table()  # Its own memory is not the fit's.
-        note = f"memory limit {4 * megabytes:,} MB"
+        note = f"the table takes {megabytes:,} MB"
         for verb, call in [
             ("impute", filling(BlockImputer(), table)),
             ("regress", fitting(ImputedFactorRegressor(), table)),

@@ -21,6 +21,8 @@ from oblong.core.threads import one_blas_thread
 # The ridge solves systems as large as the table's shorter side.
 _LARGEST_RIDGE = 3000
 _SAMPLE_CELLS, _LEAST_SAMPLE, _MOST_SAMPLE = 2**20, 2500, 20_000
+# Trials hold several copies of a table, so a very wide one lends them only some of its columns.
+_WIDE_CELLS = 2**22
 _TRIAL_ROUNDS = 4
 # EM's last digits change no fill that a blend could notice, so it stops this much sooner.
 _SLACK = 10
@@ -40,16 +42,17 @@ def fit_blend(
     bounds = np.array([Z.min(axis=0), Z.max(axis=0)])
     size = max(np.clip(_SAMPLE_CELLS // n_columns, _LEAST_SAMPLE, _MOST_SAMPLE), 3 * n_columns)
     sample = sample_rows(layout.missing, size, rng)
-    blend, start, filled = Blend(np.zeros(4), bounds, None, None), None, Z[sample]
-    if trials := make_trials(Z[sample], layout.missing[sample], rng):
-        models, starts = zip(
-            *(_by_factors(it, n_factors, bounds, rng) for it in trials), strict=True
-        )
-        blend, start = _try_fillings(trials, starts, bounds), models[0]
-        filled = np.where(layout.missing[sample], starts[0], filled)
+    most = max(_WIDE_CELLS // len(Z), 10 * len(Z))
+    columns = slice(None) if n_columns <= most else np.sort(rng.choice(n_columns, most, False))
+    part, gaps = (np.ascontiguousarray(it[sample][:, columns]) for it in (Z, layout.missing))
+    blend, start = _search(part, gaps, n_factors, bounds[:, columns], rng)
+    n_tried, blend = len(part), replace(blend, bounds=bounds)
+    del part, gaps
+    if n_columns > most:
+        start = None
 
     if start is not None and not blend.weights[0]:  # The factors then only describe the table.
-        kept = are_clear(start, len(filled)) | (n_factors is not None)
+        kept = are_clear(start, n_tried) | (n_factors is not None)
         factors = replace(
             start, loadings=start.loadings[:, kept], uncertainty=start.uncertainty[:, kept]
         )
@@ -64,31 +67,42 @@ def fit_blend(
             rng=rng,
             start=start,
         )
-    if blend.weights[2:].any():
-        blend = replace(blend, nearest=_donors(filled, layout.missing[sample]))
-    if (ridge := blend.ridge) is not None:
-        if isinstance(ridge, RowRidge):  # Its table gets back the cells that were hidden.
-            ridge = replace(ridge, table=np.where(layout.missing, ridge.table, Z))
-        fit = RidgeFit(Z, layout, ridge)
+    fit = None if blend.ridge is None else RidgeFit(Z, layout, blend.ridge)
+    if blend.weights[2:].any() or isinstance(blend.ridge, RowRidge):
+        if blend.nearest is not None and n_columns <= most:
+            filled = np.where(layout.missing[sample], blend.nearest.table, Z[sample])
+        else:
+            filled = factor_filling(factors, filling_scores(factors, Z, layout), Z, layout)(sample)
+        nearest = _donors(filled, layout.missing[sample]) if blend.weights[2:].any() else None
+        blend = replace(blend, nearest=nearest)
+        if fit is not None and isinstance(fit.model, RowRidge):
+            if n_columns <= most:  # Its table gets back the cells that were hidden.
+                np.copyto(filled, fit.model.table, where=layout.missing)
+            fit.model, blend = replace(fit.model, table=filled), replace(blend, ridge=None)
+        del filled
+    if fit is not None:
         for _ in range(1 if layout.seen.all() else _FINAL_ROUNDS):
-            fit.advance(ridge.penalty or 0.0)
+            fit.advance(fit.model.penalty or 0.0)
         blend = replace(blend, ridge=fit.model)
     return blend, factors, n_iter, settled
 
 
-def _try_fillings(trials: Sequence[Trial], starts: Sequence[Array], bounds: Array) -> Blend:
-    """``starts`` are the trials' tables, as the factors fill them."""
-    truth, pairs = (
-        np.concatenate([it.truth for it in trials]),
-        list(zip(trials, starts, strict=True)),
-    )
+def _search(
+    Z: Array, missing: Array, n_factors: int | None, bounds: Array, rng: np.random.Generator
+) -> tuple[Blend, VariationalFactors | None]:
+    """The best blend, whose parts and factors are still those of the first trial's table."""
+    if not (trials := make_trials(Z, missing, rng)):
+        return Blend(np.zeros(4), bounds, None, None), None
+    models, starts = zip(*(_by_factors(it, n_factors, bounds, rng) for it in trials), strict=True)
+    truth, pairs = np.concatenate([it.truth for it in trials]), [*zip(trials, starts, strict=True)]
     guesses, ridge = np.zeros((len(truth), 4)), None
     guesses[:, 0] = np.concatenate([start[it.rows][it.hidden] for it, start in pairs])
     guesses[:, 2:] = np.concatenate([_by_nearest(*pair) for pair in pairs])
     if min(starts[0].shape) <= _LARGEST_RIDGE:
         ridge, guesses[:, 1] = search_ridge(trials, starts, bounds)
     weights = _choose_weights(guesses, truth, trials)
-    return Blend(weights, bounds, ridge if weights[1] else None, None)
+    nearest = _donors(starts[0], missing) if weights[2:].any() else None
+    return Blend(weights, bounds, ridge if weights[1] else None, nearest), models[0]
 
 
 def _by_factors(
@@ -127,7 +141,8 @@ def _choose_weights(guesses: Array, truth: Array, trials: Sequence[Trial]) -> Ar
         price = _PRICES[list({min(k, 2) for k in chosen})].sum()
         error = max(total - own @ products[chosen], 0.0) * (1 + price)
         if own.min() > 0 and error < least:
-            weights, least = np.bincount(chosen, own, 4), error
+            weights, least = np.zeros(4), error
+            weights[chosen] = own
     blended = guesses @ weights
     sizes = np.concatenate([it.hidden.sum(axis=1) for it in trials])
     by_row = np.bincount(np.repeat(np.arange(len(sizes)), sizes), blended * (truth - blended))

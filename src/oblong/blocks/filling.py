@@ -50,10 +50,10 @@ def _fitted_values(factors: Factors, scores: Array, columns: Array | slice = sli
 
 def factor_filling(
     factors: Factors, scores: Array, Z: Array, layout: Layout
-) -> Callable[[slice], Array]:
-    """A function that gives a filled copy of a range of the rows of zero-filled Z."""
+) -> Callable[[slice | Array], Array]:
+    """A function that gives a filled copy of some of the rows of zero-filled Z."""
 
-    def filled(span: slice) -> Array:
+    def filled(span: slice | Array) -> Array:
         values = _fitted_values(factors, scores[span])
         values *= layout.missing[span]
         values += Z[span]
@@ -101,10 +101,12 @@ def _fill_blended(blend: Blend, factors: Factors, Z: Array, layout: Layout) -> N
 
     def mix(part: Part) -> None:
         rows, missing = Z[part.span], layout.missing[part.span]
-        total = by_ridge * np.clip(rows, *blend.bounds)
+        total = np.clip(rows, *blend.bounds)
+        total *= by_ridge
         rows *= ~missing
         if by_factors:
-            total += by_factors * np.clip(from_factors(part.span), *blend.bounds)
+            own = from_factors(part.span)
+            total += np.multiply(np.clip(own, *blend.bounds, out=own), by_factors, out=own)
         if blend.nearest is not None:
             total[missing] += from_nearest(rows, missing) @ by_nearest
         np.copyto(rows, np.clip(total, *blend.bounds, out=total), where=missing)

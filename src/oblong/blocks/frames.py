@@ -1,6 +1,6 @@
 """Frames with columns of text: to the codes that the imputers take, and back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ def count_levels(labels: Sequence[str], levels: Mapping[str, Sequence[str]]) -> 
     counts = np.array([len(levels.get(label, ())) for label in labels], dtype=np.int64)
     if counts.max() > _MOST_LEVELS:
         raise InputError(
-            f"Column {labels[counts.argmax()]!r} has {counts.max():,} levels, and imputation takes "
+            f"Column {labels[int(counts.argmax())]!r} has {counts.max():,} levels, and imputation takes "
             f"at most {_MOST_LEVELS:,}. Merge some, or leave it out."
         )
     return counts
@@ -97,7 +97,7 @@ def _replaced(X: Any, columns: Mapping[Any, Any]) -> Any:
     return X
 
 
-def level_names(codes: Array, levels: Sequence[str]) -> Array:
+def level_names(codes: Array, levels: Iterable[object]) -> Array:
     """The levels at some positions, as objects, with None for NaN."""
     return np.array([*levels, None], dtype=object)[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 

@@ -48,7 +48,7 @@ def fill_from_rows(
         own = None if own_rows is None else own_rows[rows]
         Z[rows] += _by_gradients(table, inverse, Z[rows], layout.missing[rows], own)
 
-    list(map_threads(solve, np.flatnonzero(is_partial & is_common)))
+    list(map_threads(solve, np.flatnonzero(is_partial & is_common).tolist()))
     if len(scattered := np.flatnonzero((is_partial & ~is_common)[layout.pattern])):
         inverse = np.linalg.inv(inner)
         list(map_threads(iterate, spans(len(scattered), table.shape[1])))

@@ -81,7 +81,7 @@ def _fit_chosen(table: Regressions, y: Array, options: FactorOptions, head: Head
     """Fit once the options that say "cv" are settled: the screen, then the number of factors."""
     n_rows, n_columns = table.X.shape
     if head.screen == "cv":
-        usual = screen_size("auto", max(np.count_nonzero(~np.isnan(y)), 2), n_columns)
+        usual = screen_size("auto", max(int(np.count_nonzero(~np.isnan(y))), 2), n_columns)
         sizes = sorted({max(1, round(usual * multiple)) for multiple in _SCREEN_MULTIPLES})
         meanwhile = replace(options, n_factors="auto") if options.n_factors == "cv" else options
         screens = [*(size for size in sizes if size < n_columns), None]

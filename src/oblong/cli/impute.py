@@ -93,9 +93,8 @@ def impute(
     def choose(source: "Source", draft: "Draft") -> "Method":
         from oblong.tables.formula.design import is_whole_column
 
-        if not all(
-            map(is_whole_column, [*draft.terms, *[(draft.response,)] * bool(draft.response)])
-        ):
+        left = [(draft.response,)] if draft.response else []
+        if not all(map(is_whole_column, [*draft.terms, *left])):
             raise InputError("Only plain columns can be filled in. Name them with --x.")
         return imputer
 

@@ -12,6 +12,7 @@ from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.core.rows.labels import Labels
 from oblong.tables.formula.design import COLUMN, Term, column_names, expand, factors_of, inputs_of
+from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan
 
@@ -96,11 +97,13 @@ class RawColumns:
         self, terms: Sequence[Term]
     ) -> tuple[dict[int, Callable[[Array], Array]], list[DerivedTerm]]:
         """The scales that columns are imputed on, and the terms that those do not span."""
-        plain, uses = {term for term in terms if isinstance(term, str)}, {}
+        plain = {term for term in terms if isinstance(term, str)}
+        uses: dict[str, dict[str, Factor]] = {}
         for factor in factors_of(terms):
             for name in factor.columns:
                 uses.setdefault(name, {})[factor.label] = factor
-        scales, derived = {}, []
+        scales: dict[int, Callable[[Array], Array]] = {}
+        derived = []
         for name, (factor, *others) in ((name, it.values()) for name, it in uses.items()):
             is_alone = not others and name not in plain and name not in self.cells.labels
             if is_alone and (len(factor.columns), len(factor.names), factor.levels) == (1, 1, None):

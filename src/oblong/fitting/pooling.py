@@ -82,7 +82,7 @@ def fit_pooled(
     auxiliary = read_auxiliary(dataset, request)
     own = [*map(raw.values, raw.names), block.y]
     incomplete = np.isnan(own)
-    _check_gaps(dataset, list(compress(raw.names, incomplete.any(axis=1))))
+    _check_gaps(dataset, list(compress(raw.names, map(np.any, incomplete))))
     if not incomplete.any():
         method.fit_rows(MemoryRows(block, dataset.variables))
         return None, dataset

@@ -101,7 +101,7 @@ def _choose_method(
 
 
 def _empty_columns(missing: Array, labels: Sequence[str]) -> list[str]:
-    empty = [labels[j] for j in np.flatnonzero(missing.all(axis=0))]
+    empty = [labels[j] for j in np.flatnonzero(missing.all(axis=0)).tolist()]
     return [f"Nothing can be imputed in a column with no value: {quote_names(empty)}."] * bool(
         empty
     )
