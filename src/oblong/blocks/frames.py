@@ -21,8 +21,8 @@ def count_levels(labels: Sequence[str], levels: Mapping[str, Sequence[str]]) -> 
     counts = np.array([len(levels.get(label, ())) for label in labels], dtype=np.int64)
     if counts.max() > _MOST_LEVELS:
         raise InputError(
-            f"Column {labels[int(counts.argmax())]!r} has {counts.max():,} levels, and imputation takes "
-            f"at most {_MOST_LEVELS:,}. Merge some, or leave it out."
+            f"Column {labels[int(counts.argmax())]!r} has {counts.max():,} levels, and "
+            f"imputation takes at most {_MOST_LEVELS:,}. Merge some, or leave it out."
         )
     return counts
 
