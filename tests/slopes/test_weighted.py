@@ -22,7 +22,7 @@ from oblong.slopes.entries import entries_of
 from oblong.slopes.means import fit_means
 from oblong.slopes.moments import NormalEquations, squared_residuals
 from oblong.slopes.pilot import fit_pilot
-from oblong.slopes.sample import Sample
+from oblong.slopes.sample import WeightedRows
 from oblong.slopes.stepwise import Criterion, df_corrections, search
 from oblong.slopes.units import StandardUnits
 
@@ -50,7 +50,7 @@ def test_moments_equal_the_explicit_design(n_features):
     units = StandardUnits(np.append(X.mean(axis=0), 0), np.append(X.std(axis=0), 1))
 
     rows = MemoryRows(Block(as_matrix(X), y))
-    sample = Sample.of(rows, fit_pilot(rows), units, np.arange(size))
+    sample = WeightedRows.of(rows, fit_pilot(rows), units, np.arange(size))
     fitted = fit_means(sample, rng.normal(size=size) / 10, root @ root.T).coefficients
     found = squared_residuals(sample, fitted, root @ root.T)
 

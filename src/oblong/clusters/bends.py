@@ -38,9 +38,9 @@ def is_bend(points: Array, along: Array, ends: Array, stations: Array) -> bool:
     squares, axes = np.linalg.eigh(middle.T @ middle)
     # Among many axes, a few rows miss the edge in some direction by chance.
     kept = slice(-max(len(middle) // _ROWS_PER_AXIS, 1), None)
-    pulls = middle.sum(axis=0) @ axes[:, kept] / (squares[kept] + 1e-6 * squares[-1] + 1e-100)
+    projections = middle.sum(axis=0) @ axes[:, kept] / (squares[kept] + 1e-6 * squares[-1] + 1e-100)
     # An arc passes on one side, and a ring on both.
-    sideways = axes[:, kept] @ pulls, axes[:, -1]
+    sideways = axes[:, kept] @ projections, axes[:, -1]
     is_full = len(middle) >= _ROWS_FOR_NARROWING
     if is_full and _bridge(along, beside @ axes[:, -1], stations) > _NARROWING:
         return True

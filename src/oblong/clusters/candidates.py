@@ -32,7 +32,7 @@ _MOST_ROUNDING = 0.17
 
 
 @dataclass(frozen=True)
-class Candidate:
+class MixtureCandidate:
     """A mixture started from ``size`` centres, its tree, and the edges' p-values on its rows."""
 
     view: View
@@ -61,7 +61,7 @@ class Candidate:
 
 def candidates(
     view: View, sizes: Sequence[int], wanted: Sequence[int], rounding: Array
-) -> Iterator[Candidate]:
+) -> Iterator[MixtureCandidate]:
     """One view's candidates for the wanted sizes. k-means grows through all the ``sizes``."""
     most = min(max(wanted), _MOST_CENTRES_ON_TWO_AXES) if view.axes else max(wanted)
     sizes = [size for size in sizes if size <= most]
@@ -81,7 +81,7 @@ def candidates(
         for k in np.flatnonzero(p_values < _FAINT):
             if _is_artefact(view, mixture, edges[k], positions[k], stations[k], rounding):
                 p_values[k] = 1.0
-        yield Candidate(view, size, mixture, edges, stations, p_values)
+        yield MixtureCandidate(view, size, mixture, edges, stations, p_values)
 
 
 def _is_artefact(
@@ -100,9 +100,9 @@ def _is_artefact(
     return is_bend(view.points, along, mixture.centres[edge], stations)
 
 
-def clearest_by_size(found: Iterable[Candidate]) -> dict[int, Candidate]:
+def clearest_by_size(found: Iterable[MixtureCandidate]) -> dict[int, MixtureCandidate]:
     """For each size, the candidate of the best view. The earlier view wins a tie."""
-    best: dict[int, Candidate] = {}
+    best: dict[int, MixtureCandidate] = {}
     for it in found:
         if it.size not in best or it.clarity > best[it.size].clarity:
             best[it.size] = it

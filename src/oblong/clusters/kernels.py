@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oblong.core.jit import kernel, lean_kernel
+from oblong.core.jit import kernel, subroutine
 from oblong.core.records import Array
 
 _BLOCK_ROWS = 256
@@ -50,7 +50,7 @@ def group_sums(X: Array, weights: Array, labels: Array, totals: Array) -> Array:
     return sums
 
 
-@lean_kernel
+@subroutine
 def _move_centres(centres: Array, sums: Array, totals: Array) -> None:
     for k in range(len(centres)):
         if totals[k] > 0:

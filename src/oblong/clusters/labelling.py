@@ -71,9 +71,9 @@ def nearest_with_gaps(X: Array, metric: GroupMetric, center_rows: bool) -> Array
     distances = seen @ (centres**2).T - 2 * rows @ centres.T
     # By Woodbury's identity, less what the factors explain of each difference from a centre.
     shown = loadings.T * seen[:, None, :]
-    pulls = (rows @ loadings)[:, :, None] - shown @ centres.T
-    factors = np.linalg.solve(shown @ loadings + np.eye(loadings.shape[1]), pulls)
-    return (distances - (pulls * factors).sum(axis=1) - 2 * metric.biases).argmin(axis=1)
+    projections = (rows @ loadings)[:, :, None] - shown @ centres.T
+    factors = np.linalg.solve(shown @ loadings + np.eye(loadings.shape[1]), projections)
+    return (distances - (projections * factors).sum(axis=1) - 2 * metric.biases).argmin(axis=1)
 
 
 def settle_groups(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oblong.core.jit import kernel, lean_kernel
+from oblong.core.jit import kernel, lean_kernel, subroutine
 from oblong.core.records import Array
 
 # A component this far below the best, in log density, gets no share of a row.
@@ -18,7 +18,7 @@ def shrinkage(square: float, width: int, degrees: float) -> float:
     return (square + 1) / max(degrees * (square - 1 / width), square + 1)
 
 
-@lean_kernel
+@subroutine
 def _cholesky(matrix: Array, ridge: float, lower: Array) -> float:
     """Factorise the matrix plus a ridge, and return the geometric mean of its eigenvalues."""
     logs = 0.0

@@ -24,7 +24,7 @@ _RELABELLING_STEPS = 2
 
 
 @dataclass(frozen=True)
-class Separation:
+class SeparatedGroups:
     """A count, the centres and owners that label its groups, and how it was reached."""
 
     count: ClusterCount
@@ -36,7 +36,7 @@ class Separation:
 
 def valley_test(
     X: Array, max_clusters: int, method: ClusterMethod, rng: np.random.Generator, advance: Advance
-) -> Separation:
+) -> SeparatedGroups:
     """Count separated groups among rows that may have gaps, ties, heaps and copies."""
     if len(X) > _MOST_ROWS:
         X = X[sample_rows(len(X), _MOST_ROWS, rng)]
@@ -70,4 +70,4 @@ def valley_test(
     count = ClusterCount(
         "valley", division.p_values, first_accepted(division.p_values, method.alpha)
     )
-    return Separation(count, metric, owners, division.views, tuple(notes))
+    return SeparatedGroups(count, metric, owners, division.views, tuple(notes))

@@ -14,7 +14,7 @@ from oblong.clusters.noise import MIN_COLUMNS, NoNoiseError, centre_rows
 from oblong.clusters.prediction import label_rows, scale
 from oblong.clusters.records import ClusterCount, ClusterFit, ClusterRule, GroupMetric
 from oblong.clusters.residual import residual_test
-from oblong.clusters.separation import Separation, valley_test
+from oblong.clusters.separation import SeparatedGroups, valley_test
 from oblong.clusters.stopping import Advance, Decision
 from oblong.clusters.summary import cautions_about
 from oblong.clusters.ties import count_distinct_rows
@@ -136,7 +136,7 @@ def _run_tests(
     method: ClusterMethod,
     rng: np.random.Generator,
     advance: Advance,
-) -> tuple[Separation, Decision | None, tuple[str, ...]]:
+) -> tuple[SeparatedGroups, Decision | None, tuple[str, ...]]:
     """The valley count, a CluStErr count if there can be one, and notes on both.
 
     ``Z`` are the rows of ``scaled`` with few gaps, filled and, if asked, centred.
@@ -150,7 +150,7 @@ def _run_tests(
         )
     if n_distinct == 1:
         count = ClusterCount(method.test, np.ones(1), 1)
-        same = Separation(count, _round_groups(Z[:1]), np.zeros(1, np.intp), (), ())
+        same = SeparatedGroups(count, _round_groups(Z[:1]), np.zeros(1, np.intp), (), ())
         modelled = None if method.test == "valley" else Decision(count, Z[:1])
         return same, modelled, ("All rows are the same.",)
     notes: tuple[str, ...] = ()
@@ -214,7 +214,7 @@ def _round_groups(centres: Array) -> GroupMetric:
 
 def _groups(
     Z: Array,
-    valley: Separation,
+    valley: SeparatedGroups,
     modelled: Decision | None,
     method: ClusterMethod,
     rescaled: bool,

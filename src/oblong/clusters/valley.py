@@ -13,7 +13,7 @@ from itertools import chain, tee
 import numpy as np
 from scipy.special import gammaincc
 
-from oblong.clusters.candidates import Candidate, candidates, clearest_by_size, components
+from oblong.clusters.candidates import MixtureCandidate, candidates, clearest_by_size, components
 from oblong.clusters.curves import curve_links
 from oblong.clusters.edges import edge_p_values
 from oblong.clusters.frames import Rules, frames_for
@@ -50,7 +50,7 @@ _MOST_REPEATED_ROWS = 700
 _HOPELESS = 0.6
 
 # A fold's training rows, its held-out rows, and its candidates.
-_Fold = tuple[Array, Array, list[Candidate]]
+_Fold = tuple[Array, Array, list[MixtureCandidate]]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class _Search:
         self.frames, self.frames_again = tee(frames_for(X, self.rows, rules))
 
     def run(self) -> tuple[float, Split | None]:
-        found: list[Candidate] = []
+        found: list[MixtureCandidate] = []
         for view in views_of(self.frames, self.rows, self.rules, self.rng):
             in_view = self._candidates(view, self.sizes)
             if (plain := self._plainest(in_view, found)) and (split := self._test_plain(plain)):
@@ -97,10 +97,12 @@ class _Search:
             p_value = split.p_values[0]
         return p_value, split
 
-    def _candidates(self, view: View, wanted: Sequence[int]) -> Iterator[Candidate]:
+    def _candidates(self, view: View, wanted: Sequence[int]) -> Iterator[MixtureCandidate]:
         return candidates(view, self.sizes, wanted, self.rules.rounding)
 
-    def _plainest(self, in_view: Iterator[Candidate], found: list[Candidate]) -> Candidate | None:
+    def _plainest(
+        self, in_view: Iterator[MixtureCandidate], found: list[MixtureCandidate]
+    ) -> MixtureCandidate | None:
         """Take candidates into ``found`` until more centres bring no more plain valleys."""
         plainest, most_cuts = None, 0
         for it in in_view:
@@ -113,17 +115,17 @@ class _Search:
         faint = (np.sum(self._adjusted(it.size, it.p_values) <= self.alpha) for it in found)
         return plainest if plainest and max(faint) == most_cuts else None
 
-    def _plain_cuts(self, candidate: Candidate) -> int:
+    def _plain_cuts(self, candidate: MixtureCandidate) -> int:
         adjusted = self._adjusted(candidate.size, candidate.p_values)
         return int(np.sum(adjusted <= _PLAIN * _PLAIN_SHARE * self.alpha))
 
-    def _test_plain(self, plain: Candidate) -> Split | None:
-        def refit(rows: Array, rng: np.random.Generator) -> list[Candidate]:
+    def _test_plain(self, plain: MixtureCandidate) -> Split | None:
+        def refit(rows: Array, rng: np.random.Generator) -> list[MixtureCandidate]:
             return list(self._candidates(plain.view.on(rows, rng), [plain.size]))
 
         return self._test(plain, [self._folds([plain], refit)], _PLAIN_SHARE)[1]
 
-    def _test_crowd(self, found: list[Candidate]) -> Split | None:
+    def _test_crowd(self, found: list[MixtureCandidate]) -> Split | None:
         """Try one very large fit. In few columns, a crowd of groups looks even to smaller ones.
 
         A part of a table gets this only if it showed plain valleys that its folds did not find.
@@ -138,7 +140,7 @@ class _Search:
         crowd = next(self._candidates(view, self.sizes), None)
         return self._test_plain(crowd) if crowd and self._plain_cuts(crowd) else None
 
-    def _test_best(self, found: list[Candidate]) -> tuple[float, Split | None]:
+    def _test_best(self, found: list[MixtureCandidate]) -> tuple[float, Split | None]:
         """Test each size in its clearest view, and cut the tree with most valleys."""
         # The training rows must show a valley too, so most candidates need no folds.
         passed = [
@@ -150,7 +152,7 @@ class _Search:
             return 1.0, None
         frames, wanted = list(self.frames_again), [it.size for it in passed]
 
-        def refit(rows: Array, rng: np.random.Generator) -> list[Candidate]:
+        def refit(rows: Array, rng: np.random.Generator) -> list[MixtureCandidate]:
             views = views_of(iter(frames), rows, self.rules, rng)
             return [it for view in views for it in self._candidates(view, wanted)]
 
@@ -166,7 +168,9 @@ class _Search:
         return min(p_value for p_value, _ in results), best
 
     def _folds(
-        self, found: list[Candidate], refit: Callable[[Array, np.random.Generator], list[Candidate]]
+        self,
+        found: list[MixtureCandidate],
+        refit: Callable[[Array, np.random.Generator], list[MixtureCandidate]],
     ) -> list[_Fold]:
         """With enough rows outside the reference's sample, that is the only fold."""
         n_rows = len(self.every_row)
@@ -184,7 +188,7 @@ class _Search:
         return list(map_threads(fold, jobs, most=self.threads))
 
     def _test(
-        self, reference: Candidate, rounds: list[list[_Fold]], share: float
+        self, reference: MixtureCandidate, rounds: list[list[_Fold]], share: float
     ) -> tuple[float, Split | None]:
         """Count each held-out row along its own fold's version of each edge."""
         labels = reference.mixture.nearest(reference.view.place(self.every_row))

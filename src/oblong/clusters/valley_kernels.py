@@ -7,7 +7,7 @@ centres' inner products with each other, so the loops serve any metric and any n
 
 import numpy as np
 
-from oblong.core.jit import kernel, lean_kernel
+from oblong.core.jit import kernel, subroutine
 from oblong.core.records import Array
 
 # The test of an empty gap needs this many rows on each side, and this share of the two sides.
@@ -17,7 +17,7 @@ _MIN_SIDE_SHARE = 0.05
 _DRAWN_TOGETHER = 0.85
 
 
-@lean_kernel
+@subroutine
 def _window(offset: float, reach: float) -> float:
     """Epanechnikov's weight. It is log-concave, so smoothing with it adds no mode."""
     return max(0.0, 1.0 - (offset / reach) ** 2)

@@ -10,7 +10,10 @@ from numba import extending, types
 from numba.core import cgutils, event
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_ARITHMETIC: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+}
 
 
 class _CompileNotice(event.Listener):
@@ -32,10 +35,8 @@ event.register("numba:compile", _CompileNotice())
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
-    options["no_cfunc_wrapper"] = (
-        True  # Nothing calls a kernel from C, and each wrapper costs time.
-    )
+    # Nothing calls a kernel from C, and each wrapper takes time to compile.
+    options |= _ARITHMETIC | {"nogil": True, "no_cfunc_wrapper": True}
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
@@ -57,6 +58,11 @@ def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Numba otherwise counts references to every array argument, at some 40 ns a call.
     """
     return _compile(function, _nrt=False, forceinline=True)
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A lean kernel that only kernels call. With no entry from Python, it compiles sooner."""
+    return extending.register_jitable(_nrt=False, forceinline=True, **_ARITHMETIC)(function)
 
 
 def intrinsic(typing_function: Callable[..., Any]) -> Callable[..., Any]:

@@ -20,7 +20,7 @@ from oblong.generalized.assessment import assess
 from oblong.generalized.balancing import Balancer
 from oblong.generalized.families import Binomial, Family, Poisson
 from oblong.generalized.likelihood import Likelihood, Predictor, WorkingFit
-from oblong.generalized.newton import TOLERANCE, Step, take_step
+from oblong.generalized.newton import TOLERANCE, NewtonStep, take_step
 from oblong.generalized.separation import TIE, without_separated
 from oblong.generalized.start import Start
 from oblong.linear.absorb import equations
@@ -176,7 +176,9 @@ class DriftWatch:
         self.kept: Array | None = None
         self._last_inward = 0.0
 
-    def examine(self, likelihood: AbsorbedLikelihood, step: Step) -> AbsorbedLikelihood | None:
+    def examine(
+        self, likelihood: AbsorbedLikelihood, step: NewtonStep
+    ) -> AbsorbedLikelihood | None:
         found, last, self._last_inward = step.assessment, self._last_inward, step.assessment.inward
         if self.kept is None:
             self.kept = step.fit.scores.solution.kept

@@ -13,7 +13,7 @@ from oblong.core.records import Array
 from oblong.core.rows.passes import Rows
 from oblong.generalized.calibration import join_bins
 from oblong.generalized.families import Family
-from oblong.generalized.newton import Step
+from oblong.generalized.newton import NewtonStep
 from oblong.generalized.records import GeneralizedFit, Separation
 from oblong.generalized.survey import Survey, likelihood_constant
 from oblong.linear.assembly import assemble
@@ -28,7 +28,7 @@ class Converged:
     family: Family
     rows: Rows
     survey: Survey
-    step: Step
+    step: NewtonStep
     scores: Scores
 
     def linear_fit(

@@ -135,10 +135,7 @@ class SmallLikelihood(Likelihood):
     @staticmethod
     def if_small(likelihood: Likelihood) -> Likelihood:
         rows = likelihood.rows
-        if (
-            not isinstance(rows, MemoryRows | HeldRows)
-            or rows.count() * len(rows.labels) > _SMALL_CELLS
-        ):
+        if not rows.is_expanded or rows.count() * len(rows.labels) > _SMALL_CELLS:
             return likelihood
         block = rows.gather()
         design = np.ones((block.X.n_rows, block.X.n_columns + 1), order="F")

@@ -22,7 +22,7 @@ _FAR = 0.1  # After a longer step the next cannot be the last, so it may be roug
 
 
 @dataclass(frozen=True)
-class Step:
+class NewtonStep:
     """The ``count``th step, which ``moved`` the estimate to ``parameters``, unless it is stuck."""
 
     count: int
@@ -34,11 +34,13 @@ class Step:
 
 
 class SeparationWatch(Protocol[Kind]):
-    def examine(self, likelihood: Kind, step: Step) -> Kind | None:
+    def examine(self, likelihood: Kind, step: NewtonStep) -> Kind | None:
         """The likelihood without some rows, if a step has shown them to be separated."""
 
 
-def maximise(likelihood: Kind, start: Start, watch: SeparationWatch[Kind]) -> tuple[Kind, Step]:
+def maximise(
+    likelihood: Kind, start: Start, watch: SeparationWatch[Kind]
+) -> tuple[Kind, NewtonStep]:
     """The likelihood of the rows that are not separated, and the last step."""
     parameters, loss, fit, is_rough = start.parameters, start.loss, start.fit, not start.is_close
     is_damped = False
@@ -55,7 +57,7 @@ def maximise(likelihood: Kind, start: Start, watch: SeparationWatch[Kind]) -> tu
             if not likelihood.family.loss.is_canonical:  # Errors use the expected information.
                 working = likelihood.working_rows(parameters, expected=True)
                 fit = likelihood.least_squares(working, fit)
-            return likelihood, Step(count, fit, fit.parameters, step.moved, found, False)
+            return likelihood, NewtonStep(count, fit, fit.parameters, step.moved, found, False)
         remaining = watch.examine(likelihood, step)
         if remaining is not None:
             likelihood, fit = remaining, None
@@ -78,12 +80,12 @@ def take_step(
     count: int,
     *,
     shorten: bool = True,
-) -> tuple[Step, float]:
+) -> tuple[NewtonStep, float]:
     """Go as far towards a working fit as lowers the loss. Also gives that share of the way."""
     for share in shares_of_a_step() if shorten else [1.0]:
         moved = share * (fit.parameters - parameters)
         found = assess(likelihood, parameters + moved, moved)
         if found.loss <= loss or (found.change < _SHORT and np.isfinite(found.loss)):
             is_stuck = share < 1 and found.change < TOLERANCE
-            return Step(count, fit, parameters + moved, moved, found, is_stuck), share
-    return Step(count, fit, parameters, moved, found, True), 0.0
+            return NewtonStep(count, fit, parameters + moved, moved, found, is_stuck), share
+    return NewtonStep(count, fit, parameters, moved, found, True), 0.0

@@ -19,7 +19,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.generalized.families import Family
 from oblong.generalized.likelihood import Kind, Likelihood, Predictor
-from oblong.generalized.newton import TOLERANCE, Step
+from oblong.generalized.newton import TOLERANCE, NewtonStep
 from oblong.linear.solution import Solution, precedence, solve
 
 # A direction moves a typical row by about 1, and a move below this is a tie, or rounding.
@@ -38,7 +38,7 @@ class ProgrammeWatch:
         self.separator: Separator | None = None
         self._next_search, self._is_settled = 1, False
 
-    def examine(self, likelihood: Likelihood, step: Step) -> Likelihood | None:
+    def examine(self, likelihood: Likelihood, step: NewtonStep) -> Likelihood | None:
         found, is_last_resort = step.assessment, step.is_stuck or step.count >= _PATIENCE
         is_one_sided = found.inward < _ONE_SIDED * found.outward and found.outward > _ONE_SIDED
         is_due = is_one_sided and step.count >= self._next_search

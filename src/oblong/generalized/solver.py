@@ -11,7 +11,7 @@ from oblong.core.inference import HypothesisTest
 from oblong.core.linalg.triangle import check_width
 from oblong.core.option_names import option
 from oblong.core.rows.block import Block
-from oblong.core.rows.memory import HeldRows, MemoryRows
+from oblong.core.rows.memory import HeldRows
 from oblong.core.rows.passes import Rows
 from oblong.generalized.assembly import Converged
 from oblong.generalized.families import Binomial, Family
@@ -101,7 +101,7 @@ def _surveyed(rows: Rows, family: Family) -> tuple[Rows, Rows, Survey]:
     """The rows, the same as independent observations, and their survey."""
     survey = survey_rows(rows, family)
     room = _HELD_CELLS_OF_A_FRAME if rows.in_memory else _HELD_CELLS
-    if survey.n_cells <= room and not isinstance(rows, MemoryRows):
+    if survey.n_cells <= room and not rows.is_expanded:
         rows = HeldRows(rows)
     has_trials = survey.has_trials(family, rows.variables.roles)
     return rows, rows.map(_trials_as_weights) if has_trials else rows, survey

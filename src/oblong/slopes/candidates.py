@@ -7,7 +7,7 @@ from itertools import chain, product
 
 import numpy as np
 
-from oblong.slopes.sample import Sample
+from oblong.slopes.sample import WeightedRows
 from oblong.slopes.terms import LOG, LOG_REACH, ONE, Column
 
 _MAX_POWER = 8
@@ -36,7 +36,7 @@ class _Source:
     can_curve: bool
 
 
-def candidate_terms(sample: Sample, watched: set[int]) -> list[Term]:
+def candidate_terms(sample: WeightedRows, watched: set[int]) -> list[Term]:
     """Every square, and the higher powers and the products of the ``watched`` positions.
 
     A term brings the lower ones that it needs, so that the mean does not depend on any origin.
@@ -68,7 +68,7 @@ def candidate_terms(sample: Sample, watched: set[int]) -> list[Term]:
     return terms
 
 
-def _sources(sample: Sample) -> list[_Source]:
+def _sources(sample: WeightedRows) -> list[_Source]:
     variables = sample.rows.variables
     spans = {span.start: span for span in variables.terms if span.stop > span.start}
     sources, start = [], 0
@@ -93,7 +93,7 @@ def _powers(source: _Source, degree: int) -> Term:
     )
 
 
-def _curves(sample: Sample, source: _Source, present: set[Column]) -> Iterator[Term]:
+def _curves(sample: WeightedRows, source: _Source, present: set[Column]) -> Iterator[Term]:
     [k], units = source.positions, sample.regressors.units
     degree = max((power for (j, power), _ in present if j == k), default=1)
     yield from (_powers(source, it) for it in range(2, min(max(degree, 1) + 3, _MAX_POWER) + 1))

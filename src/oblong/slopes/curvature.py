@@ -12,7 +12,7 @@ from scipy.special import chdtrc, chdtri, fdtrc
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.slopes.candidates import Term, candidate_terms
-from oblong.slopes.sample import Regression, Sample, Sums, Tiles, WeightedColumns
+from oblong.slopes.sample import Regression, Sums, Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.terms import AddedTerms, Column
 from oblong.slopes.units import with_terms
 
@@ -48,7 +48,7 @@ class CurvatureSearch:
     def wants_refit(self) -> bool:
         return self.adds and bool(self.needed)
 
-    def gram(self, sample: Sample, regression: Regression, varying: Array) -> Array:
+    def gram(self, sample: WeightedRows, regression: Regression, varying: Array) -> Array:
         """A regression's Gram matrix. The pass also searches, if due or if new slopes vary."""
         terms, size = [], sample.regressors.size
         if self.is_due or not self.watched.issuperset(varying.tolist()):
@@ -62,11 +62,11 @@ class CurvatureSearch:
         return gram[np.ix_(own, own)]
 
 
-def _as_terms(sample: Sample, columns: list[Column]) -> AddedTerms:
+def _as_terms(sample: WeightedRows, columns: list[Column]) -> AddedTerms:
     return AddedTerms((), np.array(columns, dtype=np.int64).reshape(-1, 2, 2), sample.ranges)
 
 
-def _widened(sample: Sample, regression: Regression, columns: list[Column]) -> Regression:
+def _widened(sample: WeightedRows, regression: Regression, columns: list[Column]) -> Regression:
     return partial(_tiles_with_terms, regression, _as_terms(sample, columns))
 
 
@@ -84,7 +84,9 @@ def _eliminate(products: Array, places: list[int]) -> tuple[Array, list[int]]:
     return products, used
 
 
-def _forward(sample: Sample, terms: list[list[int]], gram: Array) -> list[tuple[int, list[int]]]:
+def _forward(
+    sample: WeightedRows, terms: list[list[int]], gram: Array
+) -> list[tuple[int, list[int]]]:
     """The terms that pass as if the weights were right, each with its independent columns."""
     size, norms = sample.regressors.size, np.sqrt(np.maximum(gram.diagonal(), gram[0, 0]))
     gram = gram / np.outer(norms, norms)
@@ -121,7 +123,11 @@ def _forward(sample: Sample, terms: list[list[int]], gram: Array) -> list[tuple[
 
 
 def _needed_terms(
-    sample: Sample, regression: Regression, terms: list[Term], columns: list[Column], gram: Array
+    sample: WeightedRows,
+    regression: Regression,
+    terms: list[Term],
+    columns: list[Column],
+    gram: Array,
 ) -> list[Needed]:
     """Select forwards, and keep the steps that also pass a robust Wald test."""
     place, size = {column: k for k, column in enumerate(columns)}, sample.regressors.size
@@ -171,7 +177,7 @@ def _scores(
         yield columns * residuals[ends], weights
 
 
-def with_added(sample: Sample, needed: list[Needed]) -> Sample:
+def with_added(sample: WeightedRows, needed: list[Needed]) -> WeightedRows:
     """The sample with more terms in its mean, each less its average and its average slopes."""
     old = sample.regressors.added
     columns = dict.fromkeys([*old.columns, *(c for it in needed for c in it.term.columns)])

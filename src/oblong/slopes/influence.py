@@ -13,7 +13,7 @@ from oblong.slopes import kernels
 from oblong.slopes.entries import entries_of
 from oblong.slopes.moments import GramFit, SquaredResiduals
 from oblong.slopes.prediction import count_residuals
-from oblong.slopes.sample import Sample, Sums, Tiles, WeightedColumns
+from oblong.slopes.sample import Sums, Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.units import VARIANCE_FLOOR, precisions, row_variances
 
 # A sample's skewness falls far short of a heavy tail's own, most of all when the estimate is low.
@@ -113,7 +113,7 @@ class _Influence:
 
 
 def estimate_functions(
-    sample: Sample, fit: VarianceFit, breads: list[Array], slopes: Array
+    sample: WeightedRows, fit: VarianceFit, breads: list[Array], slopes: Array
 ) -> tuple[list[Estimates], Array]:
     """One pass for several sets of functions, which also counts the standardised residuals.
 

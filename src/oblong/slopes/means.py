@@ -14,7 +14,7 @@ from oblong.linear.solution import Solution, solve
 from oblong.slopes.curvature import CurvatureSearch
 from oblong.slopes.lasso import path_cautions, slope_path, with_unpenalised
 from oblong.slopes.moments import triangle_of
-from oblong.slopes.sample import Sample, Tiles, WeightedColumns
+from oblong.slopes.sample import Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.units import precisions
 
 # Of the range of the added terms' sum. Products of outliers would otherwise be predicted absurdly.
@@ -52,7 +52,7 @@ def _mean_tiles(columns: WeightedColumns, means: Array, weighting: Array, block:
 
 
 def fit_means(
-    sample: Sample,
+    sample: WeightedRows,
     start: Array,
     weighting: Array,
     curvature: CurvatureSearch | None = None,
@@ -73,7 +73,7 @@ def fit_means(
     return MeansFit(coefficients, triangle, weighting)
 
 
-def mean_errors(sample: Sample, fit: MeansFit, sparse: bool) -> MeanErrors:
+def mean_errors(sample: WeightedRows, fit: MeansFit, sparse: bool) -> MeanErrors:
     """With ``sparse``, the adaptive lasso first sets some of X's slopes to zero."""
     size, n_own = sample.regressors.size, len(sample.ranges)
     coefficients, cautions = fit.coefficients.copy(), []
@@ -106,7 +106,7 @@ def restricted(solution: Solution, triangle: Triangle, kept: Array) -> Solution:
     return replace(solution, root=root, kept=kept)
 
 
-def curve_limits(sample: Sample, coefficients: Array) -> Array:
+def curve_limits(sample: WeightedRows, coefficients: Array) -> Array:
     """How far the added terms may move a prediction: somewhat beyond what they do to any row."""
     low, high = sample.range_of(partial(_curve_values, sample.columns, coefficients))
     return np.array([low, high]) + _EXTRAPOLATION * np.array([low - high, high - low])
@@ -118,7 +118,7 @@ def _curve_values(columns: WeightedColumns, coefficients: Array, block: Block) -
         yield coefficients[None, -size:] @ Z[-1 - size : -1], weights
 
 
-def _averaging_covariance(sample: Sample, coefficients: Array) -> Array:
+def _averaging_covariance(sample: WeightedRows, coefficients: Array) -> Array:
     """Where the mean is curved, another sample of X would have other average slopes."""
     positions, n_own = sample.regressors.added.positions, len(sample.ranges)
     deviations = partial(_slope_deviations, sample.columns, coefficients)

@@ -12,7 +12,7 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.slopes import kernels
 from oblong.slopes.entries import entries_of
-from oblong.slopes.sample import Sample, Sums, WeightedColumns
+from oblong.slopes.sample import Sums, WeightedColumns, WeightedRows
 from oblong.slopes.units import precisions
 
 # A column adds nothing when the others leave less than this share of its sum of squares.
@@ -104,7 +104,7 @@ class SquaredResiduals:
     dispersion: float
 
 
-def squared_residuals(sample: Sample, means: Array, covariance: Array) -> SquaredResiduals:
+def squared_residuals(sample: WeightedRows, means: Array, covariance: Array) -> SquaredResiduals:
     summarise = partial(_block_moments, sample.columns, means, covariance)
     fourth, target, (ratios, total) = sample.sum(summarise, "Summing fourth moments")
     entries = entries_of(len(covariance))

@@ -15,7 +15,7 @@ from oblong.linear.solution import column_norms, solve
 from oblong.slopes.entries import entries_of
 from oblong.slopes.influence import VarianceFit, bread_of
 from oblong.slopes.moments import triangle_of
-from oblong.slopes.sample import Sample, Tiles, WeightedColumns
+from oblong.slopes.sample import Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.units import VARIANCE_FLOOR, row_variances
 
 _MAX_STEPS = 8
@@ -27,7 +27,7 @@ _LEAST_MEAN = 0.05  # Of the average. A fitted mean can dip below zero where the
 _STAND_IN_SHARE = 0.5
 
 
-def typical_row(sample: Sample) -> Array:
+def typical_row(sample: WeightedRows) -> Array:
     """The random columns at their means, but each two-valued one at its commoner value."""
     random = sample.regressors.random
     low, high = sample.ranges[random].T
@@ -35,7 +35,7 @@ def typical_row(sample: Sample) -> Array:
     return np.where(sample.is_two_valued[random] | (random == 0), commoner, 0.0)
 
 
-def spread_contrasts(sample: Sample, fit: VarianceFit, slopes: Array) -> Array:
+def spread_contrasts(sample: WeightedRows, fit: VarianceFit, slopes: Array) -> Array:
     """The bread of two functions for each slope, along its regressor from the typical row.
 
     The first is the variance's rate of change. The second is the slope's variance beyond what its
@@ -103,7 +103,7 @@ class _LogVariance:
 
 
 def j_test(
-    sample: Sample, fit: VarianceFit, slopes: Array, *, of_mean: bool
+    sample: WeightedRows, fit: VarianceFit, slopes: Array, *, of_mean: bool
 ) -> tuple[Array, Array] | None:
     """The coefficient of each slope's curve beside a rival's log variance, and its standard error.
 
@@ -130,7 +130,7 @@ def j_test(
     return solution.coefficients[own], column_norms(root[own].T)
 
 
-def _stand_ins(sample: Sample, gram: Array, slopes: Array) -> Array:
+def _stand_ins(sample: WeightedRows, gram: Array, slopes: Array) -> Array:
     """Mark the columns that would let log-linear noise copy a slope's curve, as its square can.
 
     They are the formula's transforms that enter only the mean, and any other column that explains

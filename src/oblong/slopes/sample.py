@@ -55,7 +55,7 @@ class WeightedColumns:
 
 
 @dataclass(frozen=True)
-class Sample:
+class WeightedRows:
     """The rows to fit. The weights are scaled to sum to ``size``, Kish's effective number of rows.
 
     ``ranges`` and ``is_two_valued`` have a row for each of [1, X].
@@ -72,7 +72,7 @@ class Sample:
     least_response: float
 
     @classmethod
-    def of(cls, rows: Rows, pilot: Pilot, units: StandardUnits, random: Array) -> "Sample":
+    def of(cls, rows: Rows, pilot: Pilot, units: StandardUnits, random: Array) -> "WeightedRows":
         triangle = pilot.triangle
         summarise = partial(_block_ranges, triangle.total_weight / triangle.n_rows)
         low, high, squares = rows.reduce(summarise, _merge_ranges, "Finding the ranges")
@@ -108,7 +108,7 @@ class Sample:
         """Whether the rows are independent and count alike."""
         return not self.is_clustered and abs(self.size / self.n_rows - 1) < _ROUNDING
 
-    def with_columns(self, **changes: object) -> "Sample":
+    def with_columns(self, **changes: object) -> "WeightedRows":
         return replace(self, regressors=replace(self.regressors, **changes))  # type: ignore[arg-type]
 
     def sum(self, summarise: Callable[[Block], Sums], description: str) -> Sums:

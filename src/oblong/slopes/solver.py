@@ -27,9 +27,9 @@ from oblong.slopes.moments import GramFit, SquaredResiduals, squared_residuals
 from oblong.slopes.pilot import NoVariationError, Pilot, fit_pilot, names_of
 from oblong.slopes.published import fit_published, semidefinite_part
 from oblong.slopes.records import AdaptiveLassoFit, OmittedTerm, RandomCoefficientFit, Variation
-from oblong.slopes.sample import Sample
+from oblong.slopes.sample import WeightedRows
 from oblong.slopes.units import StandardUnits, equal_variances
-from oblong.slopes.variation import Selection, assess
+from oblong.slopes.variation import SelectedEntries, assess
 from oblong.slopes.weighted import fit_weighted
 from oblong.slopes.white import white_statistic
 
@@ -60,7 +60,7 @@ def fit_random_coefficients(
     n_rows = pilot.triangle.n_rows
     try:
         pilot.check(rows.labels)
-        sample = Sample.of(rows, pilot, _standard_units(pilot, rows.labels), positions)
+        sample = WeightedRows.of(rows, pilot, _standard_units(pilot, rows.labels), positions)
         start = np.append(0.0, pilot.solution.slopes) / sample.regressors.units.coefficient_scales
         # Between passes the matrices are mostly small, and idle BLAS threads would slow the pool.
         with one_blas_thread():
@@ -130,7 +130,7 @@ class _Unweighted:
     dispersion: float
 
     @classmethod
-    def of(cls, sample: Sample, means: Array) -> "_Unweighted":
+    def of(cls, sample: WeightedRows, means: Array) -> "_Unweighted":
         size = len(sample.regressors.random)
         squares = squared_residuals(sample, means, equal_variances(size))
         full = squares.equations.fit()
@@ -148,16 +148,16 @@ class _Unweighted:
 
 @dataclass(frozen=True)
 class _Fitted:
-    sample: Sample
+    sample: WeightedRows
     first: _Unweighted
-    selection: Selection
+    selection: SelectedEntries
     means: MeansFit
     needed: list[Needed]
     alpha: float | None = None
     cautions: Sequence[Caution] = ()
 
 
-def _fit_weighted(sample: Sample, means: Array, adds_terms: bool) -> _Fitted:
+def _fit_weighted(sample: WeightedRows, means: Array, adds_terms: bool) -> _Fitted:
     """Begin again each time that the mean gains terms, since they change every residual."""
     for refits in range(_MAX_REFITS + 1):
         first = _Unweighted.of(sample, means)
@@ -170,11 +170,11 @@ def _fit_weighted(sample: Sample, means: Array, adds_terms: bool) -> _Fitted:
     fit = VarianceFit(last.squares, last.dispersion, last.weighting, *[best.covariance] * 2)
     origin = sample.regressors.random_units.to_origin
     estimate = entries.moved(origin, entries.vector(best.covariance))
-    selection = Selection(fit, estimate, best.support, best.constraint_cost)
+    selection = SelectedEntries(fit, estimate, best.support, best.constraint_cost)
     return _Fitted(sample, first, selection, last.means, [] if adds_terms else search.needed)
 
 
-def _least_squares(sample: Sample, start: Array) -> tuple[Sample, Array]:
+def _least_squares(sample: WeightedRows, start: Array) -> tuple[WeightedRows, Array]:
     """Refit a wider mean, and take the new residuals' size as the unit of y."""
     regressors = sample.regressors
     start = np.pad(start, (0, regressors.size - len(start)))
@@ -187,7 +187,7 @@ def _least_squares(sample: Sample, start: Array) -> tuple[Sample, Array]:
     return sample.with_columns(units=units), fit.coefficients / noise
 
 
-def _fit_published(sample: Sample, start: Array, alpha: float | None) -> _Fitted:
+def _fit_published(sample: WeightedRows, start: Array, alpha: float | None) -> _Fitted:
     first, units = _Unweighted.of(sample, start), sample.regressors.random_units
     size = len(units.centres)
     labels = [sample.rows.labels[k - 1] for k in sample.regressors.random[1:]]
@@ -209,7 +209,7 @@ def _fit_published(sample: Sample, start: Array, alpha: float | None) -> _Fitted
     fit = VarianceFit(first.squares, first.dispersion, unweighted, centred, valid)
     search = CurvatureSearch(adds=False)
     means = fit_means(sample, start, unweighted, search, centred)
-    selection = Selection(fit, estimate, estimate != 0, bread=bread)
+    selection = SelectedEntries(fit, estimate, estimate != 0, bread=bread)
     alpha = float(path.alphas[path.chosen] * response_unit)
     return _Fitted(sample, first, selection, means, search.needed, alpha, cautions)
 
@@ -262,7 +262,7 @@ def _omitted_terms(fitted: _Fitted) -> tuple[OmittedTerm, ...]:
     return tuple(terms)
 
 
-def _cautions(sample: Sample, variation: Variation) -> list[Caution]:
+def _cautions(sample: WeightedRows, variation: Variation) -> list[Caution]:
     cautions = []
     if sample.has_two_valued_response:
         cautions.append(Caution("model", verdicts.TWO_VALUED))

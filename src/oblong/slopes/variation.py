@@ -19,7 +19,7 @@ from oblong.slopes.intervals import (
 )
 from oblong.slopes.noise import spread_contrasts
 from oblong.slopes.records import CovarianceErrors
-from oblong.slopes.sample import Sample
+from oblong.slopes.sample import WeightedRows
 
 # Robust errors for every variance take rows × terms × entries of work. Past this much, the sample
 # is so large or so wide that an unselected slope's error may as well assume one kurtosis.
@@ -27,7 +27,7 @@ _MAX_WORK = 5e7
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectedEntries:
     """A procedure's estimate: the entries at the user's origin, of which ``support`` are free.
 
     ``bread`` comes from the published procedure, whose intervals take its selection as given.
@@ -53,7 +53,7 @@ class Spreads:
     verdicts: tuple[str, ...]
 
 
-def assess(sample: Sample, selection: Selection, relations: Relations) -> Spreads:
+def assess(sample: WeightedRows, selection: SelectedEntries, relations: Relations) -> Spreads:
     fit, units = selection.fit, sample.regressors.random_units
     origin, entries = units.to_origin, entries_of(len(fit.valid))
     lost_in_full = relations.unidentified(origin, np.arange(len(origin)))

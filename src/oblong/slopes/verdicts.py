@@ -10,7 +10,7 @@ from oblong.slopes.influence import Estimates, VarianceFit
 from oblong.slopes.intervals import covariance_interval
 from oblong.slopes.noise import j_test
 from oblong.slopes.records import OmittedTerm, Variation
-from oblong.slopes.sample import Sample
+from oblong.slopes.sample import WeightedRows
 
 VARIES, AMBIGUOUS, BOUNDED, NOT_SHOWN = "varies", "ambiguous", "only bounded", "not shown to vary"
 ERROR, MEAN_ONLY, NO_VERDICT = "includes the error", "mean only", "no verdict"
@@ -26,7 +26,7 @@ _LEVEL, _J_LEVEL = 0.025, 0.01
 
 
 def judge_slopes(
-    sample: Sample, fit: VarianceFit, slopes: Array, contrasts: Estimates, is_clear: Array
+    sample: WeightedRows, fit: VarianceFit, slopes: Array, contrasts: Estimates, is_clear: Array
 ) -> list[str]:
     """Verdicts on the selected slopes whose regressors have three or more values.
 

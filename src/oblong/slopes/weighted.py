@@ -9,7 +9,7 @@ from oblong.slopes.barrier import nearest_semidefinite
 from oblong.slopes.curvature import CurvatureSearch
 from oblong.slopes.means import MeansFit, fit_means
 from oblong.slopes.moments import SquaredResiduals, squared_residuals
-from oblong.slopes.sample import Sample
+from oblong.slopes.sample import WeightedRows
 from oblong.slopes.stepwise import Criterion, df_corrections, search
 from oblong.slopes.units import equal_variances
 
@@ -44,7 +44,7 @@ class LastRound:
 
 
 def fit_weighted(
-    sample: Sample, first: SquaredResiduals, dispersion: float, curvature: CurvatureSearch
+    sample: WeightedRows, first: SquaredResiduals, dispersion: float, curvature: CurvatureSearch
 ) -> LastRound:
     """Start from the unweighted regression. Stop early if the mean is to be given more terms."""
     random = sample.regressors.random

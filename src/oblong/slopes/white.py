@@ -8,7 +8,7 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.slopes.entries import entries_in
 from oblong.slopes.moments import GramFit, SquaredResiduals
-from oblong.slopes.sample import Sample, Tiles, WeightedColumns
+from oblong.slopes.sample import Tiles, WeightedColumns, WeightedRows
 
 # The robust form inverts a matrix with a row for each square and product, from each cluster's sums.
 _MAX_ROBUST_RANK = 500
@@ -19,7 +19,7 @@ TOO_MANY_TERMS = (
 )
 
 
-def white_statistic(sample: Sample, squares: SquaredResiduals, full: GramFit) -> float:
+def white_statistic(sample: WeightedRows, squares: SquaredResiduals, full: GramFit) -> float:
     """n R² of the unweighted regression on v(x), or the robust score test if that does not hold.
 
     It is NaN where the robust test has too many terms, or too few clusters for them.

@@ -6,7 +6,7 @@ Unsigned positions spare Numba's test for negative ones.
 
 import numpy as np
 
-from oblong.core.jit import kernel, lean_kernel
+from oblong.core.jit import kernel, lean_kernel, subroutine
 from oblong.core.linalg.row_kernels import add_row, read_ahead
 from oblong.core.records import Array
 
@@ -16,7 +16,7 @@ Routing = tuple[Array, Array, Array, int]
 LOW, HIGH, LOW_KEY, HIGH_KEY = range(4)
 
 
-@lean_kernel
+@subroutine
 def _key(number: int, seed: int) -> float:
     """A uniform number from a row's number and the seed alone (SplitMix64)."""
     z = np.uint64(seed) + np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
@@ -42,7 +42,7 @@ def keys_below(share: float, start: int, n_rows: int, seed: int) -> Array:
     return below
 
 
-@lean_kernel
+@subroutine
 def _route(X: Array, i: int, start: int, routing: Routing) -> np.uint64:
     """Row i's group: 2k below the k-th visited column's cuts, 2k + 1 above, 2p if never outside."""
     cuts, order, ranks, seed = routing
@@ -122,13 +122,13 @@ def add_signed_rows(rows: Array, picks: Array, signs: Array, sums: Array) -> Non
             sums[k, j] += signs[k] * rows[np.uint64(picks[k]), j]
 
 
-@lean_kernel
+@subroutine
 def _precedes(values: Array, keys: Array, sign: float, a: int, b: int) -> bool:
     gap = sign * (values[a] - values[b])
     return gap < 0 or (gap == 0 and sign * (keys[a] - keys[b]) < 0)
 
 
-@lean_kernel
+@subroutine
 def _sift(values: Array, keys: Array, sign: float, heap: Array, parent: int) -> None:
     while 2 * parent + 1 < len(heap):
         child = 2 * parent + 1

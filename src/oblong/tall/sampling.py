@@ -23,7 +23,7 @@ _COPY_CELLS = 2**17
 
 
 @dataclass(frozen=True)
-class Sample:
+class CopiedRows:
     """Copied rows. ``columns`` is X transposed, and ``marks`` is whatever chose each row."""
 
     columns: Array
@@ -31,8 +31,8 @@ class Sample:
     numbers: Array
     marks: Array
 
-    def take(self, positions: Array) -> "Sample":
-        return Sample(*(field[..., positions] for field in vars(self).values()))
+    def take(self, positions: Array) -> "CopiedRows":
+        return CopiedRows(*(field[..., positions] for field in vars(self).values()))
 
     def typical_row(self) -> Array:
         return typical_row(self.as_rows().block)
@@ -51,16 +51,16 @@ def block_keys(block: Block, seed: int) -> Array:
 
 def collect(
     rows: Rows, choose: Callable[[Block], tuple[Array, Array]], longest: int | None = None
-) -> Sample:
+) -> CopiedRows:
     """Copy the rows at the positions that ``choose`` gives for each block, with its marks."""
     parts = rows.reduce(partial(_copy_chosen, choose), add, "Choosing rows", longest=longest)
     if len(parts) == 1:
         return parts[0]
     fields = zip(*(vars(part).values() for part in parts), strict=True)
-    return Sample(*(np.concatenate(pieces, axis=-1) for pieces in fields))
+    return CopiedRows(*(np.concatenate(pieces, axis=-1) for pieces in fields))
 
 
-def _copy_chosen(choose: Callable[[Block], tuple[Array, Array]], block: Block) -> list[Sample]:
+def _copy_chosen(choose: Callable[[Block], tuple[Array, Array]], block: Block) -> list[CopiedRows]:
     positions, marks = choose(block)
     X = block.X
     is_single = isinstance(X.data, np.ndarray) and X.data.dtype == np.float32
@@ -73,10 +73,10 @@ def _copy_chosen(choose: Callable[[Block], tuple[Array, Array]], block: Block) -
     # Columns that lie apart cost a call each, so their runs are longer.
     longest = _COPY_CELLS // (X.n_columns if is_plain_row_major(X) else 32)
     list(map_threads(copy, row_ranges(len(positions), X.n_columns, longest)))
-    return [Sample(columns, block.y[positions], positions + block.start, marks)]
+    return [CopiedRows(columns, block.y[positions], positions + block.start, marks)]
 
 
-def random_share(rows: Rows, share: float, seed: int) -> Sample:
+def random_share(rows: Rows, share: float, seed: int) -> CopiedRows:
     """Each row with probability ``share``, marked with its key."""
     choose = partial(keys_below, share, seed)
     # As one block, rows in memory are copied straight to their place.

@@ -19,7 +19,7 @@ from oblong.tall.partition import (
     sequential_partition,
 )
 from oblong.tall.sampling import (
-    Sample,
+    CopiedRows,
     block_keys,
     collect,
     draw_seed,
@@ -28,7 +28,7 @@ from oblong.tall.sampling import (
     route,
 )
 
-Chosen = tuple[Sample, Array | None]  # The rows, and their weights in the fit.
+Chosen = tuple[CopiedRows, Array | None]  # The rows, and their weights in the fit.
 
 _SPARE_DEPTH = 6  # Pilot rows beyond each loose cut, over those that the true cut should leave.
 

@@ -10,7 +10,7 @@ products with the column to ``products``. Set k leaves out the donors whose fold
 
 import numpy as np
 
-from oblong.core.jit import kernel, lean_kernel
+from oblong.core.jit import kernel, lean_kernel, subroutine
 from oblong.core.records import Array
 
 ONE, LINE, BEND, STEP, ASINH = range(5)
@@ -18,12 +18,12 @@ ONE, LINE, BEND, STEP, ASINH = range(5)
 _REACH = 4.0
 
 
-@lean_kernel
+@subroutine
 def _weight(donor: float, target: float, bandwidth: float) -> float:
     return max(1.0 - ((donor - target) / bandwidth) ** 2.0, 0.0)
 
 
-@lean_kernel
+@subroutine
 def _slide(sums: Array, fold: int, value: float, response: float, sign: float) -> None:
     for power in range(3):
         sums[power, fold] += sign

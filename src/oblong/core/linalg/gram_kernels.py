@@ -6,7 +6,7 @@ rows are [X, 1, y], padded with zeros to whole blocks, and only the upper triang
 
 import numpy as np
 
-from oblong.core.jit import lean_kernel
+from oblong.core.jit import lean_kernel, subroutine
 from oblong.core.linalg.tile_kernels import gather_rows
 from oblong.core.linalg.vectors import (
     BLOCK_ROWS,
@@ -26,7 +26,7 @@ _LINE = 64
 _add_one, _add_two, _add_three = map(block_product, (1, 2, 3))
 
 
-@lean_kernel
+@subroutine
 def _dot(left: int, right: int, n_bytes: int) -> float:
     products = splat(0.0)
     for k in range(0, n_bytes, _BYTES):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oblong.core.jit import lean_kernel, prefetch
+from oblong.core.jit import lean_kernel, prefetch, subroutine
 from oblong.core.linalg.vectors import WIDTH, fetch, load, load_singles, splat, store
 from oblong.core.records import Array
 
@@ -15,7 +15,7 @@ _CELLS_AHEAD = 1024
 _ROWS_AT_ONCE = 32
 
 
-@lean_kernel
+@subroutine
 def read_ahead(X: Array, i: int, step: int, n_steps: int) -> None:
     """Keep memory busy: each step of the work on a row asks for its share of a later one."""
     share = (X.shape[1] + 8 * n_steps - 1) // (8 * n_steps) * 8
@@ -23,7 +23,7 @@ def read_ahead(X: Array, i: int, step: int, n_steps: int) -> None:
         prefetch(X, i * X.shape[1] + j + _CELLS_AHEAD)
 
 
-@lean_kernel
+@subroutine
 def add_row(X: Array, i: Any, y: float, shift: Array, factor: float, sums: Array, at: Any) -> None:
     last = np.uint64(X.shape[1])
     sums[at, 0] += factor
@@ -32,7 +32,7 @@ def add_row(X: Array, i: Any, y: float, shift: Array, factor: float, sums: Array
     sums[at, last + np.uint64(1)] += factor * (y - shift[last])
 
 
-@lean_kernel
+@subroutine
 def _residual(X: Array, i: int, y: float, shift: Array, coefficients: Array) -> float:
     fitted = coefficients[0]
     for j in range(X.shape[1]):

@@ -5,7 +5,7 @@ A layout gives each column's address, stride and type code, as ``Segment.layout`
 
 import numpy as np
 
-from oblong.core.jit import lean_kernel, prefetch
+from oblong.core.jit import lean_kernel, prefetch, subroutine
 from oblong.core.linalg.vectors import (
     WIDTH,
     convert_run,
@@ -26,7 +26,7 @@ def scratch_for(n_rows: int) -> Array:
     return np.empty((WIDTH + 1, max(n_rows, WIDTH)), dtype=np.int64)
 
 
-@lean_kernel
+@subroutine
 def _copy_run(code: int, address: int, stride: int, n_rows: int, target: int, step: int) -> None:
     convert_run(code, address, stride, n_rows, target, step)
 

@@ -21,6 +21,7 @@ _MIN_KERNEL_CELLS = 2**20
 _FEW_COLUMNS = 128
 _FEW_ACROSS_ROWS = 32  # The same limit for row-major arrays, whose columns are strided.
 _FEW_CELLS = 2**18
+_FEW_GATHERED_CELLS = 2**16  # So few are not worth compiling a kernel for.
 _LONG_TILE_ROWS = 6144  # Enough to hide the cost of one call for each column.
 
 
@@ -132,7 +133,7 @@ def row_major_tiles(X: Matrix) -> Tiles:
         buffer = buffer if len(buffer) else np.empty((rows.stop - rows.start, X.n_columns))
         tile, scratch = buffer[: rows.stop - rows.start], tile_kernels.scratch_for(len(buffer))
         for layout, start, place in column_runs(X, rows):
-            if layout is None:
+            if layout is None or X.n_rows * X.n_columns <= _FEW_GATHERED_CELLS:
                 tile[place] = X.select(rows).select(place).to_numpy()
             else:
                 tile_kernels.gather_rows(

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from oblong.core.jit import lean_kernel
+from oblong.core.jit import lean_kernel, subroutine
 from oblong.core.records import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio: Fibonacci hashing.
 
 
-@lean_kernel
+@subroutine
 def _slot(key: int, table: Array, low: int, bits: int, known: Array) -> Any:
     if not bits:
         return np.uint64(key - low)

@@ -10,7 +10,7 @@ from oblong.core.threads import Item, map_threads
 
 
 class MemoryRows(Rows):
-    in_memory = True
+    in_memory = is_expanded = True
 
     def __init__(self, block: Block, variables: Variables | None = None) -> None:
         self.block = block
@@ -56,7 +56,7 @@ def _counted(parts: Iterable[Part], advance: Callable[[float], None]) -> Iterato
 class HeldRows(Rows):
     """Another source's blocks, kept so that a fit of many passes expands its terms only once."""
 
-    in_memory = True
+    in_memory = is_expanded = True
 
     def __init__(self, rows: Rows) -> None:
         self.variables = rows.variables

@@ -20,10 +20,11 @@ class Rows:
     """A source of blocks that can be passed over any number of times: memory, files or Dask.
 
     ``in_memory`` says that a pass costs no reading, and that summaries may grow with the rows.
+    ``is_expanded`` says that it does not even compute the terms: the blocks stand ready.
     """
 
     variables: Variables
-    in_memory = False
+    in_memory = is_expanded = False
 
     @property
     def labels(self) -> Sequence[str]:

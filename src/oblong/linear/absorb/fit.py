@@ -23,7 +23,7 @@ from oblong.linear.absorb.records import AbsorbedEffects, CategoryEffects
 from oblong.linear.absorb.structure import (
     MAX_LEVERAGE_LEVELS,
     AbsorbedLeverage,
-    Link,
+    Linkage,
     count_effects,
     find_links,
     find_nested,
@@ -43,7 +43,7 @@ class Absorption:
     projection: Projection
 
     @cached_property
-    def links(self) -> list[Link]:
+    def links(self) -> list[Linkage]:
         return find_links(self.projection.equations)
 
     @cached_property
@@ -153,7 +153,7 @@ def _clustered_by(category: int, block: Block) -> Block:
     return replace(block, clusters=(block.absorb[category],))
 
 
-def _normalise(link: Link, levels: Levels, counts: Array, values: Array) -> dict[str, Array]:
+def _normalise(link: Linkage, levels: Levels, counts: Array, values: Array) -> dict[str, Array]:
     """Move each group's mean effect to the anchor. Number the groups, if there are several."""
     own, anchor = (levels.codes.spans[f] for f in (link.category, link.anchor))
     groups, singletons = link.groups.copy(), np.ascontiguousarray(levels.singletons.T)

@@ -6,7 +6,7 @@ positions spare Numba's test for negative ones.
 
 import numpy as np
 
-from oblong.core.jit import lean_kernel
+from oblong.core.jit import lean_kernel, subroutine
 from oblong.core.records import Array
 
 Table = tuple[Array, Array, Array, Array, Array]
@@ -124,7 +124,7 @@ def add_repeats(starts: Array, columns: Array, values: Array, seen: Array, low: 
         starts[row + 1], begin = count, end
 
 
-@lean_kernel
+@subroutine
 def _root(parents: Array, level: int) -> int:
     while parents[np.uint64(level)] != level:
         above = parents[np.uint64(parents[np.uint64(level)])]

@@ -104,7 +104,7 @@ def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
 
 
 @dataclass(frozen=True)
-class _Sums:
+class _LevelSums:
     gram: Gram
     by_level: list[Pieces[KeySums]]
     pairs: list[Pieces[CrossTable]]
@@ -112,15 +112,15 @@ class _Sums:
     def __post_init__(self) -> None:
         check_pairs(self.pairs)
 
-    def merge(self, other: "_Sums") -> "_Sums":
-        return _Sums(
+    def merge(self, other: "_LevelSums") -> "_LevelSums":
+        return _LevelSums(
             self.gram.merge(other.gram),
             merge_each(self.by_level, other.by_level),
             merge_each(self.pairs, other.pairs),
         )
 
 
-def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Sums:
+def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _LevelSums:
     codes, n_levels = level_codes.of(block), level_codes.n_levels
     kept = level_codes.without_singletons(block, codes)
     gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
@@ -138,7 +138,7 @@ def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Sum
         if with_pairs and span.stop < n_levels:
             rows, later = places[f] - own.start if f else places[f], slice(span.stop, n_levels)
             pairs.append(in_pieces(CrossTable.of(met, rows, codes[f + 1 :], weights, later), size))
-    return _Sums(gram, by_level, pairs)
+    return _LevelSums(gram, by_level, pairs)
 
 
 def project(
@@ -206,7 +206,7 @@ def _summed(
     wanted = min(2 * codes.n_levels, _LONGEST_BLOCK, levels.n_rows // 2)
     summed = rows.reduce(
         partial(_block_sums, codes, with_pairs),
-        _Sums.merge,
+        _LevelSums.merge,
         "Summing by level",
         longest=wanted if levels.scattered and wanted > block_length(1) else None,
     )

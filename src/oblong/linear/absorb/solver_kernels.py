@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oblong.core.jit import lean_kernel
+from oblong.core.jit import lean_kernel, subroutine
 from oblong.core.linalg.vectors import WIDTH, load, splat, store
 from oblong.core.records import Array
 from oblong.linear.absorb.kernels import Table
@@ -15,13 +15,13 @@ from oblong.linear.absorb.kernels import Table
 _BYTES = 8 * WIDTH
 
 
-@lean_kernel
+@subroutine
 def _origin(vectors: Array, low: int) -> Any:
     """Where the row of level 0 would lie."""
     return np.int64(vectors.ctypes.data) - low * vectors.strides[0]
 
 
-@lean_kernel
+@subroutine
 def _add_multiple(target: int, factor: float, vector: Any) -> None:
     store(target, load(target) + splat(factor) * vector)
 
@@ -86,7 +86,7 @@ def add_diagonal(table: Table, inverses: Array, low: int, diagonal: Array) -> No
             diagonal[np.uint64(columns[entry] - low)] += value * (1 - value * inverse)
 
 
-@lean_kernel
+@subroutine
 def _sort_star(ends: Array, weights: Array, size: int) -> float:
     """Put the lightest edges first, by Shell's sort, and return their total weight."""
     gap = size
@@ -104,7 +104,7 @@ def _sort_star(ends: Array, weights: Array, size: int) -> float:
     return total
 
 
-@lean_kernel
+@subroutine
 def _sample_clique(weights: Array, size: int, seed: int, tails: Array, partners: Array) -> None:
     """Join each end of a star to one later end, drawn by weight. ``tails`` sums the later ones."""
     tails[size - 1] = 0.0

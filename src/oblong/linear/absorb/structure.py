@@ -27,7 +27,7 @@ _TILE_CELLS = 2**20
 
 
 @dataclass(frozen=True)
-class Link:
+class Linkage:
     """A category and the larger one, its ``anchor``, with which it forms most separate groups.
 
     Within a group, a constant can move between their effects. ``groups`` labels each level's.
@@ -39,26 +39,26 @@ class Link:
     n_groups: int
 
 
-def find_links(equations: LevelEquations) -> list[Link]:
+def find_links(equations: LevelEquations) -> list[Linkage]:
     """One for each category but the largest."""
 
-    def link(pair: tuple[int, int]) -> Link:
+    def link(pair: tuple[int, int]) -> Linkage:
         second = equations.spans[pair[1]]
         groups = np.arange(len(equations.weights))
         join_groups(equations.tables[pair[0]], second, groups)
         is_root = groups[second] == np.arange(second.start, second.stop)
-        return Link(
+        return Linkage(
             pair[1], pair[0], groups, int((is_root & (equations.weights[second] > 0)).sum())
         )
 
-    best: dict[int, Link] = {}
+    best: dict[int, Linkage] = {}
     for it in map_threads(link, combinations(range(len(equations.spans)), 2)):
         if it.category not in best or it.n_groups > best[it.category].n_groups:
             best[it.category] = it
     return [best[f] for f in sorted(best)]
 
 
-def count_effects(equations: LevelEquations, links: Sequence[Link]) -> tuple[int, int]:
+def count_effects(equations: LevelEquations, links: Sequence[Linkage]) -> tuple[int, int]:
     """The rank of the dummies, and how many redundancies among them no link shows.
 
     Those need three categories, and are looked for only where that is cheap.

@@ -37,7 +37,7 @@ _EDGE_LINES, _FEW_EDGE_LINES = 500, 12
 _BINARY = re.compile(rb"PK\x03\x04|\xd0\xcf\x11|PAR1|ARROW1|<stata_dta>|\$FL[23]|.{257}ustar", re.S)
 
 
-class Piece(NamedTuple):
+class FileSpan(NamedTuple):
     """Where some rows lie in a file."""
 
     table: "DelimitedTable"
@@ -142,15 +142,17 @@ class DelimitedTable:
         for piece, data, share in self.pieces(_chunk_bytes(positions, small)):
             yield self.chunk([piece], data, share)
 
-    def chunk(self, pieces: Sequence[Piece], data: bytes, share: float) -> DelimitedChunk:
+    def chunk(self, pieces: Sequence[FileSpan], data: bytes, share: float) -> DelimitedChunk:
         return DelimitedChunk(self.text, self.dialect, data, share, partial(_locate, pieces))
 
-    def pieces(self, size: int, skips_totals: bool = True) -> Iterator[tuple[Piece, bytes, float]]:
+    def pieces(
+        self, size: int, skips_totals: bool = True
+    ) -> Iterator[tuple[FileSpan, bytes, float]]:
         """Whole rows of about ``size`` bytes, with their place and their share of the file."""
         offset, stop = self.span or (self.start, None)
         with self.text.open(offset) as (read, raw):
             if stop is not None:
-                yield Piece(self, offset, stop - offset), raw.read(stop - offset), 1.0
+                yield FileSpan(self, offset, stop - offset), raw.read(stop - offset), 1.0
                 return
             data, done = _close_quote(read(size), read), 0
             while data:
@@ -164,7 +166,7 @@ class DelimitedTable:
                 self.text.check_unchanged()
                 here = self.text.size if raw.closed else min(raw.tell(), self.text.size)
                 if data:
-                    yield Piece(self, offset, len(data)), data, (here - done) / self.text.size
+                    yield FileSpan(self, offset, len(data)), data, (here - done) / self.text.size
                 offset, data, done = offset + len(data), following, here
 
     def _trimmed(self, data: bytes) -> int:
@@ -227,7 +229,7 @@ class DelimitedTable:
         return may_have_totals(rows, columns, self.spelling.decimal, n_outer, is_all)
 
     def _skip_totals(self, offset: int, lines: Sequence[Line]) -> None:
-        place = _locate([Piece(self, offset, 1)], 0)
+        place = _locate([FileSpan(self, offset, 1)], 0)
         self.remarks[totals_skipped(place, [line.fields for line in lines])] = None
 
     @cached_property
@@ -297,7 +299,7 @@ class DelimitedFiles:
         self, positions: Collection[int], *, small: bool = False
     ) -> Iterator[DelimitedChunk]:
         size = _chunk_bytes(positions, small)
-        waiting: list[tuple[Piece, bytes, float]] = []
+        waiting: list[tuple[FileSpan, bytes, float]] = []
         n_waiting = 0
         for item in (item for table in self.tables for item in table.pieces(size)):
             # A quote left open must not reach into the next file.
@@ -310,7 +312,7 @@ class DelimitedFiles:
         if waiting:
             yield self._joined(waiting)
 
-    def _joined(self, items: Sequence[tuple[Piece, bytes, float]]) -> DelimitedChunk:
+    def _joined(self, items: Sequence[tuple[FileSpan, bytes, float]]) -> DelimitedChunk:
         pieces, data, shares = zip(*items, strict=True)
         return pieces[0].table.chunk(pieces, b"".join(data), sum(shares) / len(self.tables))
 
@@ -335,7 +337,7 @@ def _chunk_bytes(positions: Collection[int], small: bool) -> int:
     return max(CHUNK_BYTES, _BYTES_PER_COLUMN * len(positions)) // (128 if small else 1)
 
 
-def _locate(pieces: Sequence[Piece], row: int) -> str:
+def _locate(pieces: Sequence[FileSpan], row: int) -> str:
     """The file and line of a row of a chunk. Only an error pays for counting lines."""
     for table, offset, length in pieces:
         with table.text.open(offset) as (read, _):
