@@ -68,7 +68,7 @@ def test_an_estimator_comes_back_whole(frame, tmp_path):
     first = oblong.LeastSquares().fit(frame[["a", "b"]][:25], frame.y[:25])
     oblong.save(first, tmp_path / "m")
     loaded = oblong.load(tmp_path / "m").partial_fit(frame[["b", "a"]][25:], frame.y[25:])
-    whole = oblong.LeastSquares().fit(frame[["a", "b"]], frame.y)
+    whole = oblong.LeastSquares(cov_type="classical").fit(frame[["a", "b"]], frame.y)
     pd.testing.assert_frame_equal(loaded.tidy(), whole.tidy())
 
 
