@@ -19,7 +19,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for language, code in BLOCKS.findall(page.read_text(encoding="utf-8")):
@@ -28,3 +28,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
         for command in re.findall(r"^\$ oblong (.*)", code.replace("\\\n", ""), re.M):
             assert main(shlex.split(command, comments=True)) == 0, command
     pyplot.close("all")
+    if page.name == "README.md":
+        [shown] = re.findall(r"^```text\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+        assert shown in capsys.readouterr().out

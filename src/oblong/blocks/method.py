@@ -31,6 +31,10 @@ class ImputerMethod(Method):
     def accepts(self) -> Accepts:
         return Accepts(response=None, missing_x=True, imputes=True)
 
+    def suit_table(self) -> None:
+        if self.possible_values is None:  # A table's counts stay counts.
+            self.possible_values = True
+
     def check_options(self) -> None:
         from oblong.blocks.options import imputer_options
 

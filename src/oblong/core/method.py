@@ -23,7 +23,8 @@ from oblong.core.summary import Summary
 class Accepts:
     """What a method can be given. One that ``streams`` only passes over blocks of rows.
 
-    One that ``imputes`` takes each category as one column of codes, and needs no response.
+    One that ``imputes`` takes each category as one column of codes, and needs no response. With
+    ``pooling``, its fits to several imputed tables can be pooled by Rubin's rules.
     """
 
     response: Literal["numbers", "classes", "numbers or classes"] | None = "numbers"
@@ -35,6 +36,7 @@ class Accepts:
     instruments: bool = False
     response_range: ResponseRange | None = None
     imputes: bool = False
+    pooling: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -60,6 +62,9 @@ class Method:
         if unknown := [option(name) for name in options if name not in self.options()]:
             raise InputError(f"{self.title} takes no {' or '.join(unknown)}.")
         vars(self).update(options)
+
+    def suit_table(self) -> None:
+        """Settle any option whose default differs between a table's columns and a bare matrix."""
 
     def check_options(self) -> None:
         """Refuse options that no data could make right. This runs before any file is read."""

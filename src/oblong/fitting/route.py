@@ -54,12 +54,15 @@ def fit_table(
     if not isinstance(method, Method):
         method = method(source, draft)
         method.check_options()
-    if method.options().get("possible_values", False) is None:  # A table's counts stay counts.
-        method.set_options(possible_values=True)
+    method.suit_table()
     if imputer is not None:
         from oblong.fitting import pooling
 
-        _check_can_pool(method)
+        if not method.accepts.pooling:
+            raise InputError(
+                f"{option('gaps', 'impute')} pools the exact fits of least squares and of "
+                f"generalised linear models. {method.title} is neither."
+            )
         pooling.check_poolable(method, imputer, draft)
     elif request.auxiliary:
         raise InputError(
@@ -102,22 +105,10 @@ def choose_imputer(gaps: Any, **options: Any) -> "MultipleMethod | None":
     return MultipleMethod(**{name: it for name, it in options.items() if it is not None})
 
 
-def _can_pool(method: Method) -> bool:
-    return getattr(method, "public_name", "") in ("LeastSquares", "GeneralizedLinearRegressor")
-
-
-def _check_can_pool(method: Method) -> None:
-    if not _can_pool(method):
-        raise InputError(
-            f"{option('gaps', 'impute')} pools the exact fits of least squares and of generalised "
-            f"linear models. {method.title} is neither."
-        )
-
-
 def _cautions(method: Method, dataset: Dataset) -> tuple[Caution, ...]:
     """The table's own, of which the last counts any dropped rows."""
     cautions, tally = dataset.cautions, dataset.scan.tally
-    if tally.n_dropped <= _MANY_DROPPED * tally.n_rows or not _can_pool(method):
+    if tally.n_dropped <= _MANY_DROPPED * tally.n_rows or not method.accepts.pooling:
         return cautions
     advice = f" That can bias the estimates: {option('gaps', 'impute')} keeps those rows."
     return (*cautions[:-1], replace(cautions[-1], message=cautions[-1].message + advice))

@@ -32,6 +32,7 @@ class GeneralizedMethod(Method):
         return Accepts(
             "numbers or classes",
             streams=True,
+            pooling=True,
             roles=("weights", "frequencies", "offset", "clusters", "time", "absorb"),
             response_range=choose_family(self.family, self.link).range,
         )

@@ -41,7 +41,9 @@ class ExactMethod(TallMethod):
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(streams=True, roles=(*_EXACT_ROLES, "absorb"), instruments=True)
+        return Accepts(
+            streams=True, roles=(*_EXACT_ROLES, "absorb"), instruments=True, pooling=True
+        )
 
     def check_options(self) -> None:
         check_choice("cov_type", self.cov_type, COV_TYPES)
