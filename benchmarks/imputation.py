@@ -105,7 +105,7 @@ def pooling(n_rows, formula, folder):
     def agree(model, theirs):
         return (np.abs(model.tidy()["estimate"] - theirs) < 3 * model.std_errors_).all()
 
-    for name, data in [("frame", frame), ("file", path)]:
+    for name, data in [("frame", frame), ("file", path)][: 1 if "*" in formula else 2]:
         ours = partial(oblong.fit, formula, data, gaps=imputer)
         yield Case(f"pool {formula}, {name} of {n_rows:,} rows", ours, peers, agree=agree)
     if "*" not in formula:

@@ -24,6 +24,8 @@ from oblong.linear.links import Log
 
 # Weights cost a Gram matrix of their own, and only the last rounds leave a mark.
 _WEIGHTED_ROUNDS = 2
+# Before its last few rounds, a chain tilts by a sample of the known rows, whose noise then fades.
+_FULL_TILT_ROUNDS, _TILT_SAMPLE = 3, 1000
 _SHARP_NOISE, _EXTRA_SETS = 0.3, 4  # The noise is a share of the response's variance.
 _MIN_ROUNDS, _MIN_WEIGHED_ROUNDS, _MOST_ROUNDS = 5, 12, 40
 # A chain forgets its start about as fast as powers of the share missing fall, and runs to this.
@@ -83,7 +85,7 @@ class ChainedEquations:
             for j in self.order:
                 stop_if_abandoned()
                 if done and j in self.weighed:
-                    chain.weigh(j, self.weights[j])
+                    chain.weigh(j, self.weights[j], done >= self.rounds - _FULL_TILT_ROUNDS)
                 else:
                     predictors = (self.later_rounds if done else self.first_round)[j]
                     chain.match(j, predictors, self.weights[j] if is_late else None)
@@ -113,7 +115,7 @@ class _Chain:
         )
         self._set(j, drawn[0], own_rows)
 
-    def weigh(self, j: int, weights: Array | None) -> None:
+    def weigh(self, j: int, weights: Array | None, in_full: bool) -> None:
         """Draw candidates for column j blind to the response, and let the response pick one."""
         response, depends = self.analysis.response, self.predictors.depends
         assert response is not None
@@ -127,23 +129,28 @@ class _Chain:
                 self.Z, y, terms, self.analysis, self.outcome_slopes, self.rng
             )
             self.outcome_slopes = outcome.slopes
-        column, n_rows = self.columns[j], len(self.Z)
+        column, known = self.columns[j], self.columns[j].observed
+        if not in_full and len(known) > _TILT_SAMPLE:
+            some = np.sort(self.rng.choice(len(known), _TILT_SAMPLE, replace=False))
+            known, weights = known[some], None if weights is None else weights[some]
         # Few blind candidates suit a response that the fit predicts closely, so gaps get more.
         is_sharp = self.analysis.loss is None and outcome.dispersion < _SHARP_NOISE
-        rows = np.append(np.arange(n_rows), np.tile(column.gaps, _EXTRA_SETS * is_sharp))
+        used = np.sort(np.append(known, column.gaps))
+        rows = np.append(used, np.tile(column.gaps, _EXTRA_SETS * is_sharp))
         blind = np.flatnonzero(~(depends[j] | depends[response]))
         step, cells = self._step(j, blind, slice(None), rows), self.cells[j]
         trials = draw_cells(
             column.support, step, self.gram, self.Z[rows], cells, None, self.starts[j], CANDIDATES
         )
-        trials[0, :n_rows] = cells  # This makes the choice exact for any number of candidates.
+        trials, extra = np.split(trials, [len(used)], axis=1)
+        trials[0] = cells[used]  # This makes the choice exact for any number of candidates.
         means = self.Z @ regress(self.gram, blind, step.targets).slopes
         choice = Choice(self.predictors, j, self.Z, self.cells, means, outcome, terms)
-        known = trials[:, column.observed]
-        self.tilts[j], error = choice.improve_tilt(known, self.tilts.get(j, 0.0), weights, self.rng)
-        offered = np.vstack(
-            [trials[:, column.gaps], trials[:, n_rows:].reshape(-1, len(column.gaps))]
+        tried, offered = (trials[:, used.searchsorted(it)] for it in (known, column.gaps))
+        self.tilts[j], error = choice.improve_tilt(
+            known, tried, self.tilts.get(j, 0.0), weights, self.rng
         )
+        offered = np.vstack([offered, extra.reshape(-1, len(column.gaps))])
         drawn = choice.draw(offered, self.tilts[j] + error, self.rng)
         self._set(j, drawn, self.Z.take(column.gaps, axis=0))
 

@@ -20,8 +20,11 @@ from oblong.core.threads import stop_if_abandoned
 CANDIDATES = 12
 # Each feature is about 1 in size, so this expects the tilt to be of the likelihood's own order.
 _PRIOR_PRECISION = 1.0
-_PART_CELLS = 2**18
+_PART_CELLS, _KEPT_PARTS = 2**18, 16
+_LENGTHS = np.array([1, 0.5, 0.25, 0.1, 0.03])
 _LEAST_SPARE = 0.6
+# Rows with extreme responses have the largest weights and scores, and would decide the tilt alone.
+_MOST_WEIGHT = 5.0
 
 
 @dataclass(frozen=True)
@@ -41,20 +44,26 @@ class Choice:
     terms: Array
 
     def improve_tilt(
-        self, trials: Array, tilt: Array | float, weights: Array | None, rng: np.random.Generator
+        self,
+        known: Array,
+        trials: Array,
+        tilt: Array | float,
+        weights: Array | None,
+        rng: np.random.Generator,
     ) -> tuple[Array, Array]:
-        """One Newton step of a conditional logit on the known cells, and a draw of its error."""
-        known = self.predictors.columns[self.j].observed
-        weights = np.ones(len(known)) if weights is None else weights
+        """One Newton step of a conditional logit on some known cells, and a draw of its error."""
+        weights = np.ones(len(known)) if weights is None else np.minimum(weights, _MOST_WEIGHT)
         sums = []
+        kept: list[tuple[Array, Array, Array]] = []
         for span, merit, features in self._parts(known, trials):
             merit += np.einsum("fcr,f->cr", features, np.broadcast_to(tilt, len(features)))
             chances, own = np.exp(merit - merit.max(axis=0)), weights[span]
             chances /= chances.sum(axis=0)
             features -= np.einsum("fcr,cr->fr", features, chances)[:, None]
             scores = features[:, 0] @ np.column_stack([own, own * rng.standard_normal(len(own))])
-            features *= np.sqrt(chances * own)
-            flat = features.reshape(len(features), -1)
+            flat = (features * np.sqrt(chances * own)).reshape(len(features), -1)
+            if len(kept) < _KEPT_PARTS:
+                kept.append((features, chances, own))
             sums.append(np.column_stack([scores, flat @ flat.T]))
         total = np.sum(sums, axis=0)
         total[:, 0] -= _PRIOR_PRECISION * tilt
@@ -62,8 +71,11 @@ class Choice:
         step, error = np.linalg.solve(information, total[:, :2]).T
         # The scores were fitted to these very rows, so they understate the error, as HC0 does.
         error /= max(1 - len(error) * (weights @ weights) / weights.sum() ** 2, _LEAST_SPARE)
-        # Far from the optimum a full step can overshoot.
-        return tilt + step / (1 + np.sqrt(abs(step @ total[:, 0]) / len(known))), error
+        # Outlying responses make a full step overshoot, so it is cut to the best of some lengths.
+        rises = np.sum([_rises(step, *part) for part in kept], axis=0)
+        rises *= weights.sum() / sum(own.sum() for *_, own in kept)
+        rises += _PRIOR_PRECISION * (step @ step) * _LENGTHS**2 / 2
+        return tilt + step * _LENGTHS[np.argmin(rises - _LENGTHS * (step @ total[:, 0]))], error
 
     def draw(self, trials: Array, tilt: Array, rng: np.random.Generator) -> Array:
         """New cells for the gaps."""
@@ -100,3 +112,9 @@ class Choice:
                 own**2,
             ]
             yield slice(start, start + size), merit, np.concatenate(features)
+
+
+def _rises(step: Array, features: Array, chances: Array, weights: Array) -> Array:
+    """How far the logit's loss lies above its tangent, at each length of a step."""
+    moves = np.exp(np.minimum(np.tensordot(step, features, 1) * _LENGTHS[:, None, None], 50))
+    return np.log(np.einsum("lcr,cr->lr", moves, chances) + 1e-300) @ weights
