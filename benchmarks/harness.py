@@ -55,7 +55,7 @@ def close(tolerance, answer_of=lambda result: result):
 
 
 def best_time(job, budget=0.5):
-    """The best of up to 30 calls. A job slower than the budget runs up to 3 times within 4 s."""
+    """The best of up to 30 calls. A first call pays for fresh memory, so under 10 s it is redone."""
     time.sleep(_SETTLE_SECONDS)
     runs, started = [], time.perf_counter()
     while True:
@@ -64,7 +64,7 @@ def best_time(job, budget=0.5):
         now = time.perf_counter()
         last = result if isinstance(result, Timed) else Timed(now - before, answer=result)
         runs.append(replace(last, answer=None))
-        if len(runs) == 30 or now - started > (4 if len(runs) < 3 else budget):
+        if len(runs) == 30 or now - started > {1: 10, 2: 4}.get(len(runs), budget):
             return replace(min(runs, key=lambda run: run.seconds), answer=last.answer)
         del result, last
 

@@ -108,17 +108,23 @@ def headline():
 
 
 def layouts():
-    data = tall_regression(500_000, 70, design="t3", random_state=1)
-    frame, near = as_frame(data.X), [0.75 * target for target in TARGETS[70]]
-    for layout, (X, targets) in {
-        "column-major": (np.asfortranarray(data.X), near),
-        "float32": (data.X.astype(np.float32), (3,) * 4),
+    data = tall_regression(500_000, 70, random_state=1)
+    X, whole = data.X, np.round(data.X[:, 9])
+    y, X[:, 9] = data.y + (whole - X[:, 9]) * data.coef[9], whole
+    frame, near = as_frame(X), [0.75 * target for target in TARGETS[70]]
+    for layout, (table, targets) in {
+        "column-major": (np.asfortranarray(X), near),
+        "float32": (X.astype(np.float32), (3,) * 4),
         "pandas": (frame.to_pandas(), near),
         "pandas of mixed types": (frame.to_pandas().astype({"x3": "f4", "x9": "i8"}), near),
         "Polars": (frame, near),
-        "half dummies": (np.where(np.arange(70) % 2, data.X, data.X > 2), (1,) * 4),
     }.items():
-        yield from each_model(X, data.y, f"{layout}, ", targets)
+        yield from each_model(table, y, f"{layout}, ", targets)
+    data = tall_regression(500_000, 70, design="t3", random_state=1)
+    yield from each_model(data.X, data.y, "heavy-tailed columns, ")
+    dummies = np.where(np.arange(70) % 2, data.X, data.X > 2)
+    y = data.y + (dummies - data.X) @ data.coef
+    yield from each_model(dummies, y, "those and dummies, ")
 
 
 def options(n_rows, n_columns):

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import pkgutil
+import re
 from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +18,7 @@ from oblong import InputError
 from oblong.cli import main
 from oblong.core.estimator import Estimator
 from oblong.core.records import Record
-from oblong.store.schema import ESTIMATORS, RECORDS
+from oblong.store.schema import ESTIMATORS, FORMAT_VERSION, RECORDS
 
 HERE = Path(__file__).parent
 SAMPLES = sorted(HERE.glob("version_*/*.npz"))
@@ -51,7 +52,9 @@ def test_samples_of_every_version_give_what_they_gave_before_saving(path, tmp_pa
     assert main(["predict", str(path), str(rows), "--out", str(tmp_path / "p.csv")]) == 0
     written = pd.read_csv(tmp_path / "p.csv")
     values = pd.DataFrame(expected.get("predict") or expected["transform"])
-    values.columns = written.columns[: values.shape[1]]
+    values.columns = (
+        written.columns[:1] if "predict" in expected else list(model.get_feature_names_out())
+    )
     pd.testing.assert_frame_equal(written[values.columns], values)
 
 
@@ -175,3 +178,11 @@ def test_dates_saved_by_version_1_predict_from_every_source(tmp_path):
     days.to_csv(tmp_path / "t.csv", index=False)
     for data in (days, tmp_path / "t.csv"):
         assert_allclose(model.predict(data), [-0.267319, -0.133312, -0.893393], atol=1e-6)
+
+
+def test_every_record_has_a_sample_in_the_current_format():
+    texts = []
+    for path in HERE.glob(f"version_{FORMAT_VERSION}/*.npz"):
+        with np.load(path) as members:
+            texts.append(members["oblong"].tobytes().decode())
+    assert set(re.findall(r'"record": "(\w+)"', "".join(texts))) == {*RECORDS, *ESTIMATORS}

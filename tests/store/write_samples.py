@@ -17,6 +17,7 @@ EVERY_KIND_OF_TERM = (
     "I(y / 2) ~ x0 * g + C(k, contr.sum) + poly(x1, 2) + bs(x2, df=4) + cr(x3, df=3) + scale(x4)"
     " + I(x4 > 0) + poly(log(abs(x5)), 2, raw=True)"
 )
+COPIES = [f"copy{j}" for j in range(30)]
 SAMPLES = {
     "formula": (EVERY_KIND_OF_TERM, oblong.LeastSquares(cov_type="hc1")),
     "least-squares": ("y ~ x0 + x1", oblong.LeastSquares()),
@@ -37,6 +38,12 @@ SAMPLES = {
     "factors": ("y ~ x0 + x1 + x2 + x3 + some_x", oblong.ImputedFactorRegressor()),
     "imputer": ("~ x0 + x1 + x2 + some_x", oblong.BlockImputer()),
     "imputer-levels": ("~ x0 + x1 + C(k) + some_x", oblong.BlockImputer()),
+    "imputer-gaussian": ("~ x0 + x1 + some_x", oblong.BlockImputer(method="gaussian", holdout=0.2)),
+    "imputer-wide": ("~ " + " + ".join(COPIES), oblong.BlockImputer()),
+    "complete-rows": (
+        "y ~ x0 + x1 + x2 + some_x",
+        oblong.ImputedFactorRegressor(method="complete-rows", n_factors=2),
+    ),
     "factor-classes": ("g ~ x0 + x1 + x2 + x3 + some_x", oblong.ImputedFactorClassifier()),
     "multiple-imputer": ("y ~ x0 + x1 + some_x", oblong.MultipleImputer(n_imputations=3)),
     "pooled": ("some_y ~ x0 + x1 * some_x", oblong.LeastSquares()),
@@ -44,6 +51,10 @@ SAMPLES = {
     "slopes-curved": (
         "I(y + 2 * x1^2) ~ x0 + x1 + C(k)",
         oblong.RandomCoefficientRegressor(random=["x0", "k"]),
+    ),
+    "slopes-straight": (
+        "I(y + 3 * x1^2) ~ x0 + x1",
+        oblong.RandomCoefficientRegressor(curvature=False),
     ),
     "slopes-lasso": ("y ~ x0 + x1", oblong.RandomCoefficientRegressor(method="adaptive-lasso")),
     "adaptive-lasso": ("y ~ x0 + x1 + x2", oblong.AdaptiveLasso()),
@@ -65,6 +76,10 @@ def table(n_rows=200):
             "some_y": np.where(row % 5 == 0, np.nan, y),
             "some_x": np.where(row % 4 == 0, np.nan, X[:, 4]),
         }
+        | {
+            name: np.where((row + j) % 9, X[:, j % 6] + np.sin(row * j) / 9, np.nan)
+            for j, name in enumerate(COPIES)
+        }
     )
 
 
@@ -84,7 +99,8 @@ def main():
     rows.write_csv(folder / "rows.csv")
     for name, (formula, estimator) in SAMPLES.items():
         gaps = "impute" if name == "pooled" else "drop"
-        model = oblong.fit(formula, table(), estimator, gaps=gaps, missing="-999")
+        data = table().head(24 if name == "imputer-wide" else 200)
+        model = oblong.fit(formula, data, estimator, gaps=gaps, missing="-999")
         oblong.save(model, folder / f"{name}.npz")
         expected[name] = {method: it.tolist() for method, it in results(model, rows).items()}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import util
 
 from cyclopts import App, CycloptsError
 
@@ -89,9 +90,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("Out of memory. Use fewer columns or rows.")
 
 
+def _defer_f2py() -> None:
+    """SciPy looks up every name in NumPy, and loading this one takes a sixth of a small fit."""
+    import numpy as np
+
+    if (spec := util.find_spec("numpy.f2py")) is not None and spec.loader is not None:
+        spec.loader = util.LazyLoader(spec.loader)
+        vars(np)["f2py"] = module = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
 def program() -> int:
     """``main`` in a process of its own, which spends no time collecting what it imports."""
     gc.set_threshold(200_000)
+    _defer_f2py()
     status = main()
     gc.freeze()
     return status

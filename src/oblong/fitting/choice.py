@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from oblong.core.errors import InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
-from oblong.generalized.families import FAMILIES
-from oblong.generalized.method import GeneralizedMethod
 from oblong.tables.formula.draft import Draft
 from oblong.tall.method import ExactMethod
 
@@ -16,6 +14,9 @@ def choose_regression(method: Method | None, family: str | None, link: str | Non
     """The method given, with any family and link set. Without one they choose it."""
     given = {name: it for name, it in (("family", family), ("link", link)) if it is not None}
     if method is None and given:
+        from oblong.generalized.families import FAMILIES
+        from oblong.generalized.method import GeneralizedMethod
+
         owners = [name for name, kind in FAMILIES.items() if link in kind.links]
         if family is None and len(owners) != 1:
             raise InputError(f"{option('link', link)} needs a {option('family')} too.")

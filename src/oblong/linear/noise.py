@@ -39,20 +39,28 @@ class NoiseBins:
     def sums(self, block: Block) -> Array:
         """By bin: rows, fitted values, squared residuals times weights, and the same without."""
         residuals = self.solution.residuals(block)
-        fitted = block.y - residuals
+        return self.sums_of(block.y - residuals, residuals, block.weights, block.frequencies)
+
+    def sums_of(
+        self,
+        fitted: Array,
+        residuals: Array,
+        weights: Array | None = None,
+        counts: Array | None = None,
+    ) -> Array:
         gaps = fitted - self.centre
         gaps /= np.abs(gaps) + self.spread
         # The odd offset keeps the centre, where a dummy's fitted value may lie, off an edge.
         bins = (gaps * (_N_BINS / 2 - 1) + (_N_BINS / 2 + 0.3183)).astype(np.intp)
-        counts, squares = block.frequencies, np.square(residuals, out=residuals)
-        if block.weights is not None:
-            counts = (block.weights > 0) * (1.0 if counts is None else counts)
+        squares = np.square(residuals)
+        if weights is not None:
+            counts = (weights > 0) * (1.0 if counts is None else counts)
         if counts is not None:
             fitted, squares = fitted * counts, squares * counts
         sums = [np.bincount(bins, it, _N_BINS) for it in (counts, fitted, squares)]
-        if block.weights is None:
+        if weights is None:
             return np.array([*sums, sums[2]])
-        return np.array([*sums[:2], np.bincount(bins, squares * block.weights, _N_BINS), sums[2]])
+        return np.array([*sums[:2], np.bincount(bins, squares * weights, _N_BINS), sums[2]])
 
     def alongside(self, rows: Rows) -> Alongside[Array]:
         return Alongside(rows, self.sums, add)

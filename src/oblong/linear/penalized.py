@@ -233,6 +233,7 @@ class _Solver:
         # The rows' weights in the Gram matrix, which lag behind those that the loss now asks for.
         self.gram_weights = design.weights
         self.drift = self.most_drift = _STALE_HESSIAN * np.sqrt(tol)
+        self.known_loss: float | None = None
         self._update_residual()
 
     def start(self) -> float:
@@ -258,7 +259,7 @@ class _Solver:
     def _update_residual(self) -> None:
         kernels.combine(self.basis, self.slopes, self.size, self.predictor)
         self.residual = self.design.weights * self.loss.residuals(self.y, self.predictor)
-        self.known_loss: float | None = None
+        self.known_loss = None
 
     def _descend(self, gradient: Array, levels: Array) -> bool:
         self.rank, converged = kernels.descend(

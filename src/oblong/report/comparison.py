@@ -159,6 +159,7 @@ def _fact_rows(
         ),
         ["Standard errors", *(it.get("errors") or "" for it in extras)],
         ["N", *(f"{summary.n_obs:,}" for summary in summaries)],
+        ["Imputations", *(str(it.get("n_imputations") or "") for it in extras)],
         ["R²", *(number(it.get("r_squared")) for it in extras)],
         ["Within R²", *(number(it.get("within_r_squared")) for it in extras)],
         ["Log-likelihood", *(number(it.get("log_likelihood")) for it in extras)],

@@ -1,5 +1,6 @@
 """The data-averaging estimator of Wang, Ouyang, Yu and Xu: least squares on 2p group means."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
@@ -14,6 +15,7 @@ from oblong.core.linalg.products import linear_predictor
 from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.linalg.triangle import Triangle, triangulate
 from oblong.core.records import Array
+from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import Rows
@@ -27,10 +29,11 @@ from oblong.tall import kernels
 from oblong.tall.kernels import Routing
 from oblong.tall.partition import GroupCuts, sequential_partition
 from oblong.tall.rank import solve_sketch
-from oblong.tall.sampling import draw_seed, random_share, route
+from oblong.tall.sampling import draw_seed, keys_below, random_share, route
 
 _PILOT_ROWS_PER_GROUP = (16, 64)
 _PILOT_SHARE = 0.02
+_NOISE_ROWS = 2**16  # These give the noise in each of 40 groups of fitted values to about 2%.
 _LACK_OF_FIT_LEVEL = 0.001
 
 
@@ -65,9 +68,12 @@ def average_groups(
         return assemble("averaging", rows.labels, solution, n_rows, uncertainty, **details)
 
     mean = shift[-1] + sums[:, -1].sum() / n_rows
-    binning = NoiseBins.of(solution, _triangle_of_means(sums[filled], shift)).alongside(rows)
-    squares = (binning if cov_type == "auto" else rows).reduce(
-        partial(_group_squares, routing, grouped.groups, solution, mean), add, "Standard errors"
+    bins = NoiseBins.of(solution, _triangle_of_means(sums[filled], shift))
+    draw = partial(keys_below, _NOISE_ROWS / n_rows, draw_seed(rng))
+    squares, binned = rows.reduce(
+        partial(_group_squares, routing, grouped.groups, bins, draw, mean),
+        partial(merge_pairs, add, add),
+        "Standard errors",
     )
     residual_squares, total_squares = squares[:-1][filled], squares[-1]
     df = n_rows - solution.rank
@@ -95,7 +101,7 @@ def average_groups(
         lack_of_fit=test,
         **details,
     )
-    return with_noise(fit, binning.found if df > 0 else None, may_vary=True)
+    return with_noise(fit, binned if cov_type == "auto" and df > 0 else None, may_vary=True)
 
 
 def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertainty:
@@ -157,14 +163,20 @@ def _group_sums(routing: Routing, shift: Array, remember: bool, block: Block) ->
 
 
 def _group_squares(
-    routing: Routing, known: dict[int, Array], solution: Solution, mean: float, block: Block
-) -> Array:
-    """Each group's sum of squared residuals, then y's sum of squares about its mean."""
+    routing: Routing,
+    known: dict[int, Array],
+    bins: NoiseBins,
+    draw: Callable[[Block], tuple[Array, Array]],
+    mean: float,
+    block: Block,
+) -> tuple[Array, Array]:
+    """Each group's squared residuals and y's squares about its mean; then drawn rows' noise."""
     groups = known[block.start] if known else route(routing, block)
-    fitted = linear_predictor(block.X, solution.slopes, solution.intercept)
+    fitted = linear_predictor(block.X, bins.solution.slopes, bins.solution.intercept)
     squares = np.zeros(2 * block.X.n_columns + 2)
     kernels.add_squares(read_only(block.y), fitted, groups, mean, squares)
-    return squares
+    drawn = draw(block)[0]
+    return squares, bins.sums_of(fitted[drawn], block.y[drawn] - fitted[drawn])
 
 
 def _lack_of_fit(solution: Solution, variance: float, df: int) -> HypothesisTest | None:

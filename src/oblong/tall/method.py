@@ -23,7 +23,7 @@ _MIXING_SKETCHES = ("srht", "vanilla")
 _EXACT_ROLES = ("weights", "frequencies", "clusters", "time")
 _UNREFINED_COV_TYPES = ("auto", "classical", "hc0", "hc1", "means")
 # Below this width, the exact Gram matrix costs less than the five or so passes of refinement.
-_MIN_ITERATIVE_COLUMNS = 250
+_MIN_ITERATIVE_COLUMNS = 300
 
 
 class TallMethod(Method):

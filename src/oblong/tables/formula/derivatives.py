@@ -51,7 +51,7 @@ def _apply(function: Callable[..., Any], values: list[Any]) -> Any:
     if function in STEPS:
         return function(*real)
     if function is np.mod:
-        return first - values[1] * np.floor_divide(*real)
+        return first - values[1] * np.floor_divide(np.real(first), np.real(values[1]))
     if function in _RULES:
         return function(*real) + 1j * first.imag * _RULES[function](*real)
     return function(*values)
