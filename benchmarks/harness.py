@@ -55,7 +55,7 @@ def close(tolerance, answer_of=lambda result: result):
 
 
 def best_time(job, budget=0.5):
-    """The best of up to 30 calls. A first call pays for fresh memory, so under 10 s it is redone."""
+    """The best of up to 30 calls. The first pays for fresh memory, so under 10 s it is redone."""
     time.sleep(_SETTLE_SECONDS)
     runs, started = [], time.perf_counter()
     while True:
