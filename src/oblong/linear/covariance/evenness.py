@@ -207,9 +207,9 @@ def _sample(block: Block, draws: Draws) -> NoiseSample:
         np.ones(draws.count) if it is None else it[positions.astype(np.intp)]
         for it in (block.weights, block.frequencies)
     )
-    drawn = _Drawn(
-        draws.rows[: draws.count, : block.X.n_columns + 2], weights, frequencies, chances
-    )
+    # A view would keep alive all the spare room.
+    rows = draws.rows[: draws.count, : block.X.n_columns + 2].copy()
+    drawn = _Drawn(rows, weights, frequencies, chances)
     return NoiseSample((drawn,), is_worth_a_kernel(block.X))
 
 
