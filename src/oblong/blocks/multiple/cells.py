@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oblong.blocks.multiple.columns import Levels, Numbers
+from oblong.blocks.multiple.columns import LevelDummies, Numbers
 from oblong.blocks.multiple.likelihood import draw_levels
 from oblong.blocks.multiple.matching import draw_numbers
 from oblong.blocks.multiple.regression import Step, regress
@@ -10,7 +10,7 @@ from oblong.core.records import Array
 
 
 def draw_cells(
-    support: Numbers | Levels,
+    support: Numbers | LevelDummies,
     step: Step,
     gram: Array,
     own_rows: Array,

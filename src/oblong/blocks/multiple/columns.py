@@ -30,7 +30,7 @@ class Numbers:
         return self._midpoints.searchsorted(scores)
 
 
-class Levels:
+class LevelDummies:
     """The levels of a category or a binary column, commonest first, as standardised dummies."""
 
     def __init__(self, values: Array, counts: Array) -> None:
@@ -42,7 +42,7 @@ class Levels:
 class Column:
     """``cells`` holds each row's position among the values of ``support``, and 0 in a gap."""
 
-    support: Numbers | Levels
+    support: Numbers | LevelDummies
     cells: Array
     observed: Array
     gaps: Array
@@ -59,10 +59,13 @@ class Column:
         )
         if len(distinct) < 2:
             return None
-        support: Numbers | Levels
+        support: Numbers | LevelDummies
         if is_category or len(distinct) == 2:
             order = np.argsort(-counts, kind="stable")
-            support, places = Levels(distinct[order], counts[order]), np.argsort(order)[places]
+            support, places = (
+                LevelDummies(distinct[order], counts[order]),
+                np.argsort(order)[places],
+            )
         else:
             support = Numbers(distinct, distinct if scale is None else scale(distinct), counts)
         cells[observed] = places
