@@ -24,7 +24,7 @@ from oblong import (
     ModelAveragingRegressor,
     PenalizedLogistic,
 )
-from oblong.linear.penalized import ScaledColumns, penalized_path
+from oblong.penalized.lasso_path import ScaledColumns, penalized_path
 from oblong.simulate import missing_responses
 
 N_FRESH = 300

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, r2_score
 import oblong
 from oblong import MissingResponseScreen, ModelAveragingClassifier, ModelAveragingRegressor
 from oblong.core.folds import split_folds
-from oblong.linear.penalized import ScaledColumns, alpha_max, penalized_path
+from oblong.penalized.lasso_path import ScaledColumns, alpha_max, penalized_path
 from oblong.simulate.wide import CURVED_DESIGNS, WIDE_DESIGNS, missing_responses
 from oblong.wide.candidates import TrainingRows
 from oblong.wide.sample import without_rows

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.preprocessing import scale
 
 from oblong import ConvergenceWarning, InputError, ModelCheckWarning, PenalizedLogistic
-from oblong.linear.losses import LOGISTIC
+from oblong.core.losses import LOGISTIC
 from oblong.wide.candidates import fit_few
 
 RNG = np.random.default_rng(0)

@@ -44,7 +44,9 @@ def fit_blend(
     sample = sample_rows(layout.missing, size, rng)
     most = max(_WIDE_CELLS // len(Z), 10 * len(Z))
     columns = slice(None) if n_columns <= most else np.sort(rng.choice(n_columns, most, False))
-    part, gaps = (np.ascontiguousarray(it[sample][:, columns]) for it in (Z, layout.missing))
+    part, gaps = (
+        np.ascontiguousarray(matrix[sample][:, columns]) for matrix in (Z, layout.missing)
+    )
     blend, start = _search(part, gaps, n_factors, bounds[:, columns], rng)
     n_tried, blend = len(part), replace(blend, bounds=bounds)
     del part, gaps
@@ -93,10 +95,15 @@ def _search(
     """The best blend, whose parts and factors are still those of the first trial's table."""
     if not (trials := make_trials(Z, missing, rng)):
         return Blend(np.zeros(4), bounds, None, None), None
-    models, starts = zip(*(_by_factors(it, n_factors, bounds, rng) for it in trials), strict=True)
-    truth, pairs = np.concatenate([it.truth for it in trials]), [*zip(trials, starts, strict=True)]
+    models, starts = zip(
+        *(_by_factors(trial, n_factors, bounds, rng) for trial in trials), strict=True
+    )
+    truth, pairs = (
+        np.concatenate([trial.truth for trial in trials]),
+        [*zip(trials, starts, strict=True)],
+    )
     guesses, ridge = np.zeros((len(truth), 4)), None
-    guesses[:, 0] = np.concatenate([start[it.rows][it.hidden] for it, start in pairs])
+    guesses[:, 0] = np.concatenate([start[held.rows][held.hidden] for held, start in pairs])
     guesses[:, 2:] = np.concatenate([_by_nearest(*pair) for pair in pairs])
     if min(starts[0].shape) <= _LARGEST_RIDGE:
         ridge, guesses[:, 1] = search_ridge(trials, starts, bounds)
@@ -136,7 +143,7 @@ def _choose_weights(guesses: Array, truth: Array, trials: Sequence[Trial]) -> Ar
     """Least squares with no negative weight, shrunk to zero where the gain may be chance."""
     gram, products, total = guesses.T @ guesses, truth @ guesses, truth @ truth
     weights, least = np.zeros(4), total
-    for chosen in (list(it) for size in range(1, 5) for it in combinations(range(4), size)):
+    for chosen in (list(subset) for size in range(1, 5) for subset in combinations(range(4), size)):
         own = np.linalg.lstsq(gram[np.ix_(chosen, chosen)], products[chosen])[0]
         price = _PRICES[list({min(k, 2) for k in chosen})].sum()
         error = max(total - own @ products[chosen], 0.0) * (1 + price)
@@ -144,7 +151,7 @@ def _choose_weights(guesses: Array, truth: Array, trials: Sequence[Trial]) -> Ar
             weights, least = np.zeros(4), error
             weights[chosen] = own
     blended = guesses @ weights
-    sizes = np.concatenate([it.hidden.sum(axis=1) for it in trials])
+    sizes = np.concatenate([trial.hidden.sum(axis=1) for trial in trials])
     by_row = np.bincount(np.repeat(np.arange(len(sizes)), sizes), blended * (truth - blended))
     noise = max(by_row @ by_row, (blended @ blended) * np.square(truth - blended).mean())
     return weights * max(0.0, 1 - _CHANCE_MERIT * noise / ((blended @ blended) ** 2 or 1.0))

@@ -19,7 +19,7 @@ from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
 from oblong.core.options import check_fraction
 from oblong.core.records import Array
-from oblong.linear.held_out import HeldOut, conformal_half_widths
+from oblong.penalized.held_out import HeldOut, conformal_half_widths
 
 
 class FactorEstimator(Estimator):

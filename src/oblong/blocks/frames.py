@@ -106,7 +106,9 @@ def as_array(table: Array, labels: Sequence[str], levels: Levels) -> Array:
     """A table with its categories spelled out: as floats if every level is a number."""
     spelled = {name: pl.Series(own, dtype=pl.String) for name, own in levels.items()}
     numbers = {name: own.cast(pl.Float64, strict=False) for name, own in spelled.items()}
-    table = table.astype(object) if any(it.has_nulls() for it in numbers.values()) else table
+    table = (
+        table.astype(object) if any(number.has_nulls() for number in numbers.values()) else table
+    )
     for j, name in enumerate(labels):
         if name in levels:
             own = (spelled if numbers[name].has_nulls() else numbers)[name].to_list()

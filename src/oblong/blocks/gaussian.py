@@ -17,9 +17,10 @@ from oblong.blocks.packed import diagonal_positions
 from oblong.blocks.patterns import Layout, spans
 from oblong.blocks.records import GaussianMoments
 from oblong.core.progress import progress
+from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.linear.ridge import Spectrum
+from oblong.penalized.ridge import Spectrum
 
 MOST_COLUMNS = 10_000
 
@@ -71,7 +72,7 @@ def _solve(system: Array, targets: Array) -> Array:
     if len(system) <= 2 * _SOLVE_STEP:
         return np.linalg.solve(system, targets)
     root, solution = np.linalg.cholesky(system.T), np.empty_like(targets)
-    blocks = [slice(start, start + _SOLVE_STEP) for start in range(0, len(root), _SOLVE_STEP)]
+    blocks = ranges_of(_SOLVE_STEP, len(root))
     inverses = [np.linalg.inv(root[block, block]) for block in blocks]
     for block, inverse in zip(blocks, inverses, strict=True):
         done = slice(block.start)

@@ -13,7 +13,7 @@ from oblong.blocks.records import FactorHead
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.core.records import Array
-from oblong.linear.ridge import Ridge
+from oblong.penalized.ridge import Ridge
 
 HEADS = ("ridge", "factor", "sparse", "ols")
 
@@ -52,8 +52,8 @@ def free_directions(kind: str, filled: Array, y: Array, score_weights: Array, ke
         return weights
     answered = ~np.isnan(y)
     scores = np.column_stack([np.ones(len(y)), filled @ weights])[answered]
-    basis, triangle = np.linalg.qr(scores)
-    basis *= np.abs(triangle.diagonal()) > _RANK_TOLERANCE * len(y)
+    basis, r_factor = np.linalg.qr(scores)
+    basis *= np.abs(r_factor.diagonal()) > _RANK_TOLERANCE * len(y)
     residuals = y[answered, None] - (basis * (y[answered] @ basis)).cumsum(axis=1)
     spare = np.maximum(1 - np.square(basis).cumsum(axis=1), _RANK_TOLERANCE)
     errors = np.square(residuals / spare).sum(axis=0)[len(kept) :]

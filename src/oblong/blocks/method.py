@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ImputerMethod(Method):
+class ImputerMethod(Method["Imputation"]):
     public_name = "BlockImputer"
 
     method: Literal["auto", "gaussian", "em", "complete-rows"] = "auto"
@@ -63,7 +63,7 @@ class ImputerMethod(Method):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class FactorRegressionMethod(Method):
+class FactorRegressionMethod(Method["FactorRegression"]):
     public_name = "ImputedFactorRegressor"
 
     method: Literal["em", "complete-rows"] = "em"
@@ -91,7 +91,7 @@ class FactorRegressionMethod(Method):
         from oblong.blocks.options import regressor_options
         from oblong.blocks.validation import fit_validated
         from oblong.core.rows.classes import two_classes
-        from oblong.linear.unpenalized import find_columns
+        from oblong.penalized.unpenalized import find_columns
 
         kept = tuple(find_columns(self.unpenalized, rows.variables).tolist())
         block, (options, head) = rows.gather(), regressor_options(**self.options())

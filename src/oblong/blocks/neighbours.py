@@ -11,6 +11,7 @@ import numpy as np
 from oblong.blocks.kernels import neighbour_means, smallest_positions
 from oblong.blocks.patterns import Layout, spans
 from oblong.blocks.records import NearestRows, NeighbourDonors
+from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
@@ -29,12 +30,11 @@ def nearest_filling(donors: NearestRows) -> Callable[[Array, Array], Array]:
     table = donors.table
     # Squared distances over the cells that a row has, less a term that all its donors share.
     measure = np.hstack([-2 * table, table**2 + np.float32(_DOUBT) * donors.missing]).T
-    size = max(64, _DISTANCE_CELLS // len(table))
 
     def fill(Z: Array, missing: Array) -> Array:
         incomplete, means = np.flatnonzero(missing.any(axis=1)), [np.empty((0, 2))]
-        for start in range(0, len(incomplete), size):
-            rows = incomplete[start : start + size]
+        for part in ranges_within(_DISTANCE_CELLS, len(incomplete), len(table), 64):
+            rows = incomplete[part]
             distances = np.hstack([Z[rows], ~missing[rows]], dtype=np.float32) @ measure
             nearest = smallest_positions(distances, min(_SEARCHED, len(table)))
             gaps = np.argwhere(missing[rows]).copy(order="C")

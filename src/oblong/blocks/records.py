@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from oblong.core.errors import Caution
 from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array, Record
-from oblong.linear.held_out import HeldOut
+from oblong.penalized.held_out import HeldOut
 
 
 @dataclass(frozen=True)

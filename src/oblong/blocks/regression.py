@@ -54,7 +54,7 @@ class Regressions:
         directions = free_directions(head.kind, self._fillings[0][1], y, weights, kept)
         if head.kind == "ridge" or (head.two_classes and head.kind == "factor"):
             ridges = [ridge_head(Remainder.of(Z, y, directions)) for _, Z in self._fillings]
-            chosen = int(np.argmax([it.left_out_r_squared or 0.0 for it, _ in ridges]))
+            chosen = int(np.argmax([ridge.left_out_r_squared or 0.0 for ridge, _ in ridges]))
             fit, left_out = ridges[chosen][0], np.hstack([residuals for _, residuals in ridges])
         imputation, Z = self._fillings[chosen]
         if head.two_classes or head.kind == "sparse":
@@ -99,8 +99,8 @@ class Regressions:
         for filler, table in zip(fillers, tables, strict=True):
             fill(filler, table, layout)
         return [
-            (replace(imputation, filler=it), table)
-            for it, table in zip(fillers, tables, strict=True)
+            (replace(imputation, filler=filler), table)
+            for filler, table in zip(fillers, tables, strict=True)
         ]
 
 

@@ -61,18 +61,18 @@ def search_ridge(
     Each round refits, and moves the penalty a step if that helps. It ends when little is gained.
     """
     fits = [
-        RidgeFit(it.Z, it.layout, first_ridge(at, it.layout))
-        for it, at in zip(trials, starts, strict=True)
+        RidgeFit(trial.Z, trial.layout, first_ridge(at, trial.layout))
+        for trial, at in zip(trials, starts, strict=True)
     ]
-    truth = np.concatenate([it.truth for it in trials])
+    truth = np.concatenate([trial.truth for trial in trials])
 
     def score(penalty: float) -> tuple[float, float, Array]:
         guesses = np.concatenate(
             [
-                fit.filled(penalty, it.rows, it.tested_layout)[it.hidden].clip(
-                    *bounds[:, it.columns]
+                fit.filled(penalty, trial.rows, trial.tested_layout)[trial.hidden].clip(
+                    *bounds[:, trial.columns]
                 )
-                for fit, it in zip(fits, trials, strict=True)
+                for fit, trial in zip(fits, trials, strict=True)
             ]
         )
         return float(np.square(guesses - truth).sum()), penalty, guesses

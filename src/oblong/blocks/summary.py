@@ -66,7 +66,9 @@ def _variances(filler: GapFiller) -> tuple[Array, Array]:
 
 def _filling_name(filler: GapFiller) -> str:
     if filler.blend is not None:
-        parts = [f"{it:.2f} × {name}" for name, it in _blend_weights(filler.blend).items() if it]
+        parts = [
+            f"{value:.2f} × {name}" for name, value in _blend_weights(filler.blend).items() if value
+        ]
         return " + ".join(parts) or "column means"
     return "gaussian" if filler.gaussian else "neighbours" if filler.donors else "factor"
 

@@ -66,7 +66,7 @@ def make_trials(Z: Array, missing: Array, rng: np.random.Generator) -> list[Tria
         masked[rows] *= ~hidden
         gaps[rows] |= hidden
         trials.append(Trial(masked, Layout.of(gaps), rows, hidden, Z[rows][hidden]))
-        n_cells, n_rows = np.sum([(len(it.truth), len(it.rows)) for it in trials], axis=0)
+        n_cells, n_rows = np.sum([(len(trial.truth), len(trial.rows)) for trial in trials], axis=0)
         if n_cells >= _ENOUGH_CELLS and n_rows >= _ENOUGH_ROWS:
             break
     return trials

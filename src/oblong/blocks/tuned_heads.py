@@ -11,12 +11,12 @@ from scipy.special import expit
 
 from oblong.blocks.records import FactorHead
 from oblong.core.folds import split_folds
+from oblong.core.losses import LOGISTIC, SQUARED, Loss
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.linear.losses import LOGISTIC, SQUARED, Loss
-from oblong.linear.penalized import ScaledColumns, alpha_max, penalized_path
-from oblong.linear.ridge_path import RidgeProblem
-from oblong.linear.unpenalized import softened_labels
+from oblong.penalized.lasso_path import ScaledColumns, alpha_max, penalized_path
+from oblong.penalized.ridge_path import RidgeProblem
+from oblong.penalized.unpenalized import softened_labels
 
 _LASSO_STEPS, _LASSO_TOL = 30, 1e-5
 # Multiples of the penalty that suits least squares on the labels. The logit's curvature is at most

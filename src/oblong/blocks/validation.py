@@ -15,12 +15,12 @@ from oblong.blocks.screening import screen_size
 from oblong.blocks.tuned_heads import enough_folds
 from oblong.core.errors import InputError
 from oblong.core.folds import split_folds
+from oblong.core.losses import LOGISTIC, SQUARED
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
-from oblong.linear.held_out import HeldOut, score_held_out, without_tuning_bias
-from oblong.linear.losses import LOGISTIC, SQUARED
-from oblong.linear.unpenalized import check_unpenalized
+from oblong.penalized.held_out import HeldOut, score_held_out, without_tuning_bias
+from oblong.penalized.unpenalized import check_unpenalized
 
 _Choice = tuple[FactorOptions, HeadOptions]
 _SCREEN_MULTIPLES = (0.25, 0.5, 1, 2, 4, 8)
@@ -85,12 +85,14 @@ def _fit_chosen(table: Regressions, y: Array, options: FactorOptions, head: Head
         sizes = sorted({max(1, round(usual * multiple)) for multiple in _SCREEN_MULTIPLES})
         meanwhile = replace(options, n_factors="auto") if options.n_factors == "cv" else options
         screens = [*(size for size in sizes if size < n_columns), None]
-        head = _best_choice(table, y, [(meanwhile, replace(head, screen=it)) for it in screens])[1]
+        head = _best_choice(
+            table, y, [(meanwhile, replace(head, screen=screen)) for screen in screens]
+        )[1]
     if options.n_factors == "cv":
         counts = range(1, most_candidates(n_rows, n_columns) + 1)
-        options = _best_choice(table, y, [(replace(options, n_factors=it), head) for it in counts])[
-            0
-        ]
+        options = _best_choice(
+            table, y, [(replace(options, n_factors=count), head) for count in counts]
+        )[0]
     return table.fit(y, options, head)
 
 

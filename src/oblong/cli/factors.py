@@ -99,6 +99,8 @@ def factors(
         block, estimator = fitted.dataset.gather(), fitted.model.estimator_
         has_intervals = estimator.held_out_ is not None and hasattr(estimator, "predict_interval")
         added = block_results(fitted.model, level if has_intervals else None)[0](block)
-        scores = {f"factor{k}": it for k, it in enumerate(estimator.transform(block.X).T, start=1)}
+        scores = {
+            f"factor{k}": scores for k, scores in enumerate(estimator.transform(block.X).T, start=1)
+        }
         write_rows(fitted.dataset, out, add=added | scores)
     finish(fitted.model, output)

@@ -87,7 +87,7 @@ def impute(
     }
     if draws is None and (y is not None or rounds is not None or method in ("chained", "factors")):
         raise InputError("--y, --rounds and --method chained or factors all need --draws.")
-    imputer.set_options(**{name: it for name, it in given.items() if it is not None})
+    imputer.set_options(**{name: value for name, value in given.items() if value is not None})
     imputer.check_options()
 
     def choose(source: "Source", draft: "Draft") -> "Method":
@@ -99,21 +99,21 @@ def impute(
         return imputer
 
     fitted = fit_files(choose, open_files(files, columns, output, out), columns, output, y=y)
-    dataset, result = fitted.dataset, imputer.result_
-    names = [it if isinstance(it, str) else it[0].columns[0] for it in dataset.design.terms]
+    dataset = fitted.dataset
+    names = [term if isinstance(term, str) else term[0].columns[0] for term in dataset.design.terms]
     names += dataset.design.response.columns if dataset.design.response else ()
-    if draws is None:
+    if isinstance(imputer, ImputerMethod):
         import numpy as np
 
         from oblong.blocks.filling import completed_table
 
         X = dataset.gather().X.to_numpy()
-        filled = completed_table(result, X)
+        filled = completed_table(imputer.result_, X)
         filled[:, np.isnan(X).all(axis=0)] = np.nan
         write_rows(dataset, out, fill=_by_column(filled, names, dataset.variables))
     else:
-        tables = (result.completed(k) for k in range(draws))
-        write_draws(dataset, out, (_by_column(it, names, dataset.variables) for it in tables))
+        tables = map(imputer.result_.completed, range(imputer.n_imputations))
+        write_draws(dataset, out, (_by_column(table, names, dataset.variables) for table in tables))
     finish(fitted.model, output)
 
 

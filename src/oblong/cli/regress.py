@@ -117,7 +117,7 @@ def regress(
     given: dict[str, Any] = {"cov_type": cov, "lags": lags, "sketch_size": sketch_size}
     if "random_state" in regression.options():
         given["random_state"] = seed
-    regression.set_options(**{name: it for name, it in given.items() if it is not None})
+    regression.set_options(**{name: value for name, value in given.items() if value is not None})
     imputer = choose_imputer(gaps, n_imputations=draws, random_state=seed)
     if draws is not None:
         if imputer is None:
@@ -156,16 +156,18 @@ def _write_effects(fitted: "TableFit", out: Path) -> None:
     from oblong.tables.write.writer import Writer
 
     effects, writer = fitted.model.effects(), Writer(out, fitted.dataset.scan.source)
-    columns = [pl.Series(name, it.to_numpy(), nan_to_null=True) for name, it in effects.items()]
+    columns = [
+        pl.Series(name, effect.to_numpy(), nan_to_null=True) for name, effect in effects.items()
+    ]
     writer.write([OutputRows(pl.DataFrame(), writer.spelling, columns)])
 
 
 def _with_marginal_effects(fitted: "TableFit") -> "Summary":
     from oblong.core.summary import Table, as_records
-    from oblong.fitting.marginal import mean_model_of, table_effects
+    from oblong.fitting.marginal import average_effects_of, table_effects
 
     summary, dataset = fitted.model.summary(), fitted.dataset
-    model = mean_model_of(fitted.model.method)
+    model = average_effects_of(fitted.model.method)
     columns = table_effects(model, dataset.recipe, dataset.scan)
     return replace(
         summary,

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def as_read_options(reading: Reading) -> "ReadOptions":
     from oblong.tables.read.cells import ReadOptions
 
-    return ReadOptions.of(**{it.name: getattr(reading, it.name) for it in fields(Reading)})
+    return ReadOptions.of(**{entry.name: getattr(reading, entry.name) for entry in fields(Reading)})
 
 
 def split_names(source: "Source", lists: Sequence[str]) -> list[str]:
@@ -79,7 +79,8 @@ def fit_files(
     from oblong.tables.formula.draft import Request
 
     named = {
-        role: split_names(source, it) if isinstance(it, tuple) else it for role, it in roles.items()
+        role: split_names(source, named) if isinstance(named, tuple) else named
+        for role, named in roles.items()
     }
     request = Request(
         columns.formula,

@@ -103,9 +103,9 @@ def _is_artefact(
 def clearest_by_size(found: Iterable[MixtureCandidate]) -> dict[int, MixtureCandidate]:
     """For each size, the candidate of the best view. The earlier view wins a tie."""
     best: dict[int, MixtureCandidate] = {}
-    for it in found:
-        if it.size not in best or it.clarity > best[it.size].clarity:
-            best[it.size] = it
+    for candidate in found:
+        if candidate.size not in best or candidate.clarity > best[candidate.size].clarity:
+            best[candidate.size] = candidate
     return best
 
 

@@ -13,6 +13,7 @@ from oblong.clusters.kernels import (
     lloyd_steps,
     squared_distances,
 )
+from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 from oblong.core.threads import map_threads, stop_if_abandoned
 
@@ -42,8 +43,7 @@ class Partition:
 
 def cached_ranges(n_rows: int, n_columns: int, fewest: int = 64) -> list[slice]:
     """Ranges of rows small enough to stay in the processor's cache through several passes."""
-    length = max(fewest, _CACHED_CELLS // max(n_columns, 16))
-    return [slice(start, start + length) for start in range(0, n_rows, length)]
+    return ranges_within(_CACHED_CELLS, n_rows, max(n_columns, 16), fewest)
 
 
 def assign(X: Array, centres: Array, offsets: Array | None = None) -> Array:

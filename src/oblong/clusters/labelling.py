@@ -116,7 +116,9 @@ def with_fair_borders(X: Array, metric: GroupMetric) -> GroupMetric:
     for a, own in enumerate(members):
         b = np.argsort(np.median(own, axis=0))[-2]
         leads = own[:, a] - own[:, b], members[b][:, a] - members[b][:, b]
-        (low_a, mid_a, high_a), (low_b, mid_b, high_b) = (np.quantile(it, _SPREAD) for it in leads)
+        (low_a, mid_a, high_a), (low_b, mid_b, high_b) = (
+            np.quantile(lead, _SPREAD) for lead in leads
+        )
         spread_a, spread_b = high_a - low_a + 1e-9 * mid_a, high_b - low_b - 1e-9 * mid_b
         pairs[a, b], shifts[a] = -1, -(mid_a * spread_b + mid_b * spread_a) / (spread_a + spread_b)
     moved = replace(metric, biases=np.linalg.lstsq(pairs, shifts)[0])

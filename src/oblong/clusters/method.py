@@ -4,12 +4,10 @@ Solvers load inside the functions, so that a command can show these defaults qui
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-from oblong.core.errors import InputError
+from oblong.clusters.options import ClusterOptions
 from oblong.core.method import Accepts, Method
-from oblong.core.option_names import option
-from oblong.core.options import check_choice, check_count, check_fraction, check_optional_count
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
 
@@ -18,45 +16,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ClusterMethod(Method):
+class ClusterMethod(ClusterOptions, Method["ClusterFit"]):
     public_name = "ErrorControlledKMeans"
-
-    test: Literal["valley", "residual", "asymptotic"] = "valley"
-    alpha: float = 0.05
-    max_clusters: int = 20
-    n_clusters: int | None = None
-    standardize: bool | Literal["auto"] = "auto"
-    center_rows: bool | None = None
-    block_size: int | None = None
-    variance: Literal["split", "difference"] = "split"
-    random_state: int | None = 0
+    row_methods = Method.row_methods | {"score": ()}
 
     @property
     def accepts(self) -> Accepts:
         labels_gaps = not hasattr(self, "result_") or self.result_.rule.metric is not None
         return Accepts(response=None, missing_x=labels_gaps)
-
-    @property
-    def centres_rows(self) -> bool:
-        return self.test == "asymptotic" if self.center_rows is None else bool(self.center_rows)
-
-    @property
-    def block_rows(self) -> int:
-        return int(self.block_size or (1 if self.test == "asymptotic" else 25))
-
-    def check_options(self) -> None:
-        check_choice("test", self.test, ["valley", "residual", "asymptotic"])
-        check_fraction("alpha", self.alpha)
-        check_count("max_clusters", self.max_clusters)
-        check_optional_count("n_clusters", self.n_clusters)
-        check_choice("standardize", self.standardize, ["auto", False, True])
-        check_choice("center_rows", self.center_rows, [None, False, True])
-        check_optional_count("block_size", self.block_size)
-        check_choice("variance", self.variance, ["split", "difference"])
-        if self.variance != "split" and self.test != "asymptotic":
-            raise InputError(
-                f"{option('variance', self.variance)} applies only to the asymptotic test."
-            )
 
     def solve(self, rows: Rows) -> "ClusterFit":
         from oblong.clusters.solver import fit_clusters

@@ -9,8 +9,8 @@ from oblong.clusters.division import divide
 from oblong.clusters.frames import Rules
 from oblong.clusters.gaps import complete_rows
 from oblong.clusters.labelling import settle_groups, with_fair_borders
-from oblong.clusters.method import ClusterMethod
 from oblong.clusters.noise import centre_rows
+from oblong.clusters.options import ClusterOptions
 from oblong.clusters.records import ClusterCount, GroupMetric
 from oblong.clusters.stopping import Advance, first_accepted
 from oblong.clusters.ties import dither
@@ -35,7 +35,7 @@ class SeparatedGroups:
 
 
 def valley_test(
-    X: Array, max_clusters: int, method: ClusterMethod, rng: np.random.Generator, advance: Advance
+    X: Array, max_clusters: int, options: ClusterOptions, rng: np.random.Generator, advance: Advance
 ) -> SeparatedGroups:
     """Count separated groups among rows that may have gaps, ties, heaps and copies."""
     if len(X) > _MOST_ROWS:
@@ -54,10 +54,12 @@ def valley_test(
         rows = sample_rows(len(X), sample_size(len(X)), rng)
         raw_factors = np.minimum(fit_scaling(X[rows]).scale / fit_scaling(untied[rows]).scale, 1)
     X = complete_rows(untied, rng)
-    X = centre_rows(X) if method.centres_rows else X
-    standardize = method.standardize if method.standardize == "auto" else bool(method.standardize)
+    X = centre_rows(X) if options.centres_rows else X
+    standardize = (
+        options.standardize if options.standardize == "auto" else bool(options.standardize)
+    )
     rules = Rules(standardize, raw_factors, rounding)
-    division = divide(X, rules, max_clusters, method.alpha, rng, advance)
+    division = divide(X, rules, max_clusters, options.alpha, rng, advance)
 
     rows = sample_rows(len(X), 2 * sample_size(len(X)), rng)
     # Even the smallest cell must be in the sample.
@@ -68,6 +70,6 @@ def valley_test(
     if len(owners) == owners.max() + 1:
         metric = with_fair_borders(X[rows], metric)
     count = ClusterCount(
-        "valley", division.p_values, first_accepted(division.p_values, method.alpha)
+        "valley", division.p_values, first_accepted(division.p_values, options.alpha)
     )
     return SeparatedGroups(count, metric, owners, division.views, tuple(notes))

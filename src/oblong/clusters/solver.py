@@ -9,8 +9,8 @@ from oblong.clusters.frames import RAW
 from oblong.clusters.gaps import complete_rows
 from oblong.clusters.kmeans import group_means
 from oblong.clusters.labelling import nearest_centres, regroup, settle_groups
-from oblong.clusters.method import ClusterMethod
 from oblong.clusters.noise import MIN_COLUMNS, NoNoiseError, centre_rows
+from oblong.clusters.options import ClusterOptions
 from oblong.clusters.prediction import label_rows, scale
 from oblong.clusters.records import ClusterCount, ClusterFit, ClusterRule, GroupMetric
 from oblong.clusters.residual import residual_test
@@ -40,29 +40,29 @@ _GLIMPSE_ROWS = 1000
 _CHOSEN_COUNT_STEPS = 10
 
 
-def fit_clusters(matrix: Matrix, names: list[str], method: ClusterMethod) -> ClusterFit:
+def fit_clusters(matrix: Matrix, names: list[str], options: ClusterOptions) -> ClusterFit:
     """Count and label the groups in a matrix, which may have gaps."""
-    _check_shape(matrix, method)
+    _check_shape(matrix, options)
     X = matrix.checked(allow_nan=True)
     gaps = np.isnan(X)
     if (empty := gaps.all(axis=0)).any():
         listed = quote_names([names[j] for j in np.flatnonzero(empty)])
         raise InputError(f"There are no values in {listed}. Leave empty columns out.")
-    rng = as_generator(method.random_state)
+    rng = as_generator(options.random_state)
     with one_blas_thread(), progress("Clustering", 2) as advance:
         glimpse = sample_rows(len(X), _GLIMPSE_ROWS, rng)
-        standardized = method.standardize != "auto" and bool(method.standardize)
+        standardized = options.standardize != "auto" and bool(options.standardize)
         scaling = fit_scaling(X) if standardized else _common_unit(X, glimpse)
         scaled, has_gaps = scale(Matrix(X, len(X), names), scaling)
         Z = complete_rows(scaled, rng) if has_gaps else scaled
-        Z = centre_rows(Z) if method.centres_rows else Z
-        valley, modelled, notes = _run_tests(scaled, Z, scaling, method, rng, advance)
+        Z = centre_rows(Z) if options.centres_rows else Z
+        valley, modelled, notes = _run_tests(scaled, Z, scaling, options, rng, advance)
         count, second = valley.count, None if modelled is None else modelled.count
-        if second and method.test != "valley":
+        if second and options.test != "valley":
             count, second = second, count
-        rescaled = method.standardize == "auto" and valley.views[:1] != (RAW,)
-        metric, owners = _groups(Z, valley, modelled, method, rescaled, rng)
-        rule = ClusterRule(scaling, method.centres_rows, *metric.linear_scores(), owners, metric)
+        rescaled = options.standardize == "auto" and valley.views[:1] != (RAW,)
+        metric, owners = _groups(Z, valley, modelled, options, rescaled, rng)
+        rule = ClusterRule(scaling, options.centres_rows, *metric.linear_scores(), owners, metric)
         rule, labels, sizes = _largest_first(rule, label_rows(scaled, has_gaps, rule))
         if has_gaps:
             notes += _gap_notes(gaps)
@@ -72,7 +72,7 @@ def fit_clusters(matrix: Matrix, names: list[str], method: ClusterMethod) -> Clu
         fit = ClusterFit(
             count=_in_units(count, unit),
             second_count=second and _in_units(second, unit),
-            alpha=float(method.alpha),
+            alpha=float(options.alpha),
             standardized=standardized,
             rule=rule,
             labels=labels,
@@ -83,29 +83,29 @@ def fit_clusters(matrix: Matrix, names: list[str], method: ClusterMethod) -> Clu
             notes=notes,
             cautions=(),
             views=valley.views,
-            chosen=method.n_clusters is not None,
+            chosen=options.n_clusters is not None,
             deviations=spreads.scale * scaling.scale,
         )
-    unscaled = not standardized and (method.standardize != "auto" or method.test != "valley")
+    unscaled = not standardized and (options.standardize != "auto" or options.test != "valley")
     return replace(fit, cautions=cautions_about(fit, spreads if unscaled else None, names))
 
 
-def _check_shape(X: Matrix, method: ClusterMethod) -> None:
+def _check_shape(X: Matrix, options: ClusterOptions) -> None:
     if X.n_rows < 2:
         raise InputError("Clustering needs at least 2 rows, but there is only 1 sample.")
     asked = {
-        "max_clusters": min(method.max_clusters, X.n_rows // 2),
-        "n_clusters": method.n_clusters,
+        "max_clusters": min(options.max_clusters, X.n_rows // 2),
+        "n_clusters": options.n_clusters,
     }
     for name, value in asked.items():
         if (value or 0) > MOST_CLUSTERS:
             raise InputError(
                 f"{option(name).removesuffix('=')} can be at most {MOST_CLUSTERS}, "
-                f"not {getattr(method, name):,}."
+                f"not {getattr(options, name):,}."
             )
-    if method.test != "valley" and X.n_columns < MIN_COLUMNS:
+    if options.test != "valley" and X.n_columns < MIN_COLUMNS:
         raise InputError(
-            f"The {method.test} test needs at least {MIN_COLUMNS} columns, but the data have "
+            f"The {options.test} test needs at least {MIN_COLUMNS} columns, but the data have "
             f"{X.n_columns} feature(s). Use the valley test."
         )
 
@@ -133,7 +133,7 @@ def _run_tests(
     scaled: Array,
     Z: Array,
     scaling: Scaling,
-    method: ClusterMethod,
+    options: ClusterOptions,
     rng: np.random.Generator,
     advance: Advance,
 ) -> tuple[SeparatedGroups, Decision | None, tuple[str, ...]]:
@@ -141,34 +141,34 @@ def _run_tests(
 
     ``Z`` are the rows of ``scaled`` with few gaps, filled and, if asked, centred.
     """
-    limit = int(max(min(method.max_clusters, len(Z) // 2), 1))
-    n_distinct = count_distinct_rows(Z, max(limit, method.n_clusters or 0) + 1)
-    if n_distinct < (method.n_clusters or 0):
+    limit = int(max(min(options.max_clusters, len(Z) // 2), 1))
+    n_distinct = count_distinct_rows(Z, max(limit, options.n_clusters or 0) + 1)
+    if n_distinct < (options.n_clusters or 0):
         raise InputError(
-            f"{option('n_clusters').removesuffix('=')} is {method.n_clusters}, but only "
+            f"{option('n_clusters').removesuffix('=')} is {options.n_clusters}, but only "
             f"{n_distinct} rows are different and complete enough to start a group."
         )
     if n_distinct == 1:
-        count = ClusterCount(method.test, np.ones(1), 1)
+        count = ClusterCount(options.test, np.ones(1), 1)
         same = SeparatedGroups(count, _round_groups(Z[:1]), np.zeros(1, np.intp), (), ())
-        modelled = None if method.test == "valley" else Decision(count, Z[:1])
+        modelled = None if options.test == "valley" else Decision(count, Z[:1])
         return same, modelled, ("All rows are the same.",)
     notes: tuple[str, ...] = ()
-    if min(limit, n_distinct) < method.max_clusters:
+    if min(limit, n_distinct) < options.max_clusters:
         reason = "half the number of rows" if limit < n_distinct else "the number of distinct rows"
         limit = min(limit, n_distinct)
         notes = (f"No more than {limit} groups were tried, which is {reason}.",)
 
     valley_rng, residual_rng = rng.spawn(2)
-    valley = valley_test(scaled, limit, method, valley_rng, advance)
+    valley = valley_test(scaled, limit, options, valley_rng, advance)
     notes += valley.notes
     if Z.shape[1] < MIN_COLUMNS:
         return valley, None, notes
     expected = valley.count.n_clusters or limit
     try:
-        modelled = _noise_test(Z, scaling, limit, expected, method, residual_rng, advance)
+        modelled = _noise_test(Z, scaling, limit, expected, options, residual_rng, advance)
     except NoNoiseError:
-        if method.test != "valley":
+        if options.test != "valley":
             raise
         modelled = None
     return valley, modelled, notes
@@ -179,25 +179,25 @@ def _noise_test(
     scaling: Scaling,
     limit: int,
     expected: int,
-    method: ClusterMethod,
+    options: ClusterOptions,
     rng: np.random.Generator,
     advance: Advance,
 ) -> Decision:
     """The published test if it was chosen, and otherwise the repaired one."""
-    search = Z, limit, method.alpha
-    block_size, center_rows = min(method.block_rows, len(Z)), method.centres_rows
-    if method.test != "asymptotic":
+    search = Z, limit, options.alpha
+    block_size, center_rows = min(options.block_rows, len(Z)), options.centres_rows
+    if options.test != "asymptotic":
         return residual_test(
             *search,
             rng,
             block_size=block_size,
             center_rows=center_rows,
             advance=advance,
-            expected=expected if method.test == "valley" else None,
+            expected=expected if options.test == "valley" else None,
         )
-    if method.variance == "split":
+    if options.variance == "split":
         noise = split_noise(Z, limit, center_rows)
-    elif method.standardize in ("auto", False):
+    elif options.standardize in ("auto", False):
         # Differences along a row include those of the columns' medians, which Z has lost.
         medians, _ = scale(Matrix(scaling.mean[None], 1), replace(scaling, mean=0 * scaling.mean))
         noise = difference_noise(Z + medians)
@@ -216,23 +216,25 @@ def _groups(
     Z: Array,
     valley: SeparatedGroups,
     modelled: Decision | None,
-    method: ClusterMethod,
+    options: ClusterOptions,
     rescaled: bool,
     rng: np.random.Generator,
 ) -> tuple[GroupMetric, Array]:
     """The centres that label rows, and each one's group, which is -1 if there is no count."""
     n_found, metric, owners = valley.count.n_clusters, valley.metric, valley.owners
-    if modelled and method.test != "valley":
+    if modelled and options.test != "valley":
         n_found = modelled.count.n_clusters
         if modelled.means is not None:
             metric, owners = _round_groups(modelled.means), np.arange(len(modelled.means))
-    if method.n_clusters is None and n_found is None:
+    if options.n_clusters is None and n_found is None:
         return _round_groups(Z[:1]), np.full(1, -1)
-    if method.n_clusters in (None, n_found):
+    if options.n_clusters in (None, n_found):
         return metric, owners
     sample = Z[sample_rows(len(Z), sample_size(len(Z)), rng)]
     found = owners[nearest_centres(sample, metric)]
-    cells, owners = regroup(_rescale(sample) if rescaled else sample, found, method.n_clusters, rng)
+    cells, owners = regroup(
+        _rescale(sample) if rescaled else sample, found, options.n_clusters, rng
+    )
     return settle_groups(sample, cells, owners, _CHOSEN_COUNT_STEPS, rng)
 
 

@@ -105,14 +105,17 @@ class _Search:
     ) -> MixtureCandidate | None:
         """Take candidates into ``found`` until more centres bring no more plain valleys."""
         plainest, most_cuts = None, 0
-        for it in in_view:
-            found.append(it)
-            if (cuts := self._plain_cuts(it)) > most_cuts:
-                plainest, most_cuts = it, cuts
-            elif plainest and it.size >= max(1.5 * plainest.size, _FEW_CENTRES):
+        for candidate in in_view:
+            found.append(candidate)
+            if (cuts := self._plain_cuts(candidate)) > most_cuts:
+                plainest, most_cuts = candidate, cuts
+            elif plainest and candidate.size >= max(1.5 * plainest.size, _FEW_CENTRES):
                 break
         # Fainter valleys beside the plain ones need the whole level.
-        faint = (np.sum(self._adjusted(it.size, it.p_values) <= self.alpha) for it in found)
+        faint = (
+            np.sum(self._adjusted(candidate.size, candidate.p_values) <= self.alpha)
+            for candidate in found
+        )
         return plainest if plainest and max(faint) == most_cuts else None
 
     def _plain_cuts(self, candidate: MixtureCandidate) -> int:
@@ -144,27 +147,33 @@ class _Search:
         """Test each size in its clearest view, and cut the tree with most valleys."""
         # The training rows must show a valley too, so most candidates need no folds.
         passed = [
-            it
-            for it in clearest_by_size(found).values()
-            if self._adjusted(it.size, it.p_values)[0] <= self.alpha
+            value
+            for value in clearest_by_size(found).values()
+            if self._adjusted(value.size, value.p_values)[0] <= self.alpha
         ]
         if not passed:
             return 1.0, None
-        frames, wanted = list(self.frames_again), [it.size for it in passed]
+        frames, wanted = list(self.frames_again), [candidate.size for candidate in passed]
 
         def refit(rows: Array, rng: np.random.Generator) -> list[MixtureCandidate]:
             views = views_of(iter(frames), rows, self.rules, rng)
-            return [it for view in views for it in self._candidates(view, wanted)]
+            return [candidate for view in views for candidate in self._candidates(view, wanted)]
 
         rounds = [self._folds(passed, refit)]
-        results = [self._test(it, rounds, 1.0) for it in passed]
-        passed = [it for it, result in zip(passed, results, strict=True) if result[0] < _HOPELESS]
+        results = [self._test(candidate, rounds, 1.0) for candidate in passed]
+        passed = [
+            candidate
+            for candidate, result in zip(passed, results, strict=True)
+            if result[0] < _HOPELESS
+        ]
         if passed and len(self.every_row) <= _MOST_REPEATED_ROWS:
-            wanted = [it.size for it in passed]
+            wanted = [candidate.size for candidate in passed]
             rounds += [self._folds(passed, refit) for _ in range(_REPEATS - 1)]
-            results = [self._test(it, rounds, 1.0) for it in passed]
+            results = [self._test(candidate, rounds, 1.0) for candidate in passed]
         splits = [split for _, split in results if split]
-        best = max(splits, key=lambda it: (len(it.p_values), -it.p_values[-1]), default=None)
+        best = max(
+            splits, key=lambda result: (len(result.p_values), -result.p_values[-1]), default=None
+        )
         return min(p_value for p_value, _ in results), best
 
     def _folds(

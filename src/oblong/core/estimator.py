@@ -58,7 +58,7 @@ class Estimator(BaseEstimator, Method):
             from oblong.core.rows.collections import CollectionRows
 
             return CollectionRows(X, y, roles)
-        check_aligned(X, y=y, **{ARGUMENTS.get(role, role): it for role, it in roles.items()})
+        check_aligned(X, y=y, **{ARGUMENTS.get(role, role): given for role, given in roles.items()})
         matrix = self._new_matrix(X) if self.__sklearn_is_fitted__() else as_matrix(X)
         classes, response = self._response(y, matrix.n_rows)
         block = as_block(matrix, response, roles)

@@ -63,7 +63,7 @@ class Contrast:
     df: float
 
     def __str__(self) -> str:
-        return repr(Table("Contrast", {name: [it] for name, it in vars(self).items()}))
+        return repr(Table("Contrast", {name: [value] for name, value in vars(self).items()}))
 
 
 def critical_value(level: float, df: float = np.inf) -> float:

@@ -6,7 +6,7 @@ commands can use it, and each public estimator is a method with scikit-learn's p
 
 from dataclasses import dataclass, field, fields
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from oblong.core.rows.passes import Rows
 from oblong.core.rows.response_range import ResponseRange
 from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -40,23 +42,37 @@ class Accepts:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Method:
+class Method(Generic[Result]):
     """Subclasses list their options as fields, and define ``solve`` and ``describe``.
 
     Once fitted, ``variables_`` names what it was given, and ``result_`` is its solver's record.
+
+    ``row_methods`` lists the estimator's methods that take new rows as X, each with what else a
+    table supplies to it: the response "y", and any of the fit's roles.
     """
 
     public_name: ClassVar[str]
+    row_methods: ClassVar[dict[str, tuple[str, ...]]] = {
+        "predict": (),
+        "predict_proba": (),
+        "predict_log_proba": (),
+        "predict_interval": (),
+        "decision_function": (),
+        "transform": (),
+        "inverse_transform": (),
+        "score_samples": (),
+        "score": ("y", "weights"),
+    }
     if TYPE_CHECKING:  # Not options, so not fields.
         variables_: Variables = field(init=False)
-        result_: Any = field(init=False)
+        result_: Result = field(init=False)
 
     @property
     def accepts(self) -> Accepts:
         return Accepts()
 
     def options(self) -> dict[str, Any]:
-        return {it.name: getattr(self, it.name) for it in fields(self)}
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 
     def set_options(self, **options: Any) -> None:
         if unknown := [option(name) for name in options if name not in self.options()]:
@@ -83,7 +99,7 @@ class Method:
         """What messages call the method, with its present options."""
         return self.public_name
 
-    def solve(self, rows: Rows) -> Any:
+    def solve(self, rows: Rows) -> Result:
         """The solver's record, with any warnings in its ``cautions``."""
         raise NotImplementedError
 

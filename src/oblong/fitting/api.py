@@ -103,7 +103,7 @@ def fit(
     imputer = choose_imputer(gaps)
     caller = sys._getframe(1)
     dropped, helping = (
-        [it] if isinstance(it, str) else list(map(str, it)) for it in (drop, auxiliary)
+        [names] if isinstance(names, str) else list(map(str, names)) for names in (drop, auxiliary)
     )
     context = ChainMap(caller.f_locals, caller.f_globals)
     request = Request(formula, drop=dropped, roles=roles, context=context, auxiliary=helping)

@@ -49,6 +49,7 @@ def read_auxiliary(dataset: Dataset, request: Request) -> Auxiliary:
     from oblong.blocks.possible import with_dummies
 
     fit = imputer.fit_rows(rows).result_
+    assert fit.possible is not None
     scores = row_scores(fit.filler, with_dummies(X, fit.possible.n_levels))[:, :most]
     note = Caution(
         "note", f"{scores.shape[1]} factor(s) stood in for the {X.shape[1]:,} auxiliary columns."

@@ -12,7 +12,9 @@ from oblong.tall.method import ExactMethod
 
 def choose_regression(method: Method | None, family: str | None, link: str | None) -> Method:
     """The method given, with any family and link set. Without one they choose it."""
-    given = {name: it for name, it in (("family", family), ("link", link)) if it is not None}
+    given = {
+        name: given for name, given in (("family", family), ("link", link)) if given is not None
+    }
     if method is None and given:
         from oblong.generalized.families import FAMILIES
         from oblong.generalized.method import GeneralizedMethod

@@ -12,7 +12,7 @@ from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
 
 
-class ForeignMethod(Method):
+class ForeignMethod(Method[Any]):
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 

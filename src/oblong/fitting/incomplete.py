@@ -29,9 +29,9 @@ def gather_cells(scan: Scan) -> Cells:
         return parts[k].where(row - starts[k])
 
     numbers = {
-        name: np.concatenate([it.numbers[name] for it in parts]) for name in parts[0].numbers
+        name: np.concatenate([part.numbers[name] for part in parts]) for name in parts[0].numbers
     }
-    labels = {name: _stacked([it.labels[name] for it in parts]) for name in parts[0].labels}
+    labels = {name: _stacked([part.labels[name] for part in parts]) for name in parts[0].labels}
     return Cells(int(starts[-1]), numbers, labels, locate)
 
 
@@ -104,7 +104,7 @@ class RawColumns:
                 uses.setdefault(name, {})[factor.label] = factor
         scales: dict[int, Callable[[Array], Array]] = {}
         derived = []
-        for name, (factor, *others) in ((name, it.values()) for name, it in uses.items()):
+        for name, (factor, *others) in ((name, use.values()) for name, use in uses.items()):
             is_alone = not others and name not in plain and name not in self.cells.labels
             if is_alone and (len(factor.columns), len(factor.names), factor.levels) == (1, 1, None):
                 scale = partial(self._one_column, (factor,), name)
@@ -113,7 +113,7 @@ class RawColumns:
                 if (steps > 0).all() or (steps < 0).all():
                     scales[self.positions[name]] = scale
         for term in terms:
-            names = list(dict.fromkeys(name for it in inputs_of([term]) for name in it))
+            names = list(dict.fromkeys(name for group in inputs_of([term]) for name in group))
             positions = tuple(self.positions[name] for name in names)
             if isinstance(term, str) or not column_names([term]):
                 continue

@@ -12,18 +12,16 @@ from oblong.core.errors import InputError
 from oblong.core.method import Method
 from oblong.core.options import check_fraction
 from oblong.core.records import Array
-from oblong.generalized.prediction import mean_model
-from oblong.generalized.records import GeneralizedFit
 from oblong.linear.marginal import (
     SLOPE,
     ZERO_TO_ONE,
+    AverageEffects,
     Change,
     EffectSums,
-    MeanModel,
     Piece,
     is_zero_or_one,
 )
-from oblong.linear.records import LinearFit
+from oblong.linear.method import LinearMethod
 from oblong.tables.blocks import Recipe
 from oblong.tables.formula.derivatives import derivative_of
 from oblong.tables.formula.design import COLUMN, Term, factor_columns, width_of
@@ -37,34 +35,35 @@ Placed = tuple[tuple[Factor, ...], Array]
 _AT_ZERO_AND_ONE = np.array([[0.0], [1.0]])
 
 
-def mean_model_of(method: Method) -> MeanModel:
-    match method.result_:
-        case LinearFit():
-            return MeanModel(method.result_)
-        case GeneralizedFit():
-            return mean_model(method.result_)
-    raise InputError(f"{method.title} has no marginal effects.")
+def average_effects_of(method: Method[Any]) -> AverageEffects:
+    if not isinstance(method, LinearMethod):
+        raise InputError(f"{method.title} has no marginal effects.")
+    return AverageEffects(method.mean_model)
 
 
 def table_effects(
-    model: MeanModel, recipe: Recipe, scan: Scan, level: float = 0.95, discrete: bool = True
+    model: AverageEffects, recipe: Recipe, scan: Scan, level: float = 0.95, discrete: bool = True
 ) -> dict[str, Any]:
     """The columns of a table with one row for each number, and for each level but the first."""
     check_fraction("level", level)
     terms = list(_placed(recipe.design.terms))
-    factors = list({it.label: it for factors, _ in terms for it in factors}.values())
+    factors = list({factor.label: factor for factors, _ in terms for factor in factors}.values())
     kinds = scan.reduce(partial(_Kinds.of, factors), _Kinds.merge, "Finding the variables")
-    variables = list({it.key: it for it in kinds.variables(factors, terms, discrete)}.values())
+    variables = list(
+        {variable.key: variable for variable in kinds.variables(factors, terms, discrete)}.values()
+    )
     summarise = partial(_sum_effects, model, recipe, variables)
     sums = scan.reduce(summarise, EffectSums.merge, "Averaging", longest=model.block_rows)
-    return model.effect_columns(sums, [name for it in variables for name in it.names()], level)
+    return model.effect_columns(
+        sums, [name for variable in variables for name in variable.names()], level
+    )
 
 
 def _placed(terms: Sequence[Term]) -> Iterator[Placed]:
     start = 0
     for term in terms:
         factors = (column_factor(term, False),) if isinstance(term, str) else term
-        shape = [1] if isinstance(term, str) else [len(it.names) for it in term]
+        shape = [1] if isinstance(term, str) else [len(factor.names) for factor in term]
         positions = np.arange(start, start := start + width_of([term]))
         if len(positions):  # A category of one level has no column.
             yield factors, positions.reshape(shape, order="F")
@@ -76,7 +75,9 @@ def _key(factor: Factor) -> tuple[str, str]:
 
 
 def _numbers(factor: Factor) -> list[str]:
-    return [] if factor.levels else [it for it in factor.columns if it not in factor.texts]
+    return (
+        [] if factor.levels else [column for column in factor.columns if column not in factor.texts]
+    )
 
 
 class _Values:
@@ -204,10 +205,10 @@ class _Kinds:
     def of(cls, factors: Sequence[Factor], cells: Cells, start: int) -> "_Kinds":
         binary = {name for name, column in cells.numbers.items() if is_zero_or_one(column)}
         smooth, first = {}, cells.select(slice(0, 1))
-        for factor in (it for it in factors if not it.levels):
+        for factor in (factor for factor in factors if not factor.levels):
             names = _numbers(factor)
             smooth[factor.label] = [
-                it for it in names if derivative_of(factor, first, it) is not None
+                name for name in names if derivative_of(factor, first, name) is not None
             ]
             if not smooth[factor.label] and is_zero_or_one(factor_columns(factor, cells)[0]):
                 binary.add(factor.label)
@@ -226,18 +227,20 @@ class _Kinds:
                 using[name].append(term)
         for factor in factors:
             smooth = self.smooth.get(factor.label, ())
-            names = [it for it in _numbers(factor) if it in smooth or it in binary]
+            names = [name for name in _numbers(factor) if name in smooth or name in binary]
             yield from (_Number(name, using[name], name in binary) for name in names)
             if factor.levels or (not names and len(factor.names) == 1):
                 yield _Whole(factor, terms, factor.label in binary)
 
 
 def _sum_effects(
-    model: MeanModel,
+    model: AverageEffects,
     recipe: Recipe,
     variables: Sequence[_Number | _Whole],
     cells: Cells,
     start: int,
 ) -> EffectSums:
     values = _Values(cells)
-    return model.sum_effects(recipe.block(cells, start), (it.change(values) for it in variables))
+    return model.sum_effects(
+        recipe.block(cells, start), (variable.change(values) for variable in variables)
+    )

@@ -2,9 +2,9 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,14 +38,24 @@ _NEEDED_ROLES = ("offset", "absorb")
 _NOT_PASSED_ON = ("fit", "fit_rows", "fit_predict", "fit_transform", "partial_fit", "merge")
 
 
-def read_options(keywords: Mapping[str, Any], function: Callable[..., Any]) -> ReadOptions:
-    """The reading options among a function's further keywords. Any other is a mistake."""
-    for name in keywords.keys() - _READING:
-        known = [it for it in inspect.signature(function).parameters if it != "reading"] + _READING
-        close = difflib.get_close_matches(name, known, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(known)}."
+def split_keywords(
+    keywords: Mapping[str, Any], function: Callable[..., Any]
+) -> tuple[ReadOptions, dict[str, Any]]:
+    """The reading options, and a function's own keywords. Any other is a mistake."""
+    own = {name: value for name, value in keywords.items() if name not in _READING}
+    known = [name for name in inspect.signature(function).parameters if name != "reading"]
+    for name in own.keys() - known:
+        close = difflib.get_close_matches(name, known + _READING, n=1)
+        hint = (
+            f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(known + _READING)}."
+        )
         raise UnknownKeywordError(f"{function.__name__}() has no keyword {name!r}. {hint}")
-    return ReadOptions.of(**keywords)
+    return ReadOptions.of(**{name: keywords[name] for name in keywords.keys() - own.keys()}), own
+
+
+def read_options(keywords: Mapping[str, Any], function: Callable[..., Any]) -> ReadOptions:
+    """For the further keywords of a function that has already taken its own."""
+    return split_keywords(keywords, function)[0]
 
 
 class UnknownKeywordError(InputError, TypeError):
@@ -83,13 +93,10 @@ class TableModel:
     pooling_: "Pooling | None" = None
     imputer_: Method | None = None
 
-    @property
+    @cached_property
     def estimator_(self) -> Any:
         """The fitted estimator. Its columns are the design's, such as ``region[T.west]``."""
-        estimator = self.method.as_estimator()
-        if isinstance(estimator, Method):
-            self.method = estimator
-        return estimator
+        return self.method.as_estimator()
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator_!r}, {len(self.design_.terms):,} terms)"
@@ -98,8 +105,7 @@ class TableModel:
         if name.startswith(("_", "set_")) or name in (*_NOT_PASSED_ON, "method", "estimator_"):
             raise AttributeError(f"A model from oblong.fit has no {name}.")
         found = getattr(self.estimator_, name)
-        takes_rows = callable(found) and list(inspect.signature(found).parameters)[:1] == ["X"]
-        return partial(self._for_each_row, name) if takes_rows else found
+        return partial(self._for_each_row, name) if name in self.method.row_methods else found
 
     def __dir__(self) -> list[str]:
         own = (name for name in dir(self.estimator_) if not name.startswith(("_", "set_")))
@@ -112,11 +118,14 @@ class TableModel:
             from oblong.blocks.multiple.summary import with_pooling
 
             summary = with_pooling(summary, self.pooling_)
-        notes = [it.message for it in self.cautions_ if it.kind == "note"]
+        notes = [caution.message for caution in self.cautions_ if caution.kind == "note"]
         return replace(
             summary,
             n_dropped=summary.n_dropped + self.n_dropped_,
-            cautions=[*(it for it in self.cautions_ if it.kind != "note"), *summary.cautions],
+            cautions=[
+                *(caution for caution in self.cautions_ if caution.kind != "note"),
+                *summary.cautions,
+            ],
             notes=[*notes, *summary.notes],
             extras={**summary.extras, "reading": notes} if notes else summary.extras,
         )
@@ -154,8 +163,8 @@ class TableModel:
     def score(self, data: Any, **reading: Any) -> float:
         """The estimator's score on the usable rows of a table, which are held in memory."""
         source = self.open(data, read_options(reading, self.score))
-        rows = self.new_rows(source, self.arguments_of("score"))
-        blocks = [block for chunk in rows.apply(lambda it: it) for block in chunk.results]
+        rows = self.new_rows(source, self.inputs_of("score"))
+        blocks = [block for chunk in rows.apply(lambda block: block) for block in chunk.results]
         if not blocks:
             raise InputError(f"{source.name} has no usable row.")
         return float(self.on_blocks("score")(stack_blocks(blocks)))
@@ -180,12 +189,12 @@ class TableModel:
         """
         import pandas as pd
 
-        from oblong.fitting.marginal import mean_model_of, table_effects
+        from oblong.fitting.marginal import average_effects_of, table_effects
 
-        model, response = mean_model_of(self.method), self.design_.response
+        model, response = average_effects_of(self.method), self.design_.response
         source = self.open(data, read_options(reading, self.marginal_effects))
         has_response = response is not None and all(map(source.has, response.columns))
-        rows = self.new_rows(source, [*ARGUMENTS.values(), *["y"] * has_response])
+        rows = self.new_rows(source, [*ARGUMENTS, *["y"] * has_response])
         scan = Scan(source, rows.selection)
         return pd.DataFrame(table_effects(model, rows.recipe, scan, level, discrete))
 
@@ -195,16 +204,18 @@ class TableModel:
         not_missing = options.not_missing + self.design_.not_missing
         return open_source(data, replace(options, missing=missing, not_missing=not_missing))
 
-    def new_rows(self, source: Source, arguments: list[str], *, predictors: bool = True) -> NewRows:
-        """The rows of a table, with the response and the roles that ``arguments`` name."""
+    def new_rows(
+        self, source: Source, inputs: Collection[str], *, predictors: bool = True
+    ) -> NewRows:
+        """The rows of a table, with the response and the roles that ``inputs`` name."""
         variables, accepts = self.method.variables_, self.method.accepts
         roles = {}
         for role in variables.roles.given:
             alone = Roles(**{role: getattr(variables.roles, role)})
             is_present = all(map(source.has, alone.number_columns + alone.key_columns))
-            if ARGUMENTS[role] in arguments and (is_present or role in _NEEDED_ROLES):
+            if role in inputs and (is_present or role in _NEEDED_ROLES):
                 roles[role] = getattr(alone, role)
-        response = self.design_.response if "y" in arguments else None
+        response = self.design_.response if "y" in inputs else None
         terms, labels = (self.design_.terms, variables.labels) if predictors else ((), [])
         recipe = Recipe(
             replace(self.design_, terms=terms, response=response),
@@ -217,24 +228,22 @@ class TableModel:
             raise InputError("The model has only an intercept, which is its one prediction.")
         return NewRows(source, recipe, selection)
 
-    def arguments_of(self, name: str) -> list[str]:
-        """The parameters of one of the estimator's methods."""
+    def inputs_of(self, name: str) -> tuple[str, ...]:
+        """What a table supplies to one of the estimator's methods, besides X."""
         if not hasattr(self.estimator_, name):
             raise InputError(f"{type(self.estimator_).__name__} has no {name}.")
-        return list(inspect.signature(getattr(self.estimator_, name)).parameters)
+        return self.method.row_methods[name]
 
     def on_blocks(self, name: str, *args: Any, **kwargs: Any) -> Callable[[Block], Array]:
-        """One of the estimator's methods, given the parts of a block that it has parameters for."""
-        arguments, estimator = self.arguments_of(name), self.estimator_
+        """One of the estimator's methods, given the parts of a block that it takes."""
+        inputs, estimator = self.inputs_of(name), self.estimator_
 
         def call(block: Block) -> Array:
-            parts = {ARGUMENTS[role]: getattr(block, role) for role in ARGUMENTS}
-            parts["y"] = self._response_of(block) if "y" in arguments else None
-            given = {
-                key: it
-                for key, it in parts.items()
-                if key in arguments and it is not None and len(it)
-            }
+            given = {}
+            for role in inputs:
+                values = self._response_of(block) if role == "y" else getattr(block, role)
+                if values is not None and len(values):
+                    given[ARGUMENTS.get(role, role)] = values
             X = self._filled(block.X) if isinstance(estimator, Method) else block.X.to_numpy()
             return np.asarray(getattr(estimator, name)(X, *args, **given, **kwargs))
 
@@ -263,15 +272,10 @@ class TableModel:
         return block.y if classes is None else classes[block.y.astype(np.intp)]
 
     def _for_each_row(self, name: str, data: Any, *args: Any, **keywords: Any) -> Array:
-        arguments = self.arguments_of(name)
-        if columns := [
-            it for it in keywords if it in ("y", *ARGUMENTS.values()) and it in arguments
-        ]:
-            raise InputError(
-                f"{name} finds {columns[0]} in the table, under the fit's column name."
-            )
-        own = {key: keywords.pop(key) for key in arguments if key in keywords}
-        source = self.open(data, read_options(keywords, getattr(self.estimator_, name)))
+        inputs = self.inputs_of(name)
+        for keyword in keywords.keys() & {ARGUMENTS.get(role, role) for role in inputs}:
+            raise InputError(f"{name} finds {keyword} in the table, under the fit's column name.")
+        reading, own = split_keywords(keywords, getattr(self.estimator_, name))
         function = self.on_blocks(name, *args, **own)
-        rows = self.new_rows(source, arguments)
+        rows = self.new_rows(self.open(data, reading), inputs)
         return rows.collect(function, lambda: function(self.sample_block()))

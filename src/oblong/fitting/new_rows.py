@@ -83,7 +83,9 @@ class NewRows:
         if all(chunk.kept is None for chunk in chunks):
             return values
         dtype = float if values.dtype.kind in "fiub" else object
-        full = np.full((sum(it.n_rows for it in chunks), *values.shape[1:]), np.nan, dtype=dtype)
+        full = np.full(
+            (sum(chunk.n_rows for chunk in chunks), *values.shape[1:]), np.nan, dtype=dtype
+        )
         start, places = 0, []
         for chunk in chunks:
             places.append(start + (np.arange(chunk.n_rows) if chunk.kept is None else chunk.kept))

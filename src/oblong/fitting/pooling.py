@@ -15,6 +15,7 @@ from oblong.blocks.multiple.method import MultipleMethod
 from oblong.blocks.multiple.records import Imputations, Pooling
 from oblong.core.errors import InputError, quote_names
 from oblong.core.folds import number_clusters
+from oblong.core.links import Log
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.options import check_count
@@ -30,7 +31,6 @@ from oblong.generalized.families import choose_family
 from oblong.generalized.method import GeneralizedMethod
 from oblong.generalized.records import GeneralizedFit
 from oblong.linear.estimates import shown_terms
-from oblong.linear.links import Log
 from oblong.linear.pooling import mean_of, missing_information, pool_fits
 from oblong.linear.records import LinearFit
 from oblong.tables.dataset import Dataset
@@ -114,7 +114,7 @@ def _check_gaps(dataset: Dataset, incomplete: Sequence[str]) -> None:
     asked, scan, roles = option("gaps", "impute"), dataset.scan, dataset.variables.roles
     if scan.tally.n_dropped:
         named = {name for name, count in scan.tally.gaps.items() if count}
-        role = next(it for it in roles.given if named & _columns_of(roles, it))
+        role = next(role for role in roles.given if named & _columns_of(roles, role))
         raise InputError(
             f"{asked} cannot fill gaps in {option(role).removesuffix('=')} "
             f"({scan.tally.worst_columns()}): a row's group, weight or offset is part of the "
@@ -166,7 +166,7 @@ def _analysis(method: Method, dataset: Dataset, raw: RawColumns, block: Block) -
     keys = dict(
         zip([*roles.clusters, *roles.absorb], [*block.clusters, *block.absorb], strict=True)
     )
-    groups = [number_clusters(it.ids) for it in keys.values()]
+    groups = [number_clusters(key.ids) for key in keys.values()]
     if not isinstance(method, GeneralizedMethod):
         return Analysis(response, scales, terms, groups)
     loss = choose_family(method.family, method.link).loss
@@ -234,7 +234,7 @@ def _pool_results(results: Sequence[Any]) -> Any:
     if isinstance(first, LinearFit):
         return linear
 
-    always_separated = all(it.separation is not None for it in results)
+    always_separated = all(result.separation is not None for result in results)
     return replace(
         first,
         linear=linear,

@@ -37,7 +37,7 @@ def _as_table_model(model: Any, source: Source, keep: Sequence[str]) -> TableMod
 def block_results(
     model: TableModel, level: float | None
 ) -> tuple[Callable[[Block], dict[str, Array]], list[str]]:
-    """What the model has to say about some rows, by column name, and the arguments it needs."""
+    """What the model has to say about some rows, by column name, and the inputs that it needs."""
     estimator = model.estimator_
     outputs: list[tuple[list[str], str, tuple[Any, ...]]] = []
     if hasattr(estimator, "predict"):
@@ -47,7 +47,7 @@ def block_results(
     else:
         outputs.append((list(estimator.get_feature_names_out()), "transform", ()))
     if hasattr(estimator, "predict_proba"):
-        names = [f"probability[{str(it).removesuffix('.0')}]" for it in estimator.classes_]
+        names = [f"probability[{str(label).removesuffix('.0')}]" for label in estimator.classes_]
         outputs.append((names, "predict_proba", ()))
     if level is not None:
         check_fraction("level", level)
@@ -61,7 +61,7 @@ def block_results(
             for name, column in zip(names, function(block).reshape(-1, len(names)).T, strict=True)
         }
 
-    return results, [it for _, method, _ in outputs for it in model.arguments_of(method)]
+    return results, [given for _, method, _ in outputs for given in model.inputs_of(method)]
 
 
 def write_predictions(
@@ -69,9 +69,9 @@ def write_predictions(
 ) -> tuple[int, int]:
     """Write one row for each row of the writer's source. Count all rows, and those with results."""
     model = _as_table_model(model, writer.source, keep)
-    (results, arguments), n_rows, n_predicted = block_results(model, level), 0, 0
+    (results, inputs), n_rows, n_predicted = block_results(model, level), 0, 0
     empty = {name: values[:0] for name, values in results(model.sample_block()).items()}
-    rows, filler = model.new_rows(writer.source, arguments), Filler(writer.labelled)
+    rows, filler = model.new_rows(writer.source, inputs), Filler(writer.labelled)
     # An imputer's results go into the gaps of its columns, whose other cells are copied.
     read = {*rows.selection.numbers, *rows.selection.labels}
     filled = [name for name in empty if name in read and model.method.accepts.imputes]
@@ -91,12 +91,15 @@ def write_predictions(
             if chunk.cells is not None:
                 numbers = chunk.cells.numbers
                 fills = {
-                    it: found.pop(it).astype(float if it in numbers else object) for it in filled
+                    column: found.pop(column).astype(float if column in numbers else object)
+                    for column in filled
                 }
                 copied = filler.filled(
                     copied, chunk.cells, chunk.kept, fills, chunk.spelling, chunk.positions
                 )
-            added = [spread_rows(it, chunk.kept, chunk.n_rows, name) for name, it in found.items()]
+            added = [
+                spread_rows(value, chunk.kept, chunk.n_rows, name) for name, value in found.items()
+            ]
             yield OutputRows(copied, chunk.spelling, added)
 
     writer.write(frames())

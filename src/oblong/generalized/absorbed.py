@@ -5,8 +5,8 @@ level. Each Newton step is a weighted least-squares fit with those effects absor
 """
 
 import operator
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,21 +15,17 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
-from oblong.generalized import kernels
 from oblong.generalized.assessment import assess
 from oblong.generalized.balancing import Balancer
 from oblong.generalized.families import Binomial, Family, Poisson
-from oblong.generalized.likelihood import Likelihood, Predictor, WorkingFit
-from oblong.generalized.newton import TOLERANCE, NewtonStep, take_step
+from oblong.generalized.likelihood import DroppedGroups, Likelihood, Predictor, WorkingFit
+from oblong.generalized.newton import TOLERANCE, NewtonStep, Separated, take_step
 from oblong.generalized.separation import TIE, without_separated
 from oblong.generalized.start import Start
-from oblong.linear.absorb import equations
-from oblong.linear.absorb.levels import LevelCodes, Levels
-from oblong.linear.absorb.projection import Projection, project
+from oblong.linear.absorb.effects import Absorbed, AbsorbedFactor
+from oblong.linear.absorb.levels import LevelCodes, Levels, find_levels
 from oblong.linear.absorb.records import AbsorbedEffects, CategoryEffects
-from oblong.linear.covariance.sandwich import Scores
 
-_ROUGH = 1e-4
 _MAX_PRUNING_PASSES = 100  # Rows that a longer chain leaves in are fitted exactly, at no harm.
 _MOVED = 1e-3  # A hundred times what the rows that have converged may still move.
 _OUTWARD = 0.05
@@ -37,42 +33,20 @@ _SHORT_PANEL = 30  # Rows for each effect. The bias is then some 3% of a slope.
 
 
 @dataclass(frozen=True)
-class AbsorbedPredictor(Predictor):
-    codes: LevelCodes
-
-    def changes(self, block: Block, steps: Sequence[Array] | Array) -> Array:
-        width, codes = len(self.shift) + 1, self.codes.of(block)
-        found = super().changes(block, [step[:width] for step in steps])
-        for changes, step in zip(found, steps, strict=True):
-            kernels.add_effects(codes, step[width:], changes)
-        return found
-
-
-@dataclass(frozen=True)
-class AbsorbedFit(WorkingFit):
-    projection: Projection
-
-
-@dataclass(frozen=True)
 class AbsorbedLikelihood(Likelihood):
     """``levels`` marks the levels whose rows are left out, and ``rows`` gives those no weight."""
 
     levels: Levels
-    n_constant: int = 0
-    n_constant_rows: int = 0
-    n_singletons: int = 0
 
-    def least_squares(
-        self, working: Rows, previous: WorkingFit | None = None, *, rough: bool = False
-    ) -> AbsorbedFit:
-        start = previous.projection if isinstance(previous, AbsorbedFit) else None
-        # The rows already have their zero weights.
-        levels = replace(self.levels, codes=replace(self.levels.codes, is_used=None))
-        projection = project(working, levels, start, _ROUGH if rough else equations.TOLERANCE)
-        solution = projection.solve()
-        effects = projection.effects @ np.append(-solution.slopes, 1.0)
-        scores = Scores(projection.rows, solution, projection.triangle.n_rows)
-        return AbsorbedFit(np.r_[0.0, solution.slopes, effects], scores, projection)
+    @classmethod
+    def of(cls, rows: Rows, family: Family, mean: float) -> "AbsorbedLikelihood":
+        effects = Absorbed.of(find_levels(rows, drop_singletons=False))
+        predictor = Predictor(np.zeros(len(rows.labels)), effects.adder)
+        return cls(rows, family, predictor, effects, mean, effects.levels).pruned()
+
+    def used(self, rows: Rows) -> Rows:
+        codes = self.levels.codes
+        return rows if codes.is_used is None else rows.map(partial(_of_used_levels, codes))
 
     def start(self, mean_offset: float) -> Start:
         """A first step from the responses themselves, unless a constant is better."""
@@ -83,9 +57,10 @@ class AbsorbedLikelihood(Likelihood):
         step, _ = take_step(self, null, assess(self, null, null).loss, fit, 0)
         parameters, is_close = step.parameters, False
         if isinstance(self.family, Poisson) and self.rows.in_memory:
+            assert isinstance(fit.factor, AbsorbedFactor)
             balancer = Balancer(self.rows.blocks(), codes, parameters[1:width], parameters[width:])
-            root = fit.scores.solution.root[1:]
-            found, is_close = balancer.converge(fit.projection, root @ root.T)
+            root = fit.solution.root[1:]
+            found, is_close = balancer.converge(fit.factor.projection, root @ root.T)
             parameters = np.append(0.0, found)
         return Start(parameters, step.assessment.loss, is_close, fit)
 
@@ -94,7 +69,7 @@ class AbsorbedLikelihood(Likelihood):
 
         Those are the levels of one row, and those whose responses are all on one bound.
         """
-        found, codes = self, self.levels.codes
+        found, codes, dropped = self, self.levels.codes, asdict(self.dropped)
         counts, sides = found._tally()
         for _ in range(_MAX_PRUNING_PASSES):
             is_constant = (np.abs(sides) == counts) & (counts > 0)
@@ -102,30 +77,30 @@ class AbsorbedLikelihood(Likelihood):
             if not is_exact.any():
                 break
             codes, before = replace(codes, is_used=(counts > 0) & ~is_exact), counts
-            found = replace(found, rows=self.rows.map(partial(of_used_levels, codes)))
+            found = replace(found, rows=self.rows.map(partial(_of_used_levels, codes)))
             counts, sides = found._tally()
             n_rows = int((before - counts)[codes.spans[0]].sum())
             if is_constant.any():
-                n_constant = found.n_constant + int(is_constant.sum())
-                found = replace(
-                    found, n_constant=n_constant, n_constant_rows=found.n_constant_rows + n_rows
-                )
-            else:
-                found = replace(found, n_singletons=found.n_singletons + n_rows)
+                dropped["n_constant"] += int(is_constant.sum())
+            dropped["n_constant_rows" if is_constant.any() else "n_singletons"] += n_rows
         if not counts.any():
             raise InputError(
                 f"No row is left to fit: the response never varies within a level of "
                 f"{' or '.join(self.levels.names)}. Absorb coarser categories."
             )
-        return replace(found, levels=replace(self.levels, codes=codes, counts=counts))
+        levels = replace(self.levels, codes=codes, counts=counts)
+        # The rows already have their zero weights.
+        effects = Absorbed.of(replace(levels, codes=replace(codes, is_used=None)))
+        return replace(found, effects=effects, levels=levels, dropped=DroppedGroups(**dropped))
 
     def cautions(self) -> Iterator[Caution]:
-        if self.n_constant:
+        if self.dropped.n_constant:
             how = "never varies" if isinstance(self.family, Binomial) else "never varies from 0"
             yield Caution(
                 "data",
-                f"Dropped {self.n_constant:,} group(s), with {self.n_constant_rows:,} row(s), "
-                f"whose response {how}. They say nothing of the slopes.",
+                f"Dropped {self.dropped.n_constant:,} group(s), with "
+                f"{self.dropped.n_constant_rows:,} row(s), whose response {how}. They say "
+                "nothing of the slopes.",
             )
         per_effect = self.levels.n_rows / sum(self.levels.sizes)
         if isinstance(self.family, Binomial) and per_effect < _SHORT_PANEL:
@@ -148,8 +123,8 @@ class AbsorbedLikelihood(Likelihood):
         return max(2**17, self.levels.codes.n_levels)
 
 
-def of_used_levels(codes: LevelCodes, block: Block) -> Block:
-    return block if codes.is_used is None else codes.without_singletons(block, codes.of(block))
+def _of_used_levels(codes: LevelCodes, block: Block) -> Block:
+    return codes.without_singletons(block, codes.of(block))
 
 
 def _level_tally(family: Family, level_codes: LevelCodes, block: Block) -> Array:
@@ -181,7 +156,7 @@ class DriftWatch:
     ) -> AbsorbedLikelihood | None:
         found, last, self._last_inward = step.assessment, self._last_inward, step.assessment.inward
         if self.kept is None:
-            self.kept = step.fit.scores.solution.kept
+            self.kept = step.fit.solution.kept
         # Separated rows lose their hold on the others at each step. A mere outlier does not.
         is_fading = found.inward < max(0.6 * last, TOLERANCE**2)
         if not (found.inward < TOLERANCE and is_fading and found.outward > _OUTWARD):
@@ -189,24 +164,29 @@ class DriftWatch:
         self.directions.append(step.moved * (TIE / _MOVED))
         return without_separated(likelihood, self.directions[-1]).pruned()
 
-    def unbounded(self, fit: AbsorbedFit) -> Array:
-        """The columns that the remaining rows cannot decide, and those that moved with them."""
+    def separated(self, fit: WorkingFit) -> Separated | None:
+        if not self.directions:
+            return None
         assert self.kept is not None
-        products, lost = fit.projection.total.products, self.kept & ~fit.scores.solution.kept
-        variances = products.diagonal() / products[0, 0] - np.square(products[0] / products[0, 0])
-        moves = np.abs(self.directions)[:, : len(lost)] * np.sqrt(np.abs(variances[:-1]))
-        return lost | ((moves > TIE).any(axis=0) & lost.any())
+        assert isinstance(fit.factor, AbsorbedFactor)
+        # The columns that the remaining rows cannot decide, and those that moved with them.
+        projection, lost = fit.factor.projection, self.kept & ~fit.solution.kept
+        deviations = projection.centred_norms[:-1] / projection.r_factor.total_weight**0.5
+        directions = np.array(self.directions)[:, : len(lost)]
+        has_moved = (np.abs(directions) * np.append(0.0, deviations) > TIE).any(axis=0)
+        level_moves = partial(self._level_moves, projection.levels)
+        return Separated(directions, lost | (has_moved & lost.any()), None, level_moves)
 
-    def level_moves(self, levels: Levels, record: AbsorbedEffects) -> tuple[AbsorbedEffects, ...]:
+    def _level_moves(self, levels: Levels, record: AbsorbedEffects) -> tuple[AbsorbedEffects, ...]:
         """Each direction's part in the effects, in the form that new rows can look up."""
         spans = [levels.codes.spans[f] for f in np.argsort(levels.codes.order)]
         return tuple(
             replace(
                 record,
                 categories=tuple(
-                    CategoryEffects(it.name, it.labels, effects[span], it.counts)
-                    for it, span in zip(record.categories, spans, strict=True)
+                    CategoryEffects(category.name, category.labels, effects[span], category.counts)
+                    for category, span in zip(record.categories, spans, strict=True)
                 ),
             )
-            for effects in (it[-levels.codes.n_levels :] for it in self.directions)
+            for effects in (direction[-levels.codes.n_levels :] for direction in self.directions)
         )

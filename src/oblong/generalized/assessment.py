@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from oblong.core.calibration import tally
 from oblong.core.records import Array
-from oblong.core.rows.block import Block
-from oblong.generalized.calibration import tally
+from oblong.core.rows.block import Block, weighted
 from oblong.generalized.families import Family
-from oblong.generalized.likelihood import Likelihood, Predictor, weighted
+from oblong.generalized.likelihood import Likelihood, Predictor
 
 # Past this size a predictor's last digits change no mean that matters, so its moves count less.
 _SATURATED = 40.0

@@ -9,13 +9,13 @@ import numpy as np
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.linalg.vector_products import transposed_product
 from oblong.core.records import Array
-from oblong.core.rows.block import Block
+from oblong.core.rows.block import Block, weighted
 from oblong.core.rows.matrix import read_only
 from oblong.core.threads import map_threads
 from oblong.generalized import kernels
-from oblong.generalized.likelihood import weighted
 from oblong.generalized.newton import TOLERANCE
 from oblong.generalized.start import updated_inverse
+from oblong.linear.absorb.kernels import add_effects
 from oblong.linear.absorb.levels import LevelCodes
 from oblong.linear.absorb.projection import Projection
 
@@ -82,7 +82,7 @@ class Balancer:
     def _column_sums(self, values: list[Array]) -> Array:
         shift = np.zeros(len(self.slopes))
         parts = map_threads(
-            lambda it: transposed_product(it[0].X, shift, it[1]),
+            lambda pair: transposed_product(pair[0].X, shift, pair[1]),
             zip(self.blocks, values, strict=True),
         )
         return np.sum(list(parts), axis=0)[1:]
@@ -90,7 +90,7 @@ class Balancer:
     def _loss(self) -> float:
         """Less a constant."""
         linear = self.column_totals @ self.slopes + self.level_totals @ self.effects
-        return float(sum(it.sum() for it in self.means) - linear)
+        return float(sum(mean.sum() for mean in self.means) - linear)
 
     def _balance(self, category: int) -> float:
         """Gives the largest move."""
@@ -104,7 +104,7 @@ class Balancer:
     def _move(self, slopes: Array, effects: Array) -> float:
         def move(k: int) -> float:
             moves = linear_predictor(self.blocks[k].X, slopes, 0.0)
-            kernels.add_effects(self.codes[k], effects, moves)
+            add_effects(self.codes[k], effects, moves)
             largest = max(moves.max(), -moves.min())
             with np.errstate(over="ignore", invalid="ignore"):
                 self.means[k] *= np.exp(moves, out=moves)

@@ -9,18 +9,14 @@ from oblong.core.errors import InputError, quote_names
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_classes, check_aligned
-from oblong.core.rows.block import Block
 from oblong.core.rows.inputs import as_vector
 from oblong.generalized import prediction
 from oblong.generalized.method import GeneralizedMethod
 from oblong.generalized.records import GeneralizedFit
-from oblong.linear.estimator import CoefficientInference
-from oblong.linear.marginal import MeanModel
-from oblong.linear.prediction import blank_inestimable
-from oblong.linear.records import LinearFit
+from oblong.linear.estimator import LinearModel
 
 
-class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
+class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
     """Logit, probit, Poisson and gamma regression by maximum likelihood, with standard errors.
 
     The mean is the link's inverse of ``intercept_ + X @ coef_ + offset``. A coefficient that
@@ -79,30 +75,12 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
             X, y, weights=sample_weight, frequencies=frequencies, offset=offset, **keys
         )
 
-    def predict(self, X: Any, *, offset: Any = None, absorb: Any = None) -> Array:
-        """The mean of the response, which for a binomial one is the probability of yes.
-
-        New rows need an ``offset`` and ``absorb`` if the fit had them. A mean that the fit does not
-        determine is NaN.
-        """
-        block = self._new_block(X, absorb, offset=offset)
-        means = prediction.means(self.result_, prediction.predictors(self.result_, block))
-        return blank_inestimable(self._linear_fit, self.variables_.terms, block.X, means)
-
     def predict_interval(
         self, X: Any, level: float = 0.95, *, kind: str = "mean", offset: Any = None
     ) -> Array:
         """Lower and upper limits for the mean, of shape (n_samples, 2). There is no other kind."""
         check_choice("kind", kind, ("mean",))
-        block = self._new_block(X, offset=offset)
-        limits = prediction.mean_intervals(self.result_, block, level)
-        return blank_inestimable(self._linear_fit, self.variables_.terms, block.X, limits)
-
-    def residuals(self, X: Any, y: Any, *, offset: Any = None, absorb: Any = None) -> Array:
-        """y less its predicted mean, one value per row of X."""
-        check_aligned(X, y=y)
-        fitted = self.predict(X, offset=offset, absorb=absorb)
-        return self.response_values(y, len(fitted)) - fitted
+        return self._limits(X, level, kind, offset=offset)
 
     def score(
         self,
@@ -134,28 +112,6 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
             )
         return codes + (len(levels) == 1 and levels[0] == classes[1])
 
-    def _new_block(self, X: Any, absorb: Any = None, **roles: Any) -> Block:
-        offset = roles.pop("offset", None)
-        block = super()._new_block(X, absorb, **roles)
-        if offset is None and self.variables_.roles.offset and block.X.n_rows:
-            raise InputError(
-                "The model was fitted with an offset, so new rows need one too. Pass offset=0 for "
-                "the mean at one unit of exposure."
-            )
-        if offset is None:
-            return block
-        check_aligned(X, offset=offset)
-        given = np.full(block.X.n_rows, offset) if np.isscalar(offset) else offset
-        return replace(block, offset=as_vector(given, "offset", block.X.n_rows))
-
-    @property
-    def _mean_model(self) -> MeanModel:
-        return prediction.mean_model(self.result_)
-
-    @property
-    def _linear_fit(self) -> LinearFit:
-        return self.result_.linear
-
     @property
     def coef_(self) -> Array:
         """The slopes on the link's scale; NaN where there is no finite estimate."""
@@ -168,7 +124,7 @@ class GeneralizedLinearRegressor(CoefficientInference, GeneralizedMethod):
 
     @property
     def _coefficients(self) -> Array:
-        fit = self._linear_fit
+        fit = self.linear_fit
         return np.where(fit.kept & ~fit.estimated, np.nan, np.append(fit.intercept, fit.slopes))
 
     @property

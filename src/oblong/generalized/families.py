@@ -6,11 +6,11 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
+from oblong.core.losses import LOGISTIC, GammaLoss, Loss, PoissonLoss, ProbitLoss
 from oblong.core.option_names import option
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.response_range import ResponseRange
-from oblong.linear.losses import LOGISTIC, GammaLoss, Loss, PoissonLoss, ProbitLoss
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Gamma(Family):
         return frequencies * np.where(shapes > 0, found, 0.0)
 
 
-FAMILIES: dict[str, type[Family]] = {it.name: it for it in (Binomial, Poisson, Gamma)}
+FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Binomial, Poisson, Gamma)}
 
 
 def choose_family(name: str, link: str | None) -> Family:

@@ -16,11 +16,3 @@ def add_by_level(codes: Array, values: Array, sums: Array) -> None:
 def scale_by_level(codes: Array, factors: Array, values: Array) -> None:
     for i in range(len(codes)):
         values[i] *= factors[np.uint64(codes[i])]
-
-
-@lean_kernel
-def add_effects(codes: Array, effects: Array, values: Array) -> None:
-    """``codes`` has a row for each category."""
-    for category in range(len(codes)):
-        for i in range(len(values)):
-            values[i] += effects[np.uint64(codes[category, i])]

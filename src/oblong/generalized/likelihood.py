@@ -1,32 +1,36 @@
-"""The loss of some rows as a function of the coefficients, and its quadratic approximation."""
+"""The loss of some rows as a function of the coefficients, and its quadratic approximation.
+
+At the predictor η, let r be minus the loss's derivative and c its second derivative. Newton's next
+estimate is the least-squares fit of the working response η + r / c with the working weights c
+(McCullagh and Nelder, Generalized Linear Models, section 2.5).
+"""
 
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from oblong.core.errors import Caution
 from oblong.core.linalg.gram import gram_products
-from oblong.core.linalg.triangle import factorise
 from oblong.core.linalg.vector_products import product_tiles, shifted_products
+from oblong.core.losses import Loss
 from oblong.core.records import Array
-from oblong.core.rows.block import Block
+from oblong.core.rows.block import Block, weighted
 from oblong.core.rows.memory import HeldRows, MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.generalized.families import Family
-from oblong.linear.assembly import checked_solve
-from oblong.linear.covariance.sandwich import Scores
-from oblong.linear.losses import Loss
-from oblong.linear.solution import Solution, precedence
+from oblong.linear.effects import Adder, Effects
+from oblong.linear.factor import JointFactor
+from oblong.linear.solution import Solution
 
 # A badly missed row has almost no curvature, and its working response would swamp the others'
 # digits. A floor on the curvature bounds it. The gradient, and so the estimate, stays the same.
 _MOST_WORKING_RESIDUAL = 1e12
 _MOST_DAMPED_RESIDUAL = 4.0  # Then a rare level moves about so far, and not by millions.
 _LEAST_CURVATURE = 1e-100  # A weight of zero would take the row out of the count.
-_SMALL_CELLS = 2**17  # A megabyte, which stays in cache.
 
 
 @dataclass(frozen=True)
@@ -46,13 +50,21 @@ class Expansion:
 
 @dataclass(frozen=True)
 class Predictor:
-    """From parameters to the linear predictor. They are the coefficients of [1, X - shift]."""
+    """From parameters to the linear predictor.
+
+    They are the coefficients of [1, X - shift], and then any effects, which ``add_effects`` reads.
+    """
 
     shift: Array
+    add_effects: Adder | None = None
 
     def changes(self, block: Block, steps: Sequence[Array] | Array) -> Array:
         """What each of a few steps in the parameters adds to each row's predictor."""
-        return shifted_products(block.X, self.shift, steps)
+        width = len(self.shift) + 1
+        found = shifted_products(block.X, self.shift, [step[:width] for step in steps])
+        if self.add_effects is not None:
+            self.add_effects(block, [step[width:] for step in steps], found)
+        return found
 
     def values(self, block: Block, parameters: Array, *steps: Array) -> Array:
         """Each row's predictor with its offset, and then its changes under any steps."""
@@ -71,7 +83,17 @@ class WorkingFit:
     """The weighted least-squares fit of working rows."""
 
     parameters: Array
-    scores: Scores
+    factor: JointFactor
+    solution: Solution
+
+
+@dataclass(frozen=True)
+class DroppedGroups:
+    """The levels whose responses all lie on one bound, their rows, and the singleton rows."""
+
+    n_constant: int = 0
+    n_constant_rows: int = 0
+    n_singletons: int = 0
 
 
 @dataclass(frozen=True)
@@ -84,8 +106,13 @@ class Likelihood:
     rows: Rows
     family: Family
     predictor: Predictor
-    fit_intercept: bool
+    effects: Effects
     mean: float
+    dropped: DroppedGroups = field(default=DroppedGroups(), kw_only=True)
+
+    @property
+    def fit_intercept(self) -> bool:
+        return self.effects.fit_intercept
 
     @property
     def centre(self) -> float:
@@ -119,49 +146,21 @@ class Likelihood:
         self, working: Rows, previous: WorkingFit | None = None, *, rough: bool = False
     ) -> WorkingFit:
         """A solver that iterates may start from the ``previous`` fit, and stop when ``rough``."""
-        triangle = factorise(working)
-        solution = checked_solve(triangle, self.fit_intercept, order=precedence(working.variables))
-        scores = Scores(working, solution, triangle.n_rows)
-        return WorkingFit(self.predictor.coefficients_of(solution), scores)
+        factor = self.effects.factorise(working, previous.factor if previous else None, rough=rough)
+        solution = factor.solve()
+        coefficients = self.predictor.coefficients_of(solution)
+        parameters = np.append(coefficients, factor.effect_values(solution.slopes))
+        return WorkingFit(parameters, factor, solution)
 
+    def used(self, rows: Rows) -> Rows:
+        """The same object, or those rows with no weight in the groups that were ``dropped``."""
+        return rows
 
-@dataclass(frozen=True)
-class SmallLikelihood(Likelihood):
-    """Rows so few that a pass would cost more than its sums. ``design`` is [1, X - shift]."""
-
-    block: Block
-    design: Array
-
-    @staticmethod
-    def if_small(likelihood: Likelihood) -> Likelihood:
-        rows = likelihood.rows
-        if not rows.is_expanded or rows.count() * len(rows.labels) > _SMALL_CELLS:
-            return likelihood
-        block = rows.gather()
-        design = np.ones((block.X.n_rows, block.X.n_columns + 1), order="F")
-        np.subtract(block.X.to_numpy(), likelihood.predictor.shift, out=design[:, 1:])
-        return SmallLikelihood(**vars(likelihood), block=block, design=design)
-
-    def expand(self, coefficients: Array, *, hessian: bool = False) -> Expansion:
-        with np.errstate(over="ignore", invalid="ignore"):
-            predictor = self.design @ coefficients
-            loss, residuals, curvatures = _derivatives(
-                self.family.loss, self.block, slice(None), predictor, True
-            )
-            return Expansion(
-                loss, residuals @ self.design, self.design.T * curvatures @ self.design
-            )
+    def cautions(self) -> Iterator[Caution]:
+        yield from ()
 
 
 Kind = TypeVar("Kind", bound=Likelihood)
-
-
-def weighted(values: Array, weights: Array | None) -> Array:
-    """A row of weight zero gives zero, even where its value has overflowed."""
-    if weights is None:
-        return values
-    products = values * weights
-    return products if np.isfinite(products.sum()) else np.where(weights > 0, products, 0.0)
 
 
 def _derivatives(

@@ -3,23 +3,29 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from oblong.core.method import Accepts, Method
+from oblong.core.method import Accepts
 from oblong.core.options import check_choice, check_optional_count
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
 from oblong.core.threads import one_blas_thread
 from oblong.generalized.families import choose_family
+from oblong.generalized.prediction import GeneralizedMean
 from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.solver import fit_generalized
 from oblong.generalized.summary import describe
 from oblong.linear.covariance.choice import COV_TYPES
+from oblong.linear.method import LinearMethod
 
 _WIDE = 500  # From here on, the algebra between passes gains from BLAS's threads.
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GeneralizedMethod(Method):
+class GeneralizedMethod(LinearMethod[GeneralizedFit]):
     public_name = "GeneralizedLinearRegressor"
+    row_methods = LinearMethod.row_methods | {
+        "predict_interval": ("offset",),
+        "score": ("y", "weights", "frequencies", "offset", "absorb"),
+    }
 
     family: str = "poisson"
     link: str | None = None
@@ -56,6 +62,10 @@ class GeneralizedMethod(Method):
                 cov_type=self.cov_type,
                 lags=self.lags,
             )
+
+    @property
+    def mean_model(self) -> GeneralizedMean:
+        return GeneralizedMean.of(self.result_)
 
     def describe(self) -> Summary:
         return describe(self.result_, self.variables_)

@@ -1,5 +1,6 @@
 """Newton's method on all rows, until it has converged or has shown that it cannot."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,6 +11,8 @@ from oblong.core.records import Array
 from oblong.generalized.assessment import Assessment, assess
 from oblong.generalized.likelihood import Kind, Likelihood, WorkingFit
 from oblong.generalized.start import Start, shares_of_a_step
+from oblong.linear.absorb.records import AbsorbedEffects
+from oblong.linear.records import ColumnRelations
 
 # The last step moves no row's predictor by more than this. The weights before it, and so the
 # variances, are then right to this share, and the coefficients to about its square. A step below 1
@@ -33,9 +36,26 @@ class NewtonStep:
     is_stuck: bool
 
 
+@dataclass(frozen=True)
+class Separated:
+    """The ``directions`` in the coefficients, and those that they leave ``unbounded``.
+
+    ``relations`` hold among the columns of all the rows. ``level_moves`` gives the rest of each
+    direction, in the form of the fitted effects.
+    """
+
+    directions: Array
+    unbounded: Array
+    relations: ColumnRelations | None
+    level_moves: Callable[[AbsorbedEffects], tuple[AbsorbedEffects, ...]] | None = None
+
+
 class SeparationWatch(Protocol[Kind]):
     def examine(self, likelihood: Kind, step: NewtonStep) -> Kind | None:
         """The likelihood without some rows, if a step has shown them to be separated."""
+
+    def separated(self, fit: WorkingFit) -> Separated | None:
+        """What was found, given the last working fit."""
 
 
 def maximise(

@@ -2,21 +2,12 @@
 
 from dataclasses import dataclass
 
+from oblong.core.calibration import Calibration
 from oblong.core.errors import Caution
 from oblong.core.records import Array, Record
 from oblong.generalized.families import Family, choose_family
 from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.records import LinearFit
-
-
-@dataclass(frozen=True)
-class Calibration(Record):
-    """Groups of rows by their prediction: their sizes, two means, and the error of the gap."""
-
-    sizes: Array
-    predicted: Array
-    observed: Array
-    std_errors: Array
 
 
 @dataclass(frozen=True)

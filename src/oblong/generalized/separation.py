@@ -12,14 +12,14 @@ from functools import partial
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
-from oblong.core.linalg.triangle import Triangle, factorise
+from oblong.core.linalg.r_factor import RFactor, factorise
 from oblong.core.linalg.vector_products import transposed_product
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.generalized.families import Family
-from oblong.generalized.likelihood import Kind, Likelihood, Predictor
-from oblong.generalized.newton import TOLERANCE, NewtonStep
+from oblong.generalized.likelihood import Kind, Likelihood, Predictor, WorkingFit
+from oblong.generalized.newton import TOLERANCE, NewtonStep, Separated
 from oblong.linear.solution import Solution, precedence, solve
 
 # A direction moves a typical row by about 1, and a move below this is a tie, or rounding.
@@ -53,6 +53,11 @@ class ProgrammeWatch:
             return None
         self._next_search = step.count + 1
         return self.separator.likelihood
+
+    def separated(self, fit: WorkingFit) -> Separated | None:
+        if (separator := self.separator) is None or not separator.directions:
+            return None
+        return Separated(np.array(separator.directions), separator.unbounded(), separator.relations)
 
 
 @dataclass(frozen=True)
@@ -102,11 +107,11 @@ class Separator:
         self.likelihood = self.whole = likelihood
         self.parameters = parameters
         self.directions: list[Array] = []
-        triangle = factorise(likelihood.rows.map(_unweighted))
-        solution = self._solve(triangle)
+        r_factor = factorise(likelihood.rows.map(_unweighted))
+        solution = self._solve(r_factor)
         self.kept, self.relations = solution.kept, solution.relations
         # Columns in standard units, about their means if an intercept can make up for that.
-        means, scales = triangle.means[:-1] - likelihood.predictor.shift, triangle.scales[:-1]
+        means, scales = r_factor.means[:-1] - likelihood.predictor.shift, r_factor.scales[:-1]
         if not likelihood.fit_intercept:
             means, scales = np.zeros_like(means), np.hypot(means, scales)
         means = np.where(np.abs(means) > scales, means, 0.0)  # Dummies keep the programme sparse.
@@ -157,9 +162,9 @@ class Separator:
         vectors[:, 1:][sizes < TIE / 10 * largest] = 0.0
         return vectors / largest
 
-    def _solve(self, triangle: Triangle) -> Solution:
+    def _solve(self, r_factor: RFactor) -> Solution:
         order = precedence(self.likelihood.rows.variables)
-        return solve(triangle, self.likelihood.fit_intercept, order=order)
+        return solve(r_factor, self.likelihood.fit_intercept, order=order)
 
     def _axes(self, positions: Array) -> Array:
         """The directions of single coefficients."""
@@ -212,7 +217,12 @@ def _find_direction(likelihood: Likelihood, basis: Array) -> tuple[Array, int] |
             bounds=(-1, 1),
             options={"primal_feasibility_tolerance": TIE / 100},
         )
-        if not answer.success or gains @ answer.x <= TIE:
+        if not answer.success:  # The programme is bounded and 0 is feasible, so this is no verdict.
+            raise InputError(
+                f"The check for separation failed ({answer.message}), so there is no result. Look "
+                "for nearly collinear columns and for extreme values."
+            )
+        if gains @ answer.x <= TIE:
             return None
         direction = (answer.x / np.abs(answer.x).max()) @ basis
         verdict = _verdict_on(likelihood, direction, most)

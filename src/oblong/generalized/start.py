@@ -13,8 +13,8 @@ from oblong.core.linalg.vector_products import transposed_product
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
-from oblong.generalized.likelihood import Expansion, Likelihood, SmallLikelihood, WorkingFit
-from oblong.generalized.survey import Survey, draw_pilot
+from oblong.generalized.likelihood import Expansion, Likelihood, WorkingFit
+from oblong.generalized.totals import ResponseTotals, draw_pilot
 
 # With 300 rows a column, each quasi-Newton step leaves about a fifteenth of the distance.
 _PILOT_ROWS_PER_COLUMN, _LEAST_PILOT_ROWS_PER_COLUMN = 300, 40
@@ -38,19 +38,19 @@ class Start:
     fit: WorkingFit | None = None
 
 
-def find_start(likelihood: Likelihood, survey: Survey) -> Start:
+def find_start(likelihood: Likelihood, totals: ResponseTotals) -> Start:
     width = len(shift := likelihood.predictor.shift) + 1
-    ample = min(survey.n_rows // _ROWS_PER_AMPLE_PILOT_ROW, _AMPLE_PILOT_CELLS // width)
+    ample = min(totals.n_rows // _ROWS_PER_AMPLE_PILOT_ROW, _AMPLE_PILOT_CELLS // width)
     size = max(_LEAST_PILOT, _PILOT_ROWS_PER_COLUMN * width, ample)
-    size = min(size, survey.n_rows // _ROWS_PER_PILOT_ROW)
+    size = min(size, totals.n_rows // _ROWS_PER_PILOT_ROW)
     if size < max(_LEAST_PILOT // 2, _LEAST_PILOT_ROWS_PER_COLUMN * width):
-        coefficients, at, _ = _newton(likelihood, survey, _QUADRATIC, np.inf)
+        coefficients, at, _ = _newton(likelihood, totals, _QUADRATIC, np.inf)
         return Start(coefficients, at.loss)
-    pilot = draw_pilot(likelihood.rows, likelihood.family, survey, size)
+    pilot = draw_pilot(likelihood.rows, likelihood.family, totals, size)
     if not np.isfinite(transposed_product(pilot.block.X, shift, pilot.block.y + 1).sum()):
         _check_finite(likelihood.rows)
-    coefficients, rough, inverse = _newton(replace(likelihood, rows=pilot), survey, _NEAR, size)
-    coefficients, at = _no_worse_than_null(likelihood, survey, coefficients, hessian=False)
+    coefficients, rough, inverse = _newton(replace(likelihood, rows=pilot), totals, _NEAR, size)
+    coefficients, at = _no_worse_than_null(likelihood, totals, coefficients, hessian=False)
     return Start(*_quasi_newton(likelihood, coefficients, at, inverse, rough.hessian[0, 0]))
 
 
@@ -60,16 +60,15 @@ def shares_of_a_step() -> Iterator[float]:
 
 
 def _newton(
-    likelihood: Likelihood, survey: Survey, distance: float, n_sampled: float
+    likelihood: Likelihood, totals: ResponseTotals, distance: float, n_sampled: float
 ) -> tuple[Array, Expansion, Array]:
     """Stop after a step shorter than ``distance``. Also gives the last Hessian's inverse."""
     products = likelihood.starting_products()
     if not np.isfinite(products.diagonal()[:-1].sum()):
         _check_finite(likelihood.rows)
-    likelihood = SmallLikelihood.if_small(likelihood)
     penalty = _penalty(products[:-1, :-1], n_sampled)
     first = _inverse(products[:-1, :-1], penalty, likelihood.fit_intercept) @ products[:-1, -1]
-    coefficients, at = _no_worse_than_null(likelihood, survey, first, hessian=True)
+    coefficients, at = _no_worse_than_null(likelihood, totals, first, hessian=True)
     last = np.inf
     for _ in range(_MAX_NEWTON_STEPS):
         hessian = at.hessian
@@ -109,17 +108,17 @@ def _inverse(hessian: Array, penalty: Array, fit_intercept: bool) -> Array:
 
 
 def _no_worse_than_null(
-    likelihood: Likelihood, survey: Survey, coefficients: Array, *, hessian: bool
+    likelihood: Likelihood, totals: ResponseTotals, coefficients: Array, *, hessian: bool
 ) -> tuple[Array, Expansion]:
     """Draw back towards a constant if need be: one far row can make a mean overflow."""
     at = likelihood.expand(coefficients, hessian=hessian)
-    if at.loss <= survey.null_loss(likelihood.family) and np.isfinite(at.score).all():
+    if at.loss <= totals.null_loss(likelihood.family) and np.isfinite(at.score).all():
         return coefficients, at
     if not np.isfinite(at.score).all():
         _check_finite(likelihood.rows)
     null = np.zeros_like(coefficients)
     if likelihood.fit_intercept:
-        null[0] = likelihood.centre - survey.mean_offset
+        null[0] = likelihood.centre - totals.mean_offset
     at_null = likelihood.expand(null, hessian=hessian)
     if at.loss <= at_null.loss or not np.isfinite(at_null.loss):
         return coefficients, at
@@ -161,8 +160,8 @@ def updated_inverse(inverse: Array, moved: Array, change: Array) -> Array:
     """BFGS's update, after a move that changed the gradient so."""
     if not (curvature := moved @ change) > 0:
         return inverse
-    bent = inverse @ change
-    mixed = ((1 + change @ bent / curvature) / 2 * moved - bent) / curvature
+    image = inverse @ change
+    mixed = ((1 + change @ image / curvature) / 2 * moved - image) / curvature
     return inverse + np.array([moved, mixed]).T @ np.array([mixed, moved])
 
 

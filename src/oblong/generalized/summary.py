@@ -1,16 +1,9 @@
 """The summary of a generalised linear model."""
 
-from typing import Any
-
-import numpy as np
-
 from oblong.core.rows.variables import Variables
-from oblong.core.summary import Summary, Table
+from oblong.core.summary import Summary
 from oblong.generalized.records import GeneralizedFit
-from oblong.linear import wording
-from oblong.linear.absorb.wording import absorbed_notes
-from oblong.linear.estimates import coefficient_columns
-from oblong.linear.hypotheses import overall_test
+from oblong.linear.summary import describe_linear
 
 # For each family and link: its title, what a coefficient changes, and what its exponential is.
 WORDS = {
@@ -23,17 +16,9 @@ WORDS = {
 
 def describe(fit: GeneralizedFit, variables: Variables) -> Summary:
     linear, (title, scale, ratio) = fit.linear, WORDS[fit.family_name, fit.link]
-    columns, test = coefficient_columns(linear), overall_test(linear)
-    tables = wording.coefficient_tables(linear, variables.terms, columns)
-    estimates = columns | _ratios(columns, ratio)
-    if ratio and tables and "estimate" in tables[0].columns:
-        shown = {"term": tables[0].columns["term"]} | _ratios(tables[0].columns, ratio)
-        tables.insert(
-            1, Table(f"{ratio.replace('_', ' ').capitalize()}s, with 95% intervals", shown)
-        )
     yes = _yes_level(fit, variables)
     n_separated = fit.separation.n_rows if fit.separation else 0
-    facts = wording.design_facts(linear, variables) | {
+    facts = {
         "Counts as yes": yes,
         "Trials": fit.n_trials,
         "Offset": variables.roles.offset,
@@ -45,28 +30,20 @@ def describe(fit: GeneralizedFit, variables: Variables) -> Summary:
         "Log-likelihood": fit.log_likelihood,
         "AIC": fit.aic,
         "Dispersion (Pearson)": None if yes is not None and not fit.n_trials else fit.dispersion,
-        "Test that all slopes are zero": test,
     }
-    checks = wording.design_checks(linear)
-    checks["Convergence"] = "Reached"
-    checks["Separation"] = f"{n_separated:,} row(s) predicted perfectly" if n_separated else "None"
+    separated = f"{n_separated:,} row(s) predicted perfectly" if n_separated else "None"
     of_yes = "" if variables.classes is None else f" of {yes!r}"
-    return Summary(
-        title=title + (", weighted" if linear.weighted else ""),
-        n_obs=linear.n_rows,
-        finding=f"{wording.slopes_finding(linear, columns, test)} "
-        f"Slopes are changes in the {scale}{of_yes}.".lstrip(),
-        facts={label: value for label, value in facts.items() if value is not None},
-        tables=tables,
-        estimates=estimates,
-        notes=absorbed_notes(linear.absorbed),
-        cautions=linear.cautions,
-        checks=checks,
+    return describe_linear(
+        linear,
+        variables,
+        title=title,
+        finding=f"Slopes are changes in the {scale}{of_yes}.",
+        ratio=ratio,
+        facts=facts,
+        checks={"Convergence": "Reached", "Separation": separated},
         extras={
-            "method": "generalized",
             "family": fit.family_name,
             "link": fit.link,
-            **wording.design_extras(linear, variables),
             "yes": yes,
             "deviance": fit.deviance,
             "null_deviance": fit.null_deviance,
@@ -78,14 +55,6 @@ def describe(fit: GeneralizedFit, variables: Variables) -> Summary:
             "n_constant_rows": fit.n_constant_rows,
         },
     )
-
-
-def _ratios(columns: Any, name: str | None) -> dict[str, Any]:
-    if name is None:
-        return {}
-    sources = {name: "estimate", "ratio_low": "conf_low", "ratio_high": "conf_high"}
-    with np.errstate(over="ignore"):
-        return {label: np.exp(columns[source]) for label, source in sources.items()}
 
 
 def _yes_level(fit: GeneralizedFit, variables: Variables) -> str | None:

@@ -12,39 +12,62 @@ from oblong.core.inference import Contrast, HypothesisTest
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_block, as_keys, check_aligned, key_columns
 from oblong.core.rows.block import Block
+from oblong.core.rows.inputs import as_vector
 from oblong.core.rows.keys import Keys
 from oblong.core.rows.memory import MemoryRows
 from oblong.linear import estimates, hypotheses
-from oblong.linear.marginal import MeanModel, column_effects
-from oblong.linear.records import LinearFit
+from oblong.linear.marginal import AverageEffects, column_effects
+from oblong.linear.method import LinearMethod
+from oblong.linear.prediction import blank_inestimable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class CoefficientInference(LinearRegressor):
-    """Errors, tests and contrasts of the coefficients, whatever the link."""
+class LinearModel(LinearRegressor, LinearMethod[Any]):
+    """Errors, tests and contrasts of the coefficients, and the means of new rows, for any link."""
 
-    @property
-    def _linear_fit(self) -> LinearFit:
-        return self.result_
+    def predict(self, X: Any, *, offset: Any = None, absorb: Any = None) -> Array:
+        """The mean of the response; NaN, with a warning, where the fit does not determine it.
+
+        New rows need an ``offset`` and their levels in ``absorb`` if the fit had them.
+        """
+        block, model = self._new_block(X, absorb, offset=offset), self.mean_model
+        return self._estimable(block, model.means(model.predictor(block)))
+
+    def residuals(self, X: Any, y: Any, *, offset: Any = None, absorb: Any = None) -> Array:
+        """y less its predicted mean, one value per row of X."""
+        check_aligned(X, y=y)
+        fitted = self.predict(X, offset=offset, absorb=absorb)
+        return self.response_values(y, len(fitted)) - fitted
+
+    def response_values(self, y: Any, n_rows: int, *, allow_nan: bool = False) -> Array:
+        """A response on the scale of the predictions."""
+        return as_vector(y, "y", n_rows, allow_nan=allow_nan)
+
+    def _limits(self, X: Any, level: float, kind: str, **roles: Any) -> Array:
+        block = self._new_block(X, **roles)
+        return self._estimable(block, self.mean_model.limits(block, level, kind))
+
+    def _estimable(self, block: Block, values: Array) -> Array:
+        return blank_inestimable(self.linear_fit, self.variables_.terms, block.X, values)
 
     @property
     def std_errors_(self) -> Array:
         """Standard errors in the order of ``tidy()``; NaN where the data support none."""
-        fit = self._linear_fit
+        fit = self.linear_fit
         return estimates.standard_errors(fit)[estimates.shown_terms(fit)[1]]
 
     @property
     def degrees_of_freedom_(self) -> Array:
         """Those of each term's t distribution, in the same order."""
-        fit = self._linear_fit
+        fit = self.linear_fit
         return estimates.degrees_of_freedom(fit)[estimates.shown_terms(fit)[1]]
 
     @property
     def covariance_(self) -> Array:
         """The covariance matrix, in that order. It is 0 if dropped, and NaN if without an error."""
-        fit = self._linear_fit
+        fit = self.linear_fit
         root = fit.uncertainty.coefficient_root
         root[fit.kept & np.isnan(estimates.degrees_of_freedom(fit))] = np.nan
         root = root[estimates.shown_terms(fit)[1]]
@@ -53,12 +76,12 @@ class CoefficientInference(LinearRegressor):
     @property
     def cov_type_(self) -> str:
         """The kind of standard errors that the fit has, which is never "auto"."""
-        return self._linear_fit.uncertainty.cov_type
+        return self.linear_fit.uncertainty.cov_type
 
     @property
     def dropped_(self) -> list[str]:
         """The constant or collinear columns that were left out. Their ``coef_`` is 0."""
-        fit = self._linear_fit
+        fit = self.linear_fit
         return [fit.labels[j] for j in np.flatnonzero(~fit.kept[1:])]
 
     def effects(self) -> "pd.DataFrame":
@@ -71,20 +94,11 @@ class CoefficientInference(LinearRegressor):
         from oblong.linear.absorb.lookup import effects_frame
 
         check_is_fitted(self)
-        return effects_frame(self._linear_fit.absorbed)
-
-    def _effects_at(self, X: Any, absorb: Any, n_rows: int) -> Array | float:
-        """What the absorbed effects add to each row."""
-        keys = self._absorbed_keys(X, absorb, n_rows)
-        if (absorbed := self._linear_fit.absorbed) is None:
-            return 0.0
-        from oblong.linear.absorb.lookup import effects_at
-
-        return effects_at(absorbed, keys)
+        return effects_frame(self.linear_fit.absorbed)
 
     def _absorbed_keys(self, X: Any, absorb: Any, n_rows: int) -> tuple[Keys, ...]:
         """Named columns are matched by name."""
-        if (absorbed := self._linear_fit.absorbed) is None:
+        if (absorbed := self.linear_fit.absorbed) is None:
             if absorb is not None:
                 raise InputError("This fit absorbed no category, so it takes no absorb=.")
             return ()
@@ -107,7 +121,7 @@ class CoefficientInference(LinearRegressor):
             The right-hand side.
         """
         check_is_fitted(self)
-        return hypotheses.wald_test(self._linear_fit, self.variables_.terms, hypothesis, value)
+        return hypotheses.wald_test(self.linear_fit, self.variables_.terms, hypothesis, value)
 
     def contrast(self, combination: Any, level: float = 0.95) -> Contrast:
         """Estimate one linear combination of the coefficients, with its error and interval.
@@ -119,7 +133,7 @@ class CoefficientInference(LinearRegressor):
         level : float, default=0.95
         """
         check_is_fitted(self)
-        return hypotheses.contrast(self._linear_fit, self.variables_.terms, combination, level)
+        return hypotheses.contrast(self.linear_fit, self.variables_.terms, combination, level)
 
     def marginal_effects(
         self,
@@ -149,17 +163,18 @@ class CoefficientInference(LinearRegressor):
         import pandas as pd
 
         rows = MemoryRows(self._new_block(X, weights=sample_weight, **roles))
-        return pd.DataFrame(column_effects(self._mean_model, rows, level, discrete))
-
-    @property
-    def _mean_model(self) -> MeanModel:
-        return MeanModel(self._linear_fit)
+        return pd.DataFrame(column_effects(AverageEffects(self.mean_model), rows, level, discrete))
 
     def _new_block(self, X: Any, absorb: Any = None, **roles: Any) -> Block:
-        matrix = self._new_matrix(X)
-        self.check_roles(
-            [it for it, given in roles.items() if it != "weights" and given is not None]
-        )
+        matrix, offset = self._new_matrix(X), roles.get("offset")
+        self.check_roles([role for role in roles.keys() - {"weights"} if roles[role] is not None])
+        if offset is None and self.variables_.roles.offset and matrix.n_rows:
+            raise InputError(
+                "The model was fitted with an offset, so new rows need one too. Pass offset=0 for "
+                "the mean at one unit of exposure."
+            )
+        if np.isscalar(offset):
+            roles["offset"] = np.full(matrix.n_rows, offset)
         check_aligned(X, **roles)
         keys = self._absorbed_keys(X, absorb, matrix.n_rows)
         return replace(as_block(matrix, np.empty(0), roles), absorb=keys)

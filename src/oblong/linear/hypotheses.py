@@ -8,7 +8,7 @@ from scipy import special
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.inference import INTERCEPT, Contrast, HypothesisTest
-from oblong.core.linalg.triangle import invert_triangle, triangulate
+from oblong.core.linalg.r_factor import invert_triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.variables import TermSpan
 from oblong.linear.covariance.sandwich import cholesky
@@ -41,7 +41,7 @@ def wald_test(
         return test
     errors, df = fit.uncertainty, _supported_df(fit, matrix)
     if (
-        test := _f_test(errors, gaps, lambda it: matrix @ unshifted(it, errors.origin), df)
+        test := _f_test(errors, gaps, lambda root: matrix @ unshifted(root, errors.origin), df)
     ) is None:
         raise InputError(
             "These restrictions cannot be tested together: one follows from the others, or there "

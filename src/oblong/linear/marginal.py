@@ -1,19 +1,20 @@
 """Average marginal effects: how the mean responds to each variable, with delta-method errors."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from oblong.core.errors import Caution, InputError, warn_all
+from oblong.core.links import Identity, Link
 from oblong.core.options import check_fraction
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.linear.estimates import combination_columns
-from oblong.linear.links import Identity, Link
+from oblong.linear.mean import MeanModel
 from oblong.linear.records import LinearFit
 
 SLOPE, ZERO_TO_ONE = "slope", "1 - 0"
@@ -51,7 +52,10 @@ class Change:
     def times(self, coefficients: Array) -> Array:
         """For each level and row, these columns times their coefficients."""
         return np.asarray(
-            sum(it.coding @ coefficients[it.positions + 1].T @ it.rest for it in self.pieces)
+            sum(
+                piece.coding @ coefficients[piece.positions + 1].T @ piece.rest
+                for piece in self.pieces
+            )
         )
 
     def add_sums(self, factors: Array, sums: Array, *, absolute: bool = False) -> None:
@@ -78,17 +82,24 @@ class EffectSums:
 
 
 @dataclass(frozen=True)
-class MeanModel:
-    """A fit's mean. ``predictor`` gives a block's linear predictor, if the link is not linear."""
+class AverageEffects:
+    """Sums a model's effects over blocks of rows, and gives their averages errors."""
 
-    fit: LinearFit
-    link: Link = field(default_factory=Identity)
-    predictor: Callable[[Block], Array] | None = None
+    model: MeanModel
+
+    @property
+    def fit(self) -> LinearFit:
+        return self.model.fit
+
+    @property
+    def _is_linear(self) -> bool:
+        """Then no effect depends on a row's predictor."""
+        return isinstance(self.model.link, Identity)
 
     @property
     def cautions(self) -> tuple[Caution, ...]:
         """Why the effects have no errors, if so."""
-        if self.fit.absorbed is None or self.predictor is None:
+        if self.fit.absorbed is None or self._is_linear:
             return ()
         message = (
             "The marginal effects depend on the absorbed effects, which have no standard errors, "
@@ -103,12 +114,15 @@ class MeanModel:
     def sum_effects(self, block: Block, changes: Iterable[Change]) -> EffectSums:
         X, weights = block.X.checked(), block.total_weights
         weights = np.ones(len(X)) if weights is None else weights
-        predictor = np.zeros(len(X)) if self.predictor is None else self.predictor(block)
+        predictor = np.zeros(len(X)) if self._is_linear else self.model.predictor(block)
         if not (known := np.isfinite(predictor)).all():  # The fit left out such rows too.
             weights, predictor = weights * known, np.where(known, predictor, 0.0)
-        rows = _Averaged(self.link, np.append(0.0, self.fit.slopes), X, weights, predictor)
+        rows = _Averaged(self.model.link, np.append(0.0, self.fit.slopes), X, weights, predictor)
         with np.errstate(over="ignore", invalid="ignore"):
-            parts = [rows.slope(it) if it.n_levels == 1 else rows.differences(it) for it in changes]
+            parts = [
+                rows.slope(change) if change.n_levels == 1 else rows.differences(change)
+                for change in changes
+            ]
         if not parts:
             raise InputError("The model has no variables, so it has no marginal effects.")
         return EffectSums(weights.sum(), *map(np.concatenate, zip(*parts, strict=True)))
@@ -140,16 +154,20 @@ class _Averaged:
         self.link, self.coefficients, self.X = link, coefficients, X
         self.weights, self.predictor = weights, predictor
         self.slopes = weights * link.slope(predictor)
-        self.bends = weights * link.second_derivative(predictor)
-        self.bend_sums = self._column_sums(self.bends)
+        self.curvatures = weights * link.second_derivative(predictor)
+        self.curvature_sums = self._column_sums(self.curvatures)
 
     def _column_sums(self, factors: Array) -> Array:
         return np.append(factors.sum(), factors @ self.X)
 
     def slope(self, change: Change) -> tuple[Array, Array, Array]:
         [rates] = change.times(self.coefficients)
-        bent = rates * self.bend_sums if len(rates) == 1 else self._column_sums(rates * self.bends)
-        gradients, moves = bent[None], np.zeros((1, len(bent)))
+        curved = (
+            rates * self.curvature_sums
+            if len(rates) == 1
+            else self._column_sums(rates * self.curvatures)
+        )
+        gradients, moves = curved[None], np.zeros((1, len(curved)))
         change.add_sums(self.slopes[None], gradients)
         change.add_sums(self.weights[None], moves, absolute=True)
         return np.array([(self.slopes * rates).sum()]), gradients, moves
@@ -185,16 +203,18 @@ def is_zero_or_one(values: Array) -> Array:
     return ((values == 0) | (values == 1)).all(axis=0)
 
 
-def column_effects(model: MeanModel, rows: Rows, level: float, discrete: bool) -> dict[str, Any]:
+def column_effects(
+    model: AverageEffects, rows: Rows, level: float, discrete: bool
+) -> dict[str, Any]:
     """The effect of each column of X, with the others held as they are."""
     check_fraction("level", level)
     is_binary = np.zeros(len(model.fit.labels), dtype=bool)
     if discrete:
         is_binary = rows.reduce(_binary_columns, np.logical_and, longest=model.block_rows)
-    changes = [column_change(j, it) for j, it in enumerate(is_binary)]
+    changes = [column_change(j, binary) for j, binary in enumerate(is_binary)]
     summarise = partial(model.sum_effects, changes=changes)
     sums = rows.reduce(summarise, EffectSums.merge, "Averaging", longest=model.block_rows)
-    contrasts = [ZERO_TO_ONE if it else SLOPE for it in is_binary]
+    contrasts = [ZERO_TO_ONE if binary else SLOPE for binary in is_binary]
     return model.effect_columns(sums, list(zip(model.fit.labels, contrasts, strict=True)), level)
 
 

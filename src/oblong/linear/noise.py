@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 from scipy import special
 
-from oblong.core.linalg.triangle import Triangle
+from oblong.core.linalg.r_factor import RFactor
 from oblong.core.records import Array
 from oblong.core.rows.alongside import Alongside
 from oblong.core.rows.block import Block
@@ -31,10 +31,10 @@ class NoiseBins:
     spread: float
 
     @classmethod
-    def of(cls, solution: Solution, triangle: Triangle) -> "NoiseBins":
+    def of(cls, solution: Solution, r_factor: RFactor) -> "NoiseBins":
         explained = max(solution.total_norm**2 - solution.residual_norm**2, 0.0)
-        spread = (explained / triangle.total_weight) ** 0.5
-        return cls(solution, float(triangle.means[-1]), spread or 1.0)
+        spread = (explained / r_factor.total_weight) ** 0.5
+        return cls(solution, float(r_factor.means[-1]), spread or 1.0)
 
     def sums(self, block: Block) -> Array:
         """By bin: rows, fitted values, squared residuals times weights, and the same without."""
@@ -57,7 +57,7 @@ class NoiseBins:
             counts = (weights > 0) * (1.0 if counts is None else counts)
         if counts is not None:
             fitted, squares = fitted * counts, squares * counts
-        sums = [np.bincount(bins, it, _N_BINS) for it in (counts, fitted, squares)]
+        sums = [np.bincount(bins, summed, _N_BINS) for summed in (counts, fitted, squares)]
         if weights is None:
             return np.array([*sums, sums[2]])
         return np.array([*sums[:2], np.bincount(bins, squares * weights, _N_BINS), sums[2]])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
-from oblong.core.linalg.triangle import triangulate
+from oblong.core.linalg.r_factor import triangulate
 from oblong.core.records import Array
 from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.estimates import degrees_of_freedom
@@ -49,8 +49,8 @@ def pool_fits(fits: Sequence[LinearFit]) -> LinearFit:
         # Each table words its own; those of the worst stand for all.
         cautions=max((fit.cautions for fit in fits), key=len),
         r_squared=mean_of(fits, "r_squared"),
-        triangle=None,
-        absorbed=first.absorbed and _pooled_effects([it.absorbed for it in fits if it.absorbed]),
+        r_factor=None,
+        absorbed=first.absorbed and _pooled_effects([fit.absorbed for fit in fits if fit.absorbed]),
         unbounded=np.any(unbounded, axis=0) if unbounded else None,
     )
 
@@ -96,8 +96,8 @@ def _inverse_observed_df(shares: Any, complete_df: Any) -> Any:
 
 def _pooled_effects(absorbed: Sequence[AbsorbedEffects]) -> AbsorbedEffects:
     categories = tuple(
-        replace(each[0], values=np.mean([it.values for it in each], axis=0))
-        for each in zip(*(it.categories for it in absorbed), strict=True)
+        replace(each[0], values=np.mean([table.values for table in each], axis=0))
+        for each in zip(*(effects.categories for effects in absorbed), strict=True)
     )
     return replace(
         absorbed[0], categories=categories, within_r_squared=mean_of(absorbed, "within_r_squared")
@@ -106,5 +106,5 @@ def _pooled_effects(absorbed: Sequence[AbsorbedEffects]) -> AbsorbedEffects:
 
 def mean_of(records: Sequence[Any], name: str) -> Any:
     """The mean of one of their figures, or None if any lacks it."""
-    values = [getattr(it, name) for it in records]
+    values = [getattr(record, name) for record in records]
     return None if None in values else float(np.mean(values))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oblong.core.errors import DataWarning, InputError, quote_names
+from oblong.core.errors import DataWarning, quote_names
 from oblong.core.inference import critical_value, critical_values
 from oblong.core.linalg.tiles import design_tiles
 from oblong.core.linalg.vector_products import product_tiles
@@ -48,17 +48,9 @@ def blank_inestimable(fit: LinearFit, terms: Sequence[TermSpan], X: Matrix, valu
                 "Some rows have a combination of values that the fit never saw, and need the "
                 f"dropped {quote_names(list(names))}. {result}",
                 DataWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
     return values
-
-
-def check_has_intervals(fit: LinearFit) -> None:
-    if fit.absorbed is not None:
-        raise InputError(
-            "A fit with absorbed effects has no prediction intervals, because the effects have "
-            "no standard errors. Write the categories as C(name) to get them."
-        )
 
 
 def mean_half_widths(fit: LinearFit, X: Matrix, level: float) -> Array:

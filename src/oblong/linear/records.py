@@ -6,7 +6,7 @@ import numpy as np
 
 from oblong.core.errors import Caution
 from oblong.core.inference import HypothesisTest
-from oblong.core.linalg.triangle import Triangle
+from oblong.core.linalg.r_factor import RFactor
 from oblong.core.records import Array, Record
 from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.instruments.records import InstrumentChecks
@@ -104,7 +104,7 @@ class LinearFit(Record):
     chosen_rows: Array | None = None
     column_order: Array | None = None
     lack_of_fit: HypothesisTest | None = None
-    triangle: Triangle | None = None
+    r_factor: RFactor | None = None
     constant: Array | None = None
     unbounded: Array | None = None
     relations: ColumnRelations | None = None

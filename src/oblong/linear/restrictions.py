@@ -53,7 +53,9 @@ class _Reader:
 
     def read(self, text: str) -> list[Array]:
         # A column named like a number must be quoted, or "x = 0" could not be written.
-        bare = [it for it in self.names if it and it in text and not re.fullmatch(_NUMBER, it)]
+        bare = [
+            name for name in self.names if name and name in text and not re.fullmatch(_NUMBER, name)
+        ]
         longest_first = "|".join(map(re.escape, sorted(bare, key=len, reverse=True))) or "(?!)"
         token = (
             rf"(?P<name>{longest_first})(?![\w.:\[])|`(?P<quoted>[^`]*)`|(?P<number>{_NUMBER})"

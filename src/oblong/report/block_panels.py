@@ -109,8 +109,10 @@ def imputed_panels(columns: Sequence[ImputedColumn]) -> dict[str, Panel]:
         "A column's observed values beside all the values imputed for it. The two may rightly "
         "differ, if its gaps depend on other columns; look for values that make no sense."
     )
-    leading = sorted(columns, key=lambda it: -it.n_missing)[:_MAX_IMPUTED]
-    panels = {f"imputed {it.name}": Panel(partial(_imputed, it), caption) for it in leading}
+    leading = sorted(columns, key=lambda column: -column.n_missing)[:_MAX_IMPUTED]
+    panels = {
+        f"imputed {column.name}": Panel(partial(_imputed, column), caption) for column in leading
+    }
     return panels or {"imputed": Panel(_nothing_imputed, caption)}
 
 

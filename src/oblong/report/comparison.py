@@ -106,14 +106,16 @@ def compare(
     def number(value: float | None) -> str:
         return "" if value is None or np.isnan(value) else _significant(value, digits)
 
-    estimates = [_estimate_cells(it, shown, levels, number) for it in summaries.values()]
+    estimates = [_estimate_cells(summary, shown, levels, number) for summary in summaries.values()]
     rows = [
         [label if line == 0 else "", *cells]
         for k, label in enumerate(shown.values())
         for line in (0, 1)
         if any(cells := [column[k][line] for column in estimates])
     ]
-    facts = _fact_rows(list(summaries.values()), [it.response for it in variables], number)
+    facts = _fact_rows(
+        list(summaries.values()), [variable.response for variable in variables], number
+    )
     columns = dict(zip(["", *summaries], map(list, zip(*rows, *facts, strict=True)), strict=True))
     marks = [f" {'*' * k} p < {level:g}" for k, level in enumerate(levels, 1)]
     note = "Standard errors in brackets." + ",".join(marks)
@@ -150,18 +152,18 @@ def _fact_rows(
     number: Callable[[float | None], str],
 ) -> list[list[str]]:
     extras = [summary.extras for summary in summaries]
-    absorbed = [it.get("absorbed") or () for it in extras]
+    absorbed = [extra.get("absorbed") or () for extra in extras]
     rows = [
         ["Outcome", *(response or "" for response in responses)],
         *(
             [f"{name} effects", *("yes" if name in names else "no" for names in absorbed)]
             for name in dict.fromkeys(name for names in absorbed for name in names)
         ),
-        ["Standard errors", *(it.get("errors") or "" for it in extras)],
+        ["Standard errors", *(extra.get("errors") or "" for extra in extras)],
         ["N", *(f"{summary.n_obs:,}" for summary in summaries)],
-        ["Imputations", *(str(it.get("n_imputations") or "") for it in extras)],
-        ["R²", *(number(it.get("r_squared")) for it in extras)],
-        ["Within R²", *(number(it.get("within_r_squared")) for it in extras)],
-        ["Log-likelihood", *(number(it.get("log_likelihood")) for it in extras)],
+        ["Imputations", *(str(extra.get("n_imputations") or "") for extra in extras)],
+        ["R²", *(number(extra.get("r_squared")) for extra in extras)],
+        ["Within R²", *(number(extra.get("within_r_squared")) for extra in extras)],
+        ["Log-likelihood", *(number(extra.get("log_likelihood")) for extra in extras)],
     ]
     return [row for row in rows if any(row[1:])]

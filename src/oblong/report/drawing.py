@@ -89,7 +89,9 @@ def intervals(ax: Axes, names: Collection[object], points: Array, low: Array, hi
     rows = name_rows(ax, names)
     ax.axvline(0, color=GREY, linewidth=0.8)
     ax.locator_params(axis="x", nbins=5)
-    finite = np.concatenate([it[np.isfinite(it)] for it in (points, low, high)] + [[0.0]])
+    finite = np.concatenate(
+        [series[np.isfinite(series)] for series in (points, low, high)] + [[0.0]]
+    )
     margin = 0.1 * np.ptp(finite)
     for ends, edge, marker in (
         (low, finite.min() - margin, "<"),

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from oblong.core.calibration import Calibration, calibrate
 from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.core.summary import Summary
-from oblong.generalized.calibration import calibrate
 from oblong.generalized.estimator import GeneralizedLinearRegressor
-from oblong.generalized.records import Calibration, GeneralizedFit
+from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.summary import WORDS
-from oblong.linear.held_out import wilson_limits
+from oblong.penalized.held_out import wilson_limits
 from oblong.report.drawing import Panel
 from oblong.report.prediction_panels import draw_calibration
 from oblong.report.regression_panels import coefficient_panel

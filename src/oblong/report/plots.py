@@ -59,7 +59,8 @@ def model_panels(
     chosen = choose_terms(known, [variables], terms, labels)
     position = {name: k for k, name in enumerate(known)}
     estimates = {
-        key: [it[position[name]] for name in chosen] for key, it in summary.estimates.items()
+        key: [estimate[position[name]] for name in chosen]
+        for key, estimate in summary.estimates.items()
     }
     renamed = replace(variables, labels=[chosen.get(name, name) for name in variables.labels])
     summary = replace(

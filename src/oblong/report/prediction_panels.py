@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from oblong.core.calibration import calibrate
 from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_classes
-from oblong.linear.held_out import HeldOut, roc_curve, wilson_limits
+from oblong.penalized.held_out import HeldOut, roc_curve, wilson_limits
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
 
 _MAX_POINTS = 3000
-_MAX_BINS = 10
-_ROWS_PER_BIN = 15
 
 
 def _thinned(n_points: int) -> Array:
@@ -56,14 +55,9 @@ def roc_panel(
 def _calibration(
     events: Array, probabilities: Array, weights: Array | None, title: str, ax: Axes
 ) -> None:
-    weights = np.ones(len(events)) if weights is None else weights
-    n_bins = np.clip(len(events) // _ROWS_PER_BIN, 2, _MAX_BINS)
-    edges = np.quantile(probabilities, np.arange(1, n_bins) / n_bins)
-    bins = np.searchsorted(edges, probabilities)
-    sums = np.array([np.bincount(bins, weights * it) for it in (1, probabilities, events, weights)])
-    total, predicted, observed, squares = sums[:, sums[0] > 0]
-    predicted, observed = predicted / total, observed / total
-    draw_calibration(ax, predicted, observed, wilson_limits(observed, total**2 / squares), title)
+    groups = calibrate(probabilities, events, weights)
+    limits = wilson_limits(groups.observed, groups.sizes)
+    draw_calibration(ax, groups.predicted, groups.observed, limits, title)
 
 
 def draw_calibration(

@@ -32,7 +32,7 @@ def _default_rows(table: Mapping[str, Array], variables: Variables) -> Array:
     """
     spans = [span for span in variables.terms if span.categories]
     spans.sort(key=lambda span: (len(span.factors) == 1, span.stop - span.start))
-    groups = [np.isin(table["term"], variables.labels[it.start : it.stop]) for it in spans]
+    groups = [np.isin(table["term"], variables.labels[span.start : span.stop]) for span in spans]
     strength = np.abs(table.get("statistic", table["estimate"]))
     plain = np.flatnonzero(~np.any([np.zeros(len(strength), dtype=bool), *groups], axis=0))
     shown = np.isin(np.arange(len(strength)), plain[draw.leading(strength[plain])])

@@ -30,7 +30,9 @@ def _spreads(estimates: Mapping[str, Any], ax: Axes) -> None:
     faces = np.where(verdicts == VARIES, draw.BLUE, "white").tolist()
     ax.scatter(sd, rows, s=26, c=faces, edgecolors=draw.BLUE, zorder=3)
     ax.set_xlim(-0.04 * largest, 1.1 * largest)
-    draw.write_values(ax, [it if it in PLAIN else "mean is curved" for it in verdicts])
+    draw.write_values(
+        ax, [verdict if verdict in PLAIN else "mean is curved" for verdict in verdicts]
+    )
     title = draw.of_total("Spread of each slope", len(shown), len(table["term"]), "the widest")
     draw.finish(ax, title, "Standard deviation between rows")
 

@@ -44,23 +44,23 @@ def candidate_terms(sample: WeightedRows, watched: set[int]) -> list[Term]:
     sources, added = _sources(sample), sample.regressors.added
     present, watched = set(added.columns), watched | set(added.positions.tolist())
     chosen = [
-        it
-        for it in sources
-        if len(sample.ranges) <= _FEW_COLUMNS + 1 or not watched.isdisjoint(it.positions)
+        source
+        for source in sources
+        if len(sample.ranges) <= _FEW_COLUMNS + 1 or not watched.isdisjoint(source.positions)
     ]
-    others = [it for it in sources if it not in chosen]
+    others = [source for source in sources if source not in chosen]
     pairs = [(a, b) for k, a in enumerate(chosen) for b in [*chosen[k + 1 :], *others]]
     # Products of numbers go before those with dummies, in case the list is cut short.
-    pairs.sort(key=lambda pair: -sum(it.can_curve for it in pair))
+    pairs.sort(key=lambda pair: -sum(regressor.can_curve for regressor in pair))
     offered = chain(
-        *(_curves(sample, it, present) for it in chosen if it.can_curve),
-        (_powers(it, 2) for it in others if it.can_curve),
+        *(_curves(sample, regressor, present) for regressor in chosen if regressor.can_curve),
+        (_powers(other, 2) for other in others if other.can_curve),
         (term for a, b in pairs for term in _products(a, b, present)),
     )
     terms: list[Term] = []
     columns: set[Column] = set()
     for term in offered:
-        if new := tuple(it for it in term.columns if it not in present):
+        if new := tuple(column for column in term.columns if column not in present):
             columns.update(new)
             if len(columns) > _MAX_COLUMNS:
                 break
@@ -96,7 +96,9 @@ def _powers(source: _Source, degree: int) -> Term:
 def _curves(sample: WeightedRows, source: _Source, present: set[Column]) -> Iterator[Term]:
     [k], units = source.positions, sample.regressors.units
     degree = max((power for (j, power), _ in present if j == k), default=1)
-    yield from (_powers(source, it) for it in range(2, min(max(degree, 1) + 3, _MAX_POWER) + 1))
+    yield from (
+        _powers(source, exponent) for exponent in range(2, min(max(degree, 1) + 3, _MAX_POWER) + 1)
+    )
     low, high = sample.ranges[k]
     if high > -_SKEWED * low:
         origin = units.centres[k - 1] + units.scales[k - 1] * LOG_REACH * low
@@ -109,13 +111,16 @@ def _curves(sample: WeightedRows, source: _Source, present: set[Column]) -> Iter
 
 
 def _products(a: _Source, b: _Source, present: set[Column]) -> Iterator[Term]:
-    a, b = sorted((a, b), key=lambda it: it.positions[0])
+    a, b = sorted((a, b), key=lambda regressor: regressor.positions[0])
     if a.factors & b.factors or len(a.positions) * len(b.positions) > _MAX_LEVELS:
         return
 
     def term(first: int, second: int) -> Term:
         powers = ((a, first), (b, second))
-        names = (it.name if power == 1 else _powers(it, power).names[-1] for it, power in powers)
+        names = (
+            source.name if power == 1 else _powers(source, power).names[-1]
+            for source, power in powers
+        )
         pairs = product(a.positions, b.positions)
         return Term((":".join(names),), tuple(((j, first), (k, second)) for j, k in pairs))
 

@@ -11,6 +11,7 @@ from scipy.special import chdtrc, chdtri, fdtrc
 
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.penalized.forward import ForwardSelection
 from oblong.slopes.candidates import Term, candidate_terms
 from oblong.slopes.sample import Regression, Sums, Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.terms import AddedTerms, Column
@@ -74,16 +75,6 @@ def _tiles_with_terms(regression: Regression, terms: AddedTerms, block: Block) -
     return ((with_terms(Z, terms), weights) for Z, weights in regression(block))
 
 
-def _eliminate(products: Array, places: list[int]) -> tuple[Array, list[int]]:
-    """Partial out some columns in order, skipping any that add nothing. List those used."""
-    used = []
-    for place in places:
-        if (pivot := products[place, place]) > _LEAST_PIVOT:
-            products = products - np.outer(products[place], products[place] / pivot)
-            used.append(place)
-    return products, used
-
-
 def _forward(
     sample: WeightedRows, terms: list[list[int]], gram: Array
 ) -> list[tuple[int, list[int]]]:
@@ -91,7 +82,8 @@ def _forward(
     size, norms = sample.regressors.size, np.sqrt(np.maximum(gram.diagonal(), gram[0, 0]))
     gram = gram / np.outer(norms, norms)
     on_mean = np.linalg.solve(gram[:size, :size], gram[:size, size:])
-    products = start = gram[size:, size:] - gram[size:, :size] @ on_mean
+    start = gram[size:, size:] - gram[size:, :size] @ on_mean
+    search = ForwardSelection.of_gram(start)
 
     def inflation(places: list[int]) -> float:
         """The most that these columns would add to any variance inflation factor."""
@@ -102,13 +94,13 @@ def _forward(
     room = sample.n_rows // _ROWS_PER_COLUMN - sample.regressors.added.size
     room = min(room, (sample.n_rows - size) // 2)
     steps: list[tuple[int, list[int]]] = []
-    taken: list[int] = []
-    while len(steps) < _MAX_STEPS and (residual := products[-1, -1]) > _LEAST_PIVOT**2:
-        best, strongest = None, 1.0
+    taken = search.chosen
+    while len(steps) < _MAX_STEPS and (residual := search.residual_squares) > _LEAST_PIVOT**2:
+        best, strongest, products = None, 1.0, start - search.factor.T @ search.factor
         for number, places in enumerate(terms):
-            own = products[[*places, -1]][:, [*places, -1]]
-            left, used = _eliminate(own, list(range(len(places))))
-            share, used = 1 - left[-1, -1] / residual, [places[k] for k in used]
+            trial = ForwardSelection.of_gram(products[[*places, -1]][:, [*places, -1]])
+            trial.enter_independent(range(len(places)), _LEAST_PIVOT)
+            share, used = 1 - trial.residual_squares / residual, [places[k] for k in trial.chosen]
             if not 0 < len(used) <= room - len(taken) or share < _LEAST_SHARE:
                 continue
             strength = sample.size * share / thresholds[len(used) - 1]
@@ -118,7 +110,7 @@ def _forward(
         if best is None:
             break
         steps.append(best)
-        products, taken = _eliminate(products, best[1])[0], taken + best[1]
+        search.enter_independent(best[1], 0.0)
     return steps
 
 
@@ -131,7 +123,7 @@ def _needed_terms(
 ) -> list[Needed]:
     """Select forwards, and keep the steps that also pass a robust Wald test."""
     place, size = {column: k for k, column in enumerate(columns)}, sample.regressors.size
-    steps = _forward(sample, [[place[it] for it in term.columns] for term in terms], gram)
+    steps = _forward(sample, [[place[column] for column in term.columns] for term in terms], gram)
     if not steps:
         return []
     used = [k for _, places in steps for k in places]
@@ -156,7 +148,7 @@ def _needed_terms(
             explained = float(effects[own] @ effects[own] / gram[0, 0])
             # A power whose square failed still needs that square, but no column that was skipped.
             term = terms[number]
-            independent = tuple(it for it in term.columns if place[it] in used)
+            independent = tuple(column for column in term.columns if place[column] in used)
             needed.append(Needed(replace(term, columns=independent), float(p_value), explained))
     return needed
 
@@ -180,8 +172,8 @@ def _scores(
 def with_added(sample: WeightedRows, needed: list[Needed]) -> WeightedRows:
     """The sample with more terms in its mean, each less its average and its average slopes."""
     old = sample.regressors.added
-    columns = dict.fromkeys([*old.columns, *(c for it in needed for c in it.term.columns)])
-    names = {*old.names, *(name for it in needed for name in it.term.names)}
+    columns = dict.fromkeys([*old.columns, *(c for found in needed for c in found.term.columns)])
+    names = {*old.names, *(name for found in needed for name in found.term.names)}
     terms = _as_terms(sample, list(columns))
     plain = sample.with_columns(added=AddedTerms()).columns
     [sums] = sample.sum(partial(_block_linear_parts, plain, terms), "Averaging the slopes")

@@ -138,6 +138,6 @@ def estimate_functions(
     accelerations += skewness * (_SKEW_FACTORS[0] + _SKEW_FACTORS[1] * skewness)
     accelerations = np.minimum(accelerations, _MAX_ACCELERATION)
     columns = np.stack([bread @ fit.squares.equations.target, sandwich, expected, accelerations])
-    edges = np.cumsum([len(it) for it in breads])[:-1]
+    edges = np.cumsum([len(bread) for bread in breads])[:-1]
     parts = np.split(columns, edges, axis=1)
-    return [Estimates(it[0], it[1], it[2], it[3], df) for it in parts], counts
+    return [Estimates(part[0], part[1], part[2], part[3], df) for part in parts], counts

@@ -5,7 +5,7 @@ from scipy.linalg import solve_triangular
 
 from oblong.core.errors import Caution
 from oblong.core.records import Array
-from oblong.linear.penalized import ScaledColumns, penalized_path
+from oblong.penalized.lasso_path import ScaledColumns, penalized_path
 from oblong.slopes.records import AdaptivePath
 
 _N_ALPHAS = 100
@@ -38,18 +38,18 @@ def adaptive_path(
     return AdaptivePath(alphas, path.coefs * np.abs(initial), bic, chosen, path.converged)
 
 
-def slope_path(triangle: Array, n_rows: float, alpha: float | None = None) -> AdaptivePath:
+def slope_path(r_factor: Array, n_rows: float, alpha: float | None = None) -> AdaptivePath:
     """The path for the factor of [1, X, y], with the intercept left unpenalised."""
-    factor, effects = triangle[1:-1, 1:-1], triangle[1:-1, -1]
+    factor, effects = r_factor[1:-1, 1:-1], r_factor[1:-1, -1]
     initial = solve_triangular(factor, effects)
-    return adaptive_path(factor, effects, initial, triangle[-1, -1] ** 2, n_rows, alpha)
+    return adaptive_path(factor, effects, initial, r_factor[-1, -1] ** 2, n_rows, alpha)
 
 
-def with_unpenalised(triangle: Array, slopes: Array) -> Array:
+def with_unpenalised(r_factor: Array, slopes: Array) -> Array:
     """The coefficients of the first columns that best suit the slopes of the rest, then those."""
-    n_free = len(triangle) - 1 - len(slopes)
-    rest = triangle[:n_free, -1] - triangle[:n_free, n_free:-1] @ slopes
-    return np.append(solve_triangular(triangle[:n_free, :n_free], rest), slopes)
+    n_free = len(r_factor) - 1 - len(slopes)
+    rest = r_factor[:n_free, -1] - r_factor[:n_free, n_free:-1] @ slopes
+    return np.append(solve_triangular(r_factor[:n_free, :n_free], rest), slopes)
 
 
 def path_cautions(path: AdaptivePath) -> list[Caution]:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from oblong.core.errors import Caution
-from oblong.core.linalg.triangle import Triangle, invert_triangle, triangulate
+from oblong.core.linalg.r_factor import RFactor, invert_triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.linear.estimates import coefficient_df
@@ -23,10 +23,10 @@ _EXTRAPOLATION = 0.5
 
 @dataclass(frozen=True)
 class MeansFit:
-    """In standard units. ``triangle`` is the factor of the columns and the response."""
+    """In standard units. ``r_factor`` is the factor of the columns and the response."""
 
     coefficients: Array
-    triangle: Triangle
+    r_factor: RFactor
     weighting: Array
 
 
@@ -67,24 +67,24 @@ def fit_means(
         gram = sample.gram(regression, "Fitting the means")
     else:
         gram = curvature.gram(sample, regression, sample.regressors.random[covariance.any(axis=0)])
-    triangle = triangle_of(gram, sample.n_rows)
-    coefficients = start + solve(triangle).coefficients
-    triangle.factor[:-1, -1] += triangle.factor[:-1, :-1] @ start
-    return MeansFit(coefficients, triangle, weighting)
+    r_factor = triangle_of(gram, sample.n_rows)
+    coefficients = start + solve(r_factor).coefficients
+    r_factor.factor[:-1, -1] += r_factor.factor[:-1, :-1] @ start
+    return MeansFit(coefficients, r_factor, weighting)
 
 
 def mean_errors(sample: WeightedRows, fit: MeansFit, sparse: bool) -> MeanErrors:
     """With ``sparse``, the adaptive lasso first sets some of X's slopes to zero."""
     size, n_own = sample.regressors.size, len(sample.ranges)
     coefficients, cautions = fit.coefficients.copy(), []
-    solution = replace(solve(fit.triangle), coefficients=np.zeros(size))
+    solution = replace(solve(fit.r_factor), coefficients=np.zeros(size))
     if sparse:
         order, n_added = [0, *range(n_own, size), *range(1, n_own)], size - n_own
-        factor = triangulate(fit.triangle.factor[:, [*order, -1]])
+        factor = triangulate(fit.r_factor.factor[:, [*order, -1]])
         path = slope_path(factor[n_added:, n_added:], sample.size)
         coefficients[order] = with_unpenalised(factor, path.coefs[path.chosen])
         kept = (coefficients != 0) | (np.arange(size) == 0)
-        solution, cautions = restricted(solution, fit.triangle, kept), path_cautions(path)
+        solution, cautions = restricted(solution, fit.r_factor, kept), path_cautions(path)
     regression = partial(_mean_tiles, sample.columns, fit.coefficients, fit.weighting)
     # HC0 serves a few columns on alike rows. Rare dummies, weights and clusters need more care.
     is_plain = sample.is_simple and n_own == len(sample.regressors.random)
@@ -99,10 +99,10 @@ def mean_errors(sample: WeightedRows, fit: MeansFit, sparse: bool) -> MeanErrors
     )
 
 
-def restricted(solution: Solution, triangle: Triangle, kept: Array) -> Solution:
+def restricted(solution: Solution, r_factor: RFactor, kept: Array) -> Solution:
     """The solution with the bread of a fit on the ``kept`` columns alone."""
     root = np.zeros((len(kept), kept.sum()))
-    root[kept] = invert_triangle(triangulate(triangle.factor[:, :-1][:, kept]))
+    root[kept] = invert_triangle(triangulate(r_factor.factor[:, :-1][:, kept]))
     return replace(solution, root=root, kept=kept)
 
 

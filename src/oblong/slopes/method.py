@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomCoefficientMethod(Method):
+class RandomCoefficientMethod(Method["RandomCoefficientFit"]):
     public_name = "RandomCoefficientRegressor"
+    row_methods = Method.row_methods | {
+        "predict_coefficients": ("y",),
+        "predict_coefficient_errors": (),
+    }
 
     method: Literal["weighted", "adaptive-lasso"] = "weighted"
     random: Any = None
@@ -48,7 +52,7 @@ class RandomCoefficientMethod(Method):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AdaptiveLassoMethod(Method):
+class AdaptiveLassoMethod(Method["AdaptiveLassoFit"]):
     public_name = "AdaptiveLasso"
 
     alpha: float | None = None

@@ -7,7 +7,7 @@ from math import comb
 import numpy as np
 from scipy.linalg import lapack
 
-from oblong.core.linalg.triangle import Triangle, triangulate
+from oblong.core.linalg.r_factor import RFactor, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.slopes import kernels
@@ -81,13 +81,13 @@ class NormalEquations:
         return GramFit(kept, aliased, factor, effects)
 
 
-def triangle_of(gram: Array, n_rows: int, offered: Array | None = None) -> Triangle:
+def triangle_of(gram: Array, n_rows: int, offered: Array | None = None) -> RFactor:
     """The factor for the Gram matrix of [1, columns, response]. Unused columns become zero."""
     fit = NormalEquations(gram[:-1, :-1], gram[:-1, -1]).fit(offered)
     root = np.zeros((len(fit.kept) + 1, len(gram)))
     root[:-1, fit.kept], root[:-1, -1] = fit.factor, fit.effects
     root[-1, -1] = np.sqrt(max(gram[-1, -1] - fit.explained, 0.0))
-    return Triangle(triangulate(root), np.zeros(len(gram) - 1), n_rows, weighted=True)
+    return RFactor(triangulate(root), np.zeros(len(gram) - 1), n_rows, weighted=True)
 
 
 @dataclass(frozen=True)

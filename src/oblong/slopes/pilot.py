@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
-from oblong.core.linalg.triangle import Triangle, factorise
+from oblong.core.linalg.r_factor import RFactor, factorise
 from oblong.core.records import Array
 from oblong.core.rows.passes import Rows
 from oblong.linear.solution import Solution, column_norms, solve
@@ -21,13 +21,13 @@ class NoVariationError(InputError):
 
 @dataclass(frozen=True)
 class Pilot:
-    triangle: Triangle
+    r_factor: RFactor
     solution: Solution
 
     @property
     def is_exact(self) -> bool:
         """Whether the residuals are no larger than the rounding of the terms that cancelled."""
-        sizes = column_norms(self.triangle.shifted_to(np.zeros_like(self.triangle.shift)))[1:]
+        sizes = column_norms(self.r_factor.shifted_to(np.zeros_like(self.r_factor.shift)))[1:]
         return self.solution.residual_norm <= _ROUNDING * sizes @ np.append(
             np.abs(self.solution.slopes), 1.0
         )
@@ -35,20 +35,20 @@ class Pilot:
     @property
     def inflation(self) -> Array:
         """Each slope's variance inflation factor."""
-        spreads = column_norms(self.triangle.factor[1:, 1:-1])
+        spreads = column_norms(self.r_factor.factor[1:, 1:-1])
         return np.square(self.solution.root[1:] * spreads[:, None]).sum(axis=1)
 
     def check(self, labels: Sequence[str]) -> None:
         """Require independent columns, and a residual to spare."""
-        triangle = self.triangle
-        if triangle.n_rows <= len(labels) + 1:
+        r_factor = self.r_factor
+        if r_factor.n_rows <= len(labels) + 1:
             raise NoVariationError(
-                f"There are too few rows: {triangle.n_rows:,} sample(s) cannot fit "
+                f"There are too few rows: {r_factor.n_rows:,} sample(s) cannot fit "
                 f"{len(labels):,} regressor(s) and an intercept and leave a residual. Add rows or "
                 "drop regressors."
             )
         redundant = ~self.solution.kept[1:]
-        is_constant = triangle.scales[:-1] <= _ROUNDING * np.abs(triangle.means[:-1])
+        is_constant = r_factor.scales[:-1] <= _ROUNDING * np.abs(r_factor.means[:-1])
         if (redundant & is_constant).any():
             raise InputError(
                 f"Constant column(s): {names_of(labels, redundant & is_constant)}. Drop them; the "
@@ -65,8 +65,8 @@ def fit_pilot(rows: Rows) -> Pilot:
     """Least squares with an intercept."""
     if not rows.labels:
         raise InputError("The model has no regressor besides the intercept. Add at least one.")
-    triangle = factorise(rows)
-    return Pilot(triangle, solve(triangle))
+    r_factor = factorise(rows)
+    return Pilot(r_factor, solve(r_factor))
 
 
 def names_of(labels: Sequence[str], marks: Array) -> str:

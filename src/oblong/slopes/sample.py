@@ -15,8 +15,8 @@ from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.covariance.choice import choose_covariance
-from oblong.linear.covariance.sandwich import Scores
 from oblong.linear.records import Uncertainty
+from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 from oblong.slopes.pilot import Pilot
 from oblong.slopes.terms import AddedTerms
@@ -73,20 +73,20 @@ class WeightedRows:
 
     @classmethod
     def of(cls, rows: Rows, pilot: Pilot, units: StandardUnits, random: Array) -> "WeightedRows":
-        triangle = pilot.triangle
-        summarise = partial(_block_ranges, triangle.total_weight / triangle.n_rows)
+        r_factor = pilot.r_factor
+        summarise = partial(_block_ranges, r_factor.total_weight / r_factor.n_rows)
         low, high, squares = rows.reduce(summarise, _merge_ranges, "Finding the ranges")
-        ranges = np.column_stack([low - triangle.means, high - triangle.means])
-        ranges /= triangle.scales[:, None]
+        ranges = np.column_stack([low - r_factor.means, high - r_factor.means])
+        ranges /= r_factor.scales[:, None]
         # By Bhatia and Davis's inequality, only two values give the widest variance for a range.
         is_two_valued = -ranges.prod(axis=1) < 1 + _ROUNDING
-        size = triangle.n_rows**2 / squares
+        size = r_factor.n_rows**2 / squares
         return cls(
             rows,
             Regressors(units, random, AddedTerms()),
-            triangle.n_rows,
+            r_factor.n_rows,
             size,
-            triangle.total_weight / size,
+            r_factor.total_weight / size,
             np.vstack([[1.0, 1.0], ranges[:-1]]),
             np.append(False, is_two_valued[:-1]),
             bool(is_two_valued[-1]),

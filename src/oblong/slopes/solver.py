@@ -13,9 +13,9 @@ from oblong.core.records import Array
 from oblong.core.rows.passes import Rows
 from oblong.core.threads import one_blas_thread
 from oblong.linear.covariance.choice import COVARIANCES
-from oblong.linear.covariance.sandwich import Scores
+from oblong.linear.scores import Scores
 from oblong.linear.solution import column_norms, solve
-from oblong.linear.unpenalized import find_columns
+from oblong.penalized.unpenalized import find_columns
 from oblong.slopes import verdicts
 from oblong.slopes.curvature import CurvatureSearch, Needed, with_added
 from oblong.slopes.entries import entries_of
@@ -57,7 +57,7 @@ def fit_random_coefficients(
 ) -> RandomCoefficientFit:
     positions = _random_positions(rows, random)
     pilot = fit_pilot(rows)
-    n_rows = pilot.triangle.n_rows
+    n_rows = pilot.r_factor.n_rows
     try:
         pilot.check(rows.labels)
         sample = WeightedRows.of(rows, pilot, _standard_units(pilot, rows.labels), positions)
@@ -112,8 +112,8 @@ def _standard_units(pilot: Pilot, labels: Sequence[str]) -> StandardUnits:
             f"Nearly collinear column(s): {names_of(labels, inflated)}. Drop one of them, or "
             "centre a regressor before taking its powers."
         )
-    noise = pilot.solution.residual_norm / np.sqrt(pilot.triangle.total_weight)
-    units = StandardUnits(pilot.triangle.means, np.append(pilot.triangle.scales[:-1], noise))
+    noise = pilot.solution.residual_norm / np.sqrt(pilot.r_factor.total_weight)
+    units = StandardUnits(pilot.r_factor.means, np.append(pilot.r_factor.scales[:-1], noise))
     if np.abs(np.log10(units.scales[-1]) - np.log10([1, *units.scales[:-1]])).max() > 75:
         raise InputError("The variances would overflow or vanish in these units. Rescale the data.")
     return units
@@ -179,7 +179,7 @@ def _least_squares(sample: WeightedRows, start: Array) -> tuple[WeightedRows, Ar
     regressors = sample.regressors
     start = np.pad(start, (0, regressors.size - len(start)))
     fit = fit_means(sample, start, equal_variances(len(regressors.random)))
-    noise = solve(fit.triangle).residual_norm / np.sqrt(sample.size)
+    noise = solve(fit.r_factor).residual_norm / np.sqrt(sample.size)
     if noise < 1e-6:  # A Gram matrix resolves no less.
         raise NoVariationError(_EXACT_FIT)
     scales = np.append(regressors.units.scales[:-1], regressors.units.scales[-1] * noise)
@@ -294,16 +294,16 @@ def fit_adaptive_lasso(rows: Rows, alpha: float | None) -> AdaptiveLassoFit:
         check_positive("alpha", alpha)
     pilot = fit_pilot(rows)
     pilot.check(rows.labels)
-    triangle = pilot.triangle
-    path = slope_path(triangle.factor, triangle.n_rows, alpha)
-    slopes, shift = path.coefs[path.chosen], triangle.shift
-    coefficients = with_unpenalised(triangle.factor, slopes)
+    r_factor = pilot.r_factor
+    path = slope_path(r_factor.factor, r_factor.n_rows, alpha)
+    slopes, shift = path.coefs[path.chosen], r_factor.shift
+    coefficients = with_unpenalised(r_factor.factor, slopes)
     intercept = coefficients[0] + shift[-1] - shift[:-1] @ slopes
 
     kept = np.append(True, slopes != 0)
-    solution = restricted(replace(pilot.solution, coefficients=coefficients), triangle, kept)
-    uncertainty, _ = COVARIANCES["hc0"].estimate(Scores(rows, solution, triangle.n_rows))
+    solution = restricted(replace(pilot.solution, coefficients=coefficients), r_factor, kept)
+    uncertainty, _ = COVARIANCES["hc0"].estimate(Scores(rows, solution, r_factor.n_rows))
     std_errors = np.where(kept, column_norms(uncertainty.coefficient_root.T), np.nan)
     return AdaptiveLassoFit(
-        slopes, float(intercept), std_errors, path, triangle.n_rows, tuple(path_cautions(path))
+        slopes, float(intercept), std_errors, path, r_factor.n_rows, tuple(path_cautions(path))
     )

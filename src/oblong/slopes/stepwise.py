@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oblong.core.records import Array
+from oblong.penalized.forward import ForwardSelection
 from oblong.slopes.entries import Entries, entries_in, entries_of
 from oblong.slopes.moments import PIVOT_TOLERANCE, GramFit, NormalEquations
 
@@ -55,7 +56,7 @@ def df_corrections(is_two_valued: Array) -> Array:
 
 
 class Elimination:
-    """A Cholesky factorisation that grows by one entry at a time, and prices every next step.
+    """A forward selection of entries, which also prices every next move.
 
     The move for entry (k,l) brings in (k,0), (k,k), (l,0), (l,l) and itself. ``blocks`` holds what
     the support leaves of those five columns' Gram matrix, with the target as a sixth column.
@@ -68,7 +69,6 @@ class Elimination:
         self.moves = np.stack([*needs, np.arange(size)])
         self.equations, self.norms = equations, equations.norms
         self.support = np.zeros(size, dtype=bool)
-        self.factor, self.rank = np.empty((16, size + 1)), 0
         # A variance, or a covariance with the intercept, appears twice in its own move.
         self._is_distinct = np.ones(self.moves.shape, dtype=bool)
         self._is_distinct[:4] = self.moves[:4] != self.moves[4]
@@ -80,27 +80,23 @@ class Elimination:
         )
         self.blocks[:, 5] = equations.target[self.moves]
         self.blocks /= self.norms[self.moves][:, None]
+        squares, covariances = np.pad(self.blocks[4, 4:], ((0, 0), (0, 1)))
+        self._selection = ForwardSelection(squares, covariances, self._gram_row)
         self.include(np.flatnonzero(support))
 
     def include(self, entries: Array) -> None:
         for entry in entries:
             if not self.support[entry] and not self.is_aliased(entry):
-                self._eliminate(entry)
+                row = self._selection.enter(entry)
+                self.blocks -= row[self.moves][:, None] * row[self._columns]
             self.support[entry] = True
 
     def is_aliased(self, entries: Array | slice) -> Array:
         return self.blocks[4, 4, entries] <= PIVOT_TOLERANCE
 
-    def _eliminate(self, entry: int) -> None:
-        if self.rank == len(self.factor):
-            self.factor = np.vstack([self.factor, np.empty_like(self.factor)])
-        done = self.factor[: self.rank]
+    def _gram_row(self, entry: int) -> Array:
         row = np.append(self.equations.gram[entry] / self.norms, self.equations.target[entry])
-        row = row / self.norms[entry] - done[:, entry] @ done
-        row /= np.sqrt(self.blocks[4, 4, entry])
-        self.factor[self.rank] = row
-        self.rank += 1
-        self.blocks -= row[self.moves][:, None] * row[self._columns]
+        return row / self.norms[entry]
 
     def trials(self) -> tuple[Array, Array, Array]:
         """For the five steps of each move: whether it is new, its pivot and its target."""

@@ -89,18 +89,18 @@ def _finding(estimates: Mapping[str, Any], variation: Variation) -> str:
     slopes = as_records(_rows_of(estimates, variation.random[1:]))
 
     def named(*kinds: str) -> str:
-        return quote_names([it["term"] for it in slopes if it["verdict"] in kinds])
+        return quote_names([slope["term"] for slope in slopes if slope["verdict"] in kinds])
 
-    varying = [it for it in slopes if it["verdict"] == VARIES]
+    varying = [slope for slope in slopes if slope["verdict"] == VARIES]
     sentences = [
         f"Slopes that vary between rows: {named(VARIES)}."
         if varying
         else "No slope is shown to vary between rows."
     ]
     sentences += [
-        f"That of {it['term']!r} averages {it['estimate']:.3g}, with a standard deviation of "
-        f"{it['sd']:.3g} (95% interval {it['sd_low']:.3g} to {it['sd_high']:.3g})."
-        for it in varying * (len(varying) <= _MAX_DESCRIBED)
+        f"That of {row['term']!r} averages {row['estimate']:.3g}, with a standard deviation of "
+        f"{row['sd']:.3g} (95% interval {row['sd_low']:.3g} to {row['sd_high']:.3g})."
+        for row in varying * (len(varying) <= _MAX_DESCRIBED)
     ]
     if unclear := named(AMBIGUOUS, BOUNDED):
         sentences.append(
@@ -164,7 +164,11 @@ def _notes(variation: Variation, method: str) -> list[str]:
             "uneven noise, and its bounds leave out sampling error. Fit it again for both."
         )
     else:
-        notes += [f'"{it}": {text}' for it, text in _MEANINGS.items() if it in variation.verdicts]
+        notes += [
+            f'"{verdict}": {text}'
+            for verdict, text in _MEANINGS.items()
+            if verdict in variation.verdicts
+        ]
     if method != "weighted":
         notes.append(
             "The selection depends on where each regressor's zero lies, and the intervals take it "
@@ -190,7 +194,7 @@ def _tables(
     columns = {"term": spreads["term"], "average": means["estimate"]} | spreads
     del columns["sd_limits"]
     tables.insert(0, Table("How much each slope varies", _rows_of(columns, variation.random[1:])))
-    varying = {it["term"] for it in as_records(spreads) if it["verdict"] == VARIES}
+    varying = {row["term"] for row in as_records(spreads) if row["verdict"] == VARIES}
     both = zip(pairs["term"], pairs["with"], strict=True)
     if rows := [k for k, pair in enumerate(both) if varying.issuperset(pair)]:
         columns = _rows_of({name: pairs[name] for name in pairs if name != "limits"}, rows)

@@ -37,11 +37,17 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         return {"array": len(arrays) - 1}
     kind = type(value)
     if name := _STORED_NAMES.get(f"{kind.__module__}:{kind.__name__}"):
-        fields = {key: getattr(value, it) for key, it in RECORDS[name].attribute_of().items()}
+        fields = {
+            key: getattr(value, attribute)
+            for key, attribute in RECORDS[name].attribute_of().items()
+        }
         return {"record": name, "fields": each(fields)}
     if isinstance(value, Method) and kind.__module__.startswith("oblong."):
         name = value.public_name
-        options = {key: getattr(value, it) for key, it in ESTIMATORS[name].attribute_of().items()}
+        options = {
+            key: getattr(value, attribute)
+            for key, attribute in ESTIMATORS[name].attribute_of().items()
+        }
         fields = {"options": options, "variables": value.variables_, "result": value.result_}
         return {"record": name, "fields": each(fields)}
     raise InputError(
@@ -84,7 +90,9 @@ def map_nodes(value: Any, change: Callable[[Node], Any]) -> Any:
         case dict():
             return {key: map_nodes(item, change) for key, item in value.items()}
         case list() | tuple():
-            return type(value)(it if type(it) is str else map_nodes(it, change) for it in value)
+            return type(value)(
+                item if type(item) is str else map_nodes(item, change) for item in value
+            )
     return value
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
-from oblong.core.linalg.triangle import MAX_COLUMNS, check_width
+from oblong.core.linalg.r_factor import MAX_COLUMNS, check_width
 from oblong.core.method import Accepts, Method
 from oblong.core.option_names import on_command_line
 from oblong.core.rows.block import Block

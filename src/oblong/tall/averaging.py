@@ -12,18 +12,19 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.inference import HypothesisTest
 from oblong.core.linalg.buckets import checked_sums
 from oblong.core.linalg.products import linear_predictor
+from oblong.core.linalg.r_factor import RFactor, triangulate
 from oblong.core.linalg.tiles import row_major_tiles
-from oblong.core.linalg.triangle import Triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import Rows
-from oblong.linear.assembly import assemble, r_squared
-from oblong.linear.covariance.leverage import Leverage, effective_count, share_moments
-from oblong.linear.covariance.sandwich import Scores, classical, sandwich_root
+from oblong.linear.covariance.leverage import Leverage, effective_count, leverage_moments
+from oblong.linear.covariance.sandwich import Given, classical, sandwich_root
+from oblong.linear.finish import finish, r_squared
 from oblong.linear.noise import NoiseBins, with_noise
 from oblong.linear.records import LinearFit, Uncertainty
+from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 from oblong.tall import kernels
 from oblong.tall.kernels import Routing
@@ -61,14 +62,14 @@ def average_groups(
     sums = grouped.sums
     filled = sums[:, 0] > 0
     solution = solve_means(rows, sums[filled], shift)
-    uncertainty = classical(solution, int(filled.sum()))
+    scores, uncertainty = Scores(rows, solution, n_rows), classical(solution, int(filled.sum()))
     details: dict[str, Any] = {"sketch_size": int(filled.sum()), "column_order": partition.order}
     if cov_type == "means":
         uncertainty = replace(uncertainty, cov_type=cov_type)
-        return assemble("averaging", rows.labels, solution, n_rows, uncertainty, **details)
+        return finish("averaging", scores, Given(uncertainty), **details)
 
     mean = shift[-1] + sums[:, -1].sum() / n_rows
-    bins = NoiseBins.of(solution, _triangle_of_means(sums[filled], shift))
+    bins = NoiseBins.of(solution, _r_factor_of_means(sums[filled], shift))
     draw = partial(keys_below, _NOISE_ROWS / n_rows, draw_seed(rng))
     squares, binned = rows.reduce(
         partial(_group_squares, routing, grouped.groups, bins, draw, mean),
@@ -82,21 +83,19 @@ def average_groups(
         root = solution.root * np.sqrt(variance)
     else:
         spread = np.sqrt(residual_squares * (n_rows / max(df, 1) if cov_type == "hc1" else 1.0))
-        scores = sums[filled, :-1] * (spread / sums[filled, 0])[:, None]
-        whitened = scores @ solution.root
+        by_group = sums[filled, :-1] * (spread / sums[filled, 0])[:, None]
+        whitened = by_group @ solution.root
         root = sandwich_root(solution, whitened.T @ whitened)
     is_exact_fit = residual_squares.sum() <= 1e-24 * total_squares
     test = None if is_exact_fit else _lack_of_fit(solution, variance, int(uncertainty.df))
     uncertainty = Uncertainty(cov_type, root, shift[:-1], float(np.sqrt(variance)), df)
     if cov_type == "auto":
-        uncertainty = _adjusted(uncertainty, Scores(rows, solution, n_rows), sums[filled])
-    fit = assemble(
+        uncertainty = _adjusted(uncertainty, scores, sums[filled])
+    fit = finish(
         "averaging",
-        rows.labels,
-        solution,
-        n_rows,
-        uncertainty,
-        _misfit_cautions(test),
+        scores,
+        Given(uncertainty),
+        cautions=_misfit_cautions(test),
         r_squared=r_squared(np.sqrt(residual_squares.sum()), np.sqrt(total_squares)),
         lack_of_fit=test,
         **details,
@@ -108,8 +107,8 @@ def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertai
     """HC0 errors, with each term's degrees of freedom. A row weighs as its group's mean does."""
     solution, counts = scores.solution, sums[:, 0]
     means = Matrix(sums[:, 1:-1] / counts[:, None] + solution.shift[:-1], len(sums))
-    shares = Leverage.of(solution).shares(means)
-    moments = share_moments(shares, np.ones(len(sums)), counts, len(solution.kept))
+    partial_leverages = Leverage.of(solution).partial_leverages(means)
+    moments = leverage_moments(partial_leverages, np.ones(len(sums)), counts, len(solution.kept))
     term_df = np.clip(effective_count(*moments) - 1, 1, scores.df)
     reason = "group means cannot show that the noise is even"
     uncertainty = replace(uncertainty, design_root=scores.solution.root, adjusted=True)
@@ -118,11 +117,11 @@ def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertai
 
 def solve_means(rows: Rows, sums: Array, shift: Array) -> Solution:
     """Least squares on group means, each weighted by its group's size (the first of its sums)."""
-    return solve_sketch(rows, _triangle_of_means(sums, shift))
+    return solve_sketch(rows, _r_factor_of_means(sums, shift))
 
 
-def _triangle_of_means(sums: Array, shift: Array) -> Triangle:
-    return Triangle(triangulate(sums / np.sqrt(sums[:, :1])), shift, len(sums))
+def _r_factor_of_means(sums: Array, shift: Array) -> RFactor:
+    return RFactor(triangulate(sums / np.sqrt(sums[:, :1])), shift, len(sums))
 
 
 def _default_pilot_size(n_rows: int, n_groups: int) -> int:

@@ -2,24 +2,15 @@
 
 from typing import Any
 
-import numpy as np
+from sklearn.metrics import r2_score
 
-from oblong.core.linalg.products import linear_predictor
 from oblong.core.options import check_choice
 from oblong.core.records import Array
-from oblong.core.rows.arguments import check_aligned
-from oblong.core.rows.inputs import as_vector, as_weights
-from oblong.linear.estimator import CoefficientInference
-from oblong.linear.prediction import (
-    blank_inestimable,
-    check_has_intervals,
-    mean_half_widths,
-    response_half_widths,
-)
+from oblong.linear.estimator import LinearModel
 from oblong.linear.records import LinearFit
 
 
-class TallRegressor(CoefficientInference):
+class TallRegressor(LinearModel):
     """Adds what needs a mean that is linear in the columns."""
 
     result_: LinearFit
@@ -29,17 +20,9 @@ class TallRegressor(CoefficientInference):
         """The residual standard deviation."""
         return self.result_.uncertainty.sigma
 
-    def predict(self, X: Any) -> Array:
-        """Predict the response; NaN, with a warning, for a cell that the fit never saw."""
-        matrix = self._new_matrix(X)
-        fitted = linear_predictor(matrix, self.coef_, self.intercept_)
-        return blank_inestimable(self.result_, self.variables_.terms, matrix, fitted)
-
-    def residuals(self, X: Any, y: Any) -> Array:
-        """y less the prediction, one value per row of X."""
-        check_aligned(X, y=y)
-        fitted = self.predict(X)
-        return as_vector(y, "y", len(fitted)) - fitted
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, absorb: Any = None) -> float:
+        """The R² of the predictions."""
+        return float(r2_score(y, self.predict(X, absorb=absorb), sample_weight=sample_weight))
 
     def predict_interval(
         self, X: Any, level: float = 0.95, *, kind: str = "observation", sample_weight: Any = None
@@ -59,12 +42,4 @@ class TallRegressor(CoefficientInference):
             that of the fit's rows taken together.
         """
         check_choice("kind", kind, ("observation", "mean"))
-        matrix = self._new_matrix(X)
-        check_has_intervals(self.result_)
-        centre = self.predict(X)
-        if kind == "mean":
-            widths = mean_half_widths(self.result_, matrix, level)
-        else:
-            weights = as_weights(sample_weight, matrix.n_rows)
-            widths = response_half_widths(self.result_, matrix, centre, level, weights)
-        return centre[:, None] + np.outer(widths, [-1, 1])
+        return self._limits(X, level, kind, weights=sample_weight)

@@ -4,17 +4,14 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
-from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from oblong.core.errors import Caution, InputError, warn_all
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
-from oblong.core.rows.arguments import check_aligned
-from oblong.core.rows.inputs import as_vector
 from oblong.linear import hypotheses
-from oblong.linear.exact import fit_exact, join_fits
+from oblong.linear.least_squares import fit_least_squares, join_fits
 from oblong.linear.records import LinearFit
 from oblong.tall.base import TallRegressor
 from oblong.tall.method import DataAveragingMethod, ExactMethod, SketchMethod
@@ -72,24 +69,6 @@ class LeastSquares(TallRegressor, ExactMethod):
         keys = {"clusters": clusters, "time": time, "absorb": absorb}
         return self._fit(X, y, weights=sample_weight, frequencies=frequencies, **keys)
 
-    def predict(self, X: Any, *, absorb: Any = None) -> Array:
-        """Predict the response; NaN, with a warning, where the fit does not determine it.
-
-        A fit with absorbed effects needs the rows' levels in ``absorb``, as ``fit`` took them.
-        """
-        fitted = super().predict(X)
-        return fitted + self._effects_at(X, absorb, len(fitted))
-
-    def residuals(self, X: Any, y: Any, *, absorb: Any = None) -> Array:
-        """y less the prediction, one value per row of X."""
-        check_aligned(X, y=y)
-        fitted = self.predict(X, absorb=absorb)
-        return as_vector(y, "y", len(fitted)) - fitted
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, absorb: Any = None) -> float:
-        """The R² of the predictions."""
-        return float(r2_score(y, self.predict(X, absorb=absorb), sample_weight=sample_weight))
-
     def _check_mergeable(self) -> bool:
         if self.cov_type not in ("auto", "classical"):
             raise InputError(
@@ -104,7 +83,7 @@ class LeastSquares(TallRegressor, ExactMethod):
     ) -> Self:
         """Add rows to the fit so far. The result equals one fit on all, with classical errors."""
         rows = self._rows(X, y, {"weights": sample_weight, "frequencies": frequencies})
-        part = fit_exact(rows, fit_intercept=self.fit_intercept, cov_type="classical")
+        part = fit_least_squares(rows, fit_intercept=self.fit_intercept, cov_type="classical")
         if self.__sklearn_is_fitted__():
             return self._keep_classical(self._joined(part))
         self.variables_ = rows.variables
@@ -124,19 +103,19 @@ class LeastSquares(TallRegressor, ExactMethod):
         return copy(self)._keep_classical(self._joined(other.result_))
 
     def _joined(self, other: LinearFit) -> LinearFit:
-        if self.result_.triangle is None or other.triangle is None:
+        if self.result_.r_factor is None or other.r_factor is None:
             raise InputError(
                 "A fit with absorbed effects or instruments cannot be extended or merged. Give "
                 "oblong.fit the files."
             )
         errors = [self.result_.uncertainty, other.uncertainty]
-        if any(it.groups for it in errors):
+        if any(error.groups for error in errors):
             raise InputError(
                 "A fit with clusters or periods cannot be extended or merged, because its errors "
                 "need a second pass over all the rows. Give oblong.fit the files."
             )
         fit = join_fits(self.result_, other, self.variables_, self.fit_intercept)
-        if self.cov_type == "classical" or all(it.cov_type == "classical" for it in errors):
+        if self.cov_type == "classical" or all(error.cov_type == "classical" for error in errors):
             return fit
         message = "A part of these rows had robust errors, but the combined errors are classical."
         return replace(fit, cautions=(*fit.cautions, Caution("model", message)))

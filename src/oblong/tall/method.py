@@ -6,13 +6,15 @@ The exact fit loads no Numba on small tables, which keeps the command line quick
 from dataclasses import dataclass, replace
 
 from oblong.core.errors import Caution, InputError, quote_names
-from oblong.core.linalg.triangle import check_width
-from oblong.core.method import Accepts, Method
+from oblong.core.linalg.r_factor import check_width
+from oblong.core.method import Accepts
 from oblong.core.options import as_generator, check_choice, check_count, check_positive
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
 from oblong.linear.covariance.choice import COV_TYPES, ROBUST_TYPES, choose_covariance
-from oblong.linear.exact import fit_exact
+from oblong.linear.least_squares import fit_least_squares
+from oblong.linear.mean import MeanModel
+from oblong.linear.method import LinearMethod
 from oblong.linear.records import LinearFit
 from oblong.tall.rank import LostColumnsError
 from oblong.tall.summary import describe
@@ -26,7 +28,13 @@ _UNREFINED_COV_TYPES = ("auto", "classical", "hc0", "hc1", "means")
 _MIN_ITERATIVE_COLUMNS = 300
 
 
-class TallMethod(Method):
+class TallMethod(LinearMethod[LinearFit]):
+    row_methods = LinearMethod.row_methods | {"predict_interval": ("weights",)}
+
+    @property
+    def mean_model(self) -> MeanModel:
+        return MeanModel(self.result_)
+
     def describe(self) -> Summary:
         return describe(self.result_, self.variables_)
 
@@ -49,20 +57,11 @@ class ExactMethod(TallMethod):
         check_choice("cov_type", self.cov_type, COV_TYPES)
 
     def solve(self, rows: Rows) -> LinearFit:
-        fit = self._least_squares(watched := counting_values(rows))
+        watched = counting_values(rows)
+        fit = fit_least_squares(
+            watched, fit_intercept=self.fit_intercept, cov_type=self.cov_type, lags=self.lags
+        )
         return replace(fit, cautions=(*fit.cautions, *two_values_note(watched.found)))
-
-    def _least_squares(self, rows: Rows) -> LinearFit:
-        intercept, cov_type, lags = self.fit_intercept, self.cov_type, self.lags
-        if rows.variables.instrumented:
-            from oblong.linear.instruments.two_stage import fit_two_stage
-
-            return fit_two_stage(rows, fit_intercept=intercept, cov_type=cov_type, lags=lags)
-        if rows.variables.roles.absorb:
-            from oblong.linear.absorb.least_squares import fit_absorbed
-
-            return fit_absorbed(rows, cov_type=cov_type, lags=lags)
-        return fit_exact(rows, fit_intercept=intercept, cov_type=cov_type, lags=lags)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -117,8 +116,8 @@ class DataAveragingMethod(TallMethod):
             check = cov_type == "auto"
             if iterate and (fit := refine(rows, n_rows, tol=self.tol, check_noise=check, rng=rng)):
                 return fit
-        fit = fit_exact(rows, fit_intercept=True, cov_type=cov_type, lags=self.lags)
-        return replace(fit, triangle=None)
+        fit = fit_least_squares(rows, fit_intercept=True, cov_type=cov_type, lags=self.lags)
+        return replace(fit, r_factor=None)
 
     def _solve_unrefined(self, rows: Rows) -> LinearFit:
         from oblong.tall.averaging import average_groups
@@ -177,7 +176,7 @@ def _count_rows(rows: Rows, title: str) -> int:
 
 
 def _fit_exact_instead(rows: Rows, cov_type: str, lost: LostColumnsError) -> LinearFit:
-    fit = fit_exact(rows, fit_intercept=True, cov_type=cov_type)
+    fit = fit_least_squares(rows, fit_intercept=True, cov_type=cov_type)
     names = quote_names(lost.args[0])
     message = f"The sketch says nothing about {names}, so this is the exact fit on all rows."
-    return replace(fit, cautions=(*fit.cautions, Caution("data", message)), triangle=None)
+    return replace(fit, cautions=(*fit.cautions, Caution("data", message)), r_factor=None)

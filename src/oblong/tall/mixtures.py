@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 
 from oblong.core.linalg.buckets import bucket_sums
-from oblong.core.linalg.triangle import Triangle, triangulate
+from oblong.core.linalg.r_factor import RFactor, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
@@ -49,7 +49,7 @@ def mix_by_hadamard(rows: Rows, n_rows: int, size: int, rng: np.random.Generator
         2**62 // padded, size=size
     )
     mixed = rows.reduce(partial(hadamard_rows, outputs, draw_seed(rng), shift), add, "Mixing")
-    solution = solve_sketch(rows, Triangle(triangulate(mixed / n_rows**0.5), shift, size))
+    solution = solve_sketch(rows, RFactor(triangulate(mixed / n_rows**0.5), shift, size))
     uncertainty = classical(solution, size)
     # Zero padding leaves the mixed rows slightly correlated, by this factor on average.
     inflation = 1 + size / n_rows - size / padded

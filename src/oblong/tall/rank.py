@@ -6,13 +6,12 @@ from operator import add
 import numpy as np
 
 from oblong.core.errors import InputError
+from oblong.core.linalg.r_factor import RFactor
 from oblong.core.linalg.tiles import design_tiles
-from oblong.core.linalg.triangle import Triangle
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
-from oblong.linear.assembly import checked_solve
-from oblong.linear.solution import ROUNDING, Solution, precedence
+from oblong.linear.solution import ROUNDING, Solution, checked_solve, precedence
 
 # Averaging shrinks the signal but not its rounding, so a sketch needs a wider margin.
 _SKETCH_ROUNDING = 1e-10
@@ -22,7 +21,7 @@ class LostColumnsError(Exception):
     """A sketch cannot tell apart columns that the data can. The argument lists their names."""
 
 
-def solve_sketch(rows: Rows, sketch: Triangle) -> Solution:
+def solve_sketch(rows: Rows, sketch: RFactor) -> Solution:
     """Solve on a sketch. Any column it finds redundant is checked against all the rows."""
     if not np.isfinite(sketch.factor).all():
         raise InputError("The values are too large to sum. Rescale the columns.")

@@ -7,17 +7,18 @@ from operator import add
 import numpy as np
 
 from oblong.core.linalg.buckets import bucket_sums
+from oblong.core.linalg.r_factor import Gram, typical_row
 from oblong.core.linalg.row_kernels import add_gradient
 from oblong.core.linalg.tiles import row_major_tiles
-from oblong.core.linalg.triangle import Gram, typical_row
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.passes import Rows, row_ranges
-from oblong.linear.assembly import assemble, r_squared
 from oblong.linear.covariance.automatic import AGREEMENT, Automatic
-from oblong.linear.covariance.sandwich import Scores, classical
+from oblong.linear.covariance.sandwich import Classical
+from oblong.linear.finish import finish, r_squared
 from oblong.linear.records import LinearFit
+from oblong.linear.scores import Scores
 from oblong.tall.rank import LostColumnsError, solve_sketch
 from oblong.tall.sampling import block_keys, draw_seed
 
@@ -81,18 +82,14 @@ def refine(
         coefficients=start.coefficients + start.root @ (position + gradient),
         residual_norm=float(np.sqrt(max(residual_squares - size, 0.0))),
     )
-    uncertainty = classical(solution, n_rows)
-    if check_noise:
-        if not Automatic().keeps_classical(Scores(rows, solution, n_rows)):
-            return None
-        uncertainty = replace(uncertainty, reason=AGREEMENT)
+    scores = Scores(rows, solution, n_rows)
+    if check_noise and not Automatic().keeps_classical(scores):
+        return None
     total_norm = np.sqrt(max(y_squares - y_sum**2 / n_rows, 0.0))
-    return assemble(
+    return finish(
         "refined",
-        rows.labels,
-        solution,
-        n_rows,
-        uncertainty,
+        scores,
+        Classical(AGREEMENT if check_noise else ""),
         r_squared=r_squared(solution.residual_norm, total_norm),
         n_iter=n_steps,
         sketch_size=n_rows // per_bucket,

@@ -9,8 +9,8 @@ from operator import add
 import numpy as np
 
 from oblong.core.linalg.buckets import checked_sums
+from oblong.core.linalg.r_factor import typical_row
 from oblong.core.linalg.tiles import is_plain_row_major, row_major_tiles
-from oblong.core.linalg.triangle import typical_row
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix

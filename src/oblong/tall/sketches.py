@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import InputError
-from oblong.core.linalg.triangle import factorise
+from oblong.core.linalg.r_factor import factorise
 from oblong.core.options import check_count
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import Rows
-from oblong.linear.assembly import assemble
 from oblong.linear.covariance.choice import COVARIANCES
-from oblong.linear.covariance.robust import EqualNoise
-from oblong.linear.covariance.sandwich import Scores
+from oblong.linear.covariance.robust import SamplingWeights
+from oblong.linear.covariance.sandwich import Given
+from oblong.linear.finish import finish
 from oblong.linear.noise import NoiseBins, with_noise
 from oblong.linear.records import LinearFit
+from oblong.linear.scores import Scores
 from oblong.tall.mixtures import mix_by_groups, mix_by_hadamard
 from oblong.tall.rank import solve_sketch
 from oblong.tall.subsamples import Chosen, choose_by_leverage, choose_extremes, choose_uniform
@@ -42,19 +43,19 @@ def fit_on_sketch(
         solution, uncertainty = _MIXERS[sketch](rows, n_rows, size, rng)
         if cov_type == "auto":
             uncertainty = replace(uncertainty, reason="mixing all rows evens out their noise")
-        return assemble(sketch, rows.labels, solution, n_rows, uncertainty, sketch_size=size)
+        return finish(sketch, Scores(rows, solution, n_rows), Given(uncertainty), sketch_size=size)
 
     sample, weights = _CHOOSERS[sketch](rows, n_rows, size, rng)
     chosen = MemoryRows(sample.as_rows(weights).gather(), rows.variables)
-    triangle = factorise(chosen)
-    solution = solve_sketch(rows, triangle)
+    r_factor = factorise(chosen)
+    solution = solve_sketch(rows, r_factor)
     covariance = COVARIANCES[cov_type]
     if weights is not None and cov_type == "classical":
-        covariance = EqualNoise(total_weight=weights.sum())
-    binning = NoiseBins.of(solution, triangle).alongside(chosen)
-    uncertainty, cautions = covariance.estimate(Scores(binning, solution, triangle.n_rows))
-    details: dict[str, Any] = {"sketch_size": triangle.n_rows, "chosen_rows": sample.numbers}
-    fit = assemble(sketch, rows.labels, solution, n_rows, uncertainty, cautions, **details)
+        covariance = SamplingWeights(total_weight=weights.sum())
+    binning = NoiseBins.of(solution, r_factor).alongside(chosen)
+    scores = Scores(binning, solution, r_factor.n_rows)
+    details: dict[str, Any] = {"sketch_size": r_factor.n_rows, "chosen_rows": sample.numbers}
+    fit = finish(sketch, scores, covariance, n_rows=n_rows, **details)
     # The sample's weights undo its drawing, and say nothing about a row's noise.
     sums = None if binning.found is None or cov_type != "auto" else binning.found[[0, 1, 3, 3]]
     return with_noise(fit, sums, may_vary=True)

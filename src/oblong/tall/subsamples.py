@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from oblong.core.linalg.products import linear_predictor
+from oblong.core.linalg.r_factor import factorise
 from oblong.core.linalg.tiles import design_tiles
-from oblong.core.linalg.triangle import factorise
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows

@@ -5,20 +5,10 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import quote_names
-from oblong.core.inference import HypothesisTest
 from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary
-from oblong.linear import wording
-from oblong.linear.absorb.wording import absorbed_notes
-from oblong.linear.estimates import coefficient_columns
-from oblong.linear.hypotheses import overall_test
-from oblong.linear.instruments.wording import (
-    instrument_checks,
-    instrument_extras,
-    instrument_facts,
-    instrument_notes,
-)
 from oblong.linear.records import LinearFit
+from oblong.linear.summary import describe_linear
 
 EXTREME_SKETCHES = ("iboss", "iboss-independent")
 _TITLES = {
@@ -47,33 +37,16 @@ def adjusted_r_squared(fit: LinearFit) -> float:
 
 
 def describe(fit: LinearFit, variables: Variables) -> Summary:
-    columns, test = coefficient_columns(fit), overall_test(fit)
-    finding = [wording.slopes_finding(fit, columns, test), _explained(fit)]
-    checks = wording.design_checks(fit) | instrument_checks(fit)
-    if fit.lack_of_fit is not None:
-        checks["Group means lie on a plane"] = str(fit.lack_of_fit)
-    return Summary(
-        title=_TITLES[fit.method] + (", weighted" if fit.weighted else ""),
-        n_obs=fit.n_rows,
-        finding=" ".join(filter(None, finding)),
-        facts=_facts(fit, variables, test),
-        tables=wording.coefficient_tables(fit, variables.terms, columns),
-        estimates=columns,
-        notes=[
-            *_notes(fit),
-            *wording.overall_test_notes(fit, test),
-            *instrument_notes(fit),
-            *absorbed_notes(fit.absorbed),
-        ],
-        cautions=[it for it in fit.cautions if it.kind != "note"],
-        checks=checks,
-        extras={
-            "method": fit.method,
-            **wording.design_extras(fit, variables),
-            "r_squared": fit.r_squared,
-            "sigma": fit.uncertainty.sigma,
-            **instrument_extras(fit),
-        },
+    lack_of_fit = fit.lack_of_fit
+    return describe_linear(
+        fit,
+        variables,
+        title=_TITLES[fit.method],
+        finding=_explained(fit),
+        facts=_facts(fit),
+        notes=_notes(fit),
+        checks={} if lack_of_fit is None else {"Group means lie on a plane": str(lack_of_fit)},
+        extras={"r_squared": fit.r_squared, "sigma": fit.uncertainty.sigma},
     )
 
 
@@ -86,14 +59,9 @@ def _explained(fit: LinearFit) -> str:
     return f"The fit explains {fit.r_squared:.1%} of the response's variation{about}."
 
 
-def _facts(fit: LinearFit, variables: Variables, test: HypothesisTest | None) -> dict[str, Any]:
-    order, design = fit.column_order, wording.design_facts(fit, variables)
-    if fit.method == "refined":
-        design["Standard errors"] += " (approximate)"
-    tested = "all slopes are zero" if fit.constant is None else "the mean is constant"
-    if wording.lacks_errors(fit):
-        tested = "the slopes with errors are zero"
-    facts = design | {
+def _facts(fit: LinearFit) -> dict[str, Any]:
+    order = fit.column_order
+    return {
         "Rows in the sketch": fit.sketch_size,
         "Columns visited": None if order is None else quote_names([fit.labels[j] for j in order]),
         "Refinement steps": fit.n_iter if fit.method == "refined" else None,
@@ -101,11 +69,8 @@ def _facts(fit: LinearFit, variables: Variables, test: HypothesisTest | None) ->
         "R²": fit.r_squared,
         "Adjusted R²": adjusted_r_squared(fit) if fit.method in ("exact", "refined") else None,
         "Within R²": fit.absorbed and fit.absorbed.within_r_squared,
-        f"Test that {tested}": test,
         "Test for lack of fit": fit.lack_of_fit,
-        **instrument_facts(fit),
     }
-    return {label: value for label, value in facts.items() if value is not None}
 
 
 def _notes(fit: LinearFit) -> list[str]:
@@ -114,6 +79,4 @@ def _notes(fit: LinearFit) -> list[str]:
             "The standard errors are approximate, typically within a few percent: they come from "
             "averaged rows. LeastSquares gives exact ones."
         ]
-    if fit.method in ("averaging", *EXTREME_SKETCHES):
-        return [_LINEARITY_NOTE]
-    return [it.message for it in fit.cautions if it.kind == "note"]
+    return [_LINEARITY_NOTE] if fit.method in ("averaging", *EXTREME_SKETCHES) else []

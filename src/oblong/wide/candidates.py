@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oblong.core.losses import SQUARED, Loss
 from oblong.core.records import Array
-from oblong.linear.losses import SQUARED, Loss
-from oblong.linear.penalized import PenalizedPath, ScaledColumns, penalized_path
-from oblong.linear.ridge_path import RidgeProblem, ridge_slopes
-from oblong.linear.unpenalized import free_basis
+from oblong.penalized.forward import ForwardSelection
+from oblong.penalized.lasso_path import PenalizedPath, ScaledColumns, penalized_path
+from oblong.penalized.ridge_path import RidgeProblem, ridge_slopes
+from oblong.penalized.unpenalized import free_basis
 from oblong.wide.shapes import Shapes
 
 _RANK_CUTOFF = 1e-10
@@ -156,29 +157,19 @@ class TrainingRows:
         It ends early once no column removes ``least_share`` of the error that is left. A direction
         is a row of length 1: the part of a rooted column that the earlier ones leave.
         """
-        design, known = self.design, self.basis.shape[1]
-        root, covariances = np.sqrt(design.weights), self.covariances()
-        unexplained = ~design.scaling.constant * 1.0
+        squares, total = ~self.design.scaling.constant * 1.0, float(self.target @ self.target)
         if len(self.free):
-            unexplained -= np.square(self._overlaps(self.basis.T)).sum(axis=0)
-        directions, chosen = np.empty((known + n_steps, len(root))), []
-        directions[:known], left = self.basis.T, float(self.target @ self.target)
-        negligible = 1e-16 * left
-        for step in range(known, known + n_steps):
-            gains = covariances**2 / np.where(unexplained > _LEAST_UNEXPLAINED, unexplained, np.inf)
-            best = gains.argmax()
-            if gains[best] <= max(least_share * left, negligible):
-                break
-            chosen.append(best)
-            direction = root * (design.columns[best] - design.scaling.mean[best])
-            direction -= (directions[:step] @ direction) @ directions[:step]
-            directions[step] = direction = direction / np.sqrt(direction @ direction)
-            overlaps = self._overlaps(direction)
-            unexplained -= overlaps**2
-            unexplained[best] = 0.0
-            covariances -= overlaps * (direction @ self.target)
-            left -= gains[best]
-        return np.array(chosen, dtype=np.int64), directions[known : known + len(chosen)]
+            squares -= np.square(self._overlaps(self.basis.T)).sum(axis=0)
+
+        def gram_row(column: int) -> Array:
+            [rooted] = self.rooted_columns(np.array([column]))
+            return np.append(self._overlaps(rooted), rooted @ self.target)
+
+        covariances = np.append(self.covariances(), total)
+        search = ForwardSelection(np.append(squares, total), covariances, gram_row)
+        search.run(n_steps, _LEAST_UNEXPLAINED, lambda left: max(least_share * left, 1e-14 * total))
+        chosen = np.array(search.chosen, dtype=np.int64)
+        return chosen, np.linalg.inv(search.factor[:, chosen].T) @ self.rooted_columns(chosen)
 
     def least_squares(self, kind: str, columns: Array) -> tuple[Candidates, Array]:
         """The least-squares fit of least norm, and each row's leverage."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from oblong.core.linalg.scaling import Scaling, fit_scaling
+from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.passes import row_ranges
@@ -13,8 +14,7 @@ _CHUNK_CELLS = 2**18
 
 def column_chunks(n_rows: int, n_columns: int, cells: int = _CHUNK_CELLS) -> list[slice]:
     """Ranges of columns, each small enough to stay in cache."""
-    step = max(1, cells // max(n_rows, 1))
-    return [slice(start, start + step) for start in range(0, n_columns, step)]
+    return ranges_within(cells, n_columns, n_rows)
 
 
 def column_major(X: Matrix, columns: slice = slice(None)) -> Array:

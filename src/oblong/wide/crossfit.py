@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
+from oblong.core.losses import Loss
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.linear.losses import Loss
-from oblong.linear.unpenalized import softened_labels
+from oblong.penalized.unpenalized import softened_labels
 from oblong.wide.candidates import Average
 from oblong.wide.library import AnyCandidates, Library
 from oblong.wide.sample import without_rows
@@ -76,7 +76,7 @@ def crossfit_average(
         shapes, own = Shapes.stacked(parts), Library(len(y), width + _USUAL_SHAPES, loss)
         table, places = with_shapes(Z, lines, shapes), lines.searchsorted(free)
         fits = own.fit(table, labels, weights, places, own.ridge_problem(table, places))
-        return FoldFit(fits, [it.predictor(table, held_out[k]) for it in fits], lines, shapes)
+        return FoldFit(fits, [fit.predictor(table, held_out[k]) for fit in fits], lines, shapes)
 
     def fit_fold(job: tuple[str, int]) -> FoldFit:
         version, k = job
@@ -85,7 +85,7 @@ def crossfit_average(
         if version:
             return fit_with_shapes(labels, weights, k)
         fits = library.fit(Z, labels, weights, free, ridge, corrections)
-        return FoldFit(fits, [it.predictor(Z, held_out[k]) for it in fits])
+        return FoldFit(fits, [fit.predictor(Z, held_out[k]) for fit in fits])
 
     jobs, fitted = list(product(versions, range(len(held_out)))), []
     with progress("Fitting candidates", len(jobs)) as advance:
@@ -94,14 +94,14 @@ def crossfit_average(
             advance(1)
     by_fold = [fitted[k :: len(held_out)] for k in range(len(held_out))]
     kinds = [
-        it.kind + version
+        candidate.kind + version
         for version, fit in zip(versions, by_fold[0], strict=True)
-        for it, predictor in zip(fit.candidates, fit.predictors, strict=True)
+        for candidate, predictor in zip(fit.candidates, fit.predictors, strict=True)
         for _ in range(predictor.shape[1])
     ]
     predictors = np.empty((len(y), len(kinds)))
     for rows, fits in zip(held_out, by_fold, strict=True):
-        predictors[rows] = np.hstack([it for fit in fits for it in fit.predictors])
+        predictors[rows] = np.hstack([predictor for fit in fits for predictor in fit.predictors])
     selects = ~np.isin(kinds, [kinds[0], "ridge"])
     # The full inverse propensities would let a row or two choose the candidates' weights.
     tempered = np.sqrt(plain * row_weights)
@@ -120,7 +120,7 @@ def crossfit_average(
         blind,
         predictors[:, 0].copy(),
         shapes,
-        all(it.converged for fit in fitted for it in fit.candidates),
+        all(candidate.converged for fit in fitted for candidate in fit.candidates),
     )
 
 

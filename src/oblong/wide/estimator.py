@@ -14,7 +14,7 @@ from oblong.core.linalg.products import linear_predictor
 from oblong.core.options import check_choice, check_fraction
 from oblong.core.records import Array
 from oblong.core.rows.inputs import as_vector, as_weights
-from oblong.linear.held_out import HeldOut
+from oblong.penalized.held_out import HeldOut
 from oblong.wide.inference import half_widths
 from oblong.wide.method import (
     ClassAveragingMethod,

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from oblong.core.records import Array
-from oblong.linear.held_out import cluster_totals, conformal_half_widths
-from oblong.linear.unpenalized import free_basis
+from oblong.penalized.held_out import cluster_totals, conformal_half_widths
+from oblong.penalized.unpenalized import free_basis
 from oblong.wide.missingness import few_terms, refit_response
 from oblong.wide.records import Missingness
 from oblong.wide.sample import Sample
@@ -27,7 +27,7 @@ def balancing_terms(
         return missingness, np.empty((len(sample.y), 0))
     if model is None:
         return missingness, few_terms(sample, columns, shapes)[0]
-    parts = [replace(it, slopes=np.ones(len(it))) for it in (model.shapes, shapes) if it]
+    parts = [replace(own, slopes=np.ones(len(own))) for own in (model.shapes, shapes) if own]
     both = Shapes.stacked(parts).merged() if parts else None
     refitted, chances, terms = refit_response(sample, np.union1d(model.columns, columns), both)
     return replace(missingness, refitted_model=refitted, refitted_propensity=chances), terms

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oblong.core.losses import SQUARED
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.linear.losses import SQUARED
 from oblong.wide.candidates import Average, Candidates, TrainingRows, fit_base
 from oblong.wide.sample import without_rows
 from oblong.wide.screening import leading_columns
@@ -38,7 +38,7 @@ def average_groups(
     ranked = np.arange(n_free, Z.shape[1])
     groups = np.split(ranked, range(group_size, len(ranked), group_size))
     fits, predictions = zip(
-        *(delete_one_predictions(Z, training, it) for it in groups), strict=True
+        *(delete_one_predictions(Z, training, group) for group in groups), strict=True
     )
     # The mean and the free columns stay outside the weights, or a shift of y would change slopes.
     base, means = delete_one_predictions(Z, training, ranked[:0])
@@ -51,7 +51,7 @@ def average_groups(
         weights = simplex_weights(residuals.T @ residuals)
     slopes, shares = np.zeros(Z.shape[1]), np.append(weights, 1 - weights.sum())[:, None]
     intercept = sum(
-        it.add_to(slopes, share) for it, share in zip([*fits, base], shares, strict=True)
+        fit.add_to(slopes, share) for fit, share in zip([*fits, base], shares, strict=True)
     )
     return slopes, intercept, weights, float(((target - candidates @ weights) ** 2).sum())
 

@@ -5,9 +5,9 @@ from math import isqrt
 
 import numpy as np
 
+from oblong.core.losses import SQUARED, Loss
 from oblong.core.records import Array
-from oblong.linear.losses import SQUARED, Loss
-from oblong.linear.ridge_path import RidgeProblem
+from oblong.penalized.ridge_path import RidgeProblem
 from oblong.wide.candidates import (
     Candidates,
     RidgeCandidates,
@@ -105,7 +105,10 @@ class Library:
             training.subsets("refitted lasso, weighted", [free[:0], *map(place, supports)]),
             training.nested("screened least squares, weighted", place(ranked), sizes),
         ]
-        return [*candidates, *(replace(it, columns=columns[it.columns]) for it in weighted)]
+        return [
+            *candidates,
+            *(replace(candidates, columns=columns[candidates.columns]) for candidates in weighted),
+        ]
 
     def _lasso(
         self, Z: Array, y: Array, weights: Array, free: Array

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from oblong.core.errors import Caution
+from oblong.core.losses import LOGISTIC
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
-from oblong.linear.held_out import HeldOut, score_held_out, without_tuning_bias
-from oblong.linear.losses import LOGISTIC
-from oblong.linear.penalized import PenalizedPath, ScaledColumns, alpha_max, penalized_path
+from oblong.penalized.held_out import HeldOut, score_held_out, without_tuning_bias
+from oblong.penalized.lasso_path import PenalizedPath, ScaledColumns, alpha_max, penalized_path
 from oblong.wide.records import LogisticFit
 from oblong.wide.sample import without_rows
 
@@ -129,7 +129,9 @@ def _cross_validate(
 
     parts, y, weights = list(map_threads(predict, folds)), events[used], design.weights[used]
     pairs = list(zip(folds, parts, strict=True))
-    losses = np.array([weights[rows] @ LOGISTIC.values(y[rows, None], it) for rows, it in pairs])
+    losses = np.array(
+        [weights[rows] @ LOGISTIC.values(y[rows, None], predictor) for rows, predictor in pairs]
+    )
     tuned, total = np.empty((2, len(y))), losses.sum(axis=0)
     for (rows, part), own in zip(pairs, losses, strict=True):
         tuned[:, rows] = part.T[[_first_best(total), _first_best(total - own)]]

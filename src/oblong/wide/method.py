@@ -3,7 +3,6 @@
 Solvers load inside the functions, so that a command can show these defaults quickly.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,7 +10,6 @@ import numpy as np
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.method import Accepts, Method
-from oblong.core.option_names import on_command_line, option
 from oblong.core.options import (
     as_generator,
     check_choice,
@@ -22,43 +20,21 @@ from oblong.core.options import (
 )
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
+from oblong.wide.options import PENALTIES, AveragingOptions, ScreenOptions, classifier_name
 
 if TYPE_CHECKING:
     from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage
 
 
-_MAX_IMPUTATIONS = 100_000
-_PENALTIES = ("scad", "mcp", "lasso")
 _ROLES = ("propensity", "weights", "clusters")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class AveragingMethod(Method):
+class AveragingMethod(AveragingOptions, Method["ModelAverage"]):
     """What the regressor and the classifier share. Only their loss differs."""
 
-    unpenalized: Sequence[str | int] | None = None
-    shapes: bool = True
-    n_imputations: int | None = None
-    propensity_penalty: Literal["scad", "mcp", "lasso"] = "scad"
-    propensity_columns: Sequence[str | int] | None = None
-    n_folds: int | None = None
-    n_outer_folds: int | None = None
-    random_state: int | None = 0
-
-    @property
-    def jackknife(self) -> dict[str, Any] | None:
-        """The options of the published procedure, if that is the one to fit."""
-        return None
-
-    def check_options(self) -> None:
-        check_choice("shapes", self.shapes, [True, False])
-        _check_imputations(self.n_imputations)
-        check_choice("propensity_penalty", self.propensity_penalty, _PENALTIES)
-        check_optional_count("n_folds", self.n_folds, 2)
-        check_optional_count("n_outer_folds", self.n_outer_folds, 2)
-
     def solve(self, rows: Rows) -> "ModelAverage":
-        from oblong.linear.unpenalized import find_columns
+        from oblong.penalized.unpenalized import find_columns
         from oblong.wide.sample import Sample
         from oblong.wide.solver import fit_average
 
@@ -81,6 +57,7 @@ class AveragingMethod(Method):
 @dataclass(kw_only=True, eq=False, repr=False)
 class ModelAveragingMethod(AveragingMethod):
     public_name = "ModelAveragingRegressor"
+    row_methods = Method.row_methods | {"predict_interval": ("propensity",)}
 
     method: Literal["crossfit", "jackknife"] = "crossfit"
     constraint: Literal["box", "simplex"] = "box"
@@ -122,37 +99,13 @@ class ClassAveragingMethod(AveragingMethod):
         return Accepts(response="classes", filled_x=True, missing_y=True, roles=_ROLES)
 
 
-def classifier_name() -> str:
-    """How a message asks for the classifier."""
-    return option("method", "crossfit") if on_command_line() else ClassAveragingMethod.public_name
-
-
-def _check_imputations(count: int | None) -> None:
-    check_optional_count("n_imputations", count)
-    if count is not None and count > _MAX_IMPUTATIONS:
-        raise InputError(
-            f"{option('n_imputations').removesuffix('=')} must be at most {_MAX_IMPUTATIONS:,}. "
-            "Leave it unset for the exact limit."
-        )
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
-class ScreenMethod(Method):
+class ScreenMethod(ScreenOptions, Method["ColumnScreen"]):
     public_name = "MissingResponseScreen"
-
-    n_features: int | None = None
-    shapes: bool = True
-    n_imputations: int | None = None
-    random_state: int | None = 0
 
     @property
     def accepts(self) -> Accepts:
         return Accepts(missing_y=True)
-
-    def check_options(self) -> None:
-        check_optional_count("n_features", self.n_features)
-        check_choice("shapes", self.shapes, [True, False])
-        _check_imputations(self.n_imputations)
 
     def solve(self, rows: Rows) -> "ColumnScreen":
         from oblong.wide.solver import screen_columns
@@ -168,7 +121,7 @@ class ScreenMethod(Method):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class PenalizedLogisticMethod(Method):
+class PenalizedLogisticMethod(Method["LogisticFit"]):
     public_name = "PenalizedLogistic"
 
     penalty: Literal["auto", "scad", "mcp", "lasso"] = "auto"
@@ -195,7 +148,7 @@ class PenalizedLogisticMethod(Method):
         return usual if self.penalty == "auto" else self.penalty
 
     def check_options(self) -> None:
-        check_choice("penalty", self.penalty, ["auto", *_PENALTIES])
+        check_choice("penalty", self.penalty, ["auto", *PENALTIES])
         if self.alpha is not None:
             check_positive("alpha", self.alpha)
         check_choice("criterion", self.criterion, ["cv", "ebic"])
@@ -216,7 +169,9 @@ class PenalizedLogisticMethod(Method):
         if self._cross_validates:
             sample = sample.for_folds()
             folds = sample.folds(self.n_folds, rng)
-        path = {it: getattr(self, it) for it in ("alpha", "n_alphas", "eps", "tol", "max_iter")}
+        path = {
+            name: getattr(self, name) for name in ("alpha", "n_alphas", "eps", "tol", "max_iter")
+        }
         clusters = sample.clusters_of(sample.used)
         fit = fit_logistic(
             Z,
@@ -232,4 +187,5 @@ class PenalizedLogisticMethod(Method):
     def describe(self) -> Summary:
         from oblong.wide.summary import describe_logistic
 
+        assert self.result_.classes is not None
         return describe_logistic(self.result_, self.labels, self._penalty, self.result_.classes)

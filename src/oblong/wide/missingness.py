@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from oblong.core.errors import Caution
 from oblong.core.linalg.scaling import Scaling
+from oblong.core.losses import LOGISTIC
 from oblong.core.records import Array
-from oblong.linear.losses import LOGISTIC
 from oblong.wide.candidates import fit_few
 from oblong.wide.columns import standardise, take_columns
 from oblong.wide.logistic import fit_logistic

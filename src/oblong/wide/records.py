@@ -10,7 +10,7 @@ from oblong.core.inference import critical_value
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.records import Array, Record
 from oblong.core.rows.matrix import Matrix
-from oblong.linear.held_out import HeldOut, wilson_limits
+from oblong.penalized.held_out import HeldOut, wilson_limits
 from oblong.wide.shapes import Shapes
 
 PROPENSITY_FLOOR = 0.05

@@ -6,13 +6,13 @@ import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.folds import number_clusters, split_folds
+from oblong.core.losses import LOGISTIC, SQUARED, Loss
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.classes import two_classes
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.variables import Variables
-from oblong.linear.losses import LOGISTIC, SQUARED, Loss
 
 _LEAST_PROPENSITY = 1e-10
 _LEAST_UNITS = 5

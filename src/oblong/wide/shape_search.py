@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oblong.core.losses import Loss
 from oblong.core.records import Array
-from oblong.linear.held_out import cluster_totals
-from oblong.linear.losses import Loss
+from oblong.penalized.held_out import cluster_totals
 from oblong.wide.candidates import TrainingRows, fit_few, working_response
 from oblong.wide.columns import column_chunks
 from oblong.wide.kernels import BEND, LINE, ONE, STEP
@@ -74,7 +74,7 @@ def find_shapes(
     residuals = working_weights * (working - predictor)
     nominees, pairs, n_tried = _nominate(Z, residuals, lines[:_LEADING])
     pool = np.union1d(lines[:_LEADING], nominees)
-    firsts, seconds = (pool[it] for it in np.triu_indices(len(pool)))
+    firsts, seconds = (pool[side] for side in np.triu_indices(len(pool)))
     pairs = np.vstack([np.column_stack([firsts, seconds]), pairs])
     ordered = np.sort(Z.T[pool][:, weights > 0])
     products = Shapes.lone(LINE, pairs[:, 0]).times(Shapes.lone(LINE, pairs[:, 1]))

@@ -98,8 +98,8 @@ class Shapes(Record):
         """For each shape, the standard deviation of the sum of all those on the same columns."""
         _, groups = np.unique(np.sort(self.columns, axis=1), axis=0, return_inverse=True)
         parts = (self.select(groups.ravel() == k) for k in range(groups.max() + 1))
-        sums = ((it.values(Z) @ it.slopes)[:, None] for it in parts)
-        return np.array([fit_scaling(it, weights).scale[0] for it in sums])[groups.ravel()]
+        sums = ((part.values(Z) @ part.slopes)[:, None] for part in parts)
+        return np.array([fit_scaling(total, weights).scale[0] for total in sums])[groups.ravel()]
 
     def terms(self, labels: Sequence[str]) -> tuple[list[str], Array]:
         """Each shape written out in the units of X, and its coefficient as written."""
@@ -116,7 +116,7 @@ class Shapes(Record):
 
 
 def _arrays(shapes: Shapes) -> list[Array]:
-    return [getattr(shapes, it.name) for it in fields(shapes)]
+    return [getattr(shapes, entry.name) for entry in fields(shapes)]
 
 
 def _written(label: str, form: int, knot: float, scale: float) -> str:
@@ -134,7 +134,7 @@ def with_shapes(Z: Array, columns: Array, shapes: Shapes) -> Array:
     """Some columns of Z and then the shapes' values, column-major."""
     table, source = np.empty((len(columns) + len(shapes), len(Z))), np.ascontiguousarray(Z.T)
     table[: len(columns)], out = source[columns], table[len(columns) :]
-    factors = (np.array(it, order="C") for it in _arrays(shapes)[:-1])
+    factors = (np.array(array, order="C") for array in _arrays(shapes)[:-1])
     multiply_factors(read_only(source), *factors, out)
     tamed = shapes.forms[:, 0] == ASINH
     out[tamed] = np.arcsinh(out[tamed])

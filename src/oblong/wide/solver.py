@@ -11,22 +11,22 @@ import numpy as np
 from oblong.core.errors import Caution, InputError
 from oblong.core.folds import split_folds
 from oblong.core.linalg.scaling import Scaling, fit_scaling
+from oblong.core.losses import SQUARED
 from oblong.core.option_names import option
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
 from oblong.core.threads import map_threads, one_blas_thread
-from oblong.linear.held_out import HeldOut, score_held_out
-from oblong.linear.losses import SQUARED
-from oblong.linear.unpenalized import check_unpenalized
+from oblong.penalized.held_out import HeldOut, score_held_out
+from oblong.penalized.unpenalized import check_unpenalized
 from oblong.wide.candidates import Average, TrainingRows
 from oblong.wide.columns import column_major, shrink_to_rows, standardise
 from oblong.wide.crossfit import crossfit_average
 from oblong.wide.inference import balancing_terms, doubly_robust_mean
 from oblong.wide.jackknife import jackknife_average
-from oblong.wide.method import AveragingMethod, ScreenMethod, classifier_name
 from oblong.wide.missingness import fit_missingness
+from oblong.wide.options import AveragingOptions, ScreenOptions, classifier_name
 from oblong.wide.records import ColumnScreen, Missingness, ModelAverage, predictor_of
 from oblong.wide.sample import Sample, observed_rows, without_rows
 from oblong.wide.screening import imputed_covariances, leading_columns, map_columns
@@ -39,7 +39,7 @@ _MAX_SHORTER_SIDE = 10_000
 
 
 @one_blas_thread()
-def screen_columns(X: Matrix, y: Array, count: int, options: ScreenMethod) -> ColumnScreen:
+def screen_columns(X: Matrix, y: Array, count: int, options: ScreenOptions) -> ColumnScreen:
     """Score a few columns at a time. Only the search for shapes copies them all."""
     observed = observed_rows(y, 2)
     if not isinstance(X.data, np.ndarray):
@@ -69,7 +69,7 @@ def _raised_by_shapes(covariances: Array, search: ShapeSearch, spread: float, n_
 
 
 def fit_average(
-    sample: Sample, options: AveragingMethod, free: Array, drivers: Array
+    sample: Sample, options: AveragingOptions, free: Array, drivers: Array
 ) -> ModelAverage:
     """``free`` are the unpenalised columns, and ``drivers`` those that may explain missingness."""
     observed_rows(sample.y, _MIN_OBSERVED)
@@ -81,7 +81,7 @@ def fit_average(
         )
     if len(drivers) and sample.propensity is not None:
         first, second = (
-            option(it).removesuffix("=") for it in ("propensity", "propensity_columns")
+            option(name).removesuffix("=") for name in ("propensity", "propensity_columns")
         )
         raise InputError(f"Give {first} or {second}, not both.")
     sample = sample.for_folds()
@@ -94,7 +94,9 @@ def fit_average(
 
 
 @one_blas_thread()
-def fit_once(sample: Sample, options: AveragingMethod, free: Array, drivers: Array) -> ModelAverage:
+def fit_once(
+    sample: Sample, options: AveragingOptions, free: Array, drivers: Array
+) -> ModelAverage:
     X, used, loss = sample.X, sample.used, sample.loss
     centre, unit = 0.0, 1.0
     if loss.is_quadratic:
@@ -184,7 +186,7 @@ def _explore(
     sample: Sample,
     Z: Array,
     scaling: Scaling,
-    options: AveragingMethod,
+    options: AveragingOptions,
     free: Array,
     drivers: Array,
 ) -> tuple[Missingness, ShapeSearch | None]:
@@ -196,7 +198,7 @@ def _explore(
         partial(find_shapes, Z, y, weights, sample.loss, free, sample.clusters, gated=True),
     ]
     missingness, *searches = map_threads(operator.call, jobs[: 1 + options.shapes])
-    return missingness, next((it for it in searches if it.shapes), None)
+    return missingness, next((search for search in searches if search.shapes), None)
 
 
 def _covariances(
@@ -217,7 +219,7 @@ def _covariances(
     y, used = np.nan_to_num(sample.y), sample.used
     weights = sample.weights * ~np.isnan(sample.y)
     subsets = (without_rows(weights, used[rows]) for rows in [*folds, used[:0]])
-    return np.array([TrainingRows.of(Z, y, it, free).covariances() for it in subsets])
+    return np.array([TrainingRows.of(Z, y, subset, free).covariances() for subset in subsets])
 
 
 def _leading_terms(covariances: Array, average: Average, n_rarer: int) -> Array:
@@ -262,7 +264,7 @@ def _cautions(sample: Sample, effective_size: float, average: Average) -> list[C
 
 
 def _outer_held_out(
-    fit: ModelAverage, sample: Sample, options: AveragingMethod, free: Array, drivers: Array
+    fit: ModelAverage, sample: Sample, options: AveragingOptions, free: Array, drivers: Array
 ) -> HeldOut:
     """Score rows that no step has seen, weighted to stand for all rows."""
     assert options.n_outer_folds is not None

@@ -42,10 +42,10 @@ def tamed_columns(
 
     shapes, tamed = Shapes.stacked(parts), np.hstack(list(map_threads(covariances, parts)))
     plain = (targets[-1] @ Z)[shapes.columns[:, 0]]
-    before, after = (np.sort(np.square(it))[-_COMPARED:].sum() for it in (plain, tamed[-1]))
+    before, after = (np.sort(np.square(values))[-_COMPARED:].sum() for values in (plain, tamed[-1]))
     if len(y) * (after - before) <= _CLEAR_GAIN * (targets[-1] @ y):
         return None
-    return [shapes.select(leading_columns(it, count)) for it in tamed[:-1]]
+    return [shapes.select(leading_columns(values, count)) for values in tamed[:-1]]
 
 
 def _transforms(Z: Array, first: int) -> Shapes:

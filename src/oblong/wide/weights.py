@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oblong.core.losses import Loss
 from oblong.core.records import Array
-from oblong.linear.held_out import without_tuning_bias
-from oblong.linear.losses import Loss
+from oblong.penalized.held_out import without_tuning_bias
+from oblong.penalized.newton import posterior_mode
 from oblong.wide.candidates import working_response
 from oblong.wide.sample import without_rows
 
@@ -68,7 +69,9 @@ def _squared_stacks(
     predictors: Array, y: Array, row_weights: Array, folds: Sequence[Array], selects: Array
 ) -> list[Stack]:
     """For all rows, and then without each fold, from one Gram matrix for each fold."""
-    parts = (np.sqrt(row_weights[it, None]) * (predictors[it] - y[it, None]) for it in folds)
+    parts = (
+        np.sqrt(row_weights[fold, None]) * (predictors[fold] - y[fold, None]) for fold in folds
+    )
     grams = [part.T @ part for part in parts]
 
     def fit(grams: list[Array], start: Array | None) -> Stack:
@@ -92,7 +95,11 @@ def _newton_stacks(
     if len(y) > _MOST_ROWS:
         thinned = [rows[:: 1 + len(y) // _MOST_ROWS] for rows in folds]
         kept = np.sort(np.concatenate(thinned))
-        predictors, y, folds = predictors[kept], y[kept], [kept.searchsorted(it) for it in thinned]
+        predictors, y, folds = (
+            predictors[kept],
+            y[kept],
+            [kept.searchsorted(fold) for fold in thinned],
+        )
         row_weights = row_weights[kept] / row_weights[kept].sum()
     losses = loss.values(y[:, None], predictors)
 
@@ -127,14 +134,12 @@ def _with_prior(
 
 def _calibration(predictor: Array, y: Array, weights: Array, loss: Loss) -> tuple[float, float]:
     """A slope and an intercept for the log-odds, since shrunken candidates are too cautious."""
-    design, line = np.column_stack([predictor, np.ones(len(y))]), np.array([1.0, 0.0])
+    design = np.column_stack([predictor, np.ones(len(y))])
     prior = (weights @ weights) * np.array([_STRETCH_SPREAD**-2, 1.0])
-    for _ in range(3):
-        fitted = design @ line
-        hessian = (design.T * weights * loss.curvatures(fitted)) @ design + np.diag(prior)
-        gradient = (weights * loss.residuals(y, fitted)) @ design - prior * (line - [1, 0])
-        line += np.linalg.solve(hessian, gradient).clip(-0.3, 0.3)
-    return float(line[0]), float(line[1])
+    change = posterior_mode(
+        loss, design, y, np.zeros(2), prior, weights=weights, offset=predictor, tol=_SETTLED**2
+    )
+    return 1 + float(change[0]), float(change[1])
 
 
 def simplex_weights(

@@ -6,8 +6,8 @@ An imputation model that lacks one of the fit's terms pulls that term's coeffici
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from oblong.core.losses import Loss
 from oblong.core.records import Array
-from oblong.linear.losses import Loss
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from oblong.blocks.multiple.outcome import draw_generalized, draw_linear
 from oblong.blocks.multiple.predictors import Predictors
 from oblong.blocks.multiple.propensity import donor_weights
 from oblong.blocks.multiple.regression import Step, regress
+from oblong.core.links import Log
 from oblong.core.records import Array
 from oblong.core.threads import stop_if_abandoned
-from oblong.linear.links import Log
 
 # Weights cost a Gram matrix of their own, and only the last rounds leave a mark.
 _WEIGHTED_ROUNDS = 2
@@ -40,7 +40,7 @@ class ChainedEquations:
     ) -> None:
         self.columns, self.analysis = columns, analysis
         self.predictors = Predictors(columns, analysis)
-        incomplete = {j: it.gaps.tobytes() for j, it in columns.items() if len(it.gaps)}
+        incomplete = {j: column.gaps.tobytes() for j, column in columns.items() if len(column.gaps)}
         self.order = sorted(incomplete, key=lambda j: (len(incomplete[j]), incomplete[j]))
         in_terms = {j for term in analysis.terms for j in term.columns}
         if analysis.loss is not None and isinstance(analysis.loss.link, Log):
@@ -99,7 +99,8 @@ class _Chain:
         self.predictors = equations.predictors
         self.Z, self.gram = self.predictors.start.copy(), self.predictors.gram.copy()
         self.cells = {
-            j: it.cells.copy() if len(it.gaps) else it.cells for j, it in self.columns.items()
+            j: column.cells.copy() if len(column.gaps) else column.cells
+            for j, column in self.columns.items()
         }
         self.outcome_slopes = np.zeros(len(self.gram))
         self.tilts: dict[int, Array] = {}
@@ -146,7 +147,7 @@ class _Chain:
         trials[0] = cells[used]  # This makes the choice exact for any number of candidates.
         means = self.Z @ regress(self.gram, blind, step.targets).slopes
         choice = Choice(self.predictors, j, self.Z, self.cells, means, outcome, terms)
-        tried, offered = (trials[:, used.searchsorted(it)] for it in (known, column.gaps))
+        tried, offered = (trials[:, used.searchsorted(part)] for part in (known, column.gaps))
         self.tilts[j], error = choice.improve_tilt(
             known, tried, self.tilts.get(j, 0.0), weights, self.rng
         )

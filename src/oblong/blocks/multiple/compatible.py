@@ -14,6 +14,7 @@ import numpy as np
 
 from oblong.blocks.multiple.outcome import Outcome
 from oblong.blocks.multiple.predictors import Predictors
+from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 from oblong.core.threads import stop_if_abandoned
 
@@ -89,12 +90,11 @@ class Choice:
     def _parts(self, rows: Array, all_trials: Array) -> Iterator[tuple[slice, Array, Array]]:
         """For ranges of rows, each candidate's log-likelihood and what the tilt is linear in."""
         changed, outcome = self.predictors.changed_by(self.j), self.outcome
-        others, size = np.setdiff1d(self.terms, changed), _PART_CELLS // len(all_trials)
-        size = max(64, size // len(self.terms))
-        for start in range(0, len(rows), size):
+        others, width = np.setdiff1d(self.terms, changed), len(all_trials) * len(self.terms)
+        for part in ranges_within(_PART_CELLS, len(rows), width, 64):
             stop_if_abandoned()
-            some = rows[start : start + size]
-            trials, y = all_trials[:, start : start + size], outcome.y[some]
+            some = rows[part]
+            trials, y = all_trials[:, part], outcome.y[some]
             repeated = np.tile(some, len(trials))
             values = self.predictors.values_of(self.j, self.cells, repeated, trials.ravel())
             change = (values @ outcome.slopes[changed]).reshape(trials.shape)
@@ -111,7 +111,7 @@ class Choice:
                 own * self.means[some].T[:, None],
                 own**2,
             ]
-            yield slice(start, start + size), merit, np.concatenate(features)
+            yield part, merit, np.concatenate(features)
 
 
 def _rises(step: Array, features: Array, chances: Array, weights: Array) -> Array:

@@ -29,7 +29,7 @@ class FactorDraws:
         self, columns: Mapping[int, Column], response: int | None, rng: np.random.Generator
     ) -> None:
         self.columns, self.response = columns, response if response in columns else None
-        parts = [it.support.coding[it.cells] for it in columns.values()]
+        parts = [column.support.coding[column.cells] for column in columns.values()]
         for part, column in zip(parts, columns.values(), strict=True):
             part[column.gaps] = np.nan
         Z = np.hstack(parts)
@@ -39,7 +39,7 @@ class FactorDraws:
             Z, layout, None, max_iter=_MOST_ROUNDS, tol=_TOL, rng=rng
         )
         # The response helps to find the factors, and each draw then weighs it afresh.
-        is_response = np.repeat([j == response for j in columns], [it.shape[1] for it in parts])
+        is_response = np.repeat([j == response for j in columns], [part.shape[1] for part in parts])
         blind = Layout.of(layout.missing | is_response)
         self.scores, covariances = score_posteriors(factors, Z * ~is_response, blind)
         self.roots = np.linalg.cholesky(unpack(covariances, self.scores.shape[1]))
@@ -108,7 +108,7 @@ def _draw_together(columns: list[Column], X: Array, rng: np.random.Generator) ->
     """A row takes all its residuals from one donor, which keeps what the factors leave of them."""
     observed, gaps, size = columns[0].observed, columns[0].gaps, X.shape[1]
     known = X[observed]
-    Y = np.hstack([it.support.coding[it.cells[observed]] for it in columns])
+    Y = np.hstack([column.support.coding[column.cells[observed]] for column in columns])
     fit = regress(known.T @ known, np.arange(size), np.arange(0))
     inverse_root = fit.solve(np.eye(size))
     slopes = inverse_root @ ((known @ inverse_root).T @ Y)
@@ -116,5 +116,5 @@ def _draw_together(columns: list[Column], X: Array, rng: np.random.Generator) ->
     slopes += inverse_root @ rng.standard_normal((size, len(known))) @ residuals
     donors = rng.integers(len(known), size=len(gaps))
     scores = X[gaps] @ slopes + np.sqrt(len(known)) * residuals[donors]
-    supports = [it.support for it in columns if isinstance(it.support, Numbers)]
+    supports = [column.support for column in columns if isinstance(column.support, Numbers)]
     return [support.nearest(own) for support, own in zip(supports, scores.T, strict=True)]

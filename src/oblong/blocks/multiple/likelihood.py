@@ -1,12 +1,11 @@
 """The generalised linear fits inside a chain, which a weak prior keeps finite under separation."""
 
 import numpy as np
-from scipy import linalg
 
+from oblong.core.losses import LOGISTIC, Loss
 from oblong.core.records import Array
-from oblong.linear.losses import LOGISTIC, Loss
+from oblong.penalized.newton import posterior_mode
 
-_MOST_STEPS, _MOST_HALVINGS = 25, 20
 # A step that moves the linear predictor by less than this, in mean square, all but arrives.
 _NEAR = 0.05
 # Events added for each predictor. Jeffreys's 1/2 visibly flattens strong relations.
@@ -19,7 +18,7 @@ _PRIOR_PRECISION = 1 / 2.5**2
 _THIN_VARIANCE = 5.0
 
 
-def posterior_mode(
+def weak_prior_mode(
     loss: Loss,
     X: Array,
     y: Array,
@@ -35,28 +34,7 @@ def posterior_mode(
     normal approximation would stray far outside the likelihood where a level is rare.
     """
     prior = np.append(1e-6, np.full(X.shape[1] - 1, precision))
-
-    def objective(at: Array) -> float:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.sum(weights * loss.values(y, X @ at + offset)) + prior @ at**2 / 2
-
-    at = start
-    for _ in range(_MOST_STEPS):
-        predictor = X @ at + offset
-        curvatures = weights * loss.curvatures(predictor)
-        scaled = X * np.sqrt(curvatures)[:, None]
-        root = np.linalg.cholesky(scaled.T @ scaled + np.diag(prior))
-        gradient = (weights * loss.residuals(y, predictor)) @ X - prior * at
-        step = linalg.lapack.dpotrs(root.T, gradient)[0]
-        if gradient @ step < _NEAR * curvatures.sum():
-            return at + step
-        before = objective(at)
-        for _ in range(_MOST_HALVINGS):
-            if objective(at + step) < before:
-                break
-            step /= 2
-        at = at + step
-    return at
+    return posterior_mode(loss, X, y, start, prior, weights=weights, offset=offset, tol=_NEAR)
 
 
 def draw_levels(
@@ -104,4 +82,4 @@ def _draw_logit(
             leverages * (min(1, rarer / size) * _PRIOR_EVENTS), (2, len(X))
         )
         y, drawn = (drawn * y + yes) / (drawn + yes + no), drawn + yes + no
-    return posterior_mode(LOGISTIC, X, y, start, weights=weights * drawn, precision=precision)
+    return weak_prior_mode(LOGISTIC, X, y, start, weights=weights * drawn, precision=precision)

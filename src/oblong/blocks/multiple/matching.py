@@ -38,7 +38,9 @@ def draw_numbers(
 def pick_donors(fit: Prediction, count: int, rng: np.random.Generator) -> Array:
     """``count`` random donors for each recipient, among the √n whose means lie nearest its own."""
     # Rounding makes rows that are alike tie exactly, whatever the order of their sums.
-    donors, recipients = ((it + 8).astype(np.float32) for it in (fit.donors, fit.recipients))
+    donors, recipients = (
+        (scores + 8).astype(np.float32) for scores in (fit.donors, fit.recipients)
+    )
     order, weights = np.argsort(donors), fit.weights
     ranked, size = donors[order], max(_MIN_POOL, np.sqrt(len(donors)))
     # Unequal weights make a pool worth fewer donors than it holds.

@@ -20,7 +20,7 @@ _MOST_IMPUTATIONS = 2000  # At 100 their own noise is already under 1% of a vari
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MultipleMethod(Method):
+class MultipleMethod(Method["Imputations"]):
     public_name = "MultipleImputer"
 
     n_imputations: int = 20

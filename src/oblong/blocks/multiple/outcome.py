@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from oblong.blocks.multiple.analysis import Analysis
-from oblong.blocks.multiple.likelihood import posterior_mode
+from oblong.blocks.multiple.likelihood import weak_prior_mode
 from oblong.blocks.multiple.regression import draw_effects, regress
+from oblong.core.losses import SQUARED, Loss
 from oblong.core.records import Array
-from oblong.linear.losses import SQUARED, Loss
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def draw_generalized(
     loss, X = analysis.loss, Z[:, terms]
     assert loss is not None
     slopes = np.zeros(Z.shape[1])
-    slopes[terms] = posterior_mode(
+    slopes[terms] = weak_prior_mode(
         loss, X, y, start[terms], offset=analysis.offset, weights=rng.standard_exponential(len(y))
     )
     predictor = Z @ slopes + analysis.offset

@@ -26,10 +26,10 @@ class Predictors:
     def __init__(self, columns: Mapping[int, Column], analysis: Analysis) -> None:
         self.columns, self.groups = columns, analysis.groups
         self.terms = [*analysis.terms, *_curves(columns, analysis.response)]
-        parts = [it.support.coding[it.cells] for it in columns.values()]
-        cells = {j: it.cells for j, it in columns.items()}
+        parts = [column.support.coding[column.cells] for column in columns.values()]
+        cells = {j: column.cells for j, column in columns.items()}
         derived = [self._evaluate(term, cells) for term in self.terms]
-        self._scalings = [(it.mean(axis=0), it.std(axis=0)) for it in derived]
+        self._scalings = [(block.mean(axis=0), block.std(axis=0)) for block in derived]
         for values, (centre, spread) in zip(derived, self._scalings, strict=True):
             spread[spread == 0] = 1.0
             parts.append((values - centre) / spread)
@@ -89,8 +89,8 @@ def _curves(columns: Mapping[int, Column], response: int | None) -> list[Derived
     Where gaps depend on the response, a straight line through the other rows misses them. A line
     in a skewed column follows only its few largest values.
     """
-    n_rows, terms = min(len(it.observed) for it in columns.values()), []
-    for j, support in ((j, it.support) for j, it in columns.items()):
+    n_rows, terms = min(len(column.observed) for column in columns.values()), []
+    for j, support in ((j, column.support) for j, column in columns.items()):
         if not isinstance(support, Numbers) or len(support.values) < _CURVED_VALUES:
             continue
         if j == response and n_rows >= _CURVED_ROWS:

@@ -7,9 +7,10 @@ consistent if either the regression or these odds are right.
 
 import numpy as np
 
-from oblong.blocks.multiple.likelihood import posterior_mode
+from oblong.blocks.multiple.likelihood import weak_prior_mode
+from oblong.core.losses import LOGISTIC
 from oblong.core.records import Array
-from oblong.linear.losses import LOGISTIC
+from oblong.penalized.forward import ForwardSelection
 
 _MOST_CAUSES = 8
 # Weights are flattened until the donors are worth this share of themselves, and this many rows
@@ -25,7 +26,7 @@ def donor_weights(Z: Array, gram: Array, predictors: Array, gaps: Array) -> Arra
         return None
     is_gap, X = np.zeros(len(Z)), Z[:, causes]
     is_gap[gaps] = 1.0
-    log_odds = X[is_gap == 0] @ posterior_mode(LOGISTIC, X, is_gap, np.zeros(len(causes)))
+    log_odds = X[is_gap == 0] @ weak_prior_mode(LOGISTIC, X, is_gap, np.zeros(len(causes)))
     needed = max(_LEAST_SHARE * len(log_odds), _ROWS_PER_PREDICTOR * len(predictors))
     for power in _POWERS:
         weights = np.exp(power * (log_odds - log_odds.max()))
@@ -36,17 +37,13 @@ def donor_weights(Z: Array, gram: Array, predictors: Array, gaps: Array) -> Arra
 
 def _likely_causes(gram: Array, predictors: Array, gap_sums: Array) -> list[int]:
     """The constant, and the predictors that forward selection finds to explain the gaps."""
-    n_rows, left = gram[0, 0], gap_sums[0]
-    squares, products = gram.diagonal()[predictors], gap_sums[predictors]
+    n_rows, n_gaps = gram[0, 0], gap_sums[0]
+    search = ForwardSelection(
+        np.append(gram.diagonal()[predictors], n_gaps),
+        np.append(gap_sums[predictors], n_gaps),
+        lambda j: np.append(gram[predictors[j], predictors], gap_sums[predictors[j]]),
+    )
+    search.enter(0)
     threshold = 2 * np.log(len(predictors)) + 5  # Which about one column in 200 passes by chance.
-    causes, basis, best = [], np.empty((0, len(predictors))), 0
-    while True:
-        causes.append(int(predictors[best]))
-        direction = (gram[causes[-1], predictors] - basis[:, best] @ basis) / np.sqrt(squares[best])
-        coordinate = products[best] / np.sqrt(squares[best])
-        basis, left = np.vstack([basis, direction]), left - coordinate**2
-        squares, products = squares - direction**2, products - direction * coordinate
-        gains = products**2 / np.where(squares > 1e-4 * n_rows, squares, np.inf)
-        best = int(gains.argmax())
-        if len(causes) > _MOST_CAUSES or gains[best] * n_rows <= threshold * max(left, 1.0):
-            return causes
+    search.run(_MOST_CAUSES, 1e-4 * n_rows, lambda left: threshold * max(left, 1.0) / n_rows)
+    return predictors[search.chosen].tolist()

@@ -46,7 +46,7 @@ def impute(
         Column.of(table[:, j], is_category[j], analysis.scales.get(j)) for j in range(len(labels))
     )
     columns = {j: column for j, column in enumerate(found) if column is not None}
-    incomplete = {j: it for j, it in columns.items() if len(it.gaps)}
+    incomplete = {j: column for j, column in columns.items() if len(column.gaps)}
     method = _choose_method(method, columns, incomplete)
     problems = _empty_columns(missing, labels)
     rng, rounds = np.random.default_rng(seed), 0
@@ -75,10 +75,10 @@ def impute(
         _spread(
             labels[j],
             levels.get(labels[j]),
-            table[it.observed, j],
+            table[value.observed, j],
             fills[:, edges[j] : edges[j + 1]],
         )
-        for j, it in incomplete.items()
+        for j, value in incomplete.items()
     )
     cautions = tuple(Caution("data", message) for message in problems)
     return Imputations(table, fills, method, rounds, seed, spreads, cautions)
@@ -87,9 +87,9 @@ def impute(
 def _choose_method(
     method: str, columns: Mapping[int, Column], incomplete: Mapping[int, Column]
 ) -> str:
-    width = sum(it.support.coding.shape[1] for it in columns.values())
+    width = sum(column.support.coding.shape[1] for column in columns.values())
     if method == "auto" and incomplete and len(columns) >= _LEAST_FOR_FACTORS:
-        usual_rows = np.median([len(it.observed) for it in incomplete.values()])
+        usual_rows = np.median([len(value.observed) for value in incomplete.values()])
         if usual_rows < 2 * width or len(incomplete) * width**3 > _USUAL_WORK:
             return "factors"
     if method != "factors" and incomplete and width > MOST_CHAINED_COLUMNS:
@@ -132,10 +132,12 @@ def _spread(
     name: str, levels: Sequence[str] | None, observed: Array, drawn: Array
 ) -> ImputedColumn:
     samples, distinct = (observed, drawn.ravel()), np.unique(observed)
-    means = np.array([np.nan if levels is not None else it.mean() for it in samples])
+    means = np.array([np.nan if levels is not None else sample.mean() for sample in samples])
     if levels is not None or len(distinct) <= _NAMED_VALUES:
-        names = tuple(f"{it:g}" if levels is None else levels[int(it)] for it in distinct)
-        edges, bins = np.empty(0), [distinct.searchsorted(it) for it in samples]
+        names = tuple(
+            f"{number:g}" if levels is None else levels[int(number)] for number in distinct
+        )
+        edges, bins = np.empty(0), [distinct.searchsorted(sample) for sample in samples]
     else:
         names, edges = (), np.linspace(distinct[0], distinct[-1], _BINS + 1)
         if (distinct % 1 == 0).all():  # Each bin then holds the same number of possible values.
@@ -145,6 +147,8 @@ def _spread(
                 - 0.5
                 + step * np.arange(np.ceil((distinct[-1] - distinct[0] + 1) / step) + 1)
             )
-        bins = [edges[1:-1].searchsorted(it) for it in samples]
-    shares = [np.bincount(it, minlength=len(names) or len(edges) - 1) / len(it) for it in bins]
+        bins = [edges[1:-1].searchsorted(sample) for sample in samples]
+    shares = [
+        np.bincount(bin_of, minlength=len(names) or len(edges) - 1) / len(bin_of) for bin_of in bins
+    ]
     return ImputedColumn(name, drawn.shape[1], names, edges, np.array(shares), means)

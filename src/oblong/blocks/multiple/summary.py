@@ -20,14 +20,14 @@ _AT_RANDOM = (
 
 def _gap_columns(columns: Sequence[ImputedColumn], n_rows: int) -> dict[str, Any]:
     """The incomplete columns, those with the most gaps first."""
-    ranked = sorted(columns, key=lambda it: -it.n_missing)
-    counts = np.array([it.n_missing for it in ranked], dtype=np.int64)
+    ranked = sorted(columns, key=lambda column: -column.n_missing)
+    counts = np.array([column.n_missing for column in ranked], dtype=np.int64)
     return {
-        "column": [it.name for it in ranked],
+        "column": [column.name for column in ranked],
         "missing": counts,
         "share_missing": counts / n_rows,
-        "observed_mean": np.array([it.means[0] for it in ranked]),
-        "imputed_mean": np.array([it.means[1] for it in ranked]),
+        "observed_mean": np.array([column.means[0] for column in ranked]),
+        "imputed_mean": np.array([column.means[1] for column in ranked]),
     }
 
 
@@ -69,12 +69,15 @@ def with_pooling(summary: Summary, pooling: Pooling) -> Summary:
     by_term = dict(zip(summary.estimates["term"], shares.round(3), strict=True))
     tables = [
         replace(
-            it,
-            columns={**it.columns, "missing_info": [by_term[term] for term in it.columns["term"]]},
+            table,
+            columns={
+                **table.columns,
+                "missing_info": [by_term[term] for term in table.columns["term"]],
+            },
         )
-        if "std_error" in it.columns
-        else it
-        for it in summary.tables
+        if "std_error" in table.columns
+        else table
+        for table in summary.tables
     ]
     columns, worst = (
         _gap_columns(pooling.columns, summary.n_obs),
@@ -90,7 +93,7 @@ def with_pooling(summary: Summary, pooling: Pooling) -> Summary:
         _AT_RANDOM,
     ]
     # A likelihood of imputed values compares with no other model's.
-    facts = {name: it for name, it in summary.facts.items() if it == it}
+    facts = {name: fact for name, fact in summary.facts.items() if fact == fact}
     return replace(
         summary,
         title=f"{summary.title}, with gaps imputed",

@@ -7,7 +7,7 @@ import numpy as np
 from oblong.core.linalg.tiles import design_tiles, is_worth_a_kernel
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.dummies import CodedColumns
+from oblong.core.rows.matrix import CodedColumns
 
 
 def coded_products(
@@ -24,7 +24,9 @@ def coded_products(
     cells[size + 1 : -1 : size + 1] += squares
     for a, b in combinations(range(len(X.columns)), 2):
         left, right = X.columns[a], X.columns[b]
-        (low, high), (first, last) = ((it.min(), it.max() + 1) for it in (left, right))
+        (low, high), (first, last) = (
+            (positions.min(), positions.max() + 1) for positions in (left, right)
+        )
         pairs = (left - low) * (last - first) + (right - first)
         table = np.bincount(pairs, weighted[a] * X.values[b], (high - low) * (last - first))
         products[low + 1 : high + 1, first + 1 : last + 1] = table.reshape(high - low, -1)

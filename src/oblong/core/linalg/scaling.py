@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oblong.core.linalg.scaling_kernels import measure_columns
+from oblong.core.ranges import ranges_within
 from oblong.core.records import Array, Record
 from oblong.core.rows.matrix import read_only
 
@@ -42,9 +43,7 @@ def fit_scaling(X: Array, weights: Array | None = None) -> Scaling:
     weights = np.ones(n_rows) if weights is None else weights / weights.max()
     mean, deviation = np.empty((2, n_columns))
     # Eight columns use the whole of each cache line that is read from a row-major X.
-    step = max(8, _CHUNK_CELLS // max(n_rows, 1))
-    for start in range(0, n_columns, step):
-        part = slice(start, start + step)
+    for part in ranges_within(_CHUNK_CELLS, n_columns, n_rows, 8):
         columns = read_only(np.ascontiguousarray(X[:, part].T, dtype=np.float64))
         measure_columns(columns, weights, mean[part], deviation[part])
     constant = deviation == 0

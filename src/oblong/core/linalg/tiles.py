@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.columns import KERNEL_TYPES, Columns
 from oblong.core.rows.matrix import Matrix, read_only
@@ -25,11 +26,11 @@ _FEW_GATHERED_CELLS = 2**16  # So few are not worth compiling a kernel for.
 _LONG_TILE_ROWS = 6144  # Enough to hide the cost of one call for each column.
 
 
-def _spans(X: Matrix, least: int = 0) -> Iterator[slice]:
+def _spans(X: Matrix, least: int = 0) -> list[slice]:
     # Wide tiles are longer, since each one pays for a Gram matrix. An odd count of cache lines
     # keeps the columns from competing for one cache set.
     step = max(_TILE_CELLS // max(X.n_columns, 8), min(2 * X.n_columns, 2048), least) // 16 * 16 + 8
-    return (slice(start, min(start + step, X.n_rows)) for start in range(0, X.n_rows, step))
+    return ranges_of(step, X.n_rows)
 
 
 def is_worth_a_kernel(X: Matrix) -> bool:

@@ -12,8 +12,7 @@ from oblong.core.linalg.tiles import (
     is_worth_a_kernel,
 )
 from oblong.core.records import Array
-from oblong.core.rows.dummies import CodedColumns
-from oblong.core.rows.matrix import Matrix, read_only
+from oblong.core.rows.matrix import CodedColumns, Matrix, read_only
 from oblong.core.threads import stop_if_abandoned
 
 # Long enough to hide the cost of NumPy's calls, while a second product still finds it in cache.

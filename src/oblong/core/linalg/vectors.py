@@ -173,7 +173,9 @@ def convert_run(
             )
             whole = builder.select(is_packed, builder.and_(n_rows, _INDEX(-WIDTH)), _INDEX(0))
             for low, high, lanes in ((_INDEX(0), whole, WIDTH), (whole, n_rows, 1)):
-                narrow, wide = (ir.VectorType(it, lanes) for it in (kind, ir.DoubleType()))
+                narrow, wide = (
+                    ir.VectorType(element, lanes) for element in (kind, ir.DoubleType())
+                )
                 with cgutils.for_range_slice(builder, low, high, _INDEX(lanes)) as (i, _):
                     values = _load(builder, builder.add(source, builder.mul(i, stride)), narrow)
                     _store(builder, builder.add(target, builder.mul(i, step)), widen(values, wide))

@@ -58,7 +58,9 @@ def key_columns(values: Any, name: str) -> dict[str, Any]:
         return {name_of(columns[0], name): columns[0]}
     named = {name_of(column, f"{name}{k}"): column for k, column in enumerate(columns)}
     return (
-        named if len(named) == len(columns) else {f"{name}{k}": it for k, it in enumerate(columns)}
+        named
+        if len(named) == len(columns)
+        else {f"{name}{k}": column for k, column in enumerate(columns)}
     )
 
 

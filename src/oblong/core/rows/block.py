@@ -9,9 +9,8 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.core.records import Array
-from oblong.core.rows.dummies import stack_coded
 from oblong.core.rows.keys import Keys, stack_keys
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.matrix import Matrix, stack_coded
 from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES
 
 
@@ -71,6 +70,14 @@ class Block:
         )
 
 
+def weighted(values: Array, weights: Array | None) -> Array:
+    """A row of weight zero gives zero, even where its value has overflowed."""
+    if weights is None:
+        return values
+    products = values * weights
+    return products if np.isfinite(products.sum()) else np.where(weights > 0, products, 0.0)
+
+
 def stack_blocks(blocks: Sequence[Block], *, keep_codes: bool = True) -> Block:
     """Consecutive blocks as one, whose X is a column-major array but for any coded categories."""
     first = blocks[0]
@@ -82,10 +89,10 @@ def stack_blocks(blocks: Sequence[Block], *, keep_codes: bool = True) -> Block:
         columns = zip(*(getattr(block, role) for block in blocks), strict=True)
         roles[role] = tuple(map(stack_keys, columns))
     if first.instruments is not None:
-        roles["instruments"] = _stack([it.instruments for it in blocks if it.instruments])
+        roles["instruments"] = _stack([block.instruments for block in blocks if block.instruments])
     coded = [block.X.coded for block in blocks if block.X.coded is not None]
     if keep_codes and len(coded) == len(blocks):
-        dense = _stack([it.dense for it in coded])
+        dense = _stack([piece.dense for piece in coded])
         return Block(Matrix(stack_coded(coded, dense), dense.n_rows, first.X.names), **roles)
     return Block(_stack([block.X for block in blocks]), **roles)
 
@@ -94,7 +101,9 @@ def _stack(matrices: Sequence[Matrix]) -> Matrix:
     if len(matrices) == 1:
         values = matrices[0].to_numpy()
     else:
-        values = np.empty((sum(it.n_rows for it in matrices), matrices[0].n_columns), order="F")
+        values = np.empty(
+            (sum(matrix.n_rows for matrix in matrices), matrices[0].n_columns), order="F"
+        )
         stop = 0
         for matrix in matrices:
             values[stop : (stop := stop + matrix.n_rows)] = matrix.to_numpy()

@@ -35,7 +35,9 @@ class CollectionRows(Rows):
         vectors = {("y", ""): y[y.columns[0]] if is_frame(y) and y.shape[1] == 1 else y}
         for role, values in given.items():
             if role in KEY_ROLES:
-                vectors |= {(role, name): it for name, it in key_columns(values, role).items()}
+                vectors |= {
+                    (role, name): value for name, value in key_columns(values, role).items()
+                }
             elif values is not None:
                 vectors[role, ""] = values
         names = [str(name) for name in X.columns] if is_frame(X) else None
@@ -57,7 +59,9 @@ class CollectionRows(Rows):
             lengths, pieces = X.chunks[0], X.to_delayed().ravel()
         cut = [_cut_like(vectors[slot], slot[0], lengths) for slot in apart]
         partitions = zip(accumulate(lengths[:-1], initial=0), pieces, *cut, strict=True)
-        self._partitions = [it for it, n in zip(partitions, lengths, strict=True) if n]
+        self._partitions = [
+            partition for partition, n in zip(partitions, lengths, strict=True) if n
+        ]
         self._read = partial(_read_partition, labels, [*within, *apart])
         self._n_rows = sum(lengths)
 

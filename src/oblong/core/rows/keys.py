@@ -41,8 +41,8 @@ def stack_keys(keys: Sequence[Keys]) -> Keys:
     """The keys of consecutive blocks as one."""
     from oblong.core.rows.labels import stack_labels
 
-    parts = tuple(map(stack_labels, zip(*(it.parts for it in keys), strict=True)))
-    return Keys(np.concatenate([it.ids for it in keys]), parts)
+    parts = tuple(map(stack_labels, zip(*(key.parts for key in keys), strict=True)))
+    return Keys(np.concatenate([key.ids for key in keys]), parts)
 
 
 def combine_ids(columns: Sequence[Array]) -> Array:

@@ -112,11 +112,13 @@ class WholeNumbers(Labels):
 def stack_labels(pieces: Sequence[Labels]) -> Labels:
     """Consecutive labels, none of them missing, as one column."""
     first = pieces[0]
-    if len(whole := [it.values for it in pieces if isinstance(it, WholeNumbers)]) == len(pieces):
+    if len(whole := [piece.values for piece in pieces if isinstance(piece, WholeNumbers)]) == len(
+        pieces
+    ):
         return WholeNumbers(np.concatenate(whole))
-    if not whole and all(it.names is first.names for it in pieces):
-        return first._with_codes(np.concatenate([it.codes for it in pieces]))
-    names = pl.concat([it.names_at(slice(None)) for it in pieces], rechunk=True)
+    if not whole and all(piece.names is first.names for piece in pieces):
+        return first._with_codes(np.concatenate([piece.codes for piece in pieces]))
+    names = pl.concat([piece.names_at(slice(None)) for piece in pieces], rechunk=True)
     return Labels(np.arange(len(names)), names)
 
 
@@ -206,7 +208,7 @@ def _from_polars(column: pl.Series, missing: Sequence[str]) -> Labels:
     firsts, codes = _number_hashes(column.hash().to_numpy().view(np.int64))
     distinct = column.gather(firsts)
     if column.dtype == pl.Duration:
-        names = _as_text(["" if it is None else it for it in distinct.to_list()])
+        names = _as_text(["" if value is None else value for value in distinct.to_list()])
     else:
         names = distinct.cast(pl.String).fill_null("")
     return _coded(codes.astype(np.int32), names, missing)

@@ -1,13 +1,70 @@
 """A table of numbers that is read where it lies, whatever its layout and types."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from oblong.core.errors import InputError
+from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.columns import Columns
-from oblong.core.rows.dummies import CodedColumns
+
+
+@dataclass(frozen=True)
+class CodedColumns:
+    """Columns among which those of large categories are held as codes, and not as dummies.
+
+    The ``dense`` columns lie at ``places``. Each other term has at most one entry in a row.
+
+    For term t, row i has ``values[t, i]`` in the column ``columns[t, i]``. A reference level has a
+    value of 0, in any column of its term.
+    """
+
+    n_columns: int
+    dense: "Matrix"
+    places: Array
+    columns: Array
+    values: Array
+
+    def __len__(self) -> int:
+        return self.n_columns
+
+    def select(self, rows: slice | Array) -> "CodedColumns":
+        columns, values = self.columns[:, rows], self.values[:, rows]
+        return replace(self, dense=self.dense.select(rows), columns=columns, values=values)
+
+    def fill(self, out: Array) -> None:
+        """Write the rows into an array of zeros."""
+        out[:, self.places] = self.dense.to_numpy()
+        out[np.arange(len(out)), self.columns] = self.values
+
+    def to_numpy(self) -> Array:
+        values = np.zeros((self.dense.n_rows, self.n_columns), order="F")
+        self.fill(values)
+        return values
+
+    def coded_times(self, coefficients: Array) -> Array:
+        """The coded terms' part in a product with a vector, or with a matrix."""
+        values = self.values if coefficients.ndim == 1 else self.values[:, :, None]
+        total = coefficients.take(self.columns[0], axis=0)
+        total *= values[0]
+        for columns, each in zip(self.columns[1:], values[1:], strict=True):
+            total += coefficients.take(columns, axis=0) * each
+        return total
+
+    def coded_sums(self, factors: Array) -> Array:
+        """Each coded column's sum, with a factor for each row; zero for the dense columns."""
+        return np.bincount(self.columns.ravel(), (self.values * factors).ravel(), self.n_columns)
+
+
+def stack_coded(pieces: Sequence[CodedColumns], dense: "Matrix") -> CodedColumns:
+    """Consecutive rows as one, given their dense columns as one."""
+    columns, values = (
+        np.hstack([piece.columns for piece in pieces]),
+        np.hstack([piece.values for piece in pieces]),
+    )
+    return replace(pieces[0], dense=dense, columns=columns, values=values)
 
 
 class Matrix:
@@ -76,17 +133,15 @@ class Matrix:
         return values
 
     def check_finite(self, first_row: int = 0) -> None:
-        for start in range(0, self.n_rows, 8192):
-            part = self.select(slice(start, start + 8192))
-            check_finite(part.to_numpy(), self.names, first_row=first_row + start)
+        for rows in ranges_of(8192, self.n_rows):
+            check_finite(self.select(rows).to_numpy(), self.names, first_row=first_row + rows.start)
 
 
 def join_columns(left: Matrix, right: Matrix) -> Matrix:
     """Two matrices side by side, without a copy."""
     names, offset = [*left.labels, *right.labels], left.n_columns
     if left.coded is None and right.coded is None:
-        columns = [it.data if isinstance(it.data, Columns) else it.data.T for it in (left, right)]  # type: ignore[union-attr]
-        return Matrix([*columns[0], *columns[1]], left.n_rows, names)
+        return Matrix([*_plain_columns(left), *_plain_columns(right)], left.n_rows, names)
     first, second = map(_as_coded, (left, right))
     coded = CodedColumns(
         len(names),
@@ -96,6 +151,35 @@ def join_columns(left: Matrix, right: Matrix) -> Matrix:
         np.vstack([first.values, second.values]),
     )
     return Matrix(coded, left.n_rows, names)
+
+
+def take_columns(X: Matrix, positions: Sequence[int]) -> Matrix:
+    """Some columns, without a copy. They must hold all of a coded term's columns, or none."""
+    labels, data = X.labels, X.data
+    names = [labels[j] for j in positions]
+    if not isinstance(data, CodedColumns):
+        columns = _plain_columns(X)
+        return Matrix([columns[j] for j in positions], X.n_rows, names)
+    places = np.full(X.n_columns, -1)
+    places[list(positions)] = np.arange(len(positions))
+    plain = np.flatnonzero(places[data.places] >= 0)
+    plain = plain[places[data.places[plain]].argsort()]
+    dense, terms = take_columns(data.dense, plain.tolist()), places[data.columns[:, 0]] >= 0
+    if not terms.any():
+        return Matrix(dense.data, X.n_rows, names)
+    coded = CodedColumns(
+        len(names),
+        dense,
+        places[data.places[plain]],
+        places[data.columns[terms]],
+        data.values[terms],
+    )
+    return Matrix(coded, X.n_rows, names)
+
+
+def _plain_columns(X: Matrix) -> Array | Columns:
+    assert not isinstance(X.data, CodedColumns)
+    return X.data if isinstance(X.data, Columns) else X.data.T
 
 
 def _as_coded(X: Matrix) -> CodedColumns:

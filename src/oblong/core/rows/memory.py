@@ -27,7 +27,7 @@ class MemoryRows(Rows):
         X = self.block.X
         ranges = row_ranges(X.n_rows, X.n_columns, longest or block_length(X.n_columns, X.n_held))
         return _reduce_items(
-            lambda it: summarise(self.block.select(it)), merge, description, ranges
+            lambda within: summarise(self.block.select(within)), merge, description, ranges
         )
 
     def count(self) -> int:
@@ -73,6 +73,8 @@ class HeldRows(Rows):
         blocks = self._blocks
         if longest is not None:
             blocks = [
-                it.select(rows) for it in blocks for rows in row_ranges(it.X.n_rows, 0, longest)
+                block.select(rows)
+                for block in blocks
+                for rows in row_ranges(block.X.n_rows, 0, longest)
             ]
         return _reduce_items(summarise, merge, description, blocks)

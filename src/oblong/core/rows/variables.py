@@ -83,7 +83,7 @@ class Variables(Record):
     def levels(self) -> dict[str, tuple[str, ...]]:
         """Those of each column that holds positions among them, as an imputer's categories do."""
         return {
-            it.name: it.levels
-            for it in self.terms
-            if it.levels and self.labels[it.start] == it.name
+            term.name: term.levels
+            for term in self.terms
+            if term.levels and self.labels[term.start] == term.name
         }

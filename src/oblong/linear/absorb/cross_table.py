@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from oblong.core.errors import InputError
+from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import read_only
@@ -77,16 +78,18 @@ class CrossTable:
     def split(self) -> list["CrossTable"]:
         """Parts that are each a fair share of work for one thread."""
         step = len(self) // (1 + self.n_pairs // _PAIRS_AT_ONCE) + 1
-        return [self.select(slice(start, start + step)) for start in range(0, len(self), step)]
+        return list(map(self.select, ranges_of(step, len(self))))
 
 
 def list_pairs(tables: Sequence[CrossTable]) -> tuple[Array, Array, Array]:
     """Each pair's two levels, and its weight."""
     found = [(np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int32), np.empty(0))]
-    for it in tables:
-        lengths = it.stops - it.starts
-        entries = np.repeat(it.stops - lengths.cumsum(), lengths) + np.arange(it.n_pairs)
-        found.append((np.repeat(it.rows, lengths), it.columns[entries], it.values[entries]))
+    for table in tables:
+        lengths = table.stops - table.starts
+        entries = np.repeat(table.stops - lengths.cumsum(), lengths) + np.arange(table.n_pairs)
+        found.append(
+            (np.repeat(table.rows, lengths), table.columns[entries], table.values[entries])
+        )
     rows, columns, values = map(np.concatenate, zip(*found, strict=True))
     return rows, columns, values
 
@@ -108,14 +111,16 @@ def in_pieces(table: CrossTable, n_levels: int) -> Pieces[CrossTable]:
 def disjoint_tables(pieces: Pieces[CrossTable], levels: slice) -> list[CrossTable]:
     """Tables of modest size that share no row. Only the rows that are in several are copied."""
     tables, first, n_levels = pieces.pieces, levels.start, levels.stop - levels.start
-    n_tables = np.bincount(np.concatenate([it.rows for it in tables]) - first, minlength=n_levels)
+    n_tables = np.bincount(
+        np.concatenate([table.rows for table in tables]) - first, minlength=n_levels
+    )
     kept, shared = [], []
     for table in tables:
         is_own = n_tables[table.rows - first] == 1
         is_own &= is_own.mean() > 0.5 if len(table) else False  # Or its memory is worth freeing.
         kept += table.select(is_own).split()
         shared.append(table.select(~is_own))
-    n_parts = 1 + sum(it.n_pairs for it in shared) // _PAIRS_AT_ONCE
+    n_parts = 1 + sum(table.n_pairs for table in shared) // _PAIRS_AT_ONCE
     edges = np.linspace(first, levels.stop, min(n_parts, _MOST_PARTS) + 1).astype(np.int64)
     for table in map_threads(partial(_combine_range, shared), pairwise(edges)):
         kept += table.split()
@@ -123,12 +128,14 @@ def disjoint_tables(pieces: Pieces[CrossTable], levels: slice) -> list[CrossTabl
 
 
 def check_pairs(summaries: Sequence[Pieces[CrossTable]]) -> None:
-    if sum(len(table.values) for it in summaries for table in it.pieces) > MAX_PAIRS:
+    if sum(len(table.values) for summary in summaries for table in summary.pieces) > MAX_PAIRS:
         raise InputError(f"The absorbed categories have more than {MAX_PAIRS:,} pairs of levels.")
 
 
 def _combine_range(tables: Sequence[CrossTable], levels: tuple[int, int]) -> CrossTable:
-    return _combine([it.select((levels[0] <= it.rows) & (it.rows < levels[1])) for it in tables])
+    return _combine(
+        [table.select((levels[0] <= table.rows) & (table.rows < levels[1])) for table in tables]
+    )
 
 
 def _combine(tables: Sequence[CrossTable]) -> CrossTable:

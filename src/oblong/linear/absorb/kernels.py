@@ -32,6 +32,13 @@ def subtract_effects(
 
 
 @lean_kernel
+def add_effects(codes: Array, effects: Array, values: Array) -> None:
+    for category in range(len(codes)):
+        for i in range(len(values)):
+            values[i] += effects[np.uint64(codes[category, i])]
+
+
+@lean_kernel
 def peel_singletons(counts: Array, code_sums: Array, queue: Array, n_queued: int) -> int:
     """Remove each row that is alone in a level, until none is. Return how many went.
 

@@ -118,7 +118,7 @@ def find_levels(rows: Rows, *, drop_singletons: bool = True) -> Levels:
     seen, indexes = zip(*(indexed[f] for f in order), strict=True)
     _check_count(sum(map(len, seen)))
     codes = LevelCodes(order, indexes, np.cumsum([0, *map(len, seen)]))
-    counts = np.concatenate([it.counts for it in seen])
+    counts = np.concatenate([category.counts for category in seen])
     if not counts.any():
         raise InputError("Every weight is zero, so no row is left to fit.")
     singletons, owners = np.empty((0, len(order)), dtype=np.int64), np.empty(0, dtype=np.int64)
@@ -131,7 +131,7 @@ def find_levels(rows: Rows, *, drop_singletons: bool = True) -> Levels:
             f"No row is left to fit: each is alone in its level of {' or '.join(names)}, or is "
             "once such rows are dropped. Absorb categories that have several rows in a level."
         )
-    labels = tuple(it.labels for it in seen)
+    labels = tuple(category.labels for category in seen)
     scattered = seen[0].n_visits > 2 * len(seen[0])
     return Levels(
         codes, tuple(names[f] for f in order), labels, counts, singletons, owners, scattered

@@ -73,22 +73,24 @@ def effects_at(absorbed: AbsorbedEffects, keys: Sequence[Keys]) -> Array:
     if len(keys) != len(categories):
         raise InputError(
             f"The fit absorbed {quote_names(absorbed.names)}, so each new row needs a level of "
-            f"{'it' if len(categories) == 1 else 'each'} in absorb=."
+            f"{'other' if len(categories) == 1 else 'each'} in absorb=."
         )
     positions = list(map(_positions, categories, keys))
     total = np.zeros(len(positions[0]))
-    for it, key, at in zip(categories, keys, positions, strict=True):
-        total += (values := it.values[at])
+    for category, key, at in zip(categories, keys, positions, strict=True):
+        total += (values := category.values[at])
         if len(rows := np.flatnonzero(np.isnan(values))):
             names = list(dict.fromkeys(_joined(key.names_at(rows))))
-            _warn(f"the fit used no row of level {quote_names(names)} of {it.name}")
-        if it.groups is None or it.anchor is None or it.anchor_groups is None:
+            _warn(f"the fit used no row of level {quote_names(names)} of {category.name}")
+        if category.groups is None or category.anchor is None or category.anchor_groups is None:
             continue
-        apart = (it.groups[at] != it.anchor_groups[positions[it.anchor]]) & ~np.isnan(total)
+        apart = (
+            category.groups[at] != category.anchor_groups[positions[category.anchor]]
+        ) & ~np.isnan(total)
         if apart.any():
             total[apart] = np.nan
-            other = categories[it.anchor].name
-            _warn(f"no fitted rows connect their levels of {it.name} and {other}")
+            other = categories[category.anchor].name
+            _warn(f"no fitted rows connect their levels of {category.name} and {other}")
     return total
 
 
@@ -99,31 +101,31 @@ def _warn(reason: str) -> None:
 def effects_columns(absorbed: AbsorbedEffects) -> dict[str, Any]:
     """A row for each level. Levels are sorted, as numbers where all of a column's are."""
     pieces = []
-    for category in absorbed.categories:
-        parts = level_keys(category).names_at(np.arange(len(category.values)))
+    for other in absorbed.categories:
+        parts = level_keys(other).names_at(np.arange(len(other.values)))
         numbers = [part.cast(pl.Float64, strict=False) for part in parts]
         by = [a if b.has_nulls() else b for a, b in zip(parts, numbers, strict=True)]
         frame = _side_by_side(by)
         order = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
         pieces.append(
             {
-                "category": np.full(len(order), category.name, dtype=object),
+                "category": np.full(len(order), other.name, dtype=object),
                 "level": np.array(_joined(parts), dtype=object)[order],
-                "effect": category.values[order],
-                "n_rows": category.counts[order],
-                "group": _groups(absorbed, category)[order],
-                "normalisation": np.full(len(order), normalisation(absorbed, category), object),
+                "effect": other.values[order],
+                "n_rows": other.counts[order],
+                "group": _groups(absorbed, other)[order],
+                "normalisation": np.full(len(order), normalisation(absorbed, other), object),
             }
         )
-    return {name: np.concatenate([it[name] for it in pieces]) for name in pieces[0]}
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 def _groups(absorbed: AbsorbedEffects, category: CategoryEffects) -> Array:
     """Labels that two levels of a category share only if their effects can be compared."""
     labels = [] if category.groups is None else [category.groups]
-    for it in absorbed.categories:
-        if it.anchor is not None and absorbed.categories[it.anchor] is category:
-            labels += [] if it.anchor_groups is None else [it.anchor_groups]
+    for other in absorbed.categories:
+        if other.anchor is not None and absorbed.categories[other.anchor] is category:
+            labels += [] if other.anchor_groups is None else [other.anchor_groups]
     if not labels:
         return np.zeros(len(category.values), dtype=np.int64)
     return np.unique(labels, axis=1, return_inverse=True)[1].ravel()

@@ -1,22 +1,25 @@
-"""Taking the effects out of every column, from one pass over the rows."""
+"""Taking the effects out of every column, from one pass over the rows.
+
+With D the dummies and A = [X, y], the effects are E = (D'WD)⁻ D'WA, and the products that they
+leave are A'WA - (D'WA)'E. One pass sums A'WA, D'WA and D'WD, so D is never formed.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
 
 import numpy as np
 
 from oblong.core.errors import InputError
 from oblong.core.linalg.buckets import KeySums, bucket_sums
-from oblong.core.linalg.tiles import row_major_tiles
-from oblong.core.linalg.triangle import (
+from oblong.core.linalg.r_factor import (
     Gram,
-    Triangle,
+    RFactor,
     block_gram,
     check_width,
     factorise,
     invert_triangle,
 )
+from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
@@ -28,8 +31,7 @@ from oblong.linear.absorb import kernels
 from oblong.linear.absorb.cross_table import CrossTable, check_pairs, disjoint_tables, in_pieces
 from oblong.linear.absorb.equations import TOLERANCE, LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
-from oblong.linear.assembly import checked_solve
-from oblong.linear.solution import ROUNDING, Solution, precedence
+from oblong.linear.solution import ROUNDING
 
 MAX_LEVEL_CELLS = 2**30  # Levels times columns: 8 GB for each of the sums and the effects.
 # Products found by subtraction lose about log10 of this factor in digits.
@@ -48,50 +50,23 @@ _WAITING_SUMS = 2**20
 class Projection:
     """[X, y] regressed on the absorbed categories.
 
-    ``effects`` has a row for each level and a column for each of [X, y]. ``triangle`` factors what
-    they leave, and ``total`` holds the products before. ``sizes`` are norms whose rounding the
-    columns carry, for the rank rule.
+    ``effects`` has a row for each level and a column for each of [X, y], and ``r_factor`` factors
+    what they leave. ``norms`` are the columns' own, about zero, and ``centred_norms`` about their
+    means. ``sizes`` are the norms whose rounding the columns now carry, for the rank decision.
     """
 
-    source: Rows
     levels: Levels
     equations: LevelEquations
     effects: Array
-    triangle: Triangle
-    total: Gram
+    r_factor: RFactor
+    norms: Array
+    centred_norms: Array
     sizes: Array
 
-    @property
-    def rows(self) -> Rows:
-        """The rows less their effects, with a weight of zero for singletons."""
-        return self.source.map(partial(demeaned, self.levels.codes, self.effects), copies=True)
-
-    @property
-    def is_explained(self) -> Array:
-        """For each of [X, y], whether the effects leave nothing of it."""
-        return np.hypot.reduce(self.triangle.factor[:, 1:], axis=0) <= ROUNDING * self.sizes
-
-    @property
-    def explained(self) -> list[str]:
-        """The columns of X of which the effects leave nothing, unless they were zero before."""
-        return list(compress(self.source.labels, self.is_explained & (self.sizes > 0)))
-
-    def solve(self) -> Solution:
-        """The slopes. There is no intercept, since the effects hold it."""
-        order = precedence(self.source.variables)
-        solution = checked_solve(self.triangle, False, order=order, sizes=self.sizes[:-1])
-        if (relations := solution.relations) is None:
-            return solution
-        # New rows come with their effects in them, so only a relation free of those is checked.
-        moved = np.abs(self.effects[:, :-1] @ relations.vectors[1:]).max(axis=0)
-        slack = np.where(moved <= relations.slack, relations.slack, np.inf)
-        return replace(solution, relations=replace(relations, slack=slack))
-
-    @property
-    def total_norm(self) -> float:
-        """The root of the response's sum of squares about its mean."""
-        products = self.total.products
-        return float(max(products[-1, -1] - products[0, -1] ** 2 / products[0, 0], 0.0) ** 0.5)
+    def select(self, columns: list[int], r_factor: RFactor) -> "Projection":
+        by_column = self.norms[columns], self.centred_norms[columns], self.sizes[columns]
+        effects = self.effects.take(columns, axis=1)
+        return Projection(self.levels, self.equations, effects, r_factor, *by_column)
 
 
 def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
@@ -181,8 +156,8 @@ def _project(
         remaining = np.maximum(within.diagonal(), _NOISE_SHARE * squares)
         is_settled = remaining >= _SETTLED_SHARE * squares
         is_settled |= remaining <= (ROUNDING * sizes) ** 2
-        triangle = _accurate_factor(total, within, squares)
-        if triangle or (is_settled.all() and equations.tolerance <= TOLERANCE):
+        r_factor = _accurate_factor(total, within, squares)
+        if r_factor or (is_settled.all() and equations.tolerance <= TOLERANCE):
             break
         equations.tolerance = TOLERANCE
         gram, sums, _ = _summed(left, levels, with_pairs=False)
@@ -191,10 +166,13 @@ def _project(
         left = rows.map(partial(demeaned, codes, effects), copies=True)
     else:
         raise InputError("The absorbed effects did not converge, so there is no result.")
-    triangle = triangle or replace(factorise(left), weighted=total.weighted)
+    r_factor = r_factor or replace(factorise(left), weighted=total.weighted)
     if len(codes.order) > 1:  # An exact combination of columns keeps the iteration's error.
         sizes += 30 * TOLERANCE / ROUNDING * np.sqrt(remaining)
-    return Projection(rows, levels, equations, effects, triangle, total, sizes)
+    products = total.products
+    centred = np.maximum(products.diagonal() - products[0] * (products[0] / products[0, 0]), 0.0)
+    norms = np.sqrt(_raw_squares(total)), np.sqrt(centred[1:])
+    return Projection(levels, equations, effects, r_factor, *norms, sizes)
 
 
 def _summed(
@@ -241,14 +219,14 @@ def _solved(
     return effects, products - explained, np.sqrt(squares) * np.sqrt(raw_squares)
 
 
-def _accurate_factor(total: Gram, within: Array, squares: Array) -> Triangle | None:
+def _accurate_factor(total: Gram, within: Array, squares: Array) -> RFactor | None:
     """The factor of the products that are left, unless too many digits cancelled."""
     if (within.diagonal() * _MAX_CANCELLATION <= squares).any():
         return None
     products = np.zeros_like(total.products)
     products[0, 0], products[1:, 1:] = total.products[0, 0], within
-    triangle = replace(total, products=products, shift=np.zeros_like(total.shift)).cholesky()
-    if triangle is None:
+    r_factor = replace(total, products=products, shift=np.zeros_like(total.shift)).cholesky()
+    if r_factor is None:
         return None
-    inverse = invert_triangle(triangle.factor[1:, 1:] / np.sqrt(squares))
-    return triangle if np.square(inverse).sum(axis=1).max() <= _MAX_CANCELLATION else None
+    inverse = invert_triangle(r_factor.factor[1:, 1:] / np.sqrt(squares))
+    return r_factor if np.square(inverse).sum(axis=1).max() <= _MAX_CANCELLATION else None

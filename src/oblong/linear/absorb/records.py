@@ -46,4 +46,4 @@ class AbsorbedEffects(Record):
 
     @property
     def names(self) -> list[str]:
-        return [it.name for it in self.categories]
+        return [category.name for category in self.categories]

@@ -39,7 +39,32 @@ class Linkage:
     n_groups: int
 
 
-def find_links(equations: LevelEquations) -> list[Linkage]:
+@dataclass(frozen=True)
+class Pattern:
+    """What follows from the pairs of levels that rows connect. It is found when first needed."""
+
+    equations: LevelEquations
+
+    @cached_property
+    def links(self) -> list[Linkage]:
+        return _find_links(self.equations)
+
+    @cached_property
+    def _counts(self) -> tuple[int, int]:
+        return _count_effects(self.equations, self.links)
+
+    @property
+    def rank(self) -> int:
+        """That of the dummies."""
+        return self._counts[0]
+
+    @property
+    def n_unfixed(self) -> int:
+        """The redundancies among them that no link shows."""
+        return self._counts[1]
+
+
+def _find_links(equations: LevelEquations) -> list[Linkage]:
     """One for each category but the largest."""
 
     def link(pair: tuple[int, int]) -> Linkage:
@@ -52,19 +77,19 @@ def find_links(equations: LevelEquations) -> list[Linkage]:
         )
 
     best: dict[int, Linkage] = {}
-    for it in map_threads(link, combinations(range(len(equations.spans)), 2)):
-        if it.category not in best or it.n_groups > best[it.category].n_groups:
-            best[it.category] = it
+    for other in map_threads(link, combinations(range(len(equations.spans)), 2)):
+        if other.category not in best or other.n_groups > best[other.category].n_groups:
+            best[other.category] = other
     return [best[f] for f in sorted(best)]
 
 
-def count_effects(equations: LevelEquations, links: Sequence[Linkage]) -> tuple[int, int]:
+def _count_effects(equations: LevelEquations, links: Sequence[Linkage]) -> tuple[int, int]:
     """The rank of the dummies, and how many redundancies among them no link shows.
 
     Those need three categories, and are looked for only where that is cheap.
     """
     weights, low = equations.weights, equations.low
-    by_links = int(np.count_nonzero(weights)) - sum(it.n_groups for it in links)
+    by_links = int(np.count_nonzero(weights)) - sum(link.n_groups for link in links)
     n_later = len(weights) - low
     is_cheap = n_later <= _MAX_RANK_LEVELS and n_later * equations.n_pairs <= _MAX_RANK_WORK
     if len(links) < 2 or not is_cheap:
@@ -129,17 +154,18 @@ def find_nested(rows: Rows, levels: Levels) -> list[bool]:
     roles, sizes = rows.variables.roles, levels.sizes
     absorbed = [roles.absorb[f] for f in levels.codes.order]
     groupings = roles.clusters
-    nested = [any(set(it) <= set(key) for it in groupings) for key in absorbed]
-    doubts = [
+    nested = [any(set(grouping) <= set(key) for grouping in groupings) for key in absorbed]
+    undecided = [
         (f, g)
         for f in range(len(absorbed))
-        for g, it in enumerate(groupings)
-        if not nested[f] and (it not in absorbed or sizes[absorbed.index(it)] <= sizes[f])
+        for g, grouping in enumerate(groupings)
+        if not nested[f]
+        and (grouping not in absorbed or sizes[absorbed.index(grouping)] <= sizes[f])
     ]
-    if doubts:
-        summarise = partial(_block_nesting, levels.codes, doubts)
+    if undecided:
+        summarise = partial(_block_nesting, levels.codes, undecided)
         found = rows.reduce(summarise, merge_each, "Comparing levels with clusters")
-        for (f, _), pieces in zip(doubts, found, strict=True):
+        for (f, _), pieces in zip(undecided, found, strict=True):
             nested[f] |= pieces.combined().holds
     return nested
 
@@ -166,17 +192,17 @@ def _nesting(levels: Array, clusters: Array) -> _Nesting:
 
 
 def _combine_nesting(pieces: Sequence[_Nesting]) -> _Nesting:
-    if not all(it.holds for it in pieces):
+    if not all(piece.holds for piece in pieces):
         return _BROKEN
-    levels = np.concatenate([it.levels for it in pieces])
-    return _nesting(levels, np.concatenate([it.clusters for it in pieces]))
+    levels = np.concatenate([piece.levels for piece in pieces])
+    return _nesting(levels, np.concatenate([piece.clusters for piece in pieces]))
 
 
 def _block_nesting(
-    level_codes: LevelCodes, doubts: Sequence[tuple[int, int]], block: Block
+    level_codes: LevelCodes, undecided: Sequence[tuple[int, int]], block: Block
 ) -> list[Pieces[_Nesting]]:
     codes, groupings = level_codes.of(block), block.clusters
     weights = level_codes.without_singletons(block, codes).total_weights
     used = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)
-    found = (_nesting(codes[f][used], groupings[g].ids[used]) for f, g in doubts)
-    return [Pieces((it,), _combine_nesting, 2 * level_codes.n_levels) for it in found]
+    found = (_nesting(codes[f][used], groupings[g].ids[used]) for f, g in undecided)
+    return [Pieces((nesting,), _combine_nesting, 2 * level_codes.n_levels) for nesting in found]

@@ -19,7 +19,10 @@ def normalisation(absorbed: AbsorbedEffects, category: CategoryEffects) -> str:
 def absorbed_facts(absorbed: AbsorbedEffects | None) -> dict[str, Any]:
     if absorbed is None:
         return {}
-    sizes = (f"{it.name} ({np.count_nonzero(it.counts):,})" for it in absorbed.categories)
+    sizes = (
+        f"{category.name} ({np.count_nonzero(category.counts):,})"
+        for category in absorbed.categories
+    )
     return {
         "Singleton rows dropped": absorbed.n_singletons,
         "Absorbed (levels)": ", ".join(sizes),
@@ -29,7 +32,9 @@ def absorbed_facts(absorbed: AbsorbedEffects | None) -> dict[str, Any]:
 def absorbed_notes(absorbed: AbsorbedEffects | None) -> list[str]:
     if absorbed is None:
         return []
-    each = "; ".join(f"{it.name} {normalisation(absorbed, it)}" for it in absorbed.categories)
+    each = "; ".join(
+        f"{category.name} {normalisation(absorbed, category)}" for category in absorbed.categories
+    )
     notes = [f"Among the absorbed effects, {each}."]
     if absorbed.n_unfixed:
         notes.append(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oblong.core.inference import INTERCEPT
-from oblong.linear.covariance.evenness import (
+from oblong.linear.covariance.heteroskedasticity import (
     MIN_SAMPLED_ROWS,
     TOLERANCE,
     NoiseSample,
@@ -14,8 +14,9 @@ from oblong.linear.covariance.evenness import (
     term_gaps,
 )
 from oblong.linear.covariance.robust import Robust
-from oblong.linear.covariance.sandwich import Covariance, Estimate, Scores, sandwich
+from oblong.linear.covariance.sandwich import Covariance, Estimate, sandwich
 from oblong.linear.estimates import fewest_df_to_invert
+from oblong.linear.scores import Scores
 
 # The study in docs/studies/least-squares.md gives the coverage that these thresholds reach.
 _MIN_DF_TO_AGREE = 50
@@ -60,12 +61,12 @@ class Automatic(Covariance):
         """Whether it would, judged on many rows by a sample alone, so a few refusals are wrong."""
         if scores.n_rows < MIN_SAMPLED_ROWS:
             return self.estimate(scores)[0].cov_type == "classical"
-        return sample_noise(scores).shows_even_noise(scores)
+        return sample_noise(scores).shows_homoskedasticity(scores)
 
 
 def _choose_for_rows(scores: Scores, sample: NoiseSample) -> tuple[Estimate, str]:
     """The sample only spares passes: it leads where the checks on all rows would."""
-    if sample.shows_even_noise(scores):
+    if sample.shows_homoskedasticity(scores):
         return (scores.classical(), ()), AGREEMENT
     ample = _ample_df(scores.solution.rank)
     has_leverage = not scores.n_absorbed or scores.absorbed_leverage is not None

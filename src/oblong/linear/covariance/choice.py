@@ -10,8 +10,10 @@ from oblong.linear.covariance.sandwich import Classical, Covariance
 
 ROBUST = (Robust("hc0"), Robust("hc1", scaled=True), Robust("hc2", 1), Robust("hc3", 2))
 # The types for independent rows.
-COVARIANCES: dict[str, Covariance] = {it.name: it for it in (Automatic(), Classical(), *ROBUST)}
-ROBUST_TYPES = tuple(it.name for it in ROBUST)
+COVARIANCES: dict[str, Covariance] = {
+    kind.name: kind for kind in (Automatic(), Classical(), *ROBUST)
+}
+ROBUST_TYPES = tuple(kind.name for kind in ROBUST)
 COV_TYPES = (*COVARIANCES, "cluster", "jackknife", "hac")
 
 
@@ -27,7 +29,13 @@ def choose_covariance(cov_type: str, roles: Roles, lags: int | None = None) -> C
     from oblong.linear.covariance import clustered, jackknife, serial
 
     grouped = (clustered.Clustered(), jackknife.Jackknife(), serial.SerialCorrelation(lags=lags))
-    return next(it for it in grouped if it.name == cov_type)
+    return next(kind for kind in grouped if kind.name == cov_type)
+
+
+def takes_default_clusters(cov_type: str, roles: Roles) -> bool:
+    """Whether absorbed categories stand in for the clusters that were not named."""
+    is_open = bool(roles.absorb) and not (roles.clusters or roles.time)
+    return is_open and cov_type in ("auto", "cluster", "jackknife")
 
 
 def _check_roles(cov_type: str, roles: Roles, lags: int | None) -> None:
@@ -36,7 +44,7 @@ def _check_roles(cov_type: str, roles: Roles, lags: int | None) -> None:
         raise InputError(f"Clusters give clustered errors, which cannot go with {named}.")
     if roles.time and cov_type not in ("auto", "hac"):
         raise InputError(f"Periods give Newey-West errors, which cannot go with {named}.")
-    if cov_type == "cluster" and not roles.clusters:
+    if cov_type == "cluster" and not (roles.clusters or takes_default_clusters(cov_type, roles)):
         raise InputError(
             f"Clustered errors need a cluster for each row: give {option('clusters')}."
         )

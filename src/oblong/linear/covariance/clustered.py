@@ -15,11 +15,17 @@ from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import combine_ids
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.linear.covariance.confined import find_confined, join_bases
-from oblong.linear.covariance.groups import score_factors, sum_scores, sum_shares, whiten_scores
+from oblong.linear.covariance.groups import (
+    score_factors,
+    sum_partial_leverages,
+    sum_scores,
+    whiten_scores,
+)
 from oblong.linear.covariance.leverage import Leverage, effective_count
 from oblong.linear.covariance.robust import Robust
-from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, square_root
+from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
 from oblong.linear.records import unshifted
+from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
 _FEW_CLUSTERS = 30
@@ -28,7 +34,7 @@ _MAX_WAYS = 4  # Each further kind of cluster doubles the work.
 _MIN_EFFECTIVE = 1.5
 # More clusters than this prime share rows of the table of shares, which halves the memory. That
 # lowers only such degrees of freedom as are too many to matter.
-_MAX_SHARE_GROUPS = 16_381
+_MAX_LEVERAGE_GROUPS = 16_381
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,9 @@ class Clustered(Covariance):
         counts = tuple(len(kind.ids) for kind in kinds)
         cautions: list[Caution] = []
         own = [kind.whitened.T @ kind.whitened for kind in kinds]
-        confined = [find_confined(scores, it, partial(_ids, (k,))) for k, it in enumerate(own)]
+        confined = [
+            find_confined(scores, products, partial(_ids, (k,))) for k, products in enumerate(own)
+        ]
         products, term_df = np.sum(own, axis=0), None
         if len(kinds) > 1:
             products += _overlaps(scores, len(kinds))
@@ -98,17 +106,25 @@ def _ids(ways: tuple[int, ...], block: Block) -> Array:
 
 
 def _sum_scores(
-    scores: Scores, crossings: list[tuple[int, ...]], with_shares: bool
+    scores: Scores, crossings: list[tuple[int, ...]], with_leverages: bool
 ) -> list[ClusterScores]:
     solution, found = scores.solution, []
-    summarise = partial(_sums, solution, Leverage.of(solution) if with_shares else None, crossings)
+    summarise = partial(
+        _sums, solution, Leverage.of(solution) if with_leverages else None, crossings
+    )
     pieces = scores.rows.reduce(summarise, merge_each, "Clustering")
     for _ in crossings:
         summed, effective = pieces.pop(0).combined(), np.empty(0)
-        if with_shares:
-            shares = pieces.pop(0).combined()
-            shares = _folded(shares) if len(summed) > _MAX_SHARE_GROUPS else shares
-            effective = effective_count(shares.sums.sum(axis=0), np.square(shares.sums).sum(axis=0))
+        if with_leverages:
+            partial_leverages = pieces.pop(0).combined()
+            partial_leverages = (
+                _folded(partial_leverages)
+                if len(summed) > _MAX_LEVERAGE_GROUPS
+                else partial_leverages
+            )
+            effective = effective_count(
+                partial_leverages.sums.sum(axis=0), np.square(partial_leverages.sums).sum(axis=0)
+            )
         counted, whitened = whiten_scores(solution, summed.sums)
         found.append(ClusterScores(summed.ids[counted], whitened, effective))
     return found
@@ -124,21 +140,29 @@ def _sums(
         sums = sum_scores(block, factors, solution.shift, codes, len(index.ids))
         found.append(KeySums(index.ids, sums).in_pieces())
         if leverage is not None:
-            if len(index.ids) > _MAX_SHARE_GROUPS:
-                index, merged = KeyIndex.of(index.ids % _MAX_SHARE_GROUPS)
+            if len(index.ids) > _MAX_LEVERAGE_GROUPS:
+                index, merged = KeyIndex.of(index.ids % _MAX_LEVERAGE_GROUPS)
                 codes = merged[codes]
-            shares = KeySums(index.ids, sum_shares(leverage, block, codes, len(index.ids)))
-            found.append(Pieces((shares,), _combine_shares, 2 * _MAX_SHARE_GROUPS))
+            partial_leverages = KeySums(
+                index.ids, sum_partial_leverages(leverage, block, codes, len(index.ids))
+            )
+            found.append(Pieces((partial_leverages,), _combine_leverages, 2 * _MAX_LEVERAGE_GROUPS))
     return found
 
 
-def _combine_shares(pieces: Sequence[KeySums]) -> KeySums:
-    shares = combine_sums(pieces)
-    return _folded(shares) if len(shares) > _MAX_SHARE_GROUPS else shares
+def _combine_leverages(pieces: Sequence[KeySums]) -> KeySums:
+    partial_leverages = combine_sums(pieces)
+    return (
+        _folded(partial_leverages)
+        if len(partial_leverages) > _MAX_LEVERAGE_GROUPS
+        else partial_leverages
+    )
 
 
-def _folded(shares: KeySums) -> KeySums:
-    return combine_sums([KeySums(shares.ids % _MAX_SHARE_GROUPS, shares.sums)])
+def _folded(partial_leverages: KeySums) -> KeySums:
+    return combine_sums(
+        [KeySums(partial_leverages.ids % _MAX_LEVERAGE_GROUPS, partial_leverages.sums)]
+    )
 
 
 def _overlaps(scores: Scores, n_ways: int) -> Array:
@@ -149,7 +173,7 @@ def _overlaps(scores: Scores, n_ways: int) -> Array:
             if _cells_are_rows(scores, ways):
                 root = Robust("hc0").meat(scores).root
             else:
-                root = _sum_scores(scores, [ways], with_shares=False)[0].whitened.T
+                root = _sum_scores(scores, [ways], with_leverages=False)[0].whitened.T
             products -= (-1) ** size * (root @ root.T)
     return products
 

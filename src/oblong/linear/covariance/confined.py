@@ -13,7 +13,8 @@ from oblong.core.linalg.vector_products import product_tiles
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import scrambled
-from oblong.linear.covariance.sandwich import Scores, cholesky
+from oblong.linear.covariance.sandwich import cholesky
+from oblong.linear.scores import Scores
 
 GroupOf = Callable[[Block], Array]
 
@@ -40,9 +41,9 @@ def find_confined(scores: Scores, products: Array, group_of: GroupOf | None = No
     return silent @ axes[:, is_confined] if is_confined.any() else None
 
 
-def has_full_rank(scores: Scores, triangle: Array) -> bool:
+def has_full_rank(scores: Scores, r_factor: Array) -> bool:
     """Whether a triangular root of a meat is clear of the zero that a confined direction leaves."""
-    return bool(np.abs(triangle.diagonal()).min() > _SILENT**0.5 * scores.sigma)
+    return bool(np.abs(r_factor.diagonal()).min() > _SILENT**0.5 * scores.sigma)
 
 
 def join_bases(bases: list[Array | None]) -> Array | None:

@@ -11,8 +11,9 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.clustered import Clustered
 from oblong.linear.covariance.jackknife import leave_clusters_out
-from oblong.linear.covariance.sandwich import Estimate, Scores, sandwich
+from oblong.linear.covariance.sandwich import Estimate, sandwich
 from oblong.linear.estimates import coefficient_df
+from oblong.linear.scores import Scores
 
 # The usual errors fall short by about the share of the clusters that a term's fit uses up. The
 # study in docs/studies/least-squares.md gives the coverage that these limits reach.

@@ -30,16 +30,16 @@ def whiten_scores(solution: Solution, sums: Array) -> tuple[Array, Array]:
     return counted, (sums if counted.all() else sums[counted])[:, :-1] @ solution.root
 
 
-def sum_shares(leverage: Leverage, block: Block, codes: Array, n_groups: int) -> Array:
+def sum_partial_leverages(leverage: Leverage, block: Block, codes: Array, n_groups: int) -> Array:
     """Each group's share in each term."""
     totals, weights = np.zeros((n_groups, len(leverage.matrix))), block.total_weights
-    for rows, terms, shares in leverage.shares(block.X):
+    for rows, terms, partial_leverages in leverage.partial_leverages(block.X):
         if weights is not None:
-            shares.T[...] *= weights[rows]
+            partial_leverages.T[...] *= weights[rows]
         if isinstance(terms, slice):
-            add_rows(read_only(shares), read_only(codes[rows]), totals)
+            add_rows(read_only(partial_leverages), read_only(codes[rows]), totals)
         else:
             starts = codes[rows] * totals.shape[1]
-            cells = starts + terms if shares.ndim == 1 else np.add.outer(starts, terms)
-            np.add.at(totals.reshape(-1), cells.ravel(), shares.ravel())
+            cells = starts + terms if partial_leverages.ndim == 1 else np.add.outer(starts, terms)
+            np.add.at(totals.reshape(-1), cells.ravel(), partial_leverages.ravel())
     return totals

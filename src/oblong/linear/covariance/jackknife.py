@@ -17,7 +17,8 @@ from oblong.core.rows.matrix import read_only
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.clustered import Clustered, ClusterScores
 from oblong.linear.covariance.robust import Robust
-from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, square_root
+from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
+from oblong.linear.scores import Scores
 
 _TOLERANCE = 1e-11
 _SPARE_STEPS = 20  # Rounding may cost a few more than the one for each coefficient.

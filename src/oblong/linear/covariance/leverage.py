@@ -7,14 +7,13 @@ import numpy as np
 
 from oblong.core.linalg.vector_products import product_tiles, quadratic_forms
 from oblong.core.records import Array
-from oblong.core.rows.dummies import CodedColumns
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.matrix import CodedColumns, Matrix
 from oblong.linear.records import unshifted
 from oblong.linear.solution import Solution, column_norms
 
 # Rows of X, terms (the intercept first), and the rows' shares in them, for a weight of 1 and up to
 # a factor for each term. The shares are a table, or a vector whose every row has its own term.
-Shares = tuple[slice | Array, slice | Array, Array]
+PartialLeverages = tuple[slice | Array, slice | Array, Array]
 
 _TILE_CELLS = 2**15  # A tile and its product stay in a core's cache.
 _MIN_TILE_ROWS = 256
@@ -49,7 +48,9 @@ class Leverage:
         errors = column_norms(root.T)
         return cls(solution, root @ (root.T / np.where(errors > 0, errors, 1.0)), False)
 
-    def shares(self, X: Matrix, leverage: Array | None = None) -> Iterator[Shares]:
+    def partial_leverages(
+        self, X: Matrix, leverage: Array | None = None
+    ) -> Iterator[PartialLeverages]:
         """On the way, fill ``leverage``, for a weight of 1."""
         coded, solution = X.coded, self.solution
         if leverage is not None and not self.is_inverse:
@@ -58,14 +59,16 @@ class Leverage:
         elif leverage is not None and coded is not None:
             leverage[:] = quadratic_forms(coded, np.zeros(len(coded)), self.matrix)
         if coded is not None:
-            yield from self._coded_shares(X, coded)
+            yield from self._coded_partial_leverages(X, coded)
             return
         for rows, columns, roots in _products(X, self.matrix):
             if leverage is not None and self.is_inverse:
                 leverage[rows] = np.einsum("ij,ij->i", roots[:, 1:], columns) + roots[:, 0]
             yield rows, slice(None), np.square(roots, out=roots)
 
-    def _coded_shares(self, X: Matrix, coded: CodedColumns) -> Iterator[Shares]:
+    def _coded_partial_leverages(
+        self, X: Matrix, coded: CodedColumns
+    ) -> Iterator[PartialLeverages]:
         """A level's coefficient rests on its own rows and on reference rows. Others add little."""
         has_level = ((coded.values != 0) & self.solution.kept[coded.columns + 1]).all(axis=0)
         if len(reference := np.flatnonzero(~has_level)):
@@ -95,13 +98,17 @@ def effective_count(totals: Array, squares: Array) -> Array:
     return np.divide(totals**2, squares, out=np.full(len(squares), np.inf), where=squares > 0)
 
 
-def share_moments(shares: Iterator[Shares], weights: Array, counts: Array, size: int) -> Array:
+def leverage_moments(
+    partial_leverages: Iterator[PartialLeverages], weights: Array, counts: Array, size: int
+) -> Array:
     """Each term's sum of shares and of their squares. A row is repeated ``counts`` times."""
     moments, once, twice = np.zeros((2, size)), weights * counts, weights**2 * counts
-    for rows, terms, values in shares:
+    for rows, terms, values in partial_leverages:
         if values.ndim == 1:
             assert not isinstance(terms, slice)
-            moments += [np.bincount(terms, it, size) for it in (once * values, twice * values**2)]
+            moments += [
+                np.bincount(terms, summed, size) for summed in (once * values, twice * values**2)
+            ]
         else:
             moments[0, terms] += once[rows] @ values
             moments[1, terms] += twice[rows] @ np.square(values, out=values)

@@ -10,23 +10,27 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.linalg.gram import score_products
 from oblong.core.linalg.tiles import design_tiles
-from oblong.core.linalg.triangular_products import multiply_triangles
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
 from oblong.linear.covariance.confined import find_confined, has_full_rank
-from oblong.linear.covariance.leverage import Leverage, effective_count, loses_digits, share_moments
+from oblong.linear.covariance.leverage import (
+    Leverage,
+    effective_count,
+    leverage_moments,
+    loses_digits,
+)
 from oblong.linear.covariance.sandwich import (
     Covariance,
     Estimate,
     Meat,
-    Scores,
     cholesky,
     sandwich_root,
     square_root,
 )
 from oblong.linear.records import Uncertainty
+from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
 _NO_ROOM = 1e-8  # A row whose leverage is this near 1 has no residual to speak of.
@@ -60,7 +64,7 @@ class Robust(Covariance):
             term_df = np.clip(effective_count(*moments) - 1, 1, scores.df)
         # A triangle times a triangle is the cheapest way to the root, where that has full rank.
         factor = None if whiten else cholesky(products)
-        factor = None if factor is None else multiply_triangles(factor.T, root).T
+        factor = None if factor is None else root.T @ factor
         if factor is None or not has_full_rank(scores, factor):
             products = products if whiten else root.T @ products @ root
             factor, confined = square_root(products), find_confined(scores, products)
@@ -80,11 +84,13 @@ class Robust(Covariance):
         if leverage is not None:
             ones = np.ones(block.X.n_rows)
             weights, counts = (
-                ones if it is None else it for it in (block.weights, block.frequencies)
+                ones if given is None else given for given in (block.weights, block.frequencies)
             )
             own = np.empty(len(ones))
-            shares = leverage.shares(block.X, own if self.leverage_power else None)
-            moments = share_moments(shares, weights, counts, len(solution.kept))
+            partial_leverages = leverage.partial_leverages(
+                block.X, own if self.leverage_power else None
+            )
+            moments = leverage_moments(partial_leverages, weights, counts, len(solution.kept))
             if self.leverage_power:
                 left = 1 - own * weights - (absorbed_leverage(block) if absorbed_leverage else 0.0)
                 left[left < _NO_ROOM] = np.inf
@@ -114,7 +120,7 @@ _add_pairs = partial(merge_pairs, add, add)
 
 
 @dataclass(frozen=True)
-class EqualNoise(Covariance):
+class SamplingWeights(Covariance):
     """For weights that come from sampling, while every row has the same noise variance."""
 
     total_weight: float
@@ -123,8 +129,8 @@ class EqualNoise(Covariance):
     def estimate(self, scores: Scores) -> Estimate:
         solution = scores.solution
         products = scores.rows.reduce(partial(_twice_weighted, solution), add, "Standard errors")
-        spare = self.total_weight - products.trace()
-        sigma = solution.residual_norm / np.sqrt(spare) if scores.df > 0 else np.nan
+        residual_weight = self.total_weight - products.trace()
+        sigma = solution.residual_norm / np.sqrt(residual_weight) if scores.df > 0 else np.nan
         root = sandwich_root(solution, products) * sigma
         return Uncertainty(self.name, root, solution.shift[:-1], sigma, scores.df), ()
 

@@ -9,16 +9,23 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.linalg.buckets import KeySums, combine_sums
 from oblong.core.option_names import option
+from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import combine_ids
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.confined import find_confined
-from oblong.linear.covariance.groups import score_factors, sum_scores, sum_shares, whiten_scores
+from oblong.linear.covariance.groups import (
+    score_factors,
+    sum_partial_leverages,
+    sum_scores,
+    whiten_scores,
+)
 from oblong.linear.covariance.leverage import Leverage, effective_count
 from oblong.linear.covariance.periods import period_ids
-from oblong.linear.covariance.sandwich import Covariance, Meat, Scores, square_root
+from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
+from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
 _WINDOWS_AT_ONCE = 2**14
@@ -47,7 +54,7 @@ class SerialCorrelation(Covariance):
             raise InputError("Newey-West errors take at most one kind of cluster: the units.")
         summarise = partial(_sum_cells, solution, Leverage.of(solution) if self.adjusted else None)
         summed = scores.rows.reduce(summarise, Pieces.merge, "Summing periods").combined()
-        sums, shares = np.split(summed.sums.sums, [len(solution.shift) + 1], axis=1)
+        sums, partial_leverages = np.split(summed.sums.sums, [len(solution.shift) + 1], axis=1)
         counted, whitened = whiten_scores(solution, sums)
         units, unit = np.unique(summed.units[counted], return_inverse=True)
         periods, period = np.unique(summed.periods[counted], return_inverse=True)
@@ -65,10 +72,12 @@ class SerialCorrelation(Covariance):
             products += window.T @ window
         if self.adjusted:
             squares = sum(
-                np.vecdot(it.T, it.T)
-                for it in _window_sums(places, shares[np.flatnonzero(counted)[order]], lags)
+                np.vecdot(window.T, window.T)
+                for window in _window_sums(
+                    places, partial_leverages[np.flatnonzero(counted)[order]], lags
+                )
             )
-            windows = effective_count(shares.sum(axis=0), np.asarray(squares))
+            windows = effective_count(partial_leverages.sum(axis=0), np.asarray(squares))
             term_df = np.clip(windows - 1, 1, n_periods - 1)
         variant = "Newey-West" if is_series or roles.clusters else "Driscoll-Kraay"
         details = {
@@ -122,10 +131,10 @@ def _window_sums(places: Array, values: Array, lags: int) -> Iterator[Array]:
     edges = np.sort(np.concatenate([places, places + lags + 1]))
     lengths = np.diff(edges)
     edges, roots = edges[:-1][lengths > 0], np.sqrt(lengths[lengths > 0] / (lags + 1))
-    for start in range(0, len(edges), _WINDOWS_AT_ONCE):
-        ends = edges[start : start + _WINDOWS_AT_ONCE]
+    for part in ranges_of(_WINDOWS_AT_ONCE, len(edges)):
+        ends = edges[part]
         sums = running[places.searchsorted(ends + 1)] - running[places.searchsorted(ends - lags)]
-        yield sums * roots[start : start + _WINDOWS_AT_ONCE, None]
+        yield sums * roots[part, None]
 
 
 @dataclass(frozen=True)
@@ -148,7 +157,7 @@ def _sum_cells(solution: Solution, leverage: Leverage | None, block: Block) -> P
     index, codes = KeyIndex.of(_cell_ids(block))
     sums = sum_scores(block, score_factors(solution, block), solution.shift, codes, len(index.ids))
     if leverage is not None:
-        sums = np.hstack([sums, sum_shares(leverage, block, codes, len(index.ids))])
+        sums = np.hstack([sums, sum_partial_leverages(leverage, block, codes, len(index.ids))])
     units = block.clusters[0].ids[index.firsts] if block.clusters else np.zeros_like(index.ids)
     cells = _Cells(KeySums(index.ids, sums), units, period_ids(block.time[0].select(index.firsts)))
     return Pieces((cells,), _combine, _WAITING_CELLS)

@@ -8,15 +8,15 @@ import numpy as np
 from oblong.core.errors import Caution, quote_names
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
-from oblong.linear.assembly import assemble
 from oblong.linear.covariance.choice import ROBUST_TYPES, choose_covariance
-from oblong.linear.covariance.sandwich import Scores
 from oblong.linear.estimates import degrees_of_freedom
+from oblong.linear.factor import JointFactor, fitted
+from oblong.linear.finish import finish
 from oblong.linear.hypotheses import joint_test
 from oblong.linear.instruments.anderson_rubin import confidence_set
 from oblong.linear.instruments.records import InstrumentChecks, ReducedForm
-from oblong.linear.instruments.stacked import Stacked, fitted
 from oblong.linear.records import LinearFit, Uncertainty
+from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
 # Above this F, the usual interval from one instrument keeps its level (Lee, McCrary, Moreira and
@@ -35,16 +35,6 @@ class FirstStage:
     design: Array
     solution: Solution
 
-    @classmethod
-    def of(
-        cls, stacked: Stacked, exogenous: list[int], candidates: list[int], column: int
-    ) -> "FirstStage":
-        kept = stacked.solve(stacked.columns([*exogenous, *candidates, column])).kept
-        used = [j for j, it in zip(candidates, kept[1 + len(exogenous) :], strict=True) if it]
-        design = stacked.columns([*exogenous, *used, column])
-        names = tuple(stacked.rows.labels[j] for j in used)
-        return cls(column, names, design, stacked.solve(design))
-
     @property
     def basis(self) -> Array:
         """Orthonormal combinations that span what the instruments add to the exogenous columns."""
@@ -55,10 +45,10 @@ class FirstStage:
 
 
 @dataclass(frozen=True)
-class _Errors:
-    """Covariances of the same kind as a fit's, for other regressions on its rows."""
+class _Auxiliary:
+    """Other regressions on a fit's rows, with errors of the same kind."""
 
-    stacked: Stacked
+    factor: JointFactor
     base: Scores
     like: Uncertainty
 
@@ -66,61 +56,66 @@ class _Errors:
     def kind(self) -> str:
         return self.like.cov_type
 
-    def of(self, design: Array, solution: Solution, cov_type: str | None = None) -> Uncertainty:
-        scores, cov_type = self.stacked.scores(design, solution, self.base), cov_type or self.kind
+    def fit(self, design: Array, solution: Solution, cov_type: str | None = None) -> LinearFit:
+        scores, cov_type = (
+            self.factor.design_scores(design, solution, self.base),
+            cov_type or self.kind,
+        )
         roles = scores.rows.variables.roles  # The default may have left some of them unused.
         roles = replace(roles, time=roles.time if cov_type == "hac" else ())
         roles = replace(roles, clusters=roles.clusters if self.like.groups else ())
         covariance = choose_covariance(cov_type, roles, self.like.lags)
         if cov_type == "jackknife":
             covariance = replace(covariance, approximate=True)  # type: ignore[type-var]
-        return covariance.estimate(scores)[0]
+        return finish("exact", scores, covariance)
 
 
 def check_instruments(
-    fit: LinearFit, stacked: Stacked, base: Scores, stages: Sequence[FirstStage], residual: Array
+    fit: LinearFit, factor: JointFactor, base: Scores, stages: Sequence[FirstStage], residual: Array
 ) -> LinearFit:
     """The fit with its ``InstrumentChecks`` and their warnings."""
-    errors, k = _Errors(stacked, base, fit.uncertainty), len(stages[0].instruments)
-    spreads = [errors.of(it.design, it.solution) for it in stages]
-    tests = tuple(map(_first_stage_test, stages, spreads))
-    coordinates = stacked.products(stages[0].basis, np.array([it.design[:, -1] for it in stages]).T)
+    errors, k = _Auxiliary(factor, base, fit.uncertainty), len(stages[0].instruments)
+    fits = [errors.fit(stage.design, stage.solution) for stage in stages]
+    tests = tuple(joint_test(first, np.arange(len(first.slopes))[-k:]) for first in fits)
+    coordinates = factor.products(
+        stages[0].basis, np.array([stage.design[:, -1] for stage in stages]).T
+    )
     has_noise = fit.uncertainty.sigma > 0
-    spare = np.linalg.qr(coordinates, mode="complete")[0][:, len(stages) :]
+    overidentifying = np.linalg.qr(coordinates, mode="complete")[0][:, len(stages) :]
     checks = InstrumentChecks(
-        tuple(it.column for it in stages),
+        tuple(stage.column for stage in stages),
         stages[0].instruments,
         tests,
-        _overidentification(errors, stages[0].basis @ spare, residual) if has_noise else None,
+        _overidentification(errors, stages[0].basis @ overidentifying, residual)
+        if has_noise
+        else None,
     )
     # A first stage that fits exactly has no test, and could not be stronger.
-    plain = _conditional_f(stacked, base, stages, coordinates)
+    plain = _conditional_f(factor, base, stages, coordinates)
     strengths = plain if len(stages) > 1 else np.full(1, np.inf)
     own = [
-        it.statistic if it else np.inf if f > 1e12 else 0.0
-        for it, f in zip(tests, plain, strict=True)
+        test.statistic if test else np.inf if f > 1e12 else 0.0
+        for test, f in zip(tests, plain, strict=True)
     ]
     strengths = np.minimum(strengths, own)
     df = degrees_of_freedom(fit)[1 + stages[0].column]
     is_strong = strengths.min() >= max(_STRONG_F, _STRONG_F_PER_INSTRUMENT * k)
     if len(stages) == 1 and not is_strong and has_noise and df > 0:
-        form = _reduced_form(errors, stages[0], spreads[0], residual, fit, float(df))
+        form = _reduced_form(errors, stages[0], fits[0].uncertainty, residual, fit, float(df))
         checks = replace(checks, reduced_form=form)
-    weak = [fit.labels[it.column] for it, f in zip(stages, strengths, strict=True) if f < _WEAK_F]
+    weak = [
+        fit.labels[stage.column] for stage, f in zip(stages, strengths, strict=True) if f < _WEAK_F
+    ]
     return replace(fit, instruments=checks, cautions=(*fit.cautions, *_cautions(checks, weak)))
 
 
-def _first_stage_test(stage: FirstStage, spread: Uncertainty) -> HypothesisTest | None:
-    width = len(stage.solution.slopes)
-    fit = assemble("exact", [""] * width, stage.solution, 0, spread)
-    return joint_test(fit, np.arange(width - len(stage.instruments), width))
-
-
 def _conditional_f(
-    stacked: Stacked, base: Scores, stages: Sequence[FirstStage], coordinates: Array
+    factor: JointFactor, base: Scores, stages: Sequence[FirstStage], coordinates: Array
 ) -> Array:
     """Sanderson and Windmeijer's classical F, for each column given the other instrumented ones."""
-    leftovers = np.array([it.design[:, -1] - fitted(it.design, it.solution) for it in stages]).T
+    leftovers = np.array(
+        [stage.design[:, -1] - fitted(stage.design, stage.solution) for stage in stages]
+    ).T
     df = base.n_rows - base.n_absorbed - stages[0].solution.rank
     statistics = np.empty(len(stages))
     for j in range(len(stages)):
@@ -129,16 +124,18 @@ def _conditional_f(
         mix[others] = -np.linalg.lstsq(coordinates[:, others], coordinates[:, j])[0]
         explained = np.square(coordinates @ mix).sum() / (len(coordinates) - len(stages) + 1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistics[j] = explained * df / np.square(stacked.norm(leftovers @ mix))
+            statistics[j] = explained * df / np.square(factor.norm(leftovers @ mix))
     return statistics
 
 
-def _overidentification(errors: _Errors, spare: Array, residual: Array) -> HypothesisTest | None:
-    """The score test of the instruments' ``spare`` directions: Sargan's test, or Hansen's J."""
-    stacked, base, kind, df = errors.stacked, errors.base, errors.kind, spare.shape[1]
+def _overidentification(
+    errors: _Auxiliary, overidentifying: Array, residual: Array
+) -> HypothesisTest | None:
+    """The score test of the ``overidentifying`` directions: Sargan's test, or Hansen's J."""
+    factor, base, kind, df = errors.factor, errors.base, errors.kind, overidentifying.shape[1]
     if not df:
         return None
-    gaps, norm = stacked.products(spare, residual), stacked.norm(residual)
+    gaps, norm = factor.products(overidentifying, residual), factor.norm(residual)
     n_free = base.n_rows - base.n_absorbed
     if kind == "classical":
         return HypothesisTest.chi_square(float(n_free * np.square(gaps / norm).sum()), df)
@@ -146,19 +143,19 @@ def _overidentification(errors: _Errors, spare: Array, residual: Array) -> Hypot
         kind = "cluster" if base.rows.variables.roles.clusters else "hc0"
     zeros, kept = np.zeros(df + 1), np.arange(df + 1) > 0
     under_null = Solution(zeros, np.eye(df + 1)[:, 1:], kept, zeros, norm, norm, 1.0)
-    spread = errors.of(np.column_stack([spare, residual]), under_null, kind)
+    spread = errors.fit(np.column_stack([overidentifying, residual]), under_null, kind).uncertainty
     whitened, _, rank, _ = np.linalg.lstsq(spread.root[1:], gaps)
     if rank < df or spread.df < df:
         return None
-    factor = n_free / base.n_rows  # Absorbed effects shrink the residuals.
+    correction = n_free / base.n_rows  # Absorbed effects shrink the residuals.
     if spread.n_groups:  # Hansen's J has no small-sample factor.
         n_groups = spread.n_groups[-1] if kind == "hac" else min(spread.n_groups)
-        factor = replace(base, solution=under_null).group_factor(n_groups)
-    return HypothesisTest.chi_square(float(factor * whitened @ whitened), df)
+        correction = replace(base, solution=under_null).group_factor(n_groups)
+    return HypothesisTest.chi_square(float(correction * whitened @ whitened), df)
 
 
 def _reduced_form(
-    errors: _Errors,
+    errors: _Auxiliary,
     stage: FirstStage,
     spread: Uncertainty,
     residual: Array,
@@ -166,16 +163,18 @@ def _reduced_form(
     df: float,
 ) -> ReducedForm:
     """The covariance is quadratic in the slope, so two more passes give it for every slope."""
-    stacked, k = errors.stacked, len(stage.instruments)
-    unit = stacked.norm(residual) / stage.solution.total_norm
+    factor, k = errors.factor, len(stage.instruments)
+    unit = factor.norm(residual) / stage.solution.total_norm
     roots, slopes = [unit * spread.root[-k:]], []
     for response in (residual, residual - unit * stage.design[:, -1]):
         design = np.column_stack([stage.design[:, :-1], response])
-        solution = stacked.solve(design)
-        roots.append(errors.of(design, solution).root[-k:])
+        solution = factor.regress(design)
+        roots.append(errors.fit(design, solution).uncertainty.root[-k:])
         slopes.append(solution.slopes[-k:])
     scales = unit * np.hypot.reduce(stage.solution.root[-k:], axis=1) * stage.solution.total_norm
-    square, constant, at_one = ((it / scales[:, None]) @ (it / scales[:, None]).T for it in roots)
+    square, constant, at_one = (
+        (root / scales[:, None]) @ (root / scales[:, None]).T for root in roots
+    )
     is_classical = spread.cov_type == "classical"
     return ReducedForm(
         float(fit.slopes[stage.column]),

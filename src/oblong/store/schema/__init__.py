@@ -12,6 +12,7 @@ from oblong.store.schema import (
     core,
     generalized,
     linear,
+    penalized,
     slopes,
     tables,
     tall,
@@ -20,10 +21,12 @@ from oblong.store.schema import (
 
 FORMAT_VERSION = 2
 
-_PARTS = (core, tables, linear, tall, generalized, wide, blocks, slopes, clusters)
-ESTIMATORS: dict[str, Stored] = {k: it for part in _PARTS for k, it in part.ESTIMATORS.items()}
-RECORDS: dict[str, Stored] = {k: it for part in _PARTS for k, it in part.RECORDS.items()}
+_PARTS = (core, tables, linear, penalized, tall, generalized, wide, blocks, slopes, clusters)
+ESTIMATORS: dict[str, Stored] = {
+    k: estimator for part in _PARTS for k, estimator in part.ESTIMATORS.items()
+}
+RECORDS: dict[str, Stored] = {k: record for part in _PARTS for k, record in part.RECORDS.items()}
 
 
 def migrations_from(version: int) -> dict[str, Migration]:
-    return {k: it for part in _PARTS for k, it in part.MIGRATIONS.get(version, {}).items()}
+    return {k: value for part in _PARTS for k, value in part.MIGRATIONS.get(version, {}).items()}

@@ -5,6 +5,7 @@ from oblong.store.layout import Migration, Stored
 ESTIMATORS: dict[str, Stored] = {}
 
 RECORDS: dict[str, Stored] = {
+    "Calibration": Stored("core.calibration:Calibration", "sizes predicted observed std_errors"),
     "Caution": Stored("core.errors:Caution", "kind message"),
     "HypothesisTest": Stored(
         "core.inference:HypothesisTest", "statistic df p_value df_denominator effective_df"
@@ -20,7 +21,7 @@ RECORDS: dict[str, Stored] = {
         "core.rows.variables:Variables",
         "labels named terms response classes roles instrumented instruments",
     ),
-    "Triangle": Stored("core.linalg.triangle:Triangle", "factor shift n_rows weighted"),
+    "Triangle": Stored("core.linalg.r_factor:RFactor", "factor shift n_rows weighted"),
     "Scaling": Stored("core.linalg.scaling:Scaling", "mean scale constant"),
 }
 

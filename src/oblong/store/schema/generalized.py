@@ -10,7 +10,6 @@ ESTIMATORS: dict[str, Stored] = {
 }
 
 RECORDS: dict[str, Stored] = {
-    "Calibration": Stored("generalized.records:Calibration", "sizes predicted observed std_errors"),
     "Separation": Stored("generalized.records:Separation", "directions shift n_rows level_moves"),
     "GeneralizedFit": Stored(
         "generalized.records:GeneralizedFit",

@@ -5,10 +5,6 @@ from oblong.store.layout import Fields, Migration, Stored
 ESTIMATORS: dict[str, Stored] = {}
 
 RECORDS: dict[str, Stored] = {
-    "HeldOut": Stored(
-        "linear.held_out:HeldOut",
-        "y predictor weights two_classes error std_error baseline_error evidence",
-    ),
     "Uncertainty": Stored(
         "linear.records:Uncertainty",
         "cov_type root origin sigma df groups n_groups lags variant reason term_df design_root "
@@ -38,6 +34,7 @@ RECORDS: dict[str, Stored] = {
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
         "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded "
         "relations noise unweighted_noise typical_weight absorbed instruments",
+        {"triangle": "r_factor"},
     ),
 }
 

@@ -52,7 +52,7 @@ def _store_verdicts(fields: Fields) -> Fields:
     words = np.where(selected & is_clear, verdicts.VARIES, verdicts.NOT_SHOWN).astype(object)
     words[selected & np.isnan(covariance.diagonal())], words[0] = verdicts.BOUNDED, verdicts.ERROR
     omitted = [OmittedTerm(**term.fields) for term in fields["omitted_terms"]]
-    return {name: it for name, it in fields.items() if name != "gap"} | {
+    return {name: field for name, field in fields.items() if name != "gap"} | {
         "random": np.arange(len(selected)),
         "verdicts": verdicts.withheld(list(map(str, words)), omitted),
         "constraint_cost": fields["gap"],

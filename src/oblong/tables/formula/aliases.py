@@ -41,4 +41,6 @@ class Aliases:
 
     def show(self, text: str) -> str:
         names = list(self.names) if _ALIAS.search(text) else []
-        return _ALIAS.sub(lambda it: names[int(it[1])] if int(it[1]) < len(names) else it[0], text)
+        return _ALIAS.sub(
+            lambda match: names[int(match[1])] if int(match[1]) < len(names) else match[0], text
+        )

@@ -6,8 +6,7 @@ from itertools import compress
 import numpy as np
 
 from oblong.core.records import Array
-from oblong.core.rows.dummies import CodedColumns
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.matrix import CodedColumns, Matrix
 from oblong.tables.formula.design import Term, expand, level_codes, numbers_of, width_of
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
@@ -20,7 +19,10 @@ def _is_coded(term: Term) -> bool:
     """Whether a term is wide, and has at most one entry in a row."""
     if isinstance(term, str) or width_of([term]) < _MIN_CODED_COLUMNS:
         return False
-    return all(it.contrasts is None if it.levels is not None else len(it.names) == 1 for it in term)
+    return all(
+        factor.contrasts is None if factor.levels is not None else len(factor.names) == 1
+        for factor in term
+    )
 
 
 def held_width(terms: Sequence[Term]) -> int:
@@ -43,7 +45,7 @@ def design_matrix(terms: Sequence[Term], cells: Cells, names: list[str]) -> Matr
     if np.isnan(values.sum()):
         return expand(terms, cells, names)
     places = np.flatnonzero(~np.repeat(is_coded, widths))
-    plain = [term for term, it in zip(terms, is_coded, strict=True) if not it]
+    plain = [term for term, held in zip(terms, is_coded, strict=True) if not held]
     dense = expand(plain, cells, [names[j] for j in places])
     return Matrix(CodedColumns(len(names), dense, places, columns, values), cells.n_rows, names)
 

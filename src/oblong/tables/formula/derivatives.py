@@ -47,7 +47,10 @@ def derivative_of(factor: Factor, cells: Cells, name: str) -> Array | None:
 def _apply(function: Callable[..., Any], values: list[Any]) -> Any:
     if not any(map(np.iscomplexobj, values)):
         return function(*values)
-    first, real = values[0], [it if isinstance(it, str | list) else np.real(it) for it in values]
+    first, real = (
+        values[0],
+        [value if isinstance(value, str | list) else np.real(value) for value in values],
+    )
     if function in STEPS:
         return function(*real)
     if function is np.mod:
@@ -62,7 +65,7 @@ def _central_difference(factor: Factor, cells: Cells, name: str) -> Array:
     x = cells.numbers[name]
     step = _RELATIVE_STEP * np.where(x == 0, 1.0, np.abs(x))
     above, below = (
-        values_of(factor, replace(cells, numbers={**cells.numbers, name: it}))
-        for it in (x + step, x - step)
+        values_of(factor, replace(cells, numbers={**cells.numbers, name: moved}))
+        for moved in (x + step, x - step)
     )
     return (above - below) / (2 * step)

@@ -45,7 +45,7 @@ def is_whole_column(term: Term) -> bool:
 
 
 def width_of(terms: Iterable[Term]) -> int:
-    return sum(1 if isinstance(it, str) else prod(len(f.names) for f in it) for it in terms)
+    return sum(1 if isinstance(term, str) else prod(len(f.names) for f in term) for term in terms)
 
 
 def column_names(terms: Iterable[Term]) -> list[str]:
@@ -66,8 +66,10 @@ def term_spans(terms: Iterable[Term]) -> tuple[TermSpan, ...]:
         start, stop = stop, stop + width_of([term])
         if isinstance(term, str):
             continue
-        at_base = product(*([k == it.base for k in range(len(it.names))] for it in reversed(term)))
-        widest = max(term, key=lambda it: (it.levels is not None, len(it.names)))
+        at_base = product(
+            *([k == factor.base for k in range(len(factor.names))] for factor in reversed(term))
+        )
+        widest = max(term, key=lambda factor: (factor.levels is not None, len(factor.names)))
         is_coded = widest.names == (widest.label,)
         is_plain = (widest.contrasts is None or is_coded) and stop - start == len(widest.names)
         spans.append(
@@ -117,7 +119,7 @@ def numbers_of(factor: Factor, cells: Cells) -> Array:
         return values
     missing = _is_missing(factor, cells)
     if len(bad := np.flatnonzero(~(np.isfinite(values).all(axis=0) | missing))):
-        given = (f"{it} is {cells.numbers[it][bad[0]]:g}" for it in inputs_of([(factor,)])[0])
+        given = (f"{name} is {cells.numbers[name][bad[0]]:g}" for name in inputs_of([(factor,)])[0])
         raise InputError(
             f"{cells.where(bad[0])}: {factor.label} has no finite value where "
             f"{' and '.join(given)}. Change the term or remove such rows."
@@ -187,7 +189,9 @@ def _all_factors(design: Design) -> list[Factor]:
 
 
 def check_savable(design: Design) -> None:
-    if own := [it.label for it in _all_factors(design) if not isinstance(it.expression, str)]:
+    if own := [
+        factor.label for factor in _all_factors(design) if not isinstance(factor.expression, str)
+    ]:
         raise InputError(
             f"A model with the term {quote_names(own)} cannot be saved, because loading it would "
             "have to run code. Add the term to the table as a column, or write it with arithmetic, "

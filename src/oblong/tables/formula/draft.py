@@ -87,7 +87,9 @@ def draft_columns(source: Source, request: Request) -> Draft:
         cautions = unnamed_cautions(source, request)
     else:
         dropped = {source.resolve(name) for name in request.drop}
-        names = [it for it in dict.fromkeys(map(source.resolve, request.x)) if it not in dropped]
+        names = [
+            name for name in dict.fromkeys(map(source.resolve, request.x)) if name not in dropped
+        ]
     if y in names:
         raise InputError(f"{y!r} is the response, so it cannot also be a predictor.")
     stated = {source.resolve(name): Coding() for name in request.categories}

@@ -94,7 +94,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 SPLINES = (_b_splines, _natural_splines)
 STEPS = (
     *(FUNCTIONS[name] for name in ("floor", "ceil", "sign", "round")),
-    *(_OPERATORS[it] for it in (ast.FloorDiv, ast.BitAnd, ast.BitOr, ast.Invert)),
+    *(_OPERATORS[node] for node in (ast.FloorDiv, ast.BitAnd, ast.BitOr, ast.Invert)),
     *(function for node, function in _OPERATORS.items() if issubclass(node, ast.cmpop)),
 )
 Apply = Callable[[Callable[..., Any], list[Any]], Any]

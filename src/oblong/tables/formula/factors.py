@@ -88,7 +88,9 @@ class FactorReader:
 
     def with_kinds(self, factor: Factor, is_number: Mapping[str, bool]) -> Factor:
         if factor.expression != COLUMN:
-            return replace(factor, texts=tuple(it for it in factor.columns if not is_number[it]))
+            return replace(
+                factor, texts=tuple(column for column in factor.columns if not is_number[column])
+            )
         if is_number[factor.columns[0]] and factor.label not in self.codings:
             return factor
         return replace(factor, texts=factor.columns, levels=())

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from oblong.core.errors import Caution, InputError, quote_names
-from oblong.core.linalg.triangle import MAX_COLUMNS
+from oblong.core.linalg.r_factor import MAX_COLUMNS
 from oblong.core.option_names import option
 from oblong.core.rows.labels import too_many_levels
 from oblong.tables.formula.design import labels_of

@@ -37,8 +37,12 @@ def draft_formula(source: Source, request: Request) -> Draft:
     text = aliases.hide(formula)
     if plain := _PLAIN.fullmatch(text):
         y = plain[1] and aliases.show(plain[1])
-        x = None if plain[2] == "." else [aliases.show(it.strip()) for it in plain[2].split("+")]
-        keys = [(source.resolve(aliases.show(it)),) for it in re.findall(_NAME, plain[3] or "")]
+        x = (
+            None
+            if plain[2] == "."
+            else [aliases.show(name.strip()) for name in plain[2].split("+")]
+        )
+        keys = [(source.resolve(aliases.show(name)),) for name in re.findall(_NAME, plain[3] or "")]
         roles = replace(request.roles, absorb=tuple(dict.fromkeys([*keys, *request.roles.absorb])))
         return draft_columns(source, replace(request, y=y, x=x, roles=roles))
     try:
@@ -74,14 +78,16 @@ class _Drafter:
             )
         left: list[TermTexts] = [(tree.response,)] if tree.response else []
         exogenous = set(map(frozenset, tree.terms))
-        excluded = [it for it in dict.fromkeys(tree.instruments) if frozenset(it) not in exogenous]
+        excluded = [
+            term for term in dict.fromkeys(tree.instruments) if frozenset(term) not in exogenous
+        ]
         sides = [left, tree.terms + list(dict.fromkeys(tree.instrumented)), excluded]
         bound = [self._bind(side, tree) for side in sides]
         is_number = self.source.kinds(
-            name for side in bound for term in side for it in term for name in it.columns
+            name for side in bound for term in side for factor in term for name in factor.columns
         )
         responses, terms, instruments = (
-            [tuple(self.reader.with_kinds(it, is_number) for it in term) for term in side]
+            [tuple(self.reader.with_kinds(factor, is_number) for factor in term) for term in side]
             for side in bound
         )
         if responses and responses[0] in terms + instruments:
@@ -109,12 +115,14 @@ class _Drafter:
 
     def _absorbed(self, tree: "Tree") -> list[tuple[str, ...]]:
         terms = self._bind(tree.absorbed, tree)
-        if computed := [it.label for term in terms for it in term if it.expression != COLUMN]:
+        if computed := [
+            factor.label for term in terms for factor in term if factor.expression != COLUMN
+        ]:
             raise InputError(
                 f"Only whole columns can be absorbed, not {quote_names(computed)}. Add it to the "
                 "table as a column."
             )
-        return [tuple(it.columns[0] for it in term) for term in terms]
+        return [tuple(factor.columns[0] for factor in term) for term in terms]
 
     def _others(self, tree: "Tree") -> list[str]:
         """What "." means: every column that no other part of the formula, and no role, uses."""

@@ -27,7 +27,11 @@ def full_rank_pieces(
         pieces = []
         for size in range(len(categories) + 1):
             for subset in combinations(categories, size):
-                piece = {it: it in subset for it in term if it in subset or it not in spanning}
+                piece = {
+                    factor: factor in subset
+                    for factor in term
+                    if factor in subset or factor not in spanning
+                }
                 if frozenset(piece) not in spanned:
                     spanned.add(frozenset(piece))
                     pieces.append(piece)
@@ -42,6 +46,8 @@ def _joined(pieces: list[Piece]) -> list[Piece]:
             if len(larger) == len(smaller) + 1 and len(extra) == 1:
                 [(label, is_reduced)] = extra
                 if is_reduced:
-                    others = [it for it in pieces if it is not larger and it is not smaller]
+                    others = [
+                        piece for piece in pieces if piece is not larger and piece is not smaller
+                    ]
                     return _joined([*others, larger | {label: False}])
     return sorted(pieces, key=len)

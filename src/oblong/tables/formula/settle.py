@@ -30,7 +30,7 @@ def settle(draft: Draft, scan: Scan, as_codes: bool = False) -> Settled:
 
     ``as_codes`` makes each category one column, of positions among its levels.
     """
-    factors = {it.label: it for it in factors_of([*draft.terms, *draft.instruments])}
+    factors = {factor.label: factor for factor in factors_of([*draft.terms, *draft.instruments])}
     settled = settle_transforms([*factors.values(), *filter(None, [draft.response])], scan)
     response = settled[-1] if draft.response else None
     factors = dict(zip(factors, settled, strict=False))
@@ -56,7 +56,9 @@ def settle(draft: Draft, scan: Scan, as_codes: bool = False) -> Settled:
     )
     if as_codes:
         terms = [_as_codes(*pair, factors) for pair in zip(draft.terms, terms, strict=True)]
-    elif single := [it.label for it in categories if len(it.levels or ()) == 1 and intercept]:
+    elif single := [
+        category.label for category in categories if len(category.levels or ()) == 1 and intercept
+    ]:
         cautions.append(Caution("data", f"Left out for having one level: {quote_names(single)}."))
     options = scan.source.options
     design = Design(_flat(terms), response, intercept, options.missing, options.not_missing)
@@ -99,10 +101,16 @@ def _coded(
     if not factors:
         return [[term] for term in terms]
     spanning = {
-        label for label, it in factors.items() if it.levels is not None or it.reference is not None
+        label
+        for label, factor in factors.items()
+        if factor.levels is not None or factor.reference is not None
     }
-    labels = [[term] if isinstance(term, str) else [it.label for it in term] for term in terms]
+    labels = [
+        [term] if isinstance(term, str) else [factor.label for factor in term] for term in terms
+    ]
     return [
-        [term] if isinstance(term, str) else [tuple(coded(*it) for it in p.items()) for p in pieces]
+        [term]
+        if isinstance(term, str)
+        else [tuple(coded(*pair) for pair in p.items()) for p in pieces]
         for term, pieces in zip(terms, full_rank_pieces(labels, spanning, intercept), strict=True)
     ]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import InputError
-from oblong.core.linalg.triangle import check_width
+from oblong.core.linalg.r_factor import check_width
 from oblong.core.options import check_count
 from oblong.core.records import Array
 from oblong.core.threads import Result
@@ -203,7 +203,11 @@ class _Call:
     @classmethod
     def find(cls, factor: Factor) -> "_Call | None":
         nodes = ast.walk(ast.parse(_text(factor), mode="eval"))
-        calls = [it for it in nodes if isinstance(it, ast.Call) and function_name(it) in TRANSFORMS]
+        calls = [
+            node
+            for node in nodes
+            if isinstance(node, ast.Call) and function_name(node) in TRANSFORMS
+        ]
         if not calls:
             return None
         call = calls[-1]
@@ -261,13 +265,15 @@ def _check_row_by_row(factors: Sequence[Factor], cells: Cells, start: int) -> in
 
 def settle_transforms(factors: Sequence[Factor], scan: Scan) -> list[Factor]:
     """Give each transform its values, with one pass for each depth of nesting."""
-    factors = [_explained(it, _rewritten, it, _text(it)) for it in factors]
+    factors = [_explained(factor, _rewritten, factor, _text(factor)) for factor in factors]
     while True:
-        found = {k: _explained(it, _Call.find, it) for k, it in enumerate(factors)}
+        found = {k: _explained(factor, _Call.find, factor) for k, factor in enumerate(factors)}
         if not (calls := {k: call for k, call in found.items() if call}):
             break
         asks = {
-            k: (it.argument, it.rule.n_nodes) for k, it in calls.items() if it.rule.n_nodes != 0
+            k: (call.argument, call.rule.n_nodes)
+            for k, call in calls.items()
+            if call.rule.n_nodes != 0
         }
         _check_own_code([factor for factor, _ in asks.values()], scan)
         spreads = {}

@@ -11,7 +11,7 @@ from formulaic.parser.algos.tokens_to_ast import tokens_to_ast
 from formulaic.parser.types import ASTNode, Token
 
 from oblong.core.errors import InputError
-from oblong.core.linalg.triangle import MAX_COLUMNS
+from oblong.core.linalg.r_factor import MAX_COLUMNS
 from oblong.tables.formula.aliases import Aliases
 from oblong.tables.formula.logic import with_r_precedence
 
@@ -94,7 +94,7 @@ def _refuse_three_parts(text: str, aliases: Aliases) -> None:
     if left.count("(") > left.count(")"):
         left, right = left.removeprefix("("), right.removesuffix(")")
     ours = f"{y} ~ {terms} + [{left} ~ {right}]" + "".join(
-        f" | {it}" for it in absorbed if it != "0"
+        f" | {name}" for name in absorbed if name != "0"
     )
     raise InputError(f"Instruments go in square brackets among the terms: {aliases.show(ours)!r}.")
 
@@ -146,13 +146,15 @@ def _multiplied_out(
         everything = list(map(aliases.of, others()))
     sizes: dict[int, int] = {}
     for each in reversed(nodes):
-        operands = [sizes[id(it)] for it in getattr(each, "args", ())]
+        operands = [sizes[id(argument)] for argument in getattr(each, "args", ())]
         sizes[id(each)] = len(everything) if _symbol(each) == "." else _size(each, operands)
     context = {
         "__formulaic_variables_available__": everything,
         "__formulaic_variables_used_lhs__": [],
     }
-    return [tuple(it.expr for it in term.factors) for term in node.to_terms(context=context)]
+    return [
+        tuple(factor.expr for factor in term.factors) for term in node.to_terms(context=context)
+    ]
 
 
 def _size(node: Node, operands: Sequence[int]) -> int:

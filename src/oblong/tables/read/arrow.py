@@ -57,7 +57,9 @@ def open_arrow(
         else:
             return from_arrow(name, pa.ipc.open_stream(file).read_all(), options)
         frame = frame.with_columns(
-            pl.lit(it[0], it.dtype).alias(it.name) for it in added if it.name not in schema.names
+            pl.lit(column[0], column.dtype).alias(column.name)
+            for column in added
+            if column.name not in schema.names
         )
         return replace(_annotated(name, frame, n_rows, schema, first_rows, options), stamp=stamp)
 
@@ -79,16 +81,20 @@ def _annotated(
     spelling, metadata = options.spelling, schema.metadata or {}
     try:
         pandas, own = (json.loads(metadata.get(key, "{}")) for key in (b"pandas", METADATA_KEY))
-        row_names = frozenset(it for it in pandas.get("index_columns", ()) if isinstance(it, str))
+        row_names = frozenset(
+            name for name in pandas.get("index_columns", ()) if isinstance(name, str)
+        )
         row_names |= frozenset(own.get("row_names", ()))
         categorical = [
-            it["field_name"]
-            for it in pandas.get("columns", ())
-            if it["pandas_type"] == "categorical" and it["field_name"] in schema.names and n_rows
+            column["field_name"]
+            for column in pandas.get("columns", ())
+            if column["pandas_type"] == "categorical"
+            and column["field_name"] in schema.names
+            and n_rows
         ]
-        value_labels = {key: dict(it) for key, it in own.get("value_labels", {}).items()}
+        value_labels = {key: dict(value) for key, value in own.get("value_labels", {}).items()}
         if text := own.get("text"):
-            units = {schema.names.index(key): it for key, it in text["units"].items()}
+            units = {schema.names.index(key): value for key, value in text["units"].items()}
             spelling = replace(
                 spelling,
                 is_text=True,
@@ -121,13 +127,18 @@ def _annotated(
 
 def partition_columns(paths: Sequence[Path], root: Path) -> Mapping[Path, list[pl.Series]]:
     """For each file, the columns that Hive's ``name=value`` folders below ``root`` give it."""
-    folders = [[it.partition("=") for it in path.parent.relative_to(root).parts] for path in paths]
-    found = [{unquote(name): unquote(value) for name, sign, value in it if sign} for it in folders]
+    folders = [
+        [part.partition("=") for part in path.parent.relative_to(root).parts] for path in paths
+    ]
+    found = [
+        {unquote(name): unquote(value) for name, sign, value in folder if sign}
+        for folder in folders
+    ]
     names = list(dict.fromkeys(name for values in found for name in values))
     if not names:
         return {}
     cells = {
-        name: [None if it.get(name) == _NO_VALUE else it.get(name) for it in found]
+        name: [None if keys_of.get(name) == _NO_VALUE else keys_of.get(name) for keys_of in found]
         for name in names
     }
     frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String))

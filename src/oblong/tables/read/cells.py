@@ -133,7 +133,7 @@ class Cells:
         else:
             after = rows + before.start if isinstance(before, range) else before[rows]
         numbers = {name: column[rows] for name, column in self.numbers.items()}
-        labels = {name: it.select(rows) for name, it in self.labels.items()}
+        labels = {name: label.select(rows) for name, label in self.labels.items()}
         return Cells(len(after), numbers, labels, self.locate, rows=after)
 
     def is_missing(self, name: str) -> Array:

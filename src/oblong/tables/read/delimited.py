@@ -121,7 +121,8 @@ class DelimitedTable:
         if not head.startswith(self.above) or separator == " ":
             return False
         if any(
-            it.replace("{}", "").strip().encode() not in head for it in self.spelling.units.values()
+            unit.replace("{}", "").strip().encode() not in head
+            for unit in self.spelling.units.values()
         ):
             return False
         if not self.dialect.n_lines_above:
@@ -184,15 +185,16 @@ class DelimitedTable:
         tail = data[start:end].decode()
         lines = list(splitter.split(tail))
         n_kept = len(lines) - count_notes(
-            [it.fields for it in lines], splitter.width, splitter.numeric
+            [line.fields for line in lines], splitter.width, splitter.numeric
         )
         if n_kept < len(lines):
-            self.remarks[notes_skipped(self.name, [it.fields for it in lines[n_kept:]])] = None
+            self.remarks[notes_skipped(self.name, [line.fields for line in lines[n_kept:]])] = None
         is_all = offset + start == len(self.above)
         if skips_totals and self._may_have_totals(lines[:n_kept][::-1], N_LAST, is_all):
             numbered = [k for k in range(n_kept) if self._has_number(lines[k])]
-            if skipped := numbered[len(numbered) - self._totals.n_last :]:
-                n_kept = skipped[0]
+            body, skipped = replace(self._totals, n_first=0).trim(range(n_kept), numbered)
+            if skipped:
+                n_kept = body.stop
                 place = offset + start + len(tail[: lines[n_kept].start].encode())
                 self._skip_totals(place, [lines[k] for k in skipped])
                 while n_kept and not any(map(str.strip, lines[n_kept - 1].fields)):
@@ -238,7 +240,7 @@ class DelimitedTable:
         whole = replace(self, start=len(self.above), span=None)
         pieces = whole.pieces(CHUNK_BYTES, skips_totals=False)
         chunks = (whole.chunk([piece], data, share) for piece, data, share in pieces)
-        blocks = (self.spelling.parse(it.verbatim(columns), columns)[0].T for it in chunks)
+        blocks = (self.spelling.parse(chunk.verbatim(columns), columns)[0].T for chunk in chunks)
         return find_totals(blocks, self.name)
 
     @cached_property

@@ -68,7 +68,9 @@ def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> Dialect:
             numbered_headings(width),
         )
     else:
-        position = find_header([it.fields for it in rows], width) if options.header == "auto" else 0
+        position = (
+            find_header([row.fields for row in rows], width) if options.header == "auto" else 0
+        )
         n_above, rows = rows[position].number, rows[position:]
         headings = _fit_headings(rows[0].fields, [row.fields for row in rows[1:]], width)
         header, rows = n_above, rows[1:]
@@ -97,7 +99,7 @@ def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> Dialect:
 def _fit_headings(headings: list[str], body: Sequence[list[str]], width: int) -> list[str]:
     """One heading for each field of the rows below."""
     body = [fields for fields in body if len(fields) > 1]  # A note has one.
-    if width == len(headings) + 1 and 10 * sum(len(it) == width for it in body) > 8 * len(body):
+    if width == len(headings) + 1 and 10 * sum(len(row) == width for row in body) > 8 * len(body):
         # Either each row ends with a separator, or it starts with a name as R writes them.
         has_row_names = any(fields[-1].strip() for fields in body if len(fields) == width)
         headings = ["", *headings] if has_row_names else [*headings, ""]
@@ -151,14 +153,16 @@ def _split_spaces(
     rows = _rows(Splitter(" "), text)
     if rows and options.header == "auto":  # A title has any number of words.
         width = usual_width([row.fields for row in rows])[0]
-        rows = rows[next(k for k, it in enumerate(rows) if len(it.fields) in (width - 1, width)) :]
+        rows = rows[
+            next(k for k, row in enumerate(rows) if len(row.fields) in (width - 1, width)) :
+        ]
     return Splitter(" "), rows
 
 
 def _count_titles(lines: Sequence[str]) -> int:
     """The lines above the header, which is the last one before the numbers start."""
     counts = [sum(rough_number(word) is not None for word in line.split()) for line in lines[:50]]
-    n_wordy = next((k for k, it in enumerate(counts) if 2 * it > counts[len(counts) // 2]), 0)
+    n_wordy = next((k for k, count in enumerate(counts) if 2 * count > counts[len(counts) // 2]), 0)
     return max(0, n_wordy - 1)
 
 

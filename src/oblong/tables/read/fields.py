@@ -69,7 +69,9 @@ class Splitter:
     def _simply_quoted(self, line: str) -> list[str]:
         """The fields of a line whose quotes hold no separator and no quote, and otherwise none."""
         cells = self._plain_fields(line)
-        fields = [it[1:-1] if len(it) > 1 and it[0] == it[-1] == '"' else it for it in cells]
+        fields = [
+            cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell for cell in cells
+        ]
         return [] if '"' in "".join(fields) else fields
 
     @cached_property
@@ -157,7 +159,9 @@ def _distance(
         return (math.inf,)
     start, stop = spans[k + side]
     heading, *cells = (line.ljust(stop)[start:stop] for line in lines)
-    is_numeric = not is_heading and all(is_gap(it) or rough_number(it) is not None for it in cells)
+    is_numeric = not is_heading and all(
+        is_gap(cell) or rough_number(cell) is not None for cell in cells
+    )
     gap = spans[k][0] - stop if side < 0 else start - spans[k][1]
     # A heading is flush with the edge that its column grows away from.
     return is_numeric, gap, heading[0 if side < 0 else -1] == " "

@@ -56,6 +56,10 @@ def open_stats_file(name: str, path: Path, options: ReadOptions) -> PolarsTable:
     }
     annotations = Annotations(
         value_labels={column: labels for column, labels in value_labels.items() if labels},
-        descriptions={name: it for name, it in about.column_names_to_labels.items() if it},
+        descriptions={
+            name: column_names_to_label
+            for name, column_names_to_label in about.column_names_to_labels.items()
+            if column_names_to_label
+        },
     )
     return PolarsTable.of(name, frame, options.spelling, annotations)

@@ -35,14 +35,16 @@ def find_identifiers(
     is_number = source.kinds(name for name in names if name not in others)
     if most_levels is not None:
         is_number |= {name: False for name in find_labelled(source) if name in is_number}
-    groups = [[name for name, it in is_number.items() if it == kind] for kind in (True, False)]
+    groups = [
+        [name for name, value in is_number.items() if value == kind] for kind in (True, False)
+    ]
     found: dict[str, str | None] = {}
     for chunk, (numbers, texts) in source.chunks(*groups):
         cells = chunk.read(numbers, texts)
         found = {
-            name: _sign_in_text(name, it, most_levels)
-            for name, it in cells.labels.items()
-            if not (chunk.spelling.is_text and _are_broken_numbers(it))
+            name: _sign_in_text(name, label, most_levels)
+            for name, label in cells.labels.items()
+            if not (chunk.spelling.is_text and _are_broken_numbers(label))
         }
         whole = {name: k for name, k in numbers.items() if _is_whole(cells.numbers[name])}
         found |= {name: _sign_in_numbers(name, cells.numbers[name]) for name in whole}

@@ -67,7 +67,7 @@ def numeric_columns(cells: pl.Series, width: int) -> tuple[int, ...]:
     is_number = looks_numeric(cells)
     is_word = ~is_number
     is_word[is_word] = parse_numbers(cells.filter(is_word), None)[1]
-    n_numbers, n_words = (it.reshape(-1, width).sum(axis=0) for it in (is_number, is_word))
+    n_numbers, n_words = (marks.reshape(-1, width).sum(axis=0) for marks in (is_number, is_word))
     return tuple(np.flatnonzero(n_numbers > n_words).tolist())
 
 
@@ -99,13 +99,13 @@ def _are_labels(values: Sequence[float], columns: Sequence[Fields]) -> bool:
     if (len(steps) > 1 and np.allclose(steps, steps[0], rtol=0.2)) or list(values) == [0, 1]:
         return True
     for value, cells in zip(values, columns, strict=False):
-        below = [it for it in map(rough_number, cells) if it is not None]
+        below = [number for number in map(rough_number, cells) if number is not None]
         if not below or value % 1:
             return False
         low, high = min(below), max(below)
         is_far = not 2 * low - high <= value <= 2 * high - low
         is_year = _is_year(value) and not (_is_year(low) and _is_year(high))
-        has_fractions = sum(it % 1 > 0 for it in below) > len(below) / 2
+        has_fractions = sum(number % 1 > 0 for number in below) > len(below) / 2
         if not (is_far or (steps and (is_year or has_fractions))):
             return False
     return True

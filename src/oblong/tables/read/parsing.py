@@ -34,8 +34,10 @@ def _any_start(data: bytes, separator: str, test: Callable[[Array, Array], Array
     pieces += (codes[k : k + _STEP + 2] for k in range(0, len(codes), _STEP))
     # Line ends, blanks and quotes all come before the other printing characters.
     return any(
-        (((it[:-2] == ord(separator)) | (it[:-2] <= _QUOTE)) & test(it[1:-1], it[2:])).any()
-        for it in pieces
+        (
+            ((piece[:-2] == ord(separator)) | (piece[:-2] <= _QUOTE)) & test(piece[1:-1], piece[2:])
+        ).any()
+        for piece in pieces
     )
 
 
@@ -108,7 +110,10 @@ class DelimitedChunk:
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
         cells = self._read(numbers, labels)
-        if any(it.is_missing().any() for it in cells.labels.values()) and self._marked is not self:
+        if (
+            any(label.is_missing().any() for label in cells.labels.values())
+            and self._marked is not self
+        ):
             return self._marked._read(numbers, labels)
         return cells
 
@@ -128,10 +133,15 @@ class DelimitedChunk:
 
     def _only_gap(self, frame: pl.DataFrame, values: Mapping[str, Array]) -> str | None:
         """The one spelling that Polars can have made a null of, if no gap has another."""
-        seen, n_nulls = self.dialect.common_missing, {it.name: it.null_count() for it in frame}
+        seen, n_nulls = (
+            self.dialect.common_missing,
+            {column.name: column.null_count() for column in frame},
+        )
         if len(seen) > 1 or not any(n_nulls.values()):
             return None
-        if any(np.count_nonzero(np.isnan(it)) != n_nulls[name] for name, it in values.items()):
+        if any(
+            np.count_nonzero(np.isnan(value)) != n_nulls[name] for name, value in values.items()
+        ):
             return None
         if not seen:
             return ""
@@ -150,7 +160,11 @@ class DelimitedChunk:
 
     @cached_property
     def _marked_data(self) -> bytes | None:
-        words = [it for it in MISSING_LABELS if it not in self.spelling.missing]
+        words = [
+            missing_label
+            for missing_label in MISSING_LABELS
+            if missing_label not in self.spelling.missing
+        ]
         if self.dialect.quotes_all or b'"' not in self.data:
             return None
         edge = re.escape(self.dialect.separator) + r"\r\n "
@@ -173,7 +187,7 @@ class DelimitedChunk:
             return None
         if spelling.units.keys() & numbers.values():
             return None
-        missing = [it for it in dialect.common_missing if it not in spelling.not_missing]
+        missing = [text for text in dialect.common_missing if text not in spelling.not_missing]
         dtypes: dict[str, Any] = dict.fromkeys(numbers, pl.Float64())
         whole = [name for name, position in labels.items() if position in dialect.whole]
         if whole and not _any_start(self.data, dialect.separator, _is_padded):

@@ -65,13 +65,13 @@ class Tally:
         """The columns that cost the most rows, with how their gaps are spelled."""
 
         def cost(name: str, n_rows: int) -> str:
-            found = [(it, n) for (key, it), n in self.spellings.most_common() if key == name]
-            words = [repr(it[:20]) if it else "empty" for it, _ in found]
+            found = [(text, n) for (key, text), n in self.spellings.most_common() if key == name]
+            words = [repr(text[:20]) if text else "empty" for text, _ in found]
             if len(found) > 1:
                 words = [f"{n:,} {word}" for word, (_, n) in zip(words, found, strict=True)]
             return f"{name!r} is missing in {n_rows:,} ({', '.join(words)})"
 
-        costs = [cost(*it) for it in self.gaps.most_common(limit)]
+        costs = [cost(*pair) for pair in self.gaps.most_common(limit)]
         n_more = len(self.gaps) - limit
         return ", ".join(costs) + (f", and {n_more:,} more columns in fewer" if n_more > 0 else "")
 
@@ -79,7 +79,7 @@ class Tally:
 def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tally]:
     """The positions of the rows to keep, or None for all. An infinite number is an error."""
     with np.errstate(over="ignore", invalid="ignore"):
-        suspects = [name for name, it in cells.numbers.items() if not np.isfinite(it.sum())]
+        suspects = [name for name, number in cells.numbers.items() if not np.isfinite(number.sum())]
     for name in suspects:
         if (infinite := np.isinf(cells.numbers[name])).any():
             raise InputError(
@@ -115,7 +115,7 @@ def _spellings(
     """Only columns whose gaps could be spelled in several ways are read again, as text."""
     is_plain = not chunk.spelling.gaps
     known = [
-        it for it in tally.gaps if cells.gap is not None and (is_plain or it not in cells.labels)
+        gap for gap in tally.gaps if cells.gap is not None and (is_plain or gap not in cells.labels)
     ]
     counts = Counter({(name, cells.gap or ""): tally.gaps[name] for name in known})
     if unknown := {name: positions[name] for name in tally.gaps if name not in known}:
@@ -168,7 +168,7 @@ class Scan:
         if not tally.n_dropped:
             return cautions
         costs = f"dropped for missing values: {tally.worst_columns(8)}."
-        if any(name in self.selection.labels and it == "NA" for name, it in tally.spellings):
+        if any(name in self.selection.labels and text == "NA" for name, text in tally.spellings):
             costs += f" If NA is a real level, say {option('not_missing', 'NA')}."
         if tally.n_dropped > tally.n_rows:
             return [*cautions, Caution("data", f"Most rows were {costs}")]

@@ -195,8 +195,8 @@ class Source:
 def brief(remarks: Iterable[Caution]) -> list[Caution]:
     """The first few remarks of each kind, since each of 5,000 files may have one."""
     kept, distinct = [], list(dict.fromkeys(remarks))
-    for kind in dict.fromkeys(it.kind for it in distinct):
-        alike = [it for it in distinct if it.kind == kind]
+    for kind in dict.fromkeys(table.kind for table in distinct):
+        alike = [table for table in distinct if table.kind == kind]
         kept += alike[:_FEW_REMARKS]
         if (n_more := len(alike) - _FEW_REMARKS) > 0:
             kept.append(Caution(kind, f"The other files have {n_more:,} more remarks like these."))
@@ -213,7 +213,7 @@ def _in_folder(folder: Path) -> list[Path]:
         path
         for path in sorted(folder.rglob("*"))
         if path.suffix.lower() in arrow.PARQUET_SUFFIXES and path.is_file()
-        if not any(it[0] in "_." and "=" not in it for it in path.relative_to(folder).parts)
+        if not any(part[0] in "_." and "=" not in part for part in path.relative_to(folder).parts)
     ]
     if not found:
         raise InputError(
@@ -247,18 +247,26 @@ def find_files(patterns: Iterable[PathLike]) -> list[Path]:
 def files_named(data: Any) -> list[Path]:
     """The files of a path, a glob or a list of those. Data of any other kind has none."""
     items = data if isinstance(data, list | tuple) else [data]
-    return find_files(items) if all(isinstance(it, str | os.PathLike) for it in items) else []
+    return find_files(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
 def _partition_columns(data: Any, paths: Sequence[Path]) -> Mapping[Path, list[pl.Series]]:
     """Folders name columns below the one that was given, or that holds all the files."""
     if not any("=" in str(path) for path in paths):
         return {}
-    given = [Path(it).expanduser() for it in (data if isinstance(data, list | tuple) else [data])]
+    given = [
+        Path(path).expanduser() for path in (data if isinstance(data, list | tuple) else [data])
+    ]
     whole = [path.absolute() for path in paths]
-    root = os.path.commonpath([*(it.absolute() for it in given), *(it.parent for it in whole)])
+    root = os.path.commonpath(
+        [*(path.absolute() for path in given), *(path.parent for path in whole)]
+    )
     columns = arrow.partition_columns(whole, Path(root))
-    return {path: columns[it] for path, it in zip(paths, whole, strict=True) if it in columns}
+    return {
+        path: columns[folder]
+        for path, folder in zip(paths, whole, strict=True)
+        if folder in columns
+    }
 
 
 def _open_files(data: Any, paths: Sequence[Path], options: ReadOptions) -> Source:
@@ -291,7 +299,7 @@ def _open_files(data: Any, paths: Sequence[Path], options: ReadOptions) -> Sourc
 def _grouped(tables: Sequence[InputTable]) -> list[InputTable]:
     grouped: list[InputTable] = []
     for _, run in groupby(
-        tables, lambda it: id(it.dialect if isinstance(it, DelimitedTable) else it)
+        tables, lambda table: id(table.dialect if isinstance(table, DelimitedTable) else table)
     ):
         alike: list[Any] = list(run)
         grouped.append(DelimitedFiles(alike) if len(alike) > 1 else alike[0])
@@ -316,12 +324,12 @@ def _frame_of(columns: Mapping[Any, Any]) -> Any:
             return values.to_numpy()
         return values.array if isinstance(values, pd.Series) else values
 
-    first = next((it for it in columns.values() if isinstance(it, pd.Series)), None)
+    first = next((column for column in columns.values() if isinstance(column, pd.Series)), None)
     if first is not None:
-        check_aligned(first.to_frame(), **{str(name): it for name, it in columns.items()})
+        check_aligned(first.to_frame(), **{str(name): column for name, column in columns.items()})
     is_row = not any(map(pd.api.types.is_list_like, columns.values()))
     try:
-        values = {name: as_column(it) for name, it in columns.items()}
+        values = {name: as_column(column) for name, column in columns.items()}
         return pd.DataFrame(values, index=[0] if is_row else None, copy=False)
     except ValueError as error:
         raise InputError(f"The dict is not a table: {error}.") from error

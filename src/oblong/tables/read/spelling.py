@@ -54,7 +54,7 @@ def stack(frame: pl.DataFrame) -> pl.Series:
 
 def unstack(cells: pl.Series, names: Sequence[str]) -> pl.DataFrame:
     step = len(cells) // len(names)
-    return pl.DataFrame([cells.slice(k * step, step).alias(it) for k, it in enumerate(names)])
+    return pl.DataFrame([cells.slice(k * step, step).alias(name) for k, name in enumerate(names)])
 
 
 def unguard(text: pl.Series) -> pl.Series:
@@ -87,7 +87,7 @@ def numbers_as_text(numbers: pl.Series, decimal: str | None, unit: str | None = 
     if unit is not None:
         before, after = unit.split("{}")
         sizes = (numbers.abs() * (100 if "%" in unit else 1)).round(12).round_sig_figs(15)
-        digits = pl.Series([np.format_float_positional(it, trim="-") for it in sizes])
+        digits = pl.Series([np.format_float_positional(size, trim="-") for size in sizes])
         signs = pl.Series(np.where(numbers.to_numpy() < 0, "-", ""))
         return signs + before + digits.str.replace(".", decimal or ".", literal=True) + after
     text = numbers.cast(pl.String).str.strip_suffix(".0")
@@ -169,17 +169,21 @@ class Spelling:
     def gaps(self) -> list[str]:
         """The spellings of a missing label."""
         usual = MISSING_LABELS if self.is_text else ()
-        return [*(it for it in usual if it not in self.not_missing), *self.missing]
+        return [
+            *(spelling for spelling in usual if spelling not in self.not_missing),
+            *self.missing,
+        ]
 
     def parse(self, text: pl.DataFrame, columns: Mapping[str, int]) -> tuple[Array, Array]:
         """The values of some columns, a row for each, and a mask of the stray text."""
         units = {name: self.units[k] for name, k in columns.items() if k in self.units}
         pieces = text[list(columns)].get_columns()
         pieces = [
-            _bare(it, units[it.name], self.missing) if it.name in units else it for it in pieces
+            _bare(piece, units[piece.name], self.missing) if piece.name in units else piece
+            for piece in pieces
         ]
         found = parse_numbers(pl.concat(pieces, rechunk=True), self.decimal, self.missing)
-        values, stray = (it.reshape(len(columns), -1) for it in found)
+        values, stray = (part.reshape(len(columns), -1) for part in found)
         if self.missing:
             values = self.without_codes({"": values})[""]
         if percent := [k for k, name in enumerate(columns) if "%" in units.get(name, "")]:
@@ -203,7 +207,11 @@ class Spelling:
         labels = encode_labels(column, self.gaps)
         if not self.is_text or isinstance(labels, WholeNumbers):
             return labels
-        errors = [it for it in SHEET_ERRORS.values() if it not in (*MISSING_LABELS, *self.missing)]
+        errors = [
+            sheet_error
+            for sheet_error in SHEET_ERRORS.values()
+            if sheet_error not in (*MISSING_LABELS, *self.missing)
+        ]
         if (is_error := labels.names.is_in(errors)).any():
             row = int(np.isin(labels.codes, is_error.arg_true().to_numpy()).argmax())
             raise InputError(
@@ -230,8 +238,11 @@ class Spelling:
             with suppress(ValueError):
                 codes.append(float(word.replace(",", ".")))
         # A float32 holds -99.9 as -99.90000153, and may have been widened before it got here.
-        both = codes + [float(np.float32(it)) for it in codes if abs(it) < 3e38]
-        return {name: np.where(np.isin(it, both), np.nan, it) for name, it in columns.items()}
+        both = codes + [float(np.float32(code)) for code in codes if abs(code) < 3e38]
+        return {
+            name: np.where(np.isin(column, both), np.nan, column)
+            for name, column in columns.items()
+        }
 
 
 def _bare(cells: pl.Series, unit: str, missing: Sequence[str]) -> pl.Series:

@@ -29,7 +29,7 @@ def _open_zstd(raw: IO[bytes]) -> Any:
 
 def _open_zip(raw: IO[bytes]) -> Any:
     archive = zipfile.ZipFile(raw)
-    names = [it.filename for it in archive.infolist() if not it.is_dir()]
+    names = [member.filename for member in archive.infolist() if not member.is_dir()]
     names = [name for name in names if not PurePath(name).name.startswith(".")]  # macOS adds those.
     if len(names) != 1:
         raise InputError(f"it holds {len(names):,} files, not one: {quote_names(names)}")

@@ -5,7 +5,7 @@ nearly every table, and only the others pay for a pass that adds up their column
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,12 @@ class Totals:
     n_first: int = 0
     n_last: int = 0
 
+    def trim(self, body: range, numbered: Sequence[int]) -> tuple[range, list[int]]:
+        """What is left of some rows, and the totals. ``numbered`` are those with a number."""
+        first, last = numbered[: self.n_first], numbered[len(numbered) - self.n_last :]
+        start, stop = first[-1] + 1 if first else body.start, last[0] if last else body.stop
+        return range(start, stop), [*first, *last]
+
 
 def columns_to_add(numeric: Sequence[int]) -> Sequence[int]:
     half = _MOST_COLUMNS // 2
@@ -48,7 +54,9 @@ def may_have_totals(
         try:
             values = list(map(float, cells if decimal != "," else "-"))
         except ValueError:
-            values = [it for cell in cells if (it := rough_number(cell, decimal)) is not None]
+            values = [
+                number for cell in cells if (number := rough_number(cell, decimal)) is not None
+            ]
         if len(values) <= _FEWEST_ROWS:
             continue
         if is_all:
@@ -69,7 +77,10 @@ def _likeness(values: Sequence[float], j: int) -> int:
     """1 if a value is near the sum of some later ones, and 2 if it also exceeds each of them."""
     for start in range(j + 1, min(N_LAST + 1, len(values) - 1)):
         total, largest = sum(values[start:]), max(map(abs, values[start:]))
-        if any(abs(values[j] - it) <= 0.02 * max(abs(it), largest) for it in (total, total / 2)):
+        if any(
+            abs(values[j] - expected) <= 0.02 * max(abs(expected), largest)
+            for expected in (total, total / 2)
+        ):
             return 1 + (abs(values[j]) > largest)
     return 0
 
@@ -102,6 +113,16 @@ def find_totals(blocks: Iterable[Array], name: str) -> Totals:
                 "under subtotals is. Delete the totals and subtotals."
             )
     return Totals(n_first=int(middle.plus(edges[1:]).are_in(edges[0], edges[1:])))
+
+
+def without_totals(
+    values: Array, body: range, name: str, fields_at: Callable[[int], Fields]
+) -> tuple[range, list[Caution]]:
+    """Trim a table in memory. ``values`` holds the numbers of the ``body``'s rows."""
+    numbered = (body.start + np.flatnonzero(~np.isnan(values).all(axis=1))).tolist()
+    body, skipped = find_totals([values], name).trim(body, numbered)
+    rows = list(map(fields_at, skipped))
+    return body, [totals_skipped(f"{name}, row {skipped[0] + 1:,}", rows)] if skipped else []
 
 
 def totals_skipped(place: str, rows: Sequence[Fields]) -> Caution:

@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from oblong.core.errors import InputError
 from oblong.tables.read.cells import Annotations, InputTable
 from oblong.tables.read.layout import numbered_headings
 from oblong.tables.read.spelling import LITERAL, numbers_as_text
-from oblong.tables.read.totals import columns_to_add, find_totals, totals_skipped
+from oblong.tables.read.totals import columns_to_add, without_totals
 from oblong.tables.read.typed import PolarsTable
 
 
@@ -30,31 +29,21 @@ def transposed(table: InputTable, has_header: bool) -> PolarsTable:
     names = text.drop_in_place(str(first)).fill_null("").str.strip_prefix(LITERAL).to_list()
     frame, row_names = text.transpose(), frozenset[str]()
     labels = [headings[k] for k in order[1:]]
-    remarks, rows = list(table.remarks), range(len(labels))
     added = {frame.columns[k]: k for k in columns_to_add(range(frame.width))}
-    values = spelling.parse(frame, added)[0].T
-    if (
-        find_totals([values], f"{table.name}, transposed,").n_last == 1
-        and not np.isnan(values[-1]).all()
-    ):
-        remarks.append(
-            totals_skipped(f"{table.name}, transposed, row {len(rows):,}", [labels[-1:]])
-        )
-        rows = rows[:-1]
+    values, name = spelling.parse(frame, added)[0].T, f"{table.name}, transposed"
+    rows, skipped = without_totals(values, range(len(labels)), name, lambda k: [labels[k]])
     if has_header:
         frame.insert_column(0, pl.Series("labels", labels, pl.String))
         names, row_names = [headings[first], *names], frozenset([headings[first]])
-    turned = PolarsTable.of(
-        f"{table.name}, transposed", frame[: len(rows)], spelling, Annotations(row_names)
-    )
-    return replace(turned, headings=names, remarks=remarks)
+    turned = PolarsTable.of(name, frame[rows.start : rows.stop], spelling, Annotations(row_names))
+    return replace(turned, headings=names, remarks=[*table.remarks, *skipped])
 
 
 def _as_text(frame: pl.DataFrame, decimal: str | None) -> pl.DataFrame:
     return pl.DataFrame(
         [
-            numbers_as_text(it, decimal) if it.dtype.is_float() else it.cast(pl.String)
-            for it in frame
+            numbers_as_text(column, decimal) if column.dtype.is_float() else column.cast(pl.String)
+            for column in frame
         ]
     )
 

@@ -110,7 +110,7 @@ class PolarsTable:
     def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
         words = (pl.String, pl.Categorical, pl.Enum)
         dtypes = {name: self.dtypes[k] for name, k in columns.items()}
-        return {name for name, it in dtypes.items() if not (_is_number(it) or it in words)}
+        return {name for name, dtype in dtypes.items() if not (_is_number(dtype) or dtype in words)}
 
     def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
         kinds, texts = {}, {}
@@ -182,7 +182,9 @@ class PandasTable:
 
         dtypes, times = list(self.frame.dtypes), ("date", "time", "period")
         unclear = {name: k for name, k in columns.items() if dtypes[k].kind in "OmM"}
-        return {name for name, it in self._series(unclear) if infer_dtype(it).startswith(times)}
+        return {
+            name for name, column in self._series(unclear) if infer_dtype(column).startswith(times)
+        }
 
     def _series(self, columns: Mapping[str, int]) -> Iterator[tuple[str, Any]]:
         return ((name, self.frame.iloc[:, position]) for name, position in columns.items())

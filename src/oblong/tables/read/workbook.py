@@ -31,7 +31,7 @@ from oblong.tables.read.spelling import (
     numbers_as_text,
     tell_spelling,
 )
-from oblong.tables.read.totals import columns_to_add, find_totals, totals_skipped
+from oblong.tables.read.totals import columns_to_add, without_totals
 from oblong.tables.read.typed import PolarsTable
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -50,7 +50,7 @@ def open_workbook(name: str, path: Path, options: ReadOptions) -> PolarsTable:
         table = _read_sheet(sheet, name, path, options)
     except fastexcel.FastExcelError as error:
         raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
-    others = [it for it in book.sheet_names if it != sheet.name]
+    others = [sheet_name for sheet_name in book.sheet_names if sheet_name != sheet.name]
     choice = f" Choose another with {option('sheet')}: {quote_names(others)}." if others else ""
     note = Caution("note", f"{name}: read the sheet {sheet.name!r}.{choice}")
     return replace(table, remarks=[note, *table.remarks])
@@ -69,7 +69,11 @@ class _Sheet:
         # fastexcel gives null for an error cell, and reports it apart.
         found: dict[int, dict[int, str]] = {}
         for error in errors.errors if errors else ():
-            shown = (it for kind, it in SHEET_ERRORS.items() if f"({kind})" in error.detail)
+            shown = (
+                sheet_error
+                for kind, sheet_error in SHEET_ERRORS.items()
+                if f"({kind})" in error.detail
+            )
             row, column = error.offset_position
             found.setdefault(column, {})[row] = next(shown, "#VALUE!")
         for column, shown_in in found.items():
@@ -77,7 +81,7 @@ class _Sheet:
         self.text = pl.DataFrame(cells)
 
     def rows(self, start: int, stop: int) -> list[tuple[str, ...]]:
-        return [tuple(it or "" for it in row) for row in self.text[start:stop].rows()]
+        return [tuple(cell or "" for cell in row) for row in self.text[start:stop].rows()]
 
     def holds_table(self) -> bool:
         rows, width = self.rows(0, _SAMPLE_ROWS), self.text.width
@@ -104,7 +108,7 @@ def _choose_sheet(book: Any, name: str, wanted: str | None) -> _Sheet:
             )
         return _Sheet(book, wanted)
     first = None
-    for sheet in (_Sheet(book, it) for it in book.sheet_names):
+    for sheet in (_Sheet(book, sheet_name) for sheet_name in book.sheet_names):
         if sheet.is_visible and sheet.holds_table():
             return sheet
         first = first or (sheet if sheet.is_visible else None)
@@ -128,7 +132,7 @@ def _read_sheet(sheet: _Sheet, name: str, path: Path, options: ReadOptions) -> P
             start = top + find_header(sheet.rows(top, top + _SAMPLE_ROWS), text.width) + 1
         elif (start := int(options.header)) > stop or is_blank[start - 1]:
             raise InputError(f"{name} has nothing in row {start:,}, its {option('header')}.")
-        headings = [it.removesuffix(" 00:00:00") for it in sheet.rows(start - 1, start)[0]]
+        headings = [cell.removesuffix(" 00:00:00") for cell in sheet.rows(start - 1, start)[0]]
     sample = sheet.rows(start, min(stop, start + _SAMPLE_ROWS))
     cells = flatten(sample, text.width)
     numeric = numeric_columns(cells, text.width)
@@ -165,15 +169,10 @@ def _without_margins(
         plain = cells.cast(pl.Float64, strict=False).to_numpy()
         written = spelling.parse(cells.to_frame(), {cells.name: k})[0][0]
         columns.append(np.where(np.isnan(plain), written, plain))
-    values = np.column_stack(columns)
-    totals = find_totals([values], name)
-    numbered = (body.start + np.flatnonzero(~np.isnan(values).all(axis=1))).tolist()
-    skipped = numbered[: totals.n_first] + numbered[len(numbered) - totals.n_last :]
-    if skipped:
-        rows = [sheet.rows(k, k + 1)[0] for k in skipped]
-        remarks.append(totals_skipped(f"{name}, row {skipped[0] + 1:,}", rows))
-        body = range(skipped[0] + 1, body.stop) if totals.n_first else range(body.start, skipped[0])
-    return body, remarks
+    body, skipped = without_totals(
+        np.column_stack(columns), body, name, lambda k: sheet.rows(k, k + 1)[0]
+    )
+    return body, remarks + skipped
 
 
 def _typed_columns(sheet: _Sheet, body: range, spelling: Spelling) -> list[pl.Series]:
@@ -217,7 +216,7 @@ def _padded(columns: list[pl.Series], sheet: _Sheet, body: range, path: Path) ->
     """Give whole numbers the leading zeros that a format such as 00000 shows."""
     with zipfile.ZipFile(path) as archive:
         styles = b"".join(
-            archive.read(it) for it in archive.namelist() if it.endswith("styles.xml")
+            archive.read(member) for member in archive.namelist() if member.endswith("styles.xml")
         )
     if not re.search(f'formatCode="{_PADDING}"'.encode(), styles):  # openpyxl is slow to open one.
         return columns
@@ -234,7 +233,7 @@ def _padded(columns: list[pl.Series], sheet: _Sheet, body: range, path: Path) ->
             pattern = next(shown, "").replace("\\", "")
             if column.dtype == pl.Int64 and re.fullmatch(_PADDING, pattern):
                 digits = column.cast(pl.String).str.zfill(pattern.count("0"))
-                groups = "".join(rf"(\d{{{len(it)}}})" for it in pattern.split("-"))
+                groups = "".join(rf"(\d{{{len(part)}}})" for part in pattern.split("-"))
                 joined = "-".join(f"${{{n + 1}}}" for n in range(pattern.count("-") + 1))
                 columns[k] = digits.str.replace(f"^{groups}$", joined)
     return columns

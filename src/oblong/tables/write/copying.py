@@ -53,12 +53,12 @@ def _changed(scan: Scan, changes: Changes, filler: "Filler") -> Iterator[OutputR
         cells, frame = chunk.read(numbers, labels), chunk.verbatim(copied)
         kept, tally = find_complete(cells, selection)
         rows = slice(start, start := start + tally.n_rows)
-        fills = {name: it[rows] for name, it in changes.fill.items()}
+        fills = {name: value[rows] for name, value in changes.fill.items()}
         added = [
-            spread_rows(it[rows], kept, cells.n_rows, name)
-            if it.ndim
-            else pl.Series(name, np.full(cells.n_rows, it))
-            for name, it in changes.add.items()
+            spread_rows(value[rows], kept, cells.n_rows, name)
+            if value.ndim
+            else pl.Series(name, np.full(cells.n_rows, value))
+            for name, value in changes.add.items()
         ]
         frame = filler.filled(frame, cells, kept, fills, chunk.spelling, copied)
         yield OutputRows(frame, chunk.spelling, added)
@@ -110,8 +110,8 @@ class Filler:
         # Columns of one kind are filled together, since there may be 50,000 of them.
         for (dtype, unit), group in alike.items():
             together = pl.DataFrame([column for column, _, _ in group])
-            rows = np.concatenate([k * frame.height + it[1] for k, it in enumerate(group)])
-            numbers = pl.Series(np.concatenate([it[2] for it in group]))
+            rows = np.concatenate([k * frame.height + entry[1] for k, entry in enumerate(group)])
+            numbers = pl.Series(np.concatenate([entry[2] for entry in group]))
             if dtype == pl.String:
                 numbers = numbers_as_text(numbers, spelling.decimal, unit)
             stacked = stack(together).scatter(rows, numbers.cast(dtype))
@@ -131,7 +131,7 @@ class Filler:
             return column
         levels, positions = np.unique(new.astype(str), return_inverse=True)
         written = pl.concat(
-            [_cell(known.get(it), it, column.dtype, spelling) for it in levels.tolist()]
+            [_cell(known.get(level), level, column.dtype, spelling) for level in levels.tolist()]
         )
         places = np.arange(len(column))
         places[rows] = len(column) + positions

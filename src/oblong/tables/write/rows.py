@@ -35,7 +35,9 @@ def names_of(frame: pl.DataFrame, *dtypes: object) -> list[str]:
 def with_columns(frame: pl.DataFrame, new: Collection[pl.Series]) -> pl.DataFrame:
     """Replace columns, without planning a query over each of perhaps 50,000."""
     by_name = {column.name: column for column in new}
-    return pl.DataFrame([by_name.get(it.name, it) for it in frame]) if by_name else frame
+    return (
+        pl.DataFrame([by_name.get(column.name, column) for column in frame]) if by_name else frame
+    )
 
 
 def changed(

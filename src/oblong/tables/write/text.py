@@ -51,10 +51,14 @@ def as_text_where_needed(part: OutputRows) -> pl.DataFrame:
     """The rows as numbers, truth values and text. Real text that looks like a gap is marked."""
     frame, spelled = part.joined(), set(part.spelled)
     others = [
-        it for it in frame if not (it.dtype.is_numeric() or it.dtype in (pl.Boolean, pl.String))
+        column
+        for column in frame
+        if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.String))
     ]
     frame = with_columns(frame, [*map(as_text, others), *_whole_columns(part.copied)])
-    return changed(frame, [it for it in names_of(frame, pl.String) if it not in spelled], _marked)
+    return changed(
+        frame, [name for name in names_of(frame, pl.String) if name not in spelled], _marked
+    )
 
 
 def _whole_columns(frame: pl.DataFrame) -> list[pl.Series]:

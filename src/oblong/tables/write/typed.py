@@ -76,7 +76,7 @@ class Staged:
 
     def _converted(self, frame: pl.DataFrame, spelled: list[str]) -> pl.DataFrame:
         for dtype, convert in (
-            (pl.Int64, lambda it: it.str.strip_chars().cast(pl.Int64, strict=False)),
+            (pl.Int64, lambda column: column.str.strip_chars().cast(pl.Int64, strict=False)),
             (pl.Float64, self._as_floats),
             (pl.String, self._as_words),
         ):
@@ -90,7 +90,11 @@ class Staged:
     def _as_words(self, cells: pl.Series) -> pl.Series:
         if self.is_text and not self.literal:  # The file will say that its NA is a gap.
             return cells
-        gaps = [it for it in MISSING_LABELS if it not in self.spelling.not_missing]
+        gaps = [
+            missing_label
+            for missing_label in MISSING_LABELS
+            if missing_label not in self.spelling.not_missing
+        ]
         return cells.replace(gaps, None).str.strip_prefix(LITERAL)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -98,7 +102,9 @@ class Staged:
         for size, spelled, _ in self._parts:
             frame = self._converted(pl.read_ipc(io.BytesIO(self.file.read(size))), spelled)
             pairs = zip(frame, self.sample.dtypes, strict=True)
-            yield with_columns(frame, [it.cast(dtype) for it, dtype in pairs if it.dtype != dtype])
+            yield with_columns(
+                frame, [column.cast(dtype) for column, dtype in pairs if column.dtype != dtype]
+            )
 
 
 @contextmanager
@@ -147,7 +153,9 @@ def _levels(rows: Staged, about: Annotations) -> dict[str, tuple[pl.Series, Any]
         declared = about.categories.get(name)
         if stored is None and declared is None:
             continue
-        values = pl.concat([it.cast(dtype) for it in (declared, stored) if it is not None])
+        values = pl.concat(
+            [labels.cast(dtype) for labels in (declared, stored) if labels is not None]
+        )
         values = values.unique(maintain_order=True)
         is_ordered, metadata = name in rows.enums, None
         if about.schema is not None and name in about.schema.names:
@@ -166,7 +174,9 @@ def _metadata(
     own: dict[str, Any] = {
         "row_names": sorted(about.row_names & names),
         "value_labels": {
-            key: list(it.items()) for key, it in about.value_labels.items() if key in names
+            key: list(value_label.items())
+            for key, value_label in about.value_labels.items()
+            if key in names
         },
     }
     if rows.is_text:
@@ -179,14 +189,18 @@ def _metadata(
         return {METADATA_KEY: json.dumps(own)}
     pandas, before = about.schema.pandas_metadata, about.schema
     pandas["index_columns"] = [
-        it for it in pandas["index_columns"] if not isinstance(it, str) or it in names
+        name for name in pandas["index_columns"] if not isinstance(name, str) or name in names
     ]
     widened = {
-        it.name
-        for it in before
-        if it.name in names and "int" in str(it.type) and rows.sample[it.name].dtype.is_float()
+        field.name
+        for field in before
+        if field.name in names
+        and "int" in str(field.type)
+        and rows.sample[field.name].dtype.is_float()
     }
-    pandas["columns"] = [it for it in pandas["columns"] if it["field_name"] in names - widened]
+    pandas["columns"] = [
+        column for column in pandas["columns"] if column["field_name"] in names - widened
+    ]
     return {METADATA_KEY: json.dumps(own), b"pandas": json.dumps(pandas)}
 
 
@@ -194,7 +208,11 @@ def write_stats_file(file: IO[bytes], suffix: str, rows: Staged, about: Annotati
     pyreadstat = import_extra("pyreadstat", "stats-files", f"Writing {suffix} files")
     rows.is_text = False  # These files cannot say that some text stands for a gap.
     frame = pl.DataFrame([_for_stats_file(column) for column in pl.concat(rows)])
-    labels = {name: dict(it) for name, it in about.value_labels.items() if name in frame.columns}
+    labels = {
+        name: dict(value_label)
+        for name, value_label in about.value_labels.items()
+        if name in frame.columns
+    }
     with explaining(
         f"Cannot write a {suffix} file", pyreadstat.ReadstatError, pyreadstat.PyreadstatError
     ):

@@ -82,7 +82,7 @@ class Writer:
         header, given = self.source.headers[0], self.source.separator
         separator = given if given == ";" or (self.suffix == ".txt" and given in "\t|") else ","
         unnamed = header.unnamed | {
-            it for it in header.row_names if it.startswith("__index_level_")
+            row_name for row_name in header.row_names if row_name.startswith("__index_level_")
         }
         has_header = has_new or self.source.options.header != "none"
         is_gzip = str(self.path).lower().endswith(".gz")

@@ -1,0 +1,122 @@
+"""Least squares on any source of rows, with any instruments and absorbed effects.
+
+The slopes minimise Σ w (y - x'b - effects)². Row i's score is w e x, with e its residual and x its
+columns less their effects.
+"""
+
+from dataclasses import replace
+from functools import partial
+from operator import add
+
+from oblong.core.errors import InputError
+from oblong.core.linalg.r_factor import Gram, check_width, factorise
+from oblong.core.rows.alongside import Alongside, merge_pairs
+from oblong.core.rows.passes import Rows
+from oblong.core.rows.variables import Variables
+from oblong.linear.covariance.automatic import Automatic
+from oblong.linear.covariance.choice import choose_covariance
+from oblong.linear.covariance.heteroskedasticity import (
+    NoiseSample,
+    can_sample_with_gram,
+    gram_and_sample,
+)
+from oblong.linear.covariance.sandwich import Classical, Covariance
+from oblong.linear.effects import Effects
+from oblong.linear.factor import JointFactor
+from oblong.linear.finish import finish, r_squared
+from oblong.linear.instruments.two_stage import TwoStage, with_instruments
+from oblong.linear.noise import NoiseBins, inverse_weights, with_noise
+from oblong.linear.records import LinearFit
+from oblong.linear.scores import Scores
+from oblong.linear.solution import Solution, checked_solve, precedence, with_implicit_constant
+
+
+def fit_least_squares(
+    rows: Rows, *, fit_intercept: bool, cov_type: str, lags: int | None = None
+) -> LinearFit:
+    variables, roles = rows.variables, rows.variables.roles
+    covariance = choose_covariance(cov_type, roles, lags)
+    if not (rows.labels or fit_intercept or roles.absorb):
+        raise InputError("There is nothing to fit: no columns and no intercept.")
+    check_width(len(rows.labels))
+    weighing = Alongside(rows, inverse_weights, add)
+    source = with_instruments(weighing if roles.weights else rows)
+    is_plain = not (roles.absorb or variables.instruments)
+    if is_plain and cov_type == "classical":
+        rows.expect_one_pass()
+    checks_rows = cov_type == "auto" and not (roles.clusters or roles.time)
+    if is_plain and checks_rows and can_sample_with_gram(variables):
+        merge = partial(merge_pairs, Gram.merge, NoiseSample.merge)
+        gram, sample = source.reduce(gram_and_sample, merge, "Summing the rows")
+        factor = JointFactor(source, factorise(source, gram), fit_intercept)
+        covariance = Automatic(sample=sample)
+    else:
+        factor = find_effects(source, fit_intercept).factorise(source)
+    fit = fit_factor(factor, variables, covariance)
+    return replace(fit, typical_weight=factor.n_rows / weighing.found) if weighing.found else fit
+
+
+def find_effects(rows: Rows, fit_intercept: bool) -> Effects:
+    if not rows.variables.roles.absorb:
+        return Effects(fit_intercept)
+    from oblong.linear.absorb.effects import Absorbed  # Numba loads only for the fits that use it.
+    from oblong.linear.absorb.levels import find_levels
+
+    return Absorbed.of(find_levels(rows))
+
+
+def fit_factor(factor: JointFactor, variables: Variables, covariance: Covariance) -> LinearFit:
+    """The fit from a factor of the ``variables``' columns, then their instruments and response."""
+    if factor.explains_response and variables.labels:
+        raise InputError(
+            "The absorbed effects explain the response entirely, so nothing is left for the "
+            "columns to explain. Absorb fewer categories."
+        )
+    if variables.instruments:
+        stages = TwoStage.of(factor, variables, covariance.name)
+        fit = finish(
+            "two-stage", stages.scores, covariance, stages.structural, cautions=stages.cautions
+        )
+        return _with_goodness(stages.checked(fit), factor, stages.scores.solution)
+    scores = factor.scores(solution := factor.solve(), covariance.name)
+    is_auto = covariance.name == "auto"
+    binning = NoiseBins.of(solution, factor.r_factor).alongside(scores.rows)
+    if not scores.n_absorbed and (is_auto or variables.roles.weights):
+        scores = replace(scores, rows=binning)
+    r_factor = None if scores.n_absorbed else factor.r_factor
+    fit = finish("exact", scores, covariance, factor, r_factor=r_factor)
+    return with_noise(_with_goodness(fit, factor, solution), binning.found, may_vary=is_auto)
+
+
+def _with_goodness(fit: LinearFit, factor: JointFactor, solution: Solution) -> LinearFit:
+    """With R², both overall and within any effects."""
+    within = r_squared(solution.residual_norm, solution.total_norm)
+    return replace(
+        fit,
+        weighted=factor.r_factor.weighted,
+        r_squared=r_squared(solution.residual_norm, factor.total_norm(solution)),
+        absorbed=fit.absorbed and replace(fit.absorbed, within_r_squared=within),
+    )
+
+
+def join_fits(
+    fit: LinearFit, other: LinearFit, variables: Variables, fit_intercept: bool
+) -> LinearFit:
+    """The fit to the rows of both, from their factors alone, which give only classical errors."""
+    assert fit.r_factor is not None
+    assert other.r_factor is not None
+    position = {label: j for j, label in enumerate(other.labels)}
+    aligned = other.r_factor.reordered([position[label] for label in fit.labels])
+    r_factor, unread = fit.r_factor.merge(aligned), Rows()
+    unread.variables = variables
+    solution = checked_solve(r_factor, fit_intercept, order=precedence(variables))
+    solution = solution if fit_intercept else with_implicit_constant(solution, r_factor)
+    inverses = sum(part.n_rows / part.typical_weight for part in (fit, other))
+    joined = finish(
+        "exact",
+        Scores(unread, solution, r_factor.n_rows),
+        Classical(),
+        r_factor=r_factor,
+        typical_weight=r_factor.n_rows / inverses,
+    )
+    return _with_goodness(joined, JointFactor(unread, r_factor, fit_intercept), solution)

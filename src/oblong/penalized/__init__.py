@@ -1,0 +1,1 @@
+"""Lasso, ridge, forward selection and held-out scores, which several families share."""
