@@ -74,7 +74,7 @@ def test_exact_repeats_need_no_second_factorisation(weighted, monkeypatch):
     y, weights = X @ [1, 1e-3, 1e3, 1] + rng.normal(size=3000), rng.uniform(size=3000) ** weighted
     wide = np.c_[X[:, :2], X[:, 0], np.full(3000, 7.0), X[:, 2:], 3 - X[:, 0] + 2 * X[:, 3]]
     expected = oblong.LeastSquares(cov_type="hc1").fit(X, y, weights)
-    monkeypatch.delattr(r_factor, "_block_triangle")
+    monkeypatch.delattr(r_factor, "_block_r_factor")
     model = oblong.LeastSquares(cov_type="hc1").fit(wide, y, weights)
     assert model.dropped_ == ["x2", "x3", "x6"]
     assert_allclose(model.coef_[[0, 1, 4, 5]], expected.coef_, rtol=1e-10)

@@ -157,7 +157,7 @@ def test_a_column_that_instruments_itself_gives_least_squares():
         ("y ~ [x + c ~ z0]", "too few instruments: 1 .'z0'. for 2"),
         ("y ~ c + [x ~ I(2 * c)]", "too few instruments: 0"),
         ("y ~ [x ~ I(g * 1.0)] | g", "too few instruments: 0"),
-        ("y ~ c + [I(3 * c) ~ z0]", "cannot be estimated"),
+        ("y ~ c + [I(3 * c + 0 * z1) ~ z0]", "cannot be estimated"),
         ("y ~ c | g | x ~ z0", r"y ~ c \+ \[x ~ z0\] \| g"),
     ],
 )

@@ -168,7 +168,7 @@ def _reduced_form(
     roots, slopes = [unit * spread.root[-k:]], []
     for response in (residual, residual - unit * stage.design[:, -1]):
         design = np.column_stack([stage.design[:, :-1], response])
-        solution = factor.regress(design)
+        solution = factor.regress(design, np.append(stage.solution.shift[:-1], 0.0))
         roots.append(errors.fit(design, solution).uncertainty.root[-k:])
         slopes.append(solution.slopes[-k:])
     scales = unit * np.hypot.reduce(stage.solution.root[-k:], axis=1) * stage.solution.total_norm

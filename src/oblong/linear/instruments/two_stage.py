@@ -120,11 +120,11 @@ def _first_stages(
         names,
         " The others are constant, or explained by other columns or absorbed effects.",
     )
-    designs = {column: factor.columns([*exogenous, *used, column]) for column in endogenous}
-    return ordinary, [
-        FirstStage(column, names, design, factor.regress(design))
-        for column, design in designs.items()
-    ]
+    stages = []
+    for column in endogenous:
+        design = factor.columns(own := [*exogenous, *used, column])
+        stages.append(FirstStage(column, names, design, factor.regress(design, factor.shift[own])))
+    return ordinary, stages
 
 
 def _check_count(instrumented: Sequence[str], instruments: Sequence[str], why: str = "") -> None:

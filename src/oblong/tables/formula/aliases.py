@@ -16,10 +16,14 @@ class Aliases:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.names: dict[str, int] = {}
+        self.numbers: dict[str, int] = {}
+        self.names: list[str] = []
 
     def of(self, name: str) -> str:
-        return f"_column{self.names.setdefault(self.source.resolve(name), len(self.names))}_"
+        if (name := self.source.resolve(name)) not in self.numbers:
+            self.numbers[name] = len(self.names)
+            self.names.append(name)
+        return f"_column{self.numbers[name]}_"
 
     def hide(self, formula: str) -> str:
         folded = formula.casefold()
@@ -40,7 +44,7 @@ class Aliases:
         return re.sub(rf"{_QUOTED}|(?<![\w.])(?P<bare>(?i:{bare}))(?![\w.(])|\^", swap, formula)
 
     def show(self, text: str) -> str:
-        names = list(self.names) if _ALIAS.search(text) else []
+        names = self.names
         return _ALIAS.sub(
             lambda match: names[int(match[1])] if int(match[1]) < len(names) else match[0], text
         )

@@ -11,7 +11,6 @@ import numpy as np
 
 from oblong.core.errors import InputError, quote_names
 from oblong.tables.formula.aliases import Aliases
-from oblong.tables.formula.contrasts import read_coding
 from oblong.tables.formula.design import COLUMN
 from oblong.tables.formula.draft import Coding, Request, column_factor
 from oblong.tables.formula.expressions import FUNCTIONS, UserCode, function_name
@@ -74,6 +73,8 @@ class FactorReader:
         tree = ast.parse(text, mode="eval").body
         levels = None
         if isinstance(tree, ast.Call) and function_name(tree) == "C" and tree.args:
+            from oblong.tables.formula.contrasts import read_coding  # It loads formulaic.
+
             self.codings[label] = read_coding(tree, self.context)
             tree, levels = tree.args[0], ()
         binder = _Binder(self.aliases, self.context)

@@ -1,9 +1,8 @@
 """From a formula to a draft of its design."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.tables.formula.aliases import Aliases
@@ -12,16 +11,14 @@ from oblong.tables.formula.draft import (
     Draft,
     Request,
     column_factor,
-    draft_columns,
     other_columns,
     unnamed_cautions,
 )
 from oblong.tables.formula.expressions import MAX_LENGTH
+from oblong.tables.formula.factors import FactorReader
+from oblong.tables.formula.parts import TermTexts, Tree
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.source import Source
-
-if TYPE_CHECKING:
-    from oblong.tables.formula.tree import TermTexts, Tree
 
 _NAME = r"[^\W\d]\w*"
 # A sum of whole columns spares the import of formulaic, which takes longer than a small fit.
@@ -35,16 +32,6 @@ def draft_formula(source: Source, request: Request) -> Draft:
         raise InputError("The formula must be text such as 'y ~ a + b'.")
     aliases = Aliases(source)
     text = aliases.hide(formula)
-    if plain := _PLAIN.fullmatch(text):
-        y = plain[1] and aliases.show(plain[1])
-        x = (
-            None
-            if plain[2] == "."
-            else [aliases.show(name.strip()) for name in plain[2].split("+")]
-        )
-        keys = [(source.resolve(aliases.show(name)),) for name in re.findall(_NAME, plain[3] or "")]
-        roles = replace(request.roles, absorb=tuple(dict.fromkeys([*keys, *request.roles.absorb])))
-        return draft_columns(source, replace(request, y=y, x=x, roles=roles))
     try:
         return _Drafter(aliases, request).draft(text)
     except InputError:
@@ -56,18 +43,32 @@ def draft_formula(source: Source, request: Request) -> Draft:
 
 class _Drafter:
     def __init__(self, aliases: Aliases, request: Request) -> None:
-        from oblong.tables.formula.factors import FactorReader
-
         self.aliases, self.request, self.source = aliases, request, aliases.source
         self.reader = FactorReader(aliases, request)
         self.bound: dict[str, Factor] = {}
         self.cautions: list[Caution] = []
         self.has_dot = False
 
-    def draft(self, text: str) -> Draft:
-        from oblong.tables.formula.tree import read_tree
+    def _tree(self, text: str) -> Tree:
+        if not (plain := _PLAIN.fullmatch(text)):
+            from oblong.tables.formula.tree import read_tree
 
-        tree = read_tree(text, self.aliases, self._others)
+            return read_tree(text, self.aliases, self._others)
+        response, terms, absorbed = (
+            self._terms(map(self.aliases.show, re.findall(_NAME, part or "")))
+            for part in plain.groups()
+        )
+        tree = Tree(response[0][0] if response else None, terms, absorbed=absorbed)
+        return replace(tree, terms=self._terms(self._others(tree))) if plain[2] == "." else tree
+
+    def _terms(self, columns: Iterable[str]) -> list[TermTexts]:
+        """Whole columns need no parsing, so each is bound at once, under its own name."""
+        names = dict.fromkeys(map(self.source.resolve, columns))
+        self.bound |= {name: column_factor(name, False) for name in names}
+        return [(name,) for name in names]
+
+    def draft(self, text: str) -> Draft:
+        tree = self._tree(text)
         if repeated := set(map(frozenset, tree.instrumented)) & set(
             map(frozenset, tree.terms + tree.instruments)
         ):
@@ -95,6 +96,7 @@ class _Drafter:
             raise InputError(f"{label!r} is the response, so it cannot be a predictor.")
         if tree.instrumented and not instruments:
             raise InputError("There are too few instruments: each is already an ordinary term.")
+        _check_exogenous(terms[: len(tree.terms)], terms[len(tree.terms) :])
         roles = self.request.roles
         return Draft(
             list(map(_simplest, terms)),
@@ -108,12 +110,12 @@ class _Drafter:
             names_its_columns=not self.has_dot,
         )
 
-    def _bind(self, terms: Sequence["TermTexts"], tree: "Tree") -> list[tuple[Factor, ...]]:
+    def _bind(self, terms: Sequence[TermTexts], tree: Tree) -> list[tuple[Factor, ...]]:
         for text in (text for term in terms for text in term if text not in self.bound):
             self.bound[text] = self.reader.bind(text, tree.labels.get(text, text))
         return [tuple(self.bound[text] for text in term) for term in terms]
 
-    def _absorbed(self, tree: "Tree") -> list[tuple[str, ...]]:
+    def _absorbed(self, tree: Tree) -> list[tuple[str, ...]]:
         terms = self._bind(tree.absorbed, tree)
         if computed := [
             factor.label for term in terms for factor in term if factor.expression != COLUMN
@@ -124,7 +126,7 @@ class _Drafter:
             )
         return [tuple(factor.columns[0] for factor in term) for term in terms]
 
-    def _others(self, tree: "Tree") -> list[str]:
+    def _others(self, tree: Tree) -> list[str]:
         """What "." means: every column that no other part of the formula, and no role, uses."""
         left: list[TermTexts] = [(tree.response,)] if tree.response else []
         parts = self._bind(left + tree.instrumented + tree.instruments + tree.absorbed, tree)
@@ -133,6 +135,21 @@ class _Drafter:
         return other_columns(self.source, self.request, used)
 
 
+def _check_exogenous(
+    terms: Sequence[tuple[Factor, ...]], instrumented: Sequence[tuple[Factor, ...]]
+) -> None:
+    """A term that uses an endogenous column is endogenous too."""
+    columns = [{name for factor in term for name in factor.columns} for term in instrumented]
+    for name in (name for names in columns if len(names) == 1 for name in names):
+        for term in (term for term in terms if any(name in factor.columns for factor in term)):
+            label = ":".join(factor.label for factor in term)
+            raise InputError(
+                f"{label!r} uses {name!r}, which is instrumented, so it needs an instrument too. "
+                "Move it inside the brackets, as in [p + p:x ~ z + z:x]."
+            )
+
+
 def _simplest(factors: tuple[Factor, ...]) -> Term:
-    is_plain = factors == (column_factor(factors[0].columns[0], False),)
-    return factors[0].label if is_plain else factors
+    first = factors[0]
+    is_number = len(factors) == 1 and first.expression == COLUMN and first.levels is None
+    return first.label if is_number and first.label == first.columns[0] else factors

@@ -31,7 +31,8 @@ def settle(draft: Draft, scan: Scan, as_codes: bool = False) -> Settled:
     ``as_codes`` makes each category one column, of positions among its levels.
     """
     factors = {factor.label: factor for factor in factors_of([*draft.terms, *draft.instruments])}
-    settled = settle_transforms([*factors.values(), *filter(None, [draft.response])], scan)
+    drafted = [*factors.values(), *filter(None, [draft.response])]
+    settled = settle_transforms(drafted, scan, draft.roles.frequencies)
     response = settled[-1] if draft.response else None
     factors = dict(zip(factors, settled, strict=False))
     categories = [factor for factor in settled if factor.levels is not None]

@@ -226,16 +226,32 @@ class _Call:
             factor = replace(
                 factor, names=names, reference=0 if self.rule.spans_intercept else None
             )
-        text = _text(factor).replace(self.text, f"({learnt})")
-        return _rewritten(factor, ast.unparse(ast.parse(text, mode="eval")))
+        tree = _Replacer(self.text, learnt).visit(ast.parse(_text(factor), mode="eval"))
+        return _rewritten(factor, ast.unparse(tree))
 
 
-def _spreads(asks: Sequence[tuple[Factor, int | None]], cells: Cells, start: int) -> list[Spread]:
+@dataclass
+class _Replacer(ast.NodeTransformer):
+    """Puts an expression in the place of each whole call that is written so."""
+
+    call: str
+    expression: str
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if ast.unparse(node) == self.call:
+            return ast.parse(self.expression, mode="eval").body
+        return self.generic_visit(node)
+
+
+def _spreads(
+    asks: Sequence[tuple[Factor, int | None]], frequencies: str | None, cells: Cells, start: int
+) -> list[Spread]:
     spreads = []
+    counts = cells.numbers[frequencies] if frequencies else np.ones(cells.n_rows)
     for factor, n_nodes in asks:
         values = numbers_of(factor, cells)[0]
-        values = values[~np.isnan(values)]
-        spreads.append(_condense((values, np.ones(len(values))), n_nodes))
+        counted = ~np.isnan(values) & (counts > 0)
+        spreads.append(_condense((values[counted], counts[counted]), n_nodes))
     return spreads
 
 
@@ -263,7 +279,9 @@ def _check_row_by_row(factors: Sequence[Factor], cells: Cells, start: int) -> in
     return 0
 
 
-def settle_transforms(factors: Sequence[Factor], scan: Scan) -> list[Factor]:
+def settle_transforms(
+    factors: Sequence[Factor], scan: Scan, frequencies: str | None
+) -> list[Factor]:
     """Give each transform its values, with one pass for each depth of nesting."""
     factors = [_explained(factor, _rewritten, factor, _text(factor)) for factor in factors]
     while True:
@@ -278,7 +296,7 @@ def settle_transforms(factors: Sequence[Factor], scan: Scan) -> list[Factor]:
         _check_own_code([factor for factor, _ in asks.values()], scan)
         spreads = {}
         if asks:
-            summarise = partial(_spreads, list(asks.values()))
+            summarise = partial(_spreads, list(asks.values()), frequencies)
             merge = partial(_merge, [n_nodes for _, n_nodes in asks.values()])
             spreads = dict(zip(asks, scan.reduce(summarise, merge, "Measuring"), strict=True))
         for k, call in calls.items():

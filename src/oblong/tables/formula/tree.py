@@ -1,7 +1,6 @@
 """A formula's parts and terms, from formulaic's parse tree. It loads only if a formula needs it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -14,27 +13,11 @@ from oblong.core.errors import InputError
 from oblong.core.linalg.r_factor import MAX_COLUMNS
 from oblong.tables.formula.aliases import Aliases
 from oblong.tables.formula.logic import with_r_precedence
+from oblong.tables.formula.parts import TermTexts, Tree
 
 Node = Any  # A token, or an operator with its operands.
-TermTexts = tuple[str, ...]  # The text of each factor in a product.
 
 _MAX_PRODUCTS = 10**6
-
-
-@dataclass
-class Tree:
-    """The parts of ``response ~ terms + [instrumented ~ instruments] | absorbed``.
-
-    ``labels`` gives the name of each factor whose text had to be rewritten.
-    """
-
-    response: str | None = None
-    terms: list[TermTexts] = field(default_factory=list)
-    intercept: bool = True
-    instrumented: list[TermTexts] = field(default_factory=list)
-    instruments: list[TermTexts] = field(default_factory=list)
-    absorbed: list[TermTexts] = field(default_factory=list)
-    labels: dict[str, str] = field(default_factory=dict)
 
 
 def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str]]) -> Tree:
@@ -118,17 +101,29 @@ def _sum(
     others: Callable[[], Sequence[str]] | None = None,
 ) -> tuple[list[TermTexts], bool]:
     """The terms of a sum, lowest degree first, and whether it keeps the intercept."""
-    terms: dict[frozenset[str], TermTexts] = {frozenset("1"): ("1",)}
+    terms: dict[frozenset[str], TermTexts] = {}
+    intercept = True
     for is_added, node in summands:
-        if isinstance(node, Token) and node.token == "0":
-            is_added, node = not is_added, Token("1", kind=Token.Kind.VALUE)
+        intercept = [intercept, *_intercept_marks(node, is_added)][-1]
         for term in _multiplied_out(node, aliases, others):
-            if is_added:
+            if is_added and term not in (("0",), ("1",)):
                 terms.setdefault(frozenset(term), term)
             else:
                 terms.pop(frozenset(term), None)
-    intercept = terms.pop(frozenset("1"), None) is not None
     return sorted(terms.values(), key=len), intercept
+
+
+def _intercept_marks(node: Node, is_added: bool) -> Iterator[bool]:
+    """Whether each 0 or 1 keeps the intercept. As in R, brackets do not shield it."""
+    if _symbol(node) in ("+", "-"):
+        for sign, summand in _summands(node):
+            yield from _intercept_marks(summand, sign == is_added)
+    elif isinstance(node, Token):
+        if node.token in ("0", "1"):
+            yield is_added == (node.token == "1")
+    else:
+        for operand in node.args[: 1 if _symbol(node) == "**" else None]:
+            yield from _intercept_marks(operand, is_added)
 
 
 def _multiplied_out(

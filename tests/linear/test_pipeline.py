@@ -1,0 +1,68 @@
+"""The joint factor and its rank decision."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import oblong
+from oblong.core.rows.arguments import as_block
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.variables import Roles, Variables
+from oblong.linear.covariance.choice import choose_covariance
+from oblong.linear.least_squares import find_effects, fit_factor
+
+
+@pytest.fixture
+def parts():
+    rng = np.random.default_rng(1)
+    a, b, noise = rng.lognormal(size=(3, 500)).astype(np.float32)
+    return pd.DataFrame({"a": a, "b": b, "total": a + b, "y": np.float64(a - b + noise)})
+
+
+@pytest.mark.parametrize("form", ["single", "widened", "csv", "seven digits", "dta"])
+@pytest.mark.parametrize("family", [None, "poisson"])
+def test_a_sum_in_single_precision_is_dropped(parts, form, family, tmp_path):
+    data = parts = parts.assign(y=parts.y.abs())
+    if form == "widened":
+        data = parts.astype(float)
+    elif form == "dta":
+        parts.to_stata(data := tmp_path / "parts.dta")
+    elif form != "single":
+        digits = "%.7g" if form == "seven digits" else None
+        parts.to_csv(data := tmp_path / "parts.csv", float_format=digits, index=False)
+    model = oblong.fit("y ~ a + b + total", data, family=family)
+    assert model.dropped_ == ["total"]
+    plain = oblong.fit("y ~ a + b", parts, family=family)
+    assert_allclose(model.predict(data), plain.predict(parts), rtol=1e-4, atol=1e-5)
+
+
+def test_powers_of_a_single_precision_column_are_kept():
+    year = (2000 + np.arange(36) / 12).astype(np.float32)
+    table = pd.DataFrame({"year": year, "y": (year - 2001.0) ** 2})
+    model = oblong.fit("y ~ year + I(year^2)", table)
+    assert_allclose(model.coef_[1], 1, rtol=1e-4)
+
+
+@pytest.mark.parametrize("absorbs", [False, True])
+def test_one_factor_gives_the_fit_of_each_response(absorbs):
+    rng = np.random.default_rng(2)
+    table, firm = rng.normal(3, size=(400, 5)), rng.integers(150, size=400)
+    keys, roles = ({"absorb": firm}, Roles(absorb=(("firm",),))) if absorbs else ({}, Roles())
+    block = as_block(Matrix(table[:, :4], 400), table[:, 4].copy(), keys)
+    rows = MemoryRows(block, Variables(list("abcd"), roles=roles))
+    factor = find_effects(rows, True).factorise(rows)
+    for response in (2, 3, 4):
+        variables = Variables(["b", "a"], roles=roles)
+        covariance = choose_covariance("hc1", roles)
+        fit = fit_factor(factor.select([1, 0, response], variables), variables, covariance)
+        alone = oblong.LeastSquares(cov_type="hc1").fit(
+            table[:, [1, 0]], table[:, response], **keys
+        )
+        assert_allclose(fit.slopes, alone.coef_)
+        assert_allclose(fit.r_squared, alone.r_squared_)
+        assert_allclose(np.linalg.norm(fit.uncertainty.root[1:], axis=1), alone.std_errors_[-2:])
+        if absorbs:
+            [ours], [theirs] = fit.absorbed.categories, alone.result_.absorbed.categories
+            assert_allclose(ours.values, theirs.values)
