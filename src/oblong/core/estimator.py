@@ -42,6 +42,7 @@ class Estimator(BaseEstimator, Method):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.accepts.missing_x
+        tags.input_tags.sparse = True
         tags.target_tags.required = self.accepts.response is not None
         return tags
 
@@ -59,7 +60,7 @@ class Estimator(BaseEstimator, Method):
 
             return CollectionRows(X, y, roles)
         check_aligned(X, y=y, **{ARGUMENTS.get(role, role): given for role, given in roles.items()})
-        matrix = self._new_matrix(X) if self.__sklearn_is_fitted__() else as_matrix(X)
+        matrix = self._new_matrix(X) if self.__sklearn_is_fitted__() else self._held(as_matrix(X))
         classes, response = self._response(y, matrix.n_rows)
         block = as_block(matrix, response, roles)
         if block.weights is not None and not block.weights.any():
@@ -90,7 +91,10 @@ class Estimator(BaseEstimator, Method):
                 f"X has {matrix.n_columns} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return matrix
+        return self._held(matrix)
+
+    def _held(self, matrix: Matrix) -> Matrix:
+        return matrix if self.accepts.sparse else matrix.dense()
 
     def _new_array(self, X: Any) -> Array:
         """X as checked float64. It may be the caller's own array: never write to it."""

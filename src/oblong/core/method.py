@@ -32,6 +32,7 @@ class Accepts:
     response: Literal["numbers", "classes", "numbers or classes"] | None = "numbers"
     missing_x: bool = False
     filled_x: bool = False  # Gaps in a table's X are filled before the method sees it.
+    sparse: bool = False  # X may be a SparseMatrix. Other methods get a dense copy, if it fits.
     missing_y: bool = False
     streams: bool = False
     roles: tuple[str, ...] = ()

@@ -7,23 +7,28 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
 from oblong.core.rows.columns import Columns
 from oblong.core.rows.matrix import Matrix, check_finite
+from oblong.core.rows.sparse import SparseMatrix
 
 
 def as_matrix(X: Any, columns: Sequence[str] | None = None, *, by_number: bool = False) -> Matrix:
-    """View an array or a frame as a matrix.
+    """View an array, a frame or a ``scipy.sparse`` matrix as a matrix.
 
     ``columns`` picks and orders a frame's by name. Failing that, ``by_number`` puts columns that
     are named 0, 1, 2... back in that order.
     """
     if isinstance(X, Matrix):
         return X
-    if not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
+    matrix: Matrix
+    if issparse(X):
+        matrix = SparseMatrix(X)
+    elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         matrix = _frame_matrix(X, columns, by_number)
     else:
         values = _numeric_array(X)

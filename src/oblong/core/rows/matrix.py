@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -104,6 +105,15 @@ class Matrix:
         """The columns, if some categories among them are held as codes."""
         return self.data if isinstance(self.data, CodedColumns) else None
 
+    @property
+    def sparse(self) -> Any:
+        """A ``scipy.sparse.csr_array`` if this is a ``SparseMatrix``, and otherwise None."""
+        return None
+
+    def dense(self) -> "Matrix":
+        """This matrix, or a dense copy of a sparse one that is small enough."""
+        return self
+
     def select(self, rows: slice | Array) -> "Matrix":
         """A view of consecutive rows, or a copy of the rows at some positions."""
         data = self.data
@@ -198,11 +208,15 @@ def check_finite(
     usable = ~np.isinf(X) if allow_nan else np.isfinite(X)
     if not usable.all():
         row, column = np.unravel_index(usable.argmin(), usable.shape)
-        what = "NaN" if np.isnan(X[row, column]) else "infinity"
-        raise InputError(
-            f"Column {column_labels(names, X.shape[1])[column]!r} holds {what} at row "
-            f"{first_row + row:,} (counting from 0). Drop that row or replace the value."
-        )
+        label = column_labels(names, X.shape[1])[column]
+        raise not_finite_error(X[row, column], label, first_row + row)
+
+
+def not_finite_error(value: float, label: str, row: int | np.integer) -> InputError:
+    return InputError(
+        f"Column {label!r} holds {'NaN' if np.isnan(value) else 'infinity'} at row {row:,} "
+        "(counting from 0). Drop that row or replace the value."
+    )
 
 
 def read_only(values: Array) -> Array:
