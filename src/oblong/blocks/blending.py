@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import product
+from operator import itemgetter
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from oblong.blocks.patterns import Layout
 from oblong.blocks.records import Blend, NearestRows, RowRidge, VariationalFactors
 from oblong.blocks.ridge_search import RidgeFit, search_ridge
 from oblong.blocks.trials import Trial, make_trials, sample_rows
-from oblong.blocks.variational import are_clear, fit_variational
+from oblong.blocks.variational import fit_variational
 from oblong.core.options import as_generator
 from oblong.core.records import Array
 from oblong.core.threads import one_blas_thread
@@ -48,27 +49,20 @@ def fit_blend(
         np.ascontiguousarray(matrix[sample][:, columns]) for matrix in (Z, layout.missing)
     )
     blend, start = _search(part, gaps, n_factors, bounds[:, columns], rng)
-    n_tried, blend = len(part), replace(blend, bounds=bounds)
+    blend = replace(blend, bounds=bounds)
     del part, gaps
     if n_columns > most:
         start = None
 
-    if start is not None and not blend.weights[0]:  # The factors then only describe the table.
-        kept = are_clear(start, n_tried) | (n_factors is not None)
-        factors = replace(
-            start, loadings=start.loadings[:, kept], uncertainty=start.uncertainty[:, kept]
-        )
-        n_iter, settled = _TRIAL_ROUNDS, True
-    else:
-        factors, n_iter, settled = fit_variational(
-            Z,
-            layout,
-            n_factors,
-            max_iter=options.max_iter,
-            tol=options.tol * _SLACK,
-            rng=rng,
-            start=start,
-        )
+    factors, n_iter, settled = fit_variational(
+        Z,
+        layout,
+        n_factors,
+        max_iter=options.max_iter,
+        tol=options.tol * _SLACK,
+        rng=rng,
+        start=start,
+    )
     fit = None if blend.ridge is None else RidgeFit(Z, layout, blend.ridge)
     if blend.weights[2:].any() or isinstance(blend.ridge, RowRidge):
         if blend.nearest is not None and n_columns <= most:
@@ -141,15 +135,15 @@ def _by_nearest(trial: Trial, filled: Array) -> Array:
 
 def _choose_weights(guesses: Array, truth: Array, trials: Sequence[Trial]) -> Array:
     """Least squares with no negative weight, shrunk to zero where the gain may be chance."""
-    gram, products, total = guesses.T @ guesses, truth @ guesses, truth @ truth
-    weights, least = np.zeros(4), total
-    for chosen in (list(subset) for size in range(1, 5) for subset in combinations(range(4), size)):
-        own = np.linalg.lstsq(gram[np.ix_(chosen, chosen)], products[chosen])[0]
-        price = _PRICES[list({min(k, 2) for k in chosen})].sum()
-        error = max(total - own @ products[chosen], 0.0) * (1 + price)
-        if own.min() > 0 and error < least:
-            weights, least = np.zeros(4), error
-            weights[chosen] = own
+    from scipy.optimize import nnls
+
+    r_factor = np.linalg.qr(np.column_stack([guesses, truth]), mode="r")
+
+    def fitted(chosen: tuple[bool, ...]) -> tuple[float, Array]:
+        weights, norm = nnls(r_factor[:, :-1] * np.array(chosen)[[0, 1, 2, 2]], r_factor[:, -1])
+        return norm**2 * (1 + _PRICES @ chosen), weights
+
+    weights = min(map(fitted, product((False, True), repeat=3)), key=itemgetter(0))[1]
     blended = guesses @ weights
     sizes = np.concatenate([trial.hidden.sum(axis=1) for trial in trials])
     by_row = np.bincount(np.repeat(np.arange(len(sizes)), sizes), blended * (truth - blended))

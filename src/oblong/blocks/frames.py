@@ -131,7 +131,23 @@ def like(X: Any, table: Array, labels: Sequence[str], levels: Levels) -> Any:
         for name, label, codes in zip(own, labels, table.T, strict=True)
         if label in levels
     }
+    # Floats would round a long id, and whole numbers that had no gap stay what they were.
+    whole = (name for name, label in zip(own, labels, strict=True) if label not in levels)
+    filled |= {name: _with_whole(X[name], frame[name]) for name in whole if _is_whole(X[name])}
     return _replaced(frame, filled) if filled else frame
+
+
+def _is_whole(column: Any) -> bool:
+    return column.dtype.is_integer() if isinstance(column, pl.Series) else column.dtype.kind in "iu"
+
+
+def _with_whole(column: Any, filled: Any) -> Any:
+    """A column of integers in its own type, unless a fill is no whole number."""
+    if not (filled.to_numpy() % 1 == 0).all():
+        return filled
+    if isinstance(column, pl.Series):
+        return column.zip_with(column.is_not_null(), filled.cast(column.dtype, strict=False))
+    return column.mask(column.isna(), filled.where(column.isna(), 0).astype(column.dtype))
 
 
 def _with_levels(column: Any, names: Array) -> Any:

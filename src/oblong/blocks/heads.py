@@ -55,8 +55,8 @@ def free_directions(kind: str, filled: Array, y: Array, score_weights: Array, ke
     basis, r_factor = np.linalg.qr(scores)
     basis *= np.abs(r_factor.diagonal()) > _RANK_TOLERANCE * len(y)
     residuals = y[answered, None] - (basis * (y[answered] @ basis)).cumsum(axis=1)
-    spare = np.maximum(1 - np.square(basis).cumsum(axis=1), _RANK_TOLERANCE)
-    errors = np.square(residuals / spare).sum(axis=0)[len(kept) :]
+    one_minus_leverage = np.maximum(1 - np.square(basis).cumsum(axis=1), _RANK_TOLERANCE)
+    errors = np.square(residuals / one_minus_leverage).sum(axis=0)[len(kept) :]
     # Leave-one-out alone takes a long run of useless factors in about one table of five.
     errors *= 1 + 2 * np.arange(len(errors)) / len(basis)
     return weights[:, : len(kept) + errors.argmin()]

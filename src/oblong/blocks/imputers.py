@@ -15,6 +15,7 @@ from oblong.blocks.method import ImputerMethod
 from oblong.blocks.multiple.method import MultipleMethod
 from oblong.blocks.multiple.records import Imputations
 from oblong.blocks.records import Imputation
+from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
 from oblong.core.records import Array
 from oblong.core.rows.passes import Rows
@@ -183,6 +184,11 @@ class MultipleImputer(_TableImputer, MultipleMethod):
 
     def _training_table(self) -> Any:
         table, levels = self.result_.table[:, : self.n_features_in_], self.variables_.levels
+        if len(long := np.flatnonzero((np.abs(table) > 2**53).any(axis=0))):
+            raise InputError(
+                f"{self.labels[long[0]]!r} has numbers too long for the imputer's copy of the "
+                "table to hold exactly. Give the table itself: draw(data)."
+            )
         if not self.variables_.named:
             return table
         import pandas as pd

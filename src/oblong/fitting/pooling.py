@@ -2,10 +2,10 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.variables import Roles
 from oblong.core.threads import map_threads
 from oblong.fitting.auxiliary import read_auxiliary
+from oblong.fitting.estimable import Estimable, Gaps, find_estimable
 from oblong.fitting.incomplete import RawColumns, gather_cells
 from oblong.generalized.families import choose_family
 from oblong.generalized.method import GeneralizedMethod
@@ -34,7 +35,7 @@ from oblong.linear.estimates import shown_terms
 from oblong.linear.pooling import mean_of, missing_information, pool_fits
 from oblong.linear.records import LinearFit
 from oblong.tables.dataset import Dataset
-from oblong.tables.formula.design import inputs_of
+from oblong.tables.formula.design import inputs_of, width_of
 from oblong.tables.formula.draft import Draft, Request
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.identifiers import find_identifiers
@@ -93,21 +94,27 @@ def fit_pooled(
         levels[response] = list(dataset.variables.classes)
     analysis = _analysis(method, dataset, raw, block)
     draws = imputer.impute(table, labels, levels, analysis, method="chained", strict=True)
-    tables = _Completed(dataset, raw, draws)
+    tables = _Completed(dataset, raw, draws).restricted(
+        dict(zip([*raw.names, response], incomplete, strict=True)), method
+    )
+    estimable = tables.estimable
+    assert estimable is not None
     results = tables.fit_each(method)
-    pooled = _pool_results(results)
+    pooled = _pool_results(results, estimable)
     vars(method).update(result_=pooled, variables_=dataset.variables)
     fit = _linear_part(pooled)
-    n_incomplete, shares = int(incomplete.any(axis=0).sum()), missing_information(fit)
+    n_incomplete, shares = (
+        int(incomplete.any(axis=0)[estimable.rows].sum()),
+        missing_information(fit),
+    )
     pooling = Pooling(
         len(results), draws.n_rounds, n_incomplete, shares[shown_terms(fit)[1]], draws.columns
     )
     recipe = replace(
         dataset.recipe, design=replace(dataset.design, response=None), response_range=None
     )
-    return pooling, Dataset(
-        recipe, _CompletedScan(dataset.scan, tables), [*dataset.found, *auxiliary.cautions]
-    )
+    cautions = [*dataset.found, *auxiliary.cautions, *estimable.cautions]
+    return pooling, Dataset(recipe, _CompletedScan(dataset.scan, tables), cautions)
 
 
 def _check_gaps(dataset: Dataset, incomplete: Sequence[str]) -> None:
@@ -188,6 +195,28 @@ class _Completed:
     dataset: Dataset
     raw: RawColumns
     draws: Imputations
+    estimable: Estimable | None = None
+
+    def restricted(self, incomplete: Mapping[str, Array], method: Method) -> "_Completed":
+        """To what the observed cells can show. The last of ``incomplete`` is the response."""
+        terms, variables = self.dataset.design.terms, self.dataset.variables
+        uses, widths = (
+            [set(chain(*inputs_of([term]))) for term in terms],
+            [width_of([term]) for term in terms],
+        )
+        gaps = {
+            name: Gaps(
+                ~missing,
+                np.repeat([name in used for used in uses], widths).astype(bool),
+                k == len(incomplete),
+            )
+            for k, (name, missing) in enumerate(incomplete.items(), 1)
+            if missing.any()
+        }
+        fit_intercept = method.options().get("fit_intercept", True)
+        return replace(
+            self, estimable=find_estimable(self.block(0), variables, gaps, fit_intercept)
+        )
 
     def cells(self, k: int) -> tuple[Cells, Array]:
         """The raw columns of one completed table, and its response."""
@@ -195,9 +224,13 @@ class _Completed:
         named = dict(zip(self.raw.names, columns, strict=True))
         return self.raw.as_cells(named, self.raw.cells) if named else self.raw.cells, y
 
-    def fit(self, method: Method, k: int) -> Any:
+    def block(self, k: int) -> Block:
         cells, y = self.cells(k)
-        rows = MemoryRows(replace(self.dataset.recipe.block(cells), y=y), self.dataset.variables)
+        block = replace(self.dataset.recipe.block(cells), y=y)
+        return block if self.estimable is None else self.estimable.restricted(block)
+
+    def fit(self, method: Method, k: int) -> Any:
+        rows = MemoryRows(self.block(k), self.dataset.variables)
         return copy.copy(method).fit_rows(rows).result_
 
     def fit_each(self, method: Method) -> list[Any]:
@@ -222,15 +255,18 @@ class _CompletedScan(Scan):
         self.tally, self.tables = scan.tally, tables
 
     def complete_cells(self, description: str) -> Iterator[Cells]:
-        return (self.tables.cells(k)[0] for k in range(len(self.tables.draws.fills)))
+        assert self.tables.estimable is not None
+        rows = np.flatnonzero(self.tables.estimable.rows)
+        return (self.tables.cells(k)[0].select(rows) for k in range(len(self.tables.draws.fills)))
 
 
 def _linear_part(result: LinearFit | GeneralizedFit) -> LinearFit:
     return result if isinstance(result, LinearFit) else result.linear
 
 
-def _pool_results(results: Sequence[Any]) -> Any:
+def _pool_results(results: Sequence[Any], estimable: Estimable) -> Any:
     first, linear = results[0], pool_fits([_linear_part(result) for result in results])
+    linear = estimable.for_new_rows(linear)
     if isinstance(first, LinearFit):
         return linear
 

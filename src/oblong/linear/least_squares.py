@@ -56,13 +56,13 @@ def fit_least_squares(
     return replace(fit, typical_weight=factor.n_rows / weighing.found) if weighing.found else fit
 
 
-def find_effects(rows: Rows, fit_intercept: bool) -> Effects:
+def find_effects(rows: Rows, fit_intercept: bool, *, drop_singletons: bool = True) -> Effects:
     if not rows.variables.roles.absorb:
         return Effects(fit_intercept)
     from oblong.linear.absorb.effects import Absorbed  # Numba loads only for the fits that use it.
     from oblong.linear.absorb.levels import find_levels
 
-    return Absorbed.of(find_levels(rows))
+    return Absorbed.of(find_levels(rows, drop_singletons=drop_singletons))
 
 
 def fit_factor(factor: JointFactor, variables: Variables, covariance: Covariance) -> LinearFit:

@@ -14,6 +14,7 @@ from oblong.blocks.multiple.analysis import Analysis
 from oblong.blocks.multiple.cells import draw_cells
 from oblong.blocks.multiple.columns import Column
 from oblong.blocks.multiple.compatible import CANDIDATES, Choice
+from oblong.blocks.multiple.discriminant import draw_by_discriminant
 from oblong.blocks.multiple.outcome import draw_generalized, draw_linear
 from oblong.blocks.multiple.predictors import Predictors
 from oblong.blocks.multiple.propensity import donor_weights
@@ -30,6 +31,8 @@ _SHARP_NOISE, _EXTRA_SETS = 0.3, 4  # The noise is a share of the response's var
 _MIN_ROUNDS, _MIN_WEIGHED_ROUNDS, _MOST_ROUNDS = 5, 12, 40
 # A chain forgets its start about as fast as powers of the share missing fall, and runs to this.
 _MEMORY = 1e-3
+# Past this, a logit for each level is most of a chain's time, and a level's variance is well known.
+_MOST_DUMMIES = 60
 
 
 class ChainedEquations:
@@ -38,11 +41,19 @@ class ChainedEquations:
     def __init__(
         self, columns: Mapping[int, Column], analysis: Analysis, rounds: int | None
     ) -> None:
+        in_terms = {j for term in analysis.terms for j in term.columns}
+        # A likelihood that weighs candidates sees no random effects, so it needs every dummy.
+        coded = columns.keys() if analysis.loss and in_terms else {*in_terms, analysis.response}
+        columns = {
+            j: column.as_grouping()
+            if j not in coded and column.support.coding.shape[1] > _MOST_DUMMIES
+            else column
+            for j, column in columns.items()
+        }
         self.columns, self.analysis = columns, analysis
         self.predictors = Predictors(columns, analysis)
         incomplete = {j: column.gaps.tobytes() for j, column in columns.items() if len(column.gaps)}
         self.order = sorted(incomplete, key=lambda j: (len(incomplete[j]), incomplete[j]))
-        in_terms = {j for term in analysis.terms for j in term.columns}
         if analysis.loss is not None and isinstance(analysis.loss.link, Log):
             in_terms = set(columns)  # A mean that grows exponentially is a curve in every column.
         # The mean of these is not linear in the response, so its likelihood must weigh them.
@@ -69,7 +80,8 @@ class ChainedEquations:
     def _enough_rounds(self) -> int:
         gaps = [self.columns[j].gaps for j in self.order]
         is_nested = all(np.isin(a, b).all() for a, b in pairwise(gaps))
-        if is_nested and not (self.weighed or self.analysis.groups):
+        only_groups = set(self.order) <= self.predictors.grouping_of.keys() and len(gaps) == 1
+        if only_groups or (is_nested and not (self.weighed or self.predictors.groups)):
             return 1  # The first round is then an exact draw.
         needed = math.log(_MEMORY) / math.log(len(gaps[-1]) / len(self.predictors.start))
         return min(
@@ -84,10 +96,12 @@ class ChainedEquations:
             is_late = done >= self.rounds - _WEIGHTED_ROUNDS
             for j in self.order:
                 stop_if_abandoned()
-                if done and j in self.weighed:
+                predictors = (self.later_rounds if done else self.first_round)[j]
+                if j in self.predictors.grouping_of:
+                    chain.regroup(j, predictors)
+                elif done and j in self.weighed:
                     chain.weigh(j, self.weights[j], done >= self.rounds - _FULL_TILT_ROUNDS)
                 else:
-                    predictors = (self.later_rounds if done else self.first_round)[j]
                     chain.match(j, predictors, self.weights[j] if is_late else None)
         columns = self.columns
         return {j: columns[j].support.values[chain.cells[j][columns[j].gaps]] for j in self.order}
@@ -116,14 +130,25 @@ class _Chain:
         )
         self._set(j, drawn[0], own_rows)
 
+    def regroup(self, j: int, predictors: Array) -> None:
+        """Draw the levels of a category that enters as clusters do."""
+        column, X = self.columns[j], self.Z[:, predictors[1:]]
+        self.cells[j][column.gaps] = draw_by_discriminant(
+            X[column.observed], column.cells[column.observed], X[column.gaps], self.rng
+        )
+        self.predictors = self.predictors.regrouped(j, self.cells[j], self.Z)
+        self.gram = self.Z.T @ self.Z
+
     def weigh(self, j: int, weights: Array | None, in_full: bool) -> None:
-        """Draw candidates for column j blind to the response, and let the response pick one."""
+        """Draw candidates for column j without the response, and let the response pick one."""
         response, depends = self.analysis.response, self.predictors.depends
         assert response is not None
         terms = np.flatnonzero(~depends[response])
         if self.analysis.loss is None:
             target = self.predictors.own[response]
-            outcome = draw_linear(self.Z, self.gram, terms, target, self.analysis, self.rng)
+            outcome = draw_linear(
+                self.Z, self.gram, terms, target, self.predictors.groups, self.rng
+            )
         else:
             y = self.columns[response].support.values[self.cells[response]]
             outcome = draw_generalized(
@@ -134,18 +159,18 @@ class _Chain:
         if not in_full and len(known) > _TILT_SAMPLE:
             some = np.sort(self.rng.choice(len(known), _TILT_SAMPLE, replace=False))
             known, weights = known[some], None if weights is None else weights[some]
-        # Few blind candidates suit a response that the fit predicts closely, so gaps get more.
+        # Few such candidates suit a response that the fit predicts closely, so gaps get more.
         is_sharp = self.analysis.loss is None and outcome.dispersion < _SHARP_NOISE
         used = np.sort(np.append(known, column.gaps))
         rows = np.append(used, np.tile(column.gaps, _EXTRA_SETS * is_sharp))
-        blind = np.flatnonzero(~(depends[j] | depends[response]))
-        step, cells = self._step(j, blind, slice(None), rows), self.cells[j]
+        unconditional = np.flatnonzero(~(depends[j] | depends[response]))
+        step, cells = self._step(j, unconditional, slice(None), rows), self.cells[j]
         trials = draw_cells(
             column.support, step, self.gram, self.Z[rows], cells, None, self.starts[j], CANDIDATES
         )
         trials, extra = np.split(trials, [len(used)], axis=1)
         trials[0] = cells[used]  # This makes the choice exact for any number of candidates.
-        means = self.Z @ regress(self.gram, blind, step.targets).slopes
+        means = self.Z @ regress(self.gram, unconditional, step.targets).slopes
         choice = Choice(self.predictors, j, self.Z, self.cells, means, outcome, terms)
         tried, offered = (trials[:, used.searchsorted(part)] for part in (known, column.gaps))
         self.tilts[j], error = choice.improve_tilt(
@@ -158,7 +183,7 @@ class _Chain:
     def _step(
         self, j: int, predictors: Array, donors: Array | slice, recipients: Array | slice
     ) -> Step:
-        targets, groups = self.predictors.own[j], self.analysis.groups
+        targets, groups = self.predictors.own[j], self.predictors.groups
         return Step(self.Z, predictors, targets, donors, recipients, groups, self.rng)
 
     def _set(self, j: int, drawn: Array, own_rows: Array) -> None:
@@ -167,7 +192,7 @@ class _Chain:
         self.cells[j][gaps] = drawn
         values = self.predictors.values_of(j, self.cells, gaps, drawn)
         self.Z[gaps[:, None], changed] = values
-        if self.analysis.groups:
+        if self.predictors.groups:
             self.predictors.average(self.Z, changed)
             changed = np.flatnonzero(self.predictors.depends[j])
             products = self.Z[:, changed].T @ self.Z

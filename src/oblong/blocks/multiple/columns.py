@@ -1,7 +1,7 @@
 """A table's columns as the imputations see them: each cell is one of its column's values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,6 +38,13 @@ class LevelDummies:
         self.coding = (np.eye(len(values))[:, 1:] - shares) / np.sqrt(shares * (1 - shares))
 
 
+class Grouping(LevelDummies):
+    """A category of many levels. It enters as clusters do, so it has no dummies."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.coding = values, np.empty((len(values), 0))
+
+
 @dataclass(frozen=True)
 class Column:
     """``cells`` holds each row's position among the values of ``support``, and 0 in a gap."""
@@ -70,3 +77,6 @@ class Column:
             support = Numbers(distinct, distinct if scale is None else scale(distinct), counts)
         cells[observed] = places
         return cls(support, cells, observed, np.flatnonzero(missing))
+
+    def as_grouping(self) -> "Column":
+        return replace(self, support=Grouping(self.support.values))

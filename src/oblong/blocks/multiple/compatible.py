@@ -23,7 +23,7 @@ CANDIDATES = 12
 _PRIOR_PRECISION = 1.0
 _PART_CELLS, _KEPT_PARTS = 2**18, 16
 _LENGTHS = np.array([1, 0.5, 0.25, 0.1, 0.03])
-_LEAST_SPARE = 0.6
+_LEAST_RESIDUAL_SHARE = 0.6
 # Rows with extreme responses have the largest weights and scores, and would decide the tilt alone.
 _MOST_WEIGHT = 5.0
 
@@ -71,7 +71,9 @@ class Choice:
         information = total[:, 2:] + _PRIOR_PRECISION * np.eye(len(total))
         step, error = np.linalg.solve(information, total[:, :2]).T
         # The scores were fitted to these very rows, so they understate the error, as HC0 does.
-        error /= max(1 - len(error) * (weights @ weights) / weights.sum() ** 2, _LEAST_SPARE)
+        error /= max(
+            1 - len(error) * (weights @ weights) / weights.sum() ** 2, _LEAST_RESIDUAL_SHARE
+        )
         # Outlying responses make a full step overshoot, so it is cut to the best of some lengths.
         rises = np.sum([_rises(step, *part) for part in kept], axis=0)
         rises *= weights.sum() / sum(own.sum() for *_, own in kept)

@@ -40,8 +40,8 @@ class FactorDraws:
         )
         # The response helps to find the factors, and each draw then weighs it afresh.
         is_response = np.repeat([j == response for j in columns], [part.shape[1] for part in parts])
-        blind = Layout.of(layout.missing | is_response)
-        self.scores, covariances = score_posteriors(factors, Z * ~is_response, blind)
+        unconditional = Layout.of(layout.missing | is_response)
+        self.scores, covariances = score_posteriors(factors, Z * ~is_response, unconditional)
         self.roots = np.linalg.cholesky(unpack(covariances, self.scores.shape[1]))
         blocks: dict[bytes | int, list[int]] = defaultdict(list)
         for j, column in columns.items():

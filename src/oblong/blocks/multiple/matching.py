@@ -23,7 +23,7 @@ def draw_numbers(
     if support.is_smooth:
         picked = pick_donors(fit, count, rng)
         residuals = support.scores[given[picked]] - fit.donors[picked]
-        return support.nearest(wanted + fit.stretch * residuals)
+        return support.nearest(wanted + fit.noise_scale * residuals)
     picked = pick_donors(fit, max(_TILTED_DONORS, 2 * count), rng)
     cells, shortfall = given[picked], wanted - fit.donors[picked].mean(axis=0)
     spread = support.scores[cells]

@@ -1,5 +1,6 @@
 """The model of the response that the coming fit assumes, at a draw of its coefficients."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,13 +24,18 @@ class Outcome:
 
 
 def draw_linear(
-    Z: Array, gram: Array, terms: Array, target: Array, analysis: Analysis, rng: np.random.Generator
+    Z: Array,
+    gram: Array,
+    terms: Array,
+    target: Array,
+    groups: Sequence[Array],
+    rng: np.random.Generator,
 ) -> Outcome:
     fit = regress(gram, terms, target)
     errors, ratio = fit.draw_errors(rng)
     fitted, y = Z @ fit.slopes, Z[:, target]
-    if analysis.groups:
-        fitted += draw_effects(y - fitted, slice(None), analysis.groups, rng)
+    if groups:
+        fitted += draw_effects(y - fitted, slice(None), groups, rng)
     variance = np.square(y - fitted).sum() / fit.df * ratio**2 + np.finfo(float).eps
     predictor = fitted + Z @ errors
     return Outcome(SQUARED, y[:, 0], (fit.slopes + errors)[:, 0], predictor[:, 0], variance)

@@ -5,6 +5,7 @@ then for each grouping of the rows the group means of all those.
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from itertools import pairwise
 
@@ -12,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from oblong.blocks.multiple.analysis import Analysis, DerivedTerm
-from oblong.blocks.multiple.columns import Column
+from oblong.blocks.multiple.columns import Column, Grouping
 from oblong.blocks.multiple.matching import Numbers
 from oblong.core.records import Array
 
@@ -24,7 +25,13 @@ class Predictors:
     """``depends[j]`` marks those that change with column j, and ``own[j]`` lists its own."""
 
     def __init__(self, columns: Mapping[int, Column], analysis: Analysis) -> None:
-        self.columns, self.groups = columns, analysis.groups
+        self.columns, self.groups = columns, list(analysis.groups)
+        self.grouping_of: dict[int, int] = {}
+        for j, column in columns.items():
+            if isinstance(column.support, Grouping):  # Until they are drawn, its gaps are a level.
+                self.grouping_of[j] = len(self.groups)
+                self.groups.append(column.cells.copy())
+                self.groups[-1][column.gaps] = len(column.support.values)
         self.terms = [*analysis.terms, *_curves(columns, analysis.response)]
         parts = [column.support.coding[column.cells] for column in columns.values()]
         cells = {j: column.cells for j, column in columns.items()}
@@ -49,6 +56,16 @@ class Predictors:
             marks = np.zeros(self._width, dtype=bool)
             marks[self.changed_by(j) - 1] = True
             self.depends[j] = np.append(False, np.tile(marks, 1 + len(self.groups)))
+        for j, k in self.grouping_of.items():
+            self.depends[j][1 + (k + 1) * self._width :][: self._width] = True
+
+    def regrouped(self, j: int, cells: Array, Z: Array) -> "Predictors":
+        """With the rows in new levels of column j. This renews the group means in Z."""
+        regrouped, k = copy(self), self.grouping_of[j]
+        regrouped.groups, regrouped._averages = list(self.groups), list(self._averages)
+        regrouped.groups[k], regrouped._averages[k] = cells, _averaging(cells)
+        regrouped.average(Z, np.arange(1, 1 + self._width))
+        return regrouped
 
     def changed_by(self, j: int) -> Array:
         """The predictors that are computed from column j row by row, its own first."""

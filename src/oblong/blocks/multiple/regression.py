@@ -13,7 +13,7 @@ from oblong.core.records import Array
 JITTER = 1e-7
 _BACKFITS = 3
 # One less a row's leverage, below which its residual is too nearly zero to be scaled back up.
-_LEAST_SPARE = 0.2
+_LEAST_RESIDUAL_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Prediction:
     donors: Array
     recipients: Array
     shifts: Array
-    stretch: float
+    noise_scale: float
     weights: Array | None = None
 
 
@@ -103,9 +103,9 @@ class Step:
         """``gram`` is that of the donors' rows, and ``own_rows`` are the recipients'."""
         fit = regress(gram, self.predictors, self.targets)
         errors, ratio = fit.draw_errors(self.rng)
-        fitted, stretch = self._fitted(fit), ratio * np.sqrt(gram[0, 0] / fit.df)
+        fitted, noise_scale = self._fitted(fit), ratio * np.sqrt(gram[0, 0] / fit.df)
         shifts = own_rows @ errors[:, 0]
-        return Prediction(fitted[self.donors], fitted[self.recipients], shifts, stretch)
+        return Prediction(fitted[self.donors], fitted[self.recipients], shifts, noise_scale)
 
     def predict_weighted(self, weights: Array, own_rows: Array) -> Prediction:
         """The weights are no inverse variances, so the slopes' error is a Bayesian bootstrap's."""
@@ -114,17 +114,17 @@ class Step:
         fit = regress(scaled.T @ scaled, self.predictors, self.targets)
         inverse_root = fit.solve(np.eye(len(self.predictors)))
         whitened = scaled @ inverse_root
-        spare = np.maximum(1 - np.vecdot(whitened, whitened), _LEAST_SPARE)
+        one_minus_leverage = np.maximum(1 - np.vecdot(whitened, whitened), _LEAST_RESIDUAL_SHARE)
         fitted = self._fitted(fit)
-        left_out = (scaled[:, self.targets[0]] - roots * fitted[self.donors]) / spare
-        counts = self.rng.standard_exponential(len(spare))
+        left_out = (scaled[:, self.targets[0]] - roots * fitted[self.donors]) / one_minus_leverage
+        counts = self.rng.standard_exponential(len(one_minus_leverage))
         errors = inverse_root @ ((left_out * (counts - 1)) @ whitened)
         # The same bootstrap sizes the noise, which heavy tails and weights leave in much doubt.
         squares = np.square(left_out) + JITTER
-        ratio = (counts @ squares / squares.sum()) / (counts @ weights / len(spare))
-        stretch = np.sqrt(ratio * len(spare) / (weights @ spare))
+        ratio = (counts @ squares / squares.sum()) / (counts @ weights / len(one_minus_leverage))
+        noise_scale = np.sqrt(ratio * len(one_minus_leverage) / (weights @ one_minus_leverage))
         means = fitted[self.donors], fitted[self.recipients]
-        return Prediction(*means, own_rows @ errors, stretch, weights)
+        return Prediction(*means, own_rows @ errors, noise_scale, weights)
 
     def effects(self, fitted: Array) -> Array:
         residuals = self.Z[:, self.targets] - fitted
@@ -159,5 +159,7 @@ def _one_way_effects(values: Array, group: Array, n_groups: int, rng: np.random.
     within = np.square(values - means[group]).sum() / rng.chisquare(n_rows - n_seen) + JITTER
     spread = counts @ np.square(means - values.mean()) / rng.chisquare(n_seen - 1)
     between = max(spread - within, 0.0) * (n_seen - 1) / (n_rows - counts @ counts / n_rows)
-    trust = counts * between / (counts * between + within)
-    return trust * means + np.sqrt(between * (1 - trust)) * rng.standard_normal(n_groups)
+    reliability = counts * between / (counts * between + within)
+    return reliability * means + np.sqrt(between * (1 - reliability)) * rng.standard_normal(
+        n_groups
+    )
