@@ -70,12 +70,15 @@ class ColumnOptions(Reading):
         A formula in place of --y and --x, such as "log(wage) ~ education * region".
     categories
         Columns to code as categories even though they hold numbers.
+    where
+        Use only the rows that meet a condition, such as "year >= 1990 & region == 'west'".
     """
 
     x: Names = ()
     drop: Names = ()
     formula: str | None = None
     categories: Names = ()
+    where: str | None = None
 
 
 @Parameter(name="*", group=Group("Results", sort_key=2))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from oblong.fitting.model import TableModel
     from oblong.fitting.route import Choice, TableFit
     from oblong.tables.dataset import Dataset
+    from oblong.tables.formula.draft import Request
     from oblong.tables.read.cells import ReadOptions
     from oblong.tables.read.source import Source
 
@@ -75,14 +76,30 @@ def fit_files(
     **roles: Any,
 ) -> "TableFit":
     """Fit a method. ``roles`` name columns: one for weights, and a tuple of lists for clusters."""
-    from oblong.fitting.route import fit_table, name_columns
+    from oblong.fitting.route import fit_table
+
+    request = as_request(source, columns, y=y, auxiliary=auxiliary, **roles)
+    return fit_table(
+        method, source, request, on_dask=on_dask, to_save=output.save is not None, imputer=imputer
+    )
+
+
+def as_request(
+    source: "Source",
+    columns: ColumnOptions,
+    *,
+    y: str | None = None,
+    auxiliary: Sequence[str] = (),
+    **roles: Any,
+) -> "Request":
+    from oblong.fitting.route import name_columns
     from oblong.tables.formula.draft import Request
 
     named = {
         role: split_names(source, named) if isinstance(named, tuple) else named
         for role, named in roles.items()
     }
-    request = Request(
+    return Request(
         columns.formula,
         y,
         x=split_names(source, columns.x) if columns.x else None,
@@ -90,9 +107,7 @@ def fit_files(
         categories=split_names(source, columns.categories),
         roles=name_columns(**named),
         auxiliary=split_names(source, auxiliary),
-    )
-    return fit_table(
-        method, source, request, on_dask=on_dask, to_save=output.save is not None, imputer=imputer
+        where=columns.where,
     )
 
 
@@ -125,5 +140,7 @@ def finish(model: "TableModel", output: Output, summary: "Summary | None" = None
     if output.save is not None:
         oblong.save(model, output.save)
     if output.report is not None:
-        oblong.report(model, output.report)
+        from oblong.report.page import write_page
+
+        write_page(model, summary, output.report)
     print(json.dumps(summary.to_dict(), indent=2) if output.json else summary)

@@ -2,16 +2,22 @@
 
 import sys
 from collections import ChainMap
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import FrameType, SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
-from oblong.core.errors import warn_all
+from oblong.core.errors import Caution, warn_all
 from oblong.core.method import Method
 from oblong.fitting.choice import choose_regression
 from oblong.fitting.model import TableModel, read_options
-from oblong.fitting.route import choose_imputer, connect, fit_table, name_columns
+from oblong.fitting.route import Choice, choose_imputer, connect, fit_table, name_columns
 from oblong.tables.formula.draft import Request
-from oblong.tables.read.source import open_source
+from oblong.tables.read.source import Source, open_source
+
+if TYPE_CHECKING:
+    from oblong.blocks.multiple.method import MultipleMethod
 
 
 def fit(
@@ -19,6 +25,7 @@ def fit(
     data: Any,
     estimator: Any = None,
     *,
+    where: str | None = None,
     family: str | None = None,
     link: str | None = None,
     cov_type: str | None = None,
@@ -49,6 +56,9 @@ def fit(
     data : frame, dict of columns, path, glob, list of paths, or Dask frame
     estimator : estimator, default=LeastSquares()
         It is copied, not changed.
+    where : str, optional
+        Use only the rows that meet a condition, such as ``"year >= 1990 & size < 50"``. It is
+        interpreted, and runs no code.
     family, link : str, optional
         Fit a `GeneralizedLinearRegressor` with these: ``"binomial"`` (with the link ``"logit"`` or
         ``"probit"``), ``"poisson"`` or ``"gamma"``.
@@ -83,37 +93,63 @@ def fit(
     -------
     TableModel
     """
-    options = read_options(reading, fit)
-    roles = name_columns(
-        weights=weights,
-        frequencies=frequencies,
-        clusters=clusters,
-        time=time,
-        absorb=absorb,
-        offset=offset,
-        propensity=propensity,
-    )
-    method = choose_regression(
-        None if estimator is None else _copy_as_method(estimator), family, link
-    )
-    if cov_type is not None:
-        method.set_options(cov_type=cov_type)
-    if lags is not None:
-        method.set_options(lags=lags)
-    imputer = choose_imputer(gaps)
-    caller = sys._getframe(1)
-    dropped, helping = (
-        [names] if isinstance(names, str) else list(map(str, names)) for names in (drop, auxiliary)
-    )
-    context = ChainMap(caller.f_locals, caller.f_globals)
-    request = Request(formula, drop=dropped, roles=roles, context=context, auxiliary=helping)
-    source = open_source(data, options)
+    plan = plan_fit(SimpleNamespace(**locals()), sys._getframe(1))
+    source = plan.open()
     with connect(scheduler):
         model = fit_table(
-            method, source, request, on_dask=scheduler is not None, imputer=imputer
+            plan.method, source, plan.request, on_dask=scheduler is not None, imputer=plan.imputer
         ).model
-    warn_all([*model.cautions_, *getattr(model.method.result_, "cautions", ())])
+    warn_all(cautions_of(model))
     return model
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the keywords of `fit` ask for. ``open`` gives the table."""
+
+    method: Choice
+    request: Request
+    imputer: "MultipleMethod | None"
+    open: Callable[[], Source]
+
+
+def plan_fit(given: SimpleNamespace, caller: FrameType) -> Plan:
+    """Every keyword of `fit` is read here and nowhere else, so ``fit_many`` takes it too."""
+    options = read_options(given.reading, fit)
+    roles = name_columns(
+        weights=given.weights,
+        frequencies=given.frequencies,
+        clusters=given.clusters,
+        time=given.time,
+        absorb=given.absorb,
+        offset=given.offset,
+        propensity=given.propensity,
+    )
+    estimator = None if given.estimator is None else _copy_as_method(given.estimator)
+    method = choose_regression(estimator, given.family, given.link)
+    if given.cov_type is not None:
+        method.set_options(cov_type=given.cov_type)
+    if given.lags is not None:
+        method.set_options(lags=given.lags)
+    request = Request(
+        given.formula,
+        drop=as_names(given.drop),
+        roles=roles,
+        context=ChainMap(caller.f_locals, caller.f_globals),
+        auxiliary=as_names(given.auxiliary),
+        where=given.where,
+    )
+    return Plan(
+        method, request, choose_imputer(given.gaps), partial(open_source, given.data, options)
+    )
+
+
+def as_names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(map(str, names))
+
+
+def cautions_of(model: TableModel) -> list[Caution]:
+    return [*model.cautions_, *getattr(model.method.result_, "cautions", ())]
 
 
 def _copy_as_method(estimator: Any) -> Method:

@@ -32,7 +32,11 @@ def read_auxiliary(dataset: Dataset, request: Request) -> Auxiliary:
     used = [*selection.numbers, *selection.labels]
     named = None if list(request.auxiliary) == ["."] else request.auxiliary
     own = Request(
-        x=named, drop=[*used, *(() if named else request.drop)], categories=request.categories
+        x=named,
+        drop=[*used, *(() if named else request.drop)],
+        categories=request.categories,
+        context=request.context,
+        where=request.where,
     )
     if not (draft := draft_request(source, own)).terms:
         raise InputError(

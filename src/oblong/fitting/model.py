@@ -21,7 +21,7 @@ from oblong.core.rows.variables import ARGUMENTS, Roles
 from oblong.core.summary import Summary
 from oblong.fitting.new_rows import NewRows
 from oblong.tables.blocks import Recipe, select_columns
-from oblong.tables.formula.records import Design
+from oblong.tables.formula.records import Design, Factor
 from oblong.tables.read.cells import ReadOptions
 from oblong.tables.read.scan import Scan
 from oblong.tables.read.source import Source, open_source
@@ -83,6 +83,8 @@ class TableModel:
         What fills the gaps in the design's columns, for model averaging.
     pooling_ : Pooling or None
         If gaps were imputed: how often, in which columns, and the information that they cost.
+    where_ : Factor or None
+        The condition that picked the rows. Its ``label`` is the text.
     """
 
     method: Method
@@ -92,6 +94,7 @@ class TableModel:
     inputs_: tuple[Path, ...] = ()
     pooling_: "Pooling | None" = None
     imputer_: Method | None = None
+    where_: Factor | None = None
 
     @cached_property
     def estimator_(self) -> Any:
@@ -118,6 +121,10 @@ class TableModel:
             from oblong.blocks.multiple.summary import with_pooling
 
             summary = with_pooling(summary, self.pooling_)
+        if self.where_ is not None:
+            facts, text = summary.facts, self.where_.label
+            extras = {**summary.extras, "where": text}
+            summary = replace(summary, facts={"Only the rows where": text, **facts}, extras=extras)
         notes = [caution.message for caution in self.cautions_ if caution.kind == "note"]
         return replace(
             summary,

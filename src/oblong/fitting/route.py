@@ -48,6 +48,16 @@ def fit_table(
 
     With an ``imputer``, rows with gaps are kept, and the fit is pooled over its imputations.
     """
+    method, draft = draft_table(method, source, request, imputer)
+    return fit_draft(
+        method, source, draft, request, on_dask=on_dask, to_save=to_save, imputer=imputer
+    )
+
+
+def draft_table(
+    method: Choice, source: Source, request: Request, imputer: "MultipleMethod | None" = None
+) -> tuple[Method, Draft]:
+    """All that is decided before the rows are read, and so is the same for every subsample."""
     if isinstance(method, Method):
         method.check_options()
     draft = draft_request(source, request)
@@ -68,7 +78,19 @@ def fit_table(
         raise InputError(
             f"{option('auxiliary').removesuffix('=')} needs {option('gaps', 'impute')}."
         )
-    draft = _with_one_intercept(draft, method)
+    return method, _with_one_intercept(draft, method)
+
+
+def fit_draft(
+    method: Method,
+    source: Source,
+    draft: Draft,
+    request: Request,
+    *,
+    on_dask: bool = False,
+    to_save: bool = False,
+    imputer: "MultipleMethod | None" = None,
+) -> TableFit:
     keep_gaps = imputer is not None or method.accepts.filled_x
     with pointing_to_family(method, draft):
         dataset = open_dataset(source, draft, method, on_dask, keep_gaps=keep_gaps)
@@ -85,11 +107,13 @@ def fit_table(
         with pointing_to_family(method, draft):
             method.fit_rows(dataset.rows())
     else:
-        pooled, dataset = pooling.fit_pooled(method, dataset, imputer, request)
+        from oblong.fitting.pooling import fit_pooled
+
+        pooled, dataset = fit_pooled(method, dataset, imputer, request)
     paths = tuple(path.absolute() for path in source.paths)
     cautions = (*_cautions(method, dataset), *filling)
     model = TableModel(method, design, dataset.n_dropped, cautions, paths, pooled, filler)
-    return TableFit(model, dataset)
+    return TableFit(replace(model, where_=draft.where), dataset)
 
 
 def choose_imputer(gaps: Any, **options: Any) -> "MultipleMethod | None":

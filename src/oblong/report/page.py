@@ -44,8 +44,21 @@ def report(
     data, y : optional
         Rows to add residual plots for, as in `oblong.plot`.
     """
+    estimator_of(model)
+    write_page(model, model.summary(), path, title, data, y)
+
+
+def write_page(
+    model: Any,
+    summary: Summary,
+    path: PathLike,
+    title: str | None = None,
+    data: Any = None,
+    y: Any = None,
+) -> None:
+    """A command's ``summary`` may hold more than the model's own, such as marginal effects."""
     panels = model_panels(model) | ({} if data is None else data_panels(model, data, y))
-    summary, is_table = model.summary(), isinstance(model, TableModel)
+    is_table = isinstance(model, TableModel)
     response = model.design_.response if is_table else None
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("oblong.report", "."), autoescape=True

@@ -17,6 +17,7 @@ from oblong.core.rows.passes import Part, Rows, block_length
 from oblong.core.rows.variables import Variables
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.coded import held_width
+from oblong.tables.formula.condition import picking, read_condition
 from oblong.tables.formula.design import column_names, factors_of, term_spans, width_of
 from oblong.tables.formula.draft import (
     Draft,
@@ -79,11 +80,12 @@ class Dataset(Rows):
 def draft_request(source: Source, request: Request) -> Draft:
     """What a request asks for. Only the first rows are read, to tell numbers from text."""
     request = replace(request, roles=resolve_roles(source, request.roles))
+    where = read_condition(source, request)
     if request.formula is None:
-        return draft_columns(source, request)
+        return replace(draft_columns(source, request), where=where)
     if request.y is not None or request.x is not None:
         raise InputError("Give either a formula, or the response and predictors, not both.")
-    return draft_formula(source, request)
+    return replace(draft_formula(source, request), where=where)
 
 
 def _suited(source: Source, draft: Draft, accepts: Accepts) -> Draft:
@@ -125,6 +127,7 @@ def open_dataset(
         accepts.missing_x,
         accepts.missing_y,
     )
+    selection = picking(selection, draft.where)
     scan = (DaskScan if on_dask or source.partitions is not None else Scan)(source, selection)
     settled = settle(draft, scan, accepts.imputes)
     design, response = settled.design, settled.design.response

@@ -37,6 +37,7 @@ class Draft:
     n_instrumented: int = 0
     instruments: Sequence[Term] = ()
     names_its_columns: bool = True
+    where: Factor | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Request:
     roles: Roles = field(default_factory=Roles)
     context: Mapping[str, Any] = field(default_factory=dict)
     auxiliary: Sequence[str] = ()
+    where: str | None = None
 
 
 def column_factor(name: str, is_category: bool) -> Factor:

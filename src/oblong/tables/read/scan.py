@@ -32,11 +32,15 @@ Cut = Callable[[int], list[slice]]  # From a number of rows to the ranges that a
 
 @dataclass(frozen=True)
 class Selection:
-    """The columns to read. A row is dropped if it lacks any that is not ``optional``."""
+    """The columns to read. A row is dropped if it lacks any that is not ``optional``.
+
+    ``where`` marks the rows that are wanted at all. The others do not count as dropped.
+    """
 
     numbers: Sequence[str]
     labels: Sequence[str]
     optional: frozenset[str] = frozenset()
+    where: Callable[[Cells], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,10 @@ class Tally:
 
 def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tally]:
     """The positions of the rows to keep, or None for all. An infinite number is an error."""
+    if selection.where is not None:
+        picked = np.flatnonzero(selection.where(cells))  # A blank row meets no condition.
+        kept, tally = find_complete(cells.select(picked), replace(selection, where=None))
+        return (picked if kept is None else picked[kept]), tally
     with np.errstate(over="ignore", invalid="ignore"):
         suspects = [name for name, number in cells.numbers.items() if not np.isfinite(number.sum())]
     for name in suspects:
@@ -105,6 +113,8 @@ def _read_complete(
     kept, tally = find_complete(cells, selection)
     if tally.gaps:
         columns = {name: k for group in positions for name, k in group.items()}
+        if selection.where is not None:  # Gaps in the other rows are not counted.
+            cells = replace(cells, blank=~selection.where(cells))
         tally = replace(tally, spellings=_spellings(chunk, cells, tally, columns))
     return (cells if kept is None else cells.select(kept)), tally, chunk.share
 
@@ -176,7 +186,8 @@ class Scan:
 
     def _no_rows(self) -> InputError:
         if not self.tally.n_dropped:
-            return InputError(f"{self.source.name} has no rows of data.")
+            which = "of data" if self.selection.where is None else "that meet the condition"
+            return InputError(f"{self.source.name} has no rows {which}.")
         return InputError(
             f"{self.source.name}: each of the {self.tally.n_dropped:,} rows has a missing value "
             f"({self.tally.worst_columns()}). Leave such columns out with {option('drop')}."
