@@ -15,6 +15,7 @@ from oblong.core.rows.inputs import as_matrix, as_vector
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import Rows
+from oblong.core.rows.survival import as_survival
 from oblong.core.rows.variables import ARGUMENTS, Variables
 from oblong.core.summary import Summary
 
@@ -44,6 +45,7 @@ class Estimator(BaseEstimator, Method):
         tags.input_tags.allow_nan = self.accepts.missing_x
         tags.input_tags.sparse = True
         tags.target_tags.required = self.accepts.response is not None
+        tags.target_tags.positive_only = self.accepts.response == "survival"
         return tags
 
     def _fit(self, X: Any, y: Any = None, **roles: Any) -> Self:
@@ -78,6 +80,8 @@ class Estimator(BaseEstimator, Method):
         kind, allow_nan = self.accepts.response, self.accepts.missing_y
         if kind is None:
             return None, np.empty(0)
+        if kind == "survival":
+            return None, as_survival(y, n_rows)
         if kind == "classes" or (kind == "numbers or classes" and _holds_text(y)):
             return as_classes(y, n_rows, allow_nan=allow_nan)
         return None, as_vector(y, "y", n_rows, allow_nan=allow_nan)

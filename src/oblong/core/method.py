@@ -29,7 +29,7 @@ class Accepts:
     ``pooling``, its fits to several imputed tables can be pooled by Rubin's rules.
     """
 
-    response: Literal["numbers", "classes", "numbers or classes"] | None = "numbers"
+    response: Literal["numbers", "classes", "numbers or classes", "survival"] | None = "numbers"
     missing_x: bool = False
     filled_x: bool = False  # Gaps in a table's X are filled before the method sees it.
     sparse: bool = False  # X may be a SparseMatrix. Other methods get a dense copy, if it fits.

@@ -18,7 +18,7 @@ from oblong.core.rows.variables import Variables
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.coded import held_width
 from oblong.tables.formula.condition import picking, read_condition
-from oblong.tables.formula.design import column_names, factors_of, term_spans, width_of
+from oblong.tables.formula.design import column_names, factors_of, is_survival, term_spans, width_of
 from oblong.tables.formula.draft import (
     Draft,
     Request,
@@ -30,6 +30,7 @@ from oblong.tables.formula.draft import (
 )
 from oblong.tables.formula.parser import draft_formula
 from oblong.tables.formula.settle import settle
+from oblong.tables.formula.survival import reading_numbers
 from oblong.tables.read.scan import DaskScan, Scan
 from oblong.tables.read.source import Source
 
@@ -101,7 +102,15 @@ def _suited(source: Source, draft: Draft, accepts: Accepts) -> Draft:
         return without_text(without_identifiers(source, draft))
     if not accepts.response:
         raise InputError("This method takes no response. Leave the left of the formula's ~ empty.")
-    if accepts.response == "numbers":  # Text then gets the error that points at its cell.
+    if is_survival(response):
+        if accepts.response != "survival":
+            raise InputError(
+                f"{response.label} is a survival time, which this method does not take."
+            )
+        response = reading_numbers(response)
+    elif accepts.response == "survival":
+        raise InputError("Write a survival response as Surv(time, event) ~ ... in a formula.")
+    elif accepts.response == "numbers":  # Text then gets the error that points at its cell.
         if response.label in draft.codings:
             raise InputError(f"The response {response.label} must be a number, not a category.")
         if response.levels is not None:

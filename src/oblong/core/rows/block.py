@@ -19,8 +19,9 @@ class Block:
     """One or more consecutive rows.
 
     ``y`` and the numeric roles are contiguous float64, and finite unless the method accepts gaps.
-    ``y`` is empty if there is no response. ``start`` numbers the first row: no two rows of a source
-    share a number, and each pass gives a row the same one.
+    ``y`` is empty if there is no response, and has several columns for survival (see `survival`).
+    ``start`` numbers the first row: no two rows of a source share a number, and each pass gives a
+    row the same one.
     """
 
     X: Matrix
@@ -32,6 +33,7 @@ class Block:
     clusters: tuple[Keys, ...] = ()
     absorb: tuple[Keys, ...] = ()
     time: tuple[Keys, ...] = ()
+    strata: tuple[Keys, ...] = ()
     instruments: Matrix | None = None
     start: int = 0
 

@@ -6,7 +6,7 @@ from oblong.core.records import Array, Record
 
 # A role's name is its keyword in oblong.fit, and its field in Roles and in Block.
 NUMBER_ROLES = ("weights", "frequencies", "offset", "propensity")
-KEY_ROLES = ("clusters", "absorb", "time")
+KEY_ROLES = ("clusters", "absorb", "time", "strata")
 # The argument of an estimator's methods that takes each role.
 ARGUMENTS = {role: role for role in (*NUMBER_ROLES, *KEY_ROLES)} | {"weights": "sample_weight"}
 
@@ -24,6 +24,7 @@ class Roles(Record):
     clusters: tuple[Key, ...] = ()
     absorb: tuple[Key, ...] = ()
     time: tuple[Key, ...] = ()
+    strata: tuple[Key, ...] = ()
 
     @property
     def given(self) -> list[str]:

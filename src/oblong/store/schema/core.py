@@ -11,7 +11,8 @@ RECORDS: dict[str, Stored] = {
         "core.inference:HypothesisTest", "statistic df p_value df_denominator effective_df"
     ),
     "Roles": Stored(
-        "core.rows.variables:Roles", "weights frequencies offset propensity clusters absorb time"
+        "core.rows.variables:Roles",
+        "weights frequencies offset propensity clusters absorb time strata",
     ),
     "TermSpan": Stored(
         "core.rows.variables:TermSpan",

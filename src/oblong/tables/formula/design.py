@@ -12,6 +12,7 @@ from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
 from oblong.core.rows.labels import Labels, encode_labels
 from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.survival import SURVIVAL_COLUMNS, check_survival
 from oblong.core.rows.variables import TermSpan
 from oblong.tables.formula.expressions import FUNCTIONS, evaluate, is_listed
 from oblong.tables.formula.records import Design, Factor
@@ -176,8 +177,16 @@ def expand(terms: Iterable[Term], cells: Cells, names: list[str]) -> Matrix:
     return Matrix(columns, cells.n_rows, names)
 
 
+def is_survival(response: Factor | None) -> bool:
+    """Whether a formula's left side is ``Surv()``."""
+    return response is not None and response.names in SURVIVAL_COLUMNS
+
+
 def response_of(factor: Factor, cells: Cells) -> Array:
     """The response as numbers or, if it has levels, as positions among them."""
+    if is_survival(factor):
+        check_survival(y := numbers_of(factor, cells).T, cells.where)
+        return y
     if factor.levels is not None:
         codes = level_codes(factor, cells)
         return np.where(codes < 0, np.nan, codes)

@@ -15,6 +15,7 @@ from oblong.tables.formula.design import COLUMN
 from oblong.tables.formula.draft import Coding, Request, column_factor
 from oblong.tables.formula.expressions import FUNCTIONS, UserCode, function_name
 from oblong.tables.formula.records import Factor
+from oblong.tables.formula.survival import read_arguments
 from oblong.tables.formula.transforms import TRANSFORMS
 
 
@@ -30,6 +31,8 @@ class _Binder(ast.NodeTransformer):
         if not isinstance(node.func, ast.Name):
             return self.generic_visit(node)
         name = node.func.id
+        if name == "strata":
+            raise InputError("strata() is added to the terms. For slopes by stratum write x:C(g).")
         if name not in FUNCTIONS and name not in TRANSFORMS:
             if not callable(self.context.get(name)):
                 raise InputError(
@@ -71,7 +74,9 @@ class FactorReader:
         if text.isidentifier():
             return column_factor(source.resolve(label), False)
         tree = ast.parse(text, mode="eval").body
-        levels = None
+        levels, names = None, tuple[str, ...]()
+        if isinstance(tree, ast.Call) and function_name(tree) == "Surv":
+            tree, names = read_arguments(tree)
         if isinstance(tree, ast.Call) and function_name(tree) == "C" and tree.args:
             from oblong.tables.formula.contrasts import read_coding  # It loads formulaic.
 
@@ -85,7 +90,7 @@ class FactorReader:
             return replace(
                 column_factor(next(iter(binder.columns)), levels is not None), label=label
             )
-        return Factor(label, code, tuple(binder.columns), levels=levels)
+        return Factor(label, code, tuple(binder.columns), names=names, levels=levels)
 
     def with_kinds(self, factor: Factor, is_number: Mapping[str, bool]) -> Factor:
         if factor.expression != COLUMN:

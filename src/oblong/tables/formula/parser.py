@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.tables.formula.aliases import Aliases
-from oblong.tables.formula.design import COLUMN, Term
+from oblong.tables.formula.design import COLUMN, Term, is_survival
 from oblong.tables.formula.draft import (
     Draft,
     Request,
@@ -97,7 +97,9 @@ class _Drafter:
         if tree.instrumented and not instruments:
             raise InputError("There are too few instruments: each is already an ordinary term.")
         _check_exogenous(terms[: len(tree.terms)], terms[len(tree.terms) :])
-        roles = self.request.roles
+        if any(is_survival(factor) for term in terms + instruments for factor in term):
+            raise InputError("Surv() is a response, so it belongs on the left of the ~.")
+        roles = replace(self.request.roles, strata=tuple((k,) for k in dict.fromkeys(tree.strata)))
         return Draft(
             list(map(_simplest, terms)),
             responses[0][0] if responses else None,
@@ -132,7 +134,7 @@ class _Drafter:
         parts = self._bind(left + tree.instrumented + tree.instruments + tree.absorbed, tree)
         self.cautions, self.has_dot = unnamed_cautions(self.source, self.request), True
         used = [name for term in parts for factor in term for name in factor.columns]
-        return other_columns(self.source, self.request, used)
+        return other_columns(self.source, self.request, [*used, *tree.strata])
 
 
 def _check_exogenous(

@@ -18,4 +18,5 @@ class Tree:
     instrumented: list[TermTexts] = field(default_factory=list)
     instruments: list[TermTexts] = field(default_factory=list)
     absorbed: list[TermTexts] = field(default_factory=list)
+    strata: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
-from oblong.tables.formula.design import Term, factors_of
+from oblong.tables.formula.design import Term, factors_of, is_survival
 from oblong.tables.formula.draft import Coding, Draft
 from oblong.tables.formula.levels import code_levels, find_levels
 from oblong.tables.formula.records import Design, Factor
 from oblong.tables.formula.redundancy import full_rank_pieces
+from oblong.tables.formula.survival import settle_events
 from oblong.tables.formula.transforms import settle_transforms
 from oblong.tables.read.scan import Scan
 
@@ -34,6 +35,8 @@ def settle(draft: Draft, scan: Scan, as_codes: bool = False) -> Settled:
     drafted = [*factors.values(), *filter(None, [draft.response])]
     settled = settle_transforms(drafted, scan, draft.roles.frequencies)
     response = settled[-1] if draft.response else None
+    if response and is_survival(response):
+        response = settle_events(response, scan)
     factors = dict(zip(factors, settled, strict=False))
     categories = [factor for factor in settled if factor.levels is not None]
     cautions = list(draft.cautions)

@@ -43,10 +43,19 @@ def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str
         if _symbol(node) == "~" and is_added and len(node.args) == 2:
             tree.instrumented += _sum(list(_summands(node.args[0])), aliases)[0]
             tree.instruments += _sum(list(_summands(node.args[1])), aliases)[0]
+        elif is_added and isinstance(node, Token) and node.token.startswith("strata("):
+            tree.strata += _strata_columns(node.token, aliases)
         else:
             summands.append((is_added, node))
     tree.terms, tree.intercept = _sum(summands, aliases, lambda: others(tree))
     return tree
+
+
+def _strata_columns(call: str, aliases: Aliases) -> list[str]:
+    names = [name.strip() for name in call.removeprefix("strata(")[:-1].split(",")]
+    if not all(map(str.isidentifier, names)):
+        raise InputError(f"{aliases.show(call)} must name whole columns of the table.")
+    return [aliases.source.resolve(aliases.show(name)) for name in names]
 
 
 def _canonical(token: Token, aliases: Aliases, tree: Tree) -> Token:
