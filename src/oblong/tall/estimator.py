@@ -61,8 +61,8 @@ class LeastSquares(TallRegressor, ExactMethod):
             How many identical rows each one stands for.
         clusters : array of shape (n_samples,) or (n_samples, n_kinds), optional
             Each row's cluster, or its cluster of each kind.
-        time : array of shape (n_samples,), optional
-            Each row's period: a number, a date, or a label such as "2020Q1".
+        time : array or frame of shape (n_samples,) or (n_samples, n_parts), optional
+            Each row's period: a number, a date, a label such as "2020Q1", or its year and month.
         absorb : array or frame of shape (n_samples,) or (n_samples, n_categories), optional
             Each row's level of the categories whose effects are absorbed.
         """

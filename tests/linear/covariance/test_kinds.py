@@ -119,6 +119,6 @@ def test_frequencies_equal_repeating_the_rows(keywords, weights):
 )
 def test_what_cannot_be_meant_is_refused(keywords, cause):
     frame = table("wagepan").assign(one=1, share=0.5)
-    frame["month"] = np.where(frame.union, "May", "June")
+    frame["month"] = np.where(frame.union, "wet", "dry")
     with pytest.raises(InputError, match=cause):
         oblong.fit(WAGES, frame, **keywords)

@@ -121,7 +121,9 @@ def name_roles(given: Mapping[str, Any]) -> Roles:
     names: dict[str, Any] = {}
     for role, values in given.items():
         if role in KEY_ROLES:
-            names[role] = tuple((name,) for name in key_columns(values, role))
+            columns = tuple(key_columns(values, role))
+            is_one_key = role == "time" and columns
+            names[role] = (columns,) if is_one_key else tuple((name,) for name in columns)
         elif values is not None and role in NUMBER_ROLES:
             names[role] = name_of(values, ARGUMENTS[role])
     return Roles(**names)
@@ -134,7 +136,9 @@ def as_block(X: Matrix, y: Array, given: Mapping[str, Any], start: int = 0) -> B
         if values is None:
             continue
         if role in KEY_ROLES:
-            roles[role] = as_keys(values, role, X.n_rows)
+            roles[role] = keys = as_keys(values, role, X.n_rows)
+            if role == "time" and len(keys) > 1:  # Such as the year and the month.
+                roles[role] = (Keys.of([part for key in keys for part in key.parts]),)
         elif role in ("weights", "frequencies"):
             roles[role] = as_weights(values, X.n_rows, ARGUMENTS[role])
         else:

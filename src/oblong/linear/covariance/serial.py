@@ -13,7 +13,8 @@ from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
-from oblong.core.rows.keys import combine_ids
+from oblong.core.rows.keys import Keys, combine_ids, stack_keys
+from oblong.core.rows.periods import period_ranks
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.confined import find_confined
 from oblong.linear.covariance.groups import (
@@ -23,7 +24,6 @@ from oblong.linear.covariance.groups import (
     whiten_scores,
 )
 from oblong.linear.covariance.leverage import Leverage, effective_count
-from oblong.linear.covariance.periods import period_ids
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
@@ -57,8 +57,8 @@ class SerialCorrelation(Covariance):
         sums, partial_leverages = np.split(summed.sums.sums, [len(solution.shift) + 1], axis=1)
         counted, whitened = whiten_scores(solution, sums)
         units, unit = np.unique(summed.units[counted], return_inverse=True)
-        periods, period = np.unique(summed.periods[counted], return_inverse=True)
-        n_periods = len(periods)
+        period = period_ranks(summed.periods.select(np.flatnonzero(counted)))
+        n_periods = int(period.max()) + 1
         if n_periods < 2:
             raise InputError("Errors that allow for serial correlation need at least 2 periods.")
         places = 2 * n_periods * unit + period  # No window reaches from one unit to the next.
@@ -143,7 +143,7 @@ class _Cells:
 
     sums: KeySums
     units: Array
-    periods: Array
+    periods: Keys
 
     def __len__(self) -> int:
         return len(self.sums)
@@ -159,7 +159,7 @@ def _sum_cells(solution: Solution, leverage: Leverage | None, block: Block) -> P
     if leverage is not None:
         sums = np.hstack([sums, sum_partial_leverages(leverage, block, codes, len(index.ids))])
     units = block.clusters[0].ids[index.firsts] if block.clusters else np.zeros_like(index.ids)
-    cells = _Cells(KeySums(index.ids, sums), units, period_ids(block.time[0].select(index.firsts)))
+    cells = _Cells(KeySums(index.ids, sums), units, block.time[0].select(index.firsts))
     return Pieces((cells,), _combine, _WAITING_CELLS)
 
 
@@ -168,5 +168,5 @@ def _combine(pieces: Sequence[_Cells]) -> _Cells:
     return _Cells(
         combine_sums([piece.sums for piece in pieces]),
         np.concatenate([piece.units for piece in pieces])[firsts],
-        np.concatenate([piece.periods for piece in pieces])[firsts],
+        stack_keys([piece.periods for piece in pieces]).select(firsts),
     )
