@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
+from sklearn.metrics import confusion_matrix, log_loss, mean_squared_error, roc_auc_score
 
 from oblong import InputError
 from oblong.core.folds import split_folds
@@ -79,3 +79,16 @@ def test_columns_are_found_by_position_name_or_term():
     assert find_columns("site[T.c]", variables).tolist() == [2]
     with pytest.raises(InputError, match="Did you mean 'age'"):
         find_columns(["Age"], variables)
+
+
+def test_several_classes_match_scikit_learn():
+    y, scores = (Z[:, :3] + Z[:, 3:6]).argmax(axis=1), 1.5 * Z[:, :3]
+    weights, chances = WEIGHTS + 1, softmax(scores, axis=1)
+    found = score_held_out(1.0 * y, scores, FOLDS, classes=np.array([*"abc"]), weights=weights)
+    assert found.error == pytest.approx(log_loss(y, chances, sample_weight=weights))
+    area = roc_auc_score(y, chances, multi_class="ovr", sample_weight=weights)
+    assert found.auc == pytest.approx(area)
+    assert_allclose(found.confusion, confusion_matrix(y, scores.argmax(axis=1)))
+    assert list(found.tables()[0].columns) == ["observed", "as a", "as b", "as c"]
+    assert "model beats the classes' shares" in found.finding()
+    assert not score_held_out(1.0 * y, Z[:, 7:10], FOLDS, classes=found.classes).beats_baseline

@@ -92,12 +92,10 @@ def test_a_two_valued_response_gets_the_classifier(capsys, labels):
     assert isinstance(oblong.load("model.npz").estimator_, oblong.ModelAveragingClassifier)
 
 
-def test_the_advice_for_other_text_works(capsys):
-    TABLE.assign(y=np.resize(["a", "b", "c"], 150)).to_csv("genes.csv", index=False)
-    assert main(["average", "genes.csv", "--y", "y"]) == 1
-    formula = " ".join(capsys.readouterr().err.split()).partition("as: ")[2]
-    assert main(["average", "genes.csv", "--formula", formula]) == 0
-    assert "for two classes" in capsys.readouterr().out
+def test_a_few_whole_numbers_get_advice(capsys):
+    TABLE.assign(y=np.resize([1, 2, 3], 150)).to_csv("genes.csv", index=False)
+    assert main(["average", "genes.csv", "--y", "y"]) == 0
+    assert "as classes, give --categories y." in " ".join(capsys.readouterr().out.split())
     with pytest.raises(oblong.InputError, match="use ModelAveragingClassifier"):
         oblong.fit("y ~ .", TABLE.assign(y=LABELS), oblong.ModelAveragingRegressor())
 

@@ -87,7 +87,7 @@ def average(
         The seed of the folds and the draws.
     """
     from oblong.core.options import check_fraction
-    from oblong.fitting.response import by_response
+    from oblong.fitting.response import advise_on_whole_numbers, by_response
 
     check_fraction("level", level)
     source = open_files(files, columns, output, out)
@@ -119,6 +119,7 @@ def average(
         weights=weights,
         clusters=clusters,
     )
+    advise_on_whole_numbers(fitted)
     if out is not None:
         write_rows(fitted.dataset, out, add=_added_columns(fitted, level, propensity))
     finish(fitted.model, output)

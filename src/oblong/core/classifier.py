@@ -1,9 +1,9 @@
-"""What follows, for two classes, from the log-odds of the second."""
+"""What follows from the log-odds of the second of two classes, or from a score for each of more."""
 
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
@@ -14,26 +14,27 @@ from oblong.core.rows.arguments import as_classes
 from oblong.core.rows.inputs import as_weights
 
 
-class BinaryClassifier(ClassifierMixin, Estimator):
+class Classifier(ClassifierMixin, Estimator):
     """Subclasses define ``decision_function``, and keep the labels in ``result_.classes``."""
 
     @property
     def classes_(self) -> Array:
-        """The two labels. The model gives the log-odds of the second."""
+        """The labels. Of two, the model gives the log-odds of the second."""
         return np.asarray(self.result_.classes)
 
     def decision_function(self, X: Any) -> Array:
-        """The log-odds of the second class, one per row."""
+        """For two classes, each row's log-odds. For more, scores whose softmax is probabilities."""
         raise NotImplementedError
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each class, of shape (n_samples, 2)."""
-        return expit(np.outer(self.decision_function(X), [-1, 1]))
+        """The probability of each class, of shape (n_samples, n_classes)."""
+        scores = self.decision_function(X)
+        return softmax(scores, axis=1) if scores.ndim == 2 else expit(np.outer(scores, [-1, 1]))
 
     def predict(self, X: Any) -> Array:
-        """The likelier class of each row."""
-        second = self.decision_function(X) > 0
-        return self.classes_[second.astype(np.intp)]
+        """The likeliest class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of right predictions, among the rows whose y is not missing."""
@@ -45,6 +46,10 @@ class BinaryClassifier(ClassifierMixin, Estimator):
         truth = labels[codes[rows].astype(np.intp)]
         weights = None if weights is None else weights[rows]
         return float(accuracy_score(truth, predictions[rows], sample_weight=weights))
+
+
+class BinaryClassifier(Classifier):
+    """A classifier that takes only two classes."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

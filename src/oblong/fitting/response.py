@@ -4,16 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from oblong.core.errors import InputError, quote_names
+from oblong.core.errors import Caution
 from oblong.core.method import Accepts, Method
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.variables import Roles
-from oblong.fitting.route import Choice
-from oblong.tables.dataset import open_dataset
+from oblong.fitting.route import Choice, TableFit
+from oblong.tables.dataset import Dataset, open_dataset
 from oblong.tables.formula.draft import Draft
 from oblong.tables.read.source import Source
+
+_FEW = 10  # As many values as one digit can code.
 
 
 class _AnyResponse(Method):
@@ -23,7 +25,7 @@ class _AnyResponse(Method):
 
 
 def by_response(regressor: Method, classifier: Method) -> Choice:
-    """The classifier for a response with two values, and the regressor for other numbers."""
+    """The classifier for text, a category or two values, and the regressor for other numbers."""
     regressor.check_options()
 
     def choose(source: Source, draft: Draft) -> Method:
@@ -31,25 +33,32 @@ def by_response(regressor: Method, classifier: Method) -> Choice:
             return regressor
         alone = replace(draft, terms=(), roles=Roles(), n_instrumented=0, instruments=())
         rows = open_dataset(source, alone, _AnyResponse())
-        classes, name = rows.variables.classes, draft.response.label
-        if classes is not None and len(classes) > 2:
-            example = f"I(`{name}` == {classes[0]!r}) ~ ."
-            raise InputError(
-                f"The response {name!r} holds {len(classes):,} different texts "
-                f"({quote_names(classes.tolist(), 4)}), but it must hold numbers or two classes. "
-                f"To set one class against the rest, give {option('formula')} as: {example}"
-            )
-        is_coded = classes is not None or name in draft.codings
-        if is_coded or len(rows.reduce(_few_values, _few_of_both, "Reading")) == 2:
-            return classifier
-        return regressor
+        is_coded = rows.variables.classes is not None or draft.response.label in draft.codings
+        return classifier if is_coded or len(_few_values(rows)) == 2 else regressor
 
     return choose
 
 
-def _few_values(block: Block) -> Array:
-    return np.unique(block.y[~np.isnan(block.y)])[:3]
+def advise_on_whole_numbers(fitted: TableFit) -> None:
+    """If a few whole numbers were fitted as a quantity, note how to fit them as classes."""
+    model = fitted.model
+    if model.method.accepts.response == "classes" or model.design_.response is None:
+        return
+    values, response = _few_values(fitted.dataset), model.design_.response
+    if 2 < len(values) <= _FEW and (values == np.rint(values)).all():
+        is_column = response.columns == (response.label,)
+        how = f"{option('categories')} {response.label}" if is_column else "it inside C()"
+        message = (
+            f"The response holds only {len(values)} whole numbers, from {values[0]:g} to "
+            f"{values[-1]:g}, and was fitted as a quantity. To treat it as classes, give {how}."
+        )
+        model.cautions_ = (*model.cautions_, Caution("note", message))
 
 
-def _few_of_both(first: Array, second: Array) -> Array:
-    return np.union1d(first, second)[:3]
+def _few_values(rows: Dataset) -> Array:
+    """The response's distinct values, but no more than show that they are not few."""
+
+    def of_block(block: Block) -> Array:
+        return np.unique(block.y[~np.isnan(block.y)])[: _FEW + 1]
+
+    return rows.reduce(of_block, lambda *both: np.union1d(*both)[: _FEW + 1], "Reading")

@@ -1,19 +1,39 @@
-"""How well a fit predicts rows that it never saw, and whether that beats their mean."""
+"""How well a fit predicts rows that it never saw, and whether that beats a baseline.
+
+The error is Σ aᵢ lossᵢ over the held-out predictions, for weights a that sum to 1. Survival times
+are scored by one partial likelihood of all the folds' predictors together (the "pre-validation" of
+Tibshirani and Efron, 2002). With r the baseline's residuals and d the fit's change to its
+predictions, the evidence is Σ aᵢ rᵢ'dᵢ over its standard error if the two are unrelated.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 
 from oblong.core.folds import number_clusters
-from oblong.core.losses import LOGISTIC
+from oblong.core.losses import LOGISTIC, SQUARED
 from oblong.core.records import Array, Record
+from oblong.core.summary import Table
+from oblong.penalized.likelihoods import (
+    Likelihood,
+    MultinomialLikelihood,
+    PartialLikelihood,
+    RowwiseLikelihood,
+)
 
 # Folds lend each other their chance patterns, so on pure noise the statistic has a standard
-# deviation of up to 1.9, not 1. Noise passes this in 1% to 11% of small, wide tables.
+# deviation of up to 1.9, not 1. The study's section `held_out` gives how often noise passes this.
 _CLEAR_EVIDENCE = 3.0
+# For each kind of response: what the baseline, the headline figure and the error are called.
+_WORDS = {
+    "numbers": ("the mean", "R²", "mean squared error"),
+    "two classes": ("the mean (the prevalence)", "AUC", "log loss"),
+    "classes": ("the classes' shares", "accuracy", "log loss"),
+    "survival": ("one curve for all", "concordance", "deviance per event"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,11 +43,16 @@ class HeldOut(Record):
     Attributes
     ----------
     y, predictor, weights : (n_rows,)
-        For two classes, y is 0 or 1 and ``predictor`` holds log-odds. The weights sum to 1.
+        For two classes, y is 0 or 1 and ``predictor`` holds log-odds. For more, y holds positions
+        among them, and ``predictor`` has a column for each. For survival, y marks the events at
+        ``times``, and ``predictor`` holds log hazard ratios. The weights sum to 1.
     error, std_error, baseline_error
-        The mean squared error, or the log loss; and that of the baseline, usually the mean.
+        The mean squared error, the log loss, or the partial likelihood's deviance per event; and
+        that of the baseline, usually the mean.
     evidence
         The z statistic of the predictions' covariance with what the baseline leaves of y.
+    classes
+        The labels, if there are classes and the fit named them.
     """
 
     y: Array
@@ -38,10 +63,23 @@ class HeldOut(Record):
     std_error: float
     baseline_error: float
     evidence: float
+    classes: Array | None = None
+    times: Array | None = None
+
+    @property
+    def kind(self) -> str:
+        """Of the response: "numbers", "two classes", "classes" or "survival"."""
+        if self.times is not None:
+            return "survival"
+        return (
+            "classes" if self.predictor.ndim == 2 else ("numbers", "two classes")[self.two_classes]
+        )
 
     @property
     def predictions(self) -> Array:
-        """On the scale of y: probabilities for two classes."""
+        """Probabilities for classes, and otherwise the predictor."""
+        if self.kind == "classes":
+            return softmax(self.predictor, axis=1)
         return expit(self.predictor) if self.two_classes else self.predictor
 
     @property
@@ -55,41 +93,104 @@ class HeldOut(Record):
 
     @property
     def auc(self) -> float:
-        false, true = roc_curve(self.y, self.predictor, self.weights)
-        return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
+        """With more than two classes, the mean for each against the rest."""
+        if self.kind != "classes":
+            return _area(self.y, self.predictor, self.weights)
+        columns = enumerate(self.predictions.T)
+        return float(np.mean([_area(self.y == k, own, self.weights) for k, own in columns]))
+
+    @property
+    def likeliest(self) -> Array:
+        """The position of each row's predicted class."""
+        return self.predictor.argmax(axis=1) if self.kind == "classes" else 1 * (self.predictor > 0)
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.weights @ (self.likeliest == self.y))
+
+    @property
+    def confusion(self) -> Array:
+        """Counts of rows, with a row for each observed class and a column for each predicted."""
+        n_classes = self.predictor.shape[1] if self.kind == "classes" else 2
+        return confusion_counts(self.y, self.likeliest, n_classes)
+
+    @property
+    def headline(self) -> float:
+        """R², AUC, accuracy or concordance, as suits the response."""
+        return getattr(self, _key(_WORDS[self.kind][1]))
+
+    def scores(self) -> str:
+        """The headline figure and the error, in words."""
+        _, headline, error = _WORDS[self.kind]
+        return f"{headline} {self.headline:.3f}, and {error} {self.error:.3g}"
 
     def finding(self) -> str:
         """The sentence that a summary starts with."""
         verb = "does not clearly beat" if self.error < self.baseline_error else "does not beat"
         verb = "beats" if self.beats_baseline else verb
-        if self.two_classes:
-            return (
-                f"The model {verb} the mean (the prevalence) on held-out rows: AUC {self.auc:.3f}, "
-                f"and log loss {self.error:.3g} against {self.baseline_error:.3g}."
-            )
         return (
-            f"The model {verb} the mean on held-out rows: R² {self.r_squared:.3f}, and mean "
-            f"squared error {self.error:.3g} against {self.baseline_error:.3g}."
+            f"The model {verb} {_WORDS[self.kind][0]} on held-out rows: {self.scores()} against "
+            f"{self.baseline_error:.3g}."
         )
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, subject: str = "Held-out") -> dict[str, Any]:
         """Lines for a summary."""
-        error = f"{self.error:.6g} (standard error {self.std_error:.3g})"
-        if self.two_classes:
-            return {"Held-out AUC": round(self.auc, 4), "Held-out log loss": error}
-        return {"Held-out R²": round(self.r_squared, 4), "Held-out mean squared error": error}
+        _, headline, error = _WORDS[self.kind]
+        return {
+            f"{subject} {headline}": round(self.headline, 4),
+            f"{subject} {error}": f"{self.error:.6g} (standard error {self.std_error:.3g})",
+        }
+
+    def tables(self) -> list[Table]:
+        """The confusion table, if there are classes."""
+        if self.classes is None:
+            return []
+        names = class_names(self.classes)
+        columns = {f"as {name}": own for name, own in zip(names, self.confusion.T, strict=True)}
+        return [Table("Held-out rows, as they were classified", {"observed": names} | columns)]
 
     def figures(self) -> dict[str, Any]:
         """The same as plain numbers, for a summary's JSON."""
-        if self.two_classes:
-            own = {"auc": self.auc, "log_loss": self.error}
-        else:
-            own = {"r_squared": self.r_squared, "mean_squared_error": self.error}
+        _, headline, error = _WORDS[self.kind]
+        own: dict[str, Any] = {_key(headline): self.headline, _key(error): self.error}
+        if self.classes is not None:
+            own |= {"auc": self.auc, "classes": class_names(self.classes)}
+            own |= {"accuracy": self.accuracy, "confusion": self.confusion.tolist()}
         return own | {
             "std_error": self.std_error,
             "error_of_mean": self.baseline_error,
             "beats_mean": self.beats_baseline,
         }
+
+
+def _key(words: str) -> str:
+    return words.lower().replace("²", " squared").replace(" ", "_")
+
+
+def class_names(classes: Array) -> list[str]:
+    return [str(label).removesuffix(".0" * isinstance(label, float)) for label in classes.tolist()]
+
+
+def confusion_counts(observed: Array, predicted: Array, n_classes: int) -> Array:
+    cells = observed.astype(np.intp) * n_classes + predicted
+    return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+
+def unpenalized_finding(alone: HeldOut, is_beaten: bool) -> str:
+    """What follows `HeldOut.finding`, given the score of the unpenalised columns alone."""
+    verb = "also beats" if is_beaten else "does not clearly beat"
+    return f"It {verb} the unpenalised columns alone, which have {alone.scores()}."
+
+
+def likelihood_of(y: Array, weights: Array, n_classes: int, times: Array | None) -> Likelihood:
+    """For numbers, ``n_classes`` is 0."""
+    weights = weights / weights.max()
+    weights = weights / weights.sum()
+    if times is not None:
+        return PartialLikelihood(y, weights, times)
+    if n_classes > 2:
+        return MultinomialLikelihood(y, weights, n_classes)
+    return RowwiseLikelihood(y, weights, LOGISTIC if n_classes else SQUARED)
 
 
 def score_held_out(
@@ -98,50 +199,65 @@ def score_held_out(
     folds: Sequence[Array],
     *,
     two_classes: bool = False,
+    classes: Array | None = None,
+    times: Array | None = None,
     weights: Array | None = None,
     clusters: Array | None = None,
     baseline: Array | None = None,
 ) -> HeldOut:
     """Score a linear predictor whose value on each of ``folds`` comes from the other rows.
 
-    ``baseline`` is a rival held-out predictor. By default it is the mean of the other folds.
+    The arguments are as in `HeldOut`. ``baseline`` is a rival held-out predictor of the same shape.
+    By default it is the mean of the other folds.
     """
-    weights = np.ones(len(y)) if weights is None else weights / weights.max()
-    weights = weights / weights.sum()
-    if baseline is None:
-        baseline = _means_without(y, weights, folds)
-        if two_classes:
-            baseline = logit(baseline.clip(0.5 * weights.min(), 1 - 0.5 * weights.min()))
-    losses, baseline_losses = (
-        LOGISTIC.values(y, fitted_by) if two_classes else (y - fitted_by) ** 2
-        for fitted_by in (predictor, baseline)
+    n_classes = 2 * two_classes if classes is None else len(classes)
+    likelihood = likelihood_of(y, np.ones(len(y)) if weights is None else weights, n_classes, times)
+    weights, fitted = likelihood.weights, predictor.reshape(len(y), -1)
+    rival = (
+        _predictor_of_means(likelihood, folds) if baseline is None else baseline.reshape(len(y), -1)
     )
-    fitted, rival = (
-        expit(fitted_by) if two_classes else fitted_by for fitted_by in (predictor, baseline)
-    )
-    error = float(weights @ losses)
+    losses, rival_losses = (_errors(likelihood, each) for each in (fitted, rival))
+    residuals = likelihood.residuals(rival)
+    if times is None:
+        changes, counted = residuals - likelihood.residuals(fitted), weights
+    else:  # The fit's own expected events would depend on the times that they are to predict.
+        changes, counted = fitted - rival - weights @ (fitted - rival), weights * y / (weights @ y)
+    error = float(counted @ losses)
     return HeldOut(
         y,
         predictor,
         weights,
-        two_classes,
+        n_classes == 2,
         error,
-        float(np.hypot.reduce(cluster_totals(weights * (losses - error), clusters))),
-        float(weights @ baseline_losses),
-        _evidence(y - rival, fitted - rival, weights, clusters),
+        float(np.hypot.reduce(cluster_totals(counted * (losses - error), clusters))),
+        float(counted @ rival_losses),
+        _evidence(residuals, changes, weights, clusters),
+        classes,
+        times,
     )
+
+
+def _errors(likelihood: Likelihood, predictor: Array) -> Array:
+    losses = likelihood.losses(predictor)
+    if isinstance(likelihood, PartialLikelihood):
+        return 2 * (losses + np.log(len(losses)))  # As if the weights had mean 1, and not sum 1.
+    return 2 * losses if likelihood.is_quadratic else losses
 
 
 def _evidence(residuals: Array, changes: Array, weights: Array, clusters: Array | None) -> float:
     """Their covariance over its standard error if unrelated, widened by any clustering."""
-    residuals, changes = (
-        changed / (np.abs(changed).max() or 1.0) for changed in (residuals, changes)
-    )
-    products = weights * residuals * changes
-    variance = (weights @ np.square(residuals)) * np.square(weights * changes).sum()
+    residuals, changes = (each / (np.abs(each).max() or 1.0) for each in (residuals, changes))
+    changes = weights[:, None] * changes
+    products = (residuals * changes).sum(axis=1)
+    variance = np.vdot((residuals.T * weights) @ residuals, changes.T @ changes)
     if (centred := products - weights * products.sum()).any():
         variance *= max(np.square(cluster_totals(centred, clusters)).sum() / (centred @ centred), 1)
-    return float(products.sum() / np.sqrt(variance)) if variance else 0.0
+    return float(products.sum() / np.sqrt(variance)) if variance > 0 else 0.0
+
+
+def _area(events: Array, scores: Array, weights: Array) -> float:
+    false, true = roc_curve(1.0 * events, scores, weights)
+    return float(np.diff(false) @ (true[1:] + true[:-1]) / 2)
 
 
 def without_tuning_bias(tuned_on_all: Array, tuned_on_others: Array) -> Array:
@@ -157,11 +273,19 @@ def cluster_totals(values: Array, clusters: Array | None) -> Array:
     return values if clusters is None else np.bincount(number_clusters(clusters), values)
 
 
-def _means_without(y: Array, weights: Array, folds: Sequence[Array]) -> Array:
-    means = np.empty(len(y))
+def _predictor_of_means(likelihood: Likelihood, folds: Sequence[Array]) -> Array:
+    """For each fold, the mean of the others, on the scale of the link."""
+    y, weights, n_predictors = likelihood.y[:, None], likelihood.weights, likelihood.n_predictors
+    means = np.zeros((len(y), n_predictors))
+    if not likelihood.has_intercept:
+        return means
+    y = y if n_predictors == 1 else y == np.arange(n_predictors)
     for rows in folds:
-        means[rows] = np.average(np.delete(y, rows), weights=np.delete(weights, rows))
-    return means
+        means[rows] = np.average(np.delete(y, rows, 0), axis=0, weights=np.delete(weights, rows))
+    if likelihood.is_quadratic:
+        return means
+    half_row = weights[weights > 0].min() / 2  # A fold may hold the whole of a class.
+    return (logit if n_predictors == 1 else np.log)(means.clip(half_row, 1 - half_row))
 
 
 def roc_curve(events: Array, scores: Array, weights: Array | None = None) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from oblong.blocks.multiple.records import Imputations
 from oblong.blocks.possible import dummy_labels
 from oblong.blocks.records import FactorRegression, Imputation
 from oblong.clusters.records import ClusterFit
-from oblong.core.classifier import BinaryClassifier
+from oblong.core.classifier import Classifier
 from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
 from oblong.core.options import check_choice
@@ -119,9 +119,9 @@ def data_panels(model: Any, data: Any, y: Any) -> dict[str, Panel]:
         raise InputError(f"{type(estimator).__name__} has no residuals to plot. Leave out data.")
     if y is None and not isinstance(model, TableModel):
         raise InputError("Residuals need the responses: pass y with data.")
-    if isinstance(estimator, BinaryClassifier):
+    if isinstance(estimator, Classifier):
         given = model.response(data) if y is None else y
-        return class_panels(given, model.predict_proba(data)[:, 1], estimator.classes_)
+        return class_panels(given, model.predict_proba(data), estimator.classes_)
     fitted = model.predict(data)
     if isinstance(estimator, GeneralizedLinearRegressor):
         given = model.response(data) if y is None else y

@@ -10,7 +10,13 @@ from oblong.core.calibration import calibrate
 from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_classes
-from oblong.penalized.held_out import HeldOut, roc_curve, wilson_limits
+from oblong.penalized.held_out import (
+    HeldOut,
+    class_names,
+    confusion_counts,
+    roc_curve,
+    wilson_limits,
+)
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
 
@@ -85,10 +91,40 @@ def calibration_panel(
     return Panel(partial(_calibration, events, probabilities, weights, title), caption)
 
 
+def _confusion(counts: Array, names: list[str], title: str, ax: Axes) -> None:
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    if len(names) <= draw.MAX_NAMED:
+        places = draw.name_rows(ax, names)
+        ax.set_xticks(places, [*map(draw.plain, names)], fontsize="small", rotation=45, ha="right")
+        for row, column in np.argwhere(counts):
+            style = {"color": "white" if shares[row, column] > 0.5 else "black", "size": "small"}
+            ax.text(column, row, f"{counts[row, column]:,}", style, ha="center", va="center")
+    draw.finish(ax, title, "Predicted", "Observed")
+
+
+def _several_class_panels(
+    codes: Array, probabilities: Array, weights: Array | None, classes: Array, prefix: str
+) -> dict[str, Panel]:
+    likeliest = probabilities.argmax(axis=1)
+    counts = confusion_counts(codes, likeliest, len(classes))
+    caption = "Rows by their observed and their likeliest class, shaded by the share of their line."
+    titles = [f"{prefix}{name}".capitalize() for name in ("confusion", "calibration")]
+    is_right, highest = 1.0 * (likeliest == codes), probabilities.max(axis=1)
+    return {
+        "confusion": Panel(partial(_confusion, counts, class_names(classes), titles[0]), caption),
+        "calibration": calibration_panel(
+            is_right, highest, weights, f"{titles[1]} of the likeliest class"
+        ),
+    }
+
+
 def held_out_panels(held_out: HeldOut | None) -> dict[str, Panel]:
     if held_out is None:
         return {}
     y, predictions, weights = held_out.y, held_out.predictions, held_out.weights
+    if held_out.classes is not None and not held_out.two_classes:
+        return _several_class_panels(y, predictions, weights, held_out.classes, "held-out ")
     if not held_out.two_classes:
         return {"predictions": observed_panel(y, predictions, "Held-out predictions")}
     return {
@@ -98,14 +134,16 @@ def held_out_panels(held_out: HeldOut | None) -> dict[str, Panel]:
 
 
 def class_panels(y: Any, probabilities: Array, classes: Array) -> dict[str, Panel]:
-    """For the labels of new rows, and their probabilities of the second of the ``classes``."""
+    """For the labels of new rows, and their probabilities of each of the ``classes``."""
     labels, codes = as_classes(y, len(probabilities), allow_nan=True)
-    known = np.isfinite(codes + probabilities)
-    if labels.tolist() != classes.tolist() or len(np.unique(codes[known])) < 2:
-        both = quote_names(classes.tolist())
-        raise InputError(f"The rows to plot must have both classes, {both}, and no other.")
-    events, probabilities = codes[known], probabilities[known]
-    return {
-        "roc": roc_panel(events, probabilities),
-        "calibration": calibration_panel(events, probabilities),
-    }
+    known = np.isfinite(codes + probabilities[:, 0])
+    places = {label: k for k, label in enumerate(classes.tolist())}
+    if not set(labels.tolist()) <= set(places) or len(np.unique(codes[known])) < 2:
+        wanted = "both classes" if len(classes) == 2 else "two or more of the classes"
+        names = quote_names(classes.tolist())
+        raise InputError(f"The rows to plot must have {wanted}, {names}, and no other.")
+    codes = np.array([places[label] for label in labels.tolist()])[codes[known].astype(np.intp)]
+    if len(classes) > 2:
+        return _several_class_panels(codes, probabilities[known], None, classes, "")
+    events, risks = 1.0 * codes, probabilities[known, 1]
+    return {"roc": roc_panel(events, risks), "calibration": calibration_panel(events, risks)}
