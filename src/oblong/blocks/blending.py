@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -137,7 +138,7 @@ def _choose_weights(guesses: Array, truth: Array, trials: Sequence[Trial]) -> Ar
     """Least squares with no negative weight, shrunk to zero where the gain may be chance."""
     from scipy.optimize import nnls
 
-    r_factor = np.linalg.qr(np.column_stack([guesses, truth]), mode="r")
+    r_factor: Any = np.linalg.qr(np.column_stack([guesses, truth]), mode="r")
 
     def fitted(chosen: tuple[bool, ...]) -> tuple[float, Array]:
         weights, norm = nnls(r_factor[:, :-1] * np.array(chosen)[[0, 1, 2, 2]], r_factor[:, -1])

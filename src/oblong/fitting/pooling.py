@@ -104,7 +104,7 @@ def fit_pooled(
     vars(method).update(result_=pooled, variables_=dataset.variables)
     fit = _linear_part(pooled)
     n_incomplete, shares = (
-        int(incomplete.any(axis=0)[estimable.rows].sum()),
+        int(incomplete[:, estimable.rows].any(axis=0).sum()),
         missing_information(fit),
     )
     pooling = Pooling(

@@ -80,7 +80,8 @@ def _sources(sample: WeightedRows) -> list[_Source]:
             is_plain = label.isidentifier() and not keyword.iskeyword(label)
             name, factors = label if is_plain else f"`{label}`", (label,)
         can_curve = stop - start == len(factors) == 1 and not sample.is_two_valued[stop]
-        sources.append(_Source(name, range(start + 1, stop + 1), frozenset(factors), can_curve))
+        if sample.derived is None or not sample.derived.mask[start:stop].any():
+            sources.append(_Source(name, range(start + 1, stop + 1), frozenset(factors), can_curve))
         start = stop
     return sources
 

@@ -142,8 +142,10 @@ def _needed_terms(
         if np.isinf(df):
             p_value = len(terms) * chdtrc(count, wald)
         else:  # Hotelling's F, which is NaN when there are too few clusters.
-            spare = df + 1 - count
-            p_value = len(terms) * fdtrc(count, spare, wald * spare / (df * count))
+            denominator_df = df + 1 - count
+            p_value = len(terms) * fdtrc(
+                count, denominator_df, wald * denominator_df / (df * count)
+            )
         if p_value < _ROBUST_LEVEL:
             explained = float(effects[own] @ effects[own] / gram[0, 0])
             # A power whose square failed still needs that square, but no column that was skipped.

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from oblong.core.errors import InputError
 from oblong.core.estimator import LinearRegressor
 from oblong.core.inference import HypothesisTest
+from oblong.core.linalg.products import linear_predictor
 from oblong.core.records import Array
 from oblong.core.rows.inputs import as_vector
 from oblong.slopes import prediction, verdicts, white
@@ -36,7 +37,8 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
         Holzmann's procedure, which has neither property and needs all of Σ to be identified.
     random : list of str or int, optional
         The regressors whose slopes may vary, at most 100: columns by name or position, or terms of
-        a formula, such as a whole category. The others enter only the mean. By default all may.
+        a formula, such as a whole category. The others enter only the mean. By default all may,
+        but for a formula's powers and interactions of variables that it also has alone.
     curvature : bool, default=True
         Give the mean the powers, logarithms and products that it needs. Without this, and under
         ``method="adaptive-lasso"``, they are only named, and their slopes get no verdict.
@@ -75,7 +77,12 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
 
     @property
     def _means(self) -> Array:
-        return np.append(self.intercept_, self.coef_)
+        return np.append(self.intercept_, self.result_.slopes)
+
+    @property
+    def coef_(self) -> Array:
+        """The slopes, of shape (n_features,), averaged over the rows where the mean is curved."""
+        return self.result_.average_slopes
 
     @property
     def covariance_(self) -> Array:
@@ -146,7 +153,7 @@ class RandomCoefficientRegressor(LinearRegressor, RandomCoefficientMethod):
         check_is_fitted(self)
         variation = self.result_.variation
         if variation is None or not variation.added.size:
-            return super().predict(X)
+            return linear_predictor(self._new_matrix(X), self.result_.slopes, self.intercept_)
         return prediction.curved_prediction(variation, self._means, self._new_matrix(X))
 
     def predict_interval(

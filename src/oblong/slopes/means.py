@@ -13,7 +13,7 @@ from oblong.linear.estimates import coefficient_df
 from oblong.linear.solution import Solution, solve
 from oblong.slopes.curvature import CurvatureSearch
 from oblong.slopes.lasso import path_cautions, slope_path, with_unpenalised
-from oblong.slopes.moments import triangle_of
+from oblong.slopes.moments import r_factor_of
 from oblong.slopes.sample import Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.units import precisions
 
@@ -67,7 +67,7 @@ def fit_means(
         gram = sample.gram(regression, "Fitting the means")
     else:
         gram = curvature.gram(sample, regression, sample.regressors.random[covariance.any(axis=0)])
-    r_factor = triangle_of(gram, sample.n_rows)
+    r_factor = r_factor_of(gram, sample.n_rows)
     coefficients = start + solve(r_factor).coefficients
     r_factor.factor[:-1, -1] += r_factor.factor[:-1, :-1] @ start
     return MeansFit(coefficients, r_factor, weighting)

@@ -81,7 +81,7 @@ class NormalEquations:
         return GramFit(kept, aliased, factor, effects)
 
 
-def triangle_of(gram: Array, n_rows: int, offered: Array | None = None) -> RFactor:
+def r_factor_of(gram: Array, n_rows: int, offered: Array | None = None) -> RFactor:
     """The factor for the Gram matrix of [1, columns, response]. Unused columns become zero."""
     fit = NormalEquations(gram[:-1, :-1], gram[:-1, -1]).fit(offered)
     root = np.zeros((len(fit.kept) + 1, len(gram)))

@@ -14,7 +14,7 @@ from oblong.core.rows.block import Block
 from oblong.linear.solution import column_norms, solve
 from oblong.slopes.entries import entries_of
 from oblong.slopes.influence import VarianceFit, bread_of
-from oblong.slopes.moments import triangle_of
+from oblong.slopes.moments import r_factor_of
 from oblong.slopes.sample import Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.units import VARIANCE_FLOOR, row_variances
 
@@ -119,7 +119,7 @@ def j_test(
     before = (np.arange(len(gram) - 1) >= model.n_rival).astype(float)
     offered = None if of_mean else ~_stand_ins(sample, gram, slopes)
     for n_steps in count(1):
-        solution = solve(triangle_of(gram, sample.n_rows, offered))
+        solution = solve(r_factor_of(gram, sample.n_rows, offered))
         step, before = solution.coefficients - before, solution.coefficients
         if n_steps == _MAX_STEPS or step @ gram[:-1, :-1] @ step < _SHORT_STEP**2 * gram[0, 0]:
             break

@@ -89,6 +89,8 @@ class Variation(Record):
         The chi-square that the fit lost to keep the covariance positive semidefinite.
     alpha
         The published procedure's penalty.
+    derived_rates
+        The average derivative of each of the formula's own powers and products in each column.
     """
 
     random: Array
@@ -112,6 +114,7 @@ class Variation(Record):
     averaging_covariance: Array | None = None
     mean_df: Array | None = None
     n_clusters: tuple[int, ...] = ()
+    derived_rates: Array | None = None
 
     @property
     def regressors(self) -> Regressors:
@@ -129,9 +132,16 @@ class Variation(Record):
         covariance = self.mean_covariance[: len(origin), : len(origin)]
         if self.averaging_covariance is not None:
             covariance = covariance + self.averaging_covariance
-        variances = np.append(origin[0] @ covariance @ origin[0], covariance.diagonal()[1:])
+        scales = self.units.coefficient_scales
+        gradients = self.averaged(scales[:, None] * origin) / scales[:, None]
+        variances = np.vecdot(gradients @ covariance, gradients)
         is_known = (variances > 0) & (self.mean_df is None or ~np.isnan(self.mean_df))
         return self.units.coefficient_scales * np.sqrt(np.where(is_known, variances, np.nan))
+
+    def averaged(self, means: Array) -> Array:
+        """From the coefficients of [1, X] to slopes through each column's powers and products."""
+        rates = self.derived_rates
+        return means if rates is None else means + np.pad(rates, (1, 0)) @ means
 
     def padded(self, values: Array, fill: object = 0.0, n_axes: int = 1) -> Array:
         """Values for all of [1, X] along the first axes, with ``fill`` where only means enter."""
@@ -151,6 +161,12 @@ class RandomCoefficientFit(Record):
     method: str
     n_rows: int
     cautions: tuple[Caution, ...]
+
+    @property
+    def average_slopes(self) -> Array:
+        if self.variation is None:
+            return self.slopes
+        return self.variation.averaged(np.append(0.0, self.slopes))[1:]
 
     def require_variation(self) -> Variation:
         if self.variation is None:

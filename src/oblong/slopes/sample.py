@@ -12,7 +12,7 @@ from oblong.core.linalg.tiles import design_tiles
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix
-from oblong.core.rows.passes import Rows
+from oblong.core.rows.passes import DerivedColumns, Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.covariance.choice import choose_covariance
 from oblong.linear.records import Uncertainty
@@ -70,6 +70,7 @@ class WeightedRows:
     is_two_valued: Array
     has_two_valued_response: bool
     least_response: float
+    derived: DerivedColumns | None = None
 
     @classmethod
     def of(cls, rows: Rows, pilot: Pilot, units: StandardUnits, random: Array) -> "WeightedRows":
@@ -95,8 +96,8 @@ class WeightedRows:
 
     @property
     def columns(self) -> WeightedColumns:
-        spare = self.n_rows - len(self.regressors.random)
-        inflation = spare / (self.n_rows - self.regressors.size)
+        residual_df = self.n_rows - len(self.regressors.random)
+        inflation = residual_df / (self.n_rows - self.regressors.size)
         return WeightedColumns(self.regressors, self.weight_unit, inflation)
 
     @property

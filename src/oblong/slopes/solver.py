@@ -10,7 +10,7 @@ from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.option_names import option
 from oblong.core.options import check_positive
 from oblong.core.records import Array
-from oblong.core.rows.passes import Rows
+from oblong.core.rows.passes import DerivedColumns, Rows
 from oblong.core.threads import one_blas_thread
 from oblong.linear.covariance.choice import COVARIANCES
 from oblong.linear.scores import Scores
@@ -38,8 +38,8 @@ _TOY_ROWS = 60
 _MAX_INFLATION = 1e7
 _ROWS_PER_ENTRY = 10
 _MAX_REFITS = 5
-# A missing product casts doubt on a slope once it explains this share of the slope's variance.
-_DOUBTING_SHARE = 0.02
+# A missing product may pass for a slope once it explains this share of the slope's variance.
+_CONFOUNDING_SHARE = 0.02
 _EXACT_FIT = (
     "The regressors give an exact fit, so no variation is left to explain. Check that the "
     "response is not constant, and that no regressor is computed from it."
@@ -55,12 +55,14 @@ def fit_random_coefficients(
     sparse_means: bool,
     alpha: float | None,
 ) -> RandomCoefficientFit:
-    positions = _random_positions(rows, random)
+    derived = rows.derived_columns()
+    positions = _random_positions(rows, random, derived)
     pilot = fit_pilot(rows)
     n_rows = pilot.r_factor.n_rows
     try:
         pilot.check(rows.labels)
         sample = WeightedRows.of(rows, pilot, _standard_units(pilot, rows.labels), positions)
+        sample = replace(sample, derived=derived)
         start = np.append(0.0, pilot.solution.slopes) / sample.regressors.units.coefficient_scales
         # Between passes the matrices are mostly small, and idle BLAS threads would slow the pool.
         with one_blas_thread():
@@ -77,16 +79,25 @@ def fit_random_coefficients(
         if (dropped := ~pilot.solution.kept[1:]).any():
             message += f", without {names_of(rows.labels, dropped)}"
         cautions = [Caution("data", f"{message}.")]
+    if alpha is not None and method == "weighted":  # scikit-learn's checks set any alpha.
+        message = (
+            f"{option('alpha').removesuffix('=')} was not used: it is the penalty of "
+            f"{option('method', 'adaptive-lasso')}, and the weighted method has none."
+        )
+        cautions.append(Caution("model", message))
     return RandomCoefficientFit(
         means[1:], float(means[0]), variation, method, n_rows, tuple(cautions)
     )
 
 
-def _random_positions(rows: Rows, random: Any) -> Array:
-    """The positions in [1, X] of the coefficients that may vary."""
+def _random_positions(rows: Rows, random: Any, derived: DerivedColumns | None) -> Array:
+    """The positions in [1, X] of the coefficients that may vary.
+
+    A variable's own powers and interactions belong to the mean, unless they are named.
+    """
     keyword = option("random")
     if random is None:
-        columns = np.arange(len(rows.labels))
+        columns = np.arange(len(rows.labels)) if derived is None else np.flatnonzero(~derived.mask)
     elif not len(columns := find_columns(random, rows.variables, "random")):
         raise InputError(f"{keyword} names no regressor. Name one, or leave it out to try all.")
     if len(columns) > MAX_RANDOM:
@@ -134,7 +145,7 @@ class _Unweighted:
         size = len(sample.regressors.random)
         squares = squared_residuals(sample, means, equal_variances(size))
         full = squares.equations.fit()
-        if (spare := sample.n_rows - len(full.kept)) <= 0:
+        if (residual_df := sample.n_rows - len(full.kept)) <= 0:
             raise NoVariationError(
                 f"There are too few rows: {size - 1:,} regressor(s) have "
                 f"{len(squares.equations.target):,} variances and covariances, and there are only "
@@ -142,7 +153,7 @@ class _Unweighted:
                 f"{option('random')}."
             )
         unexplained = max(squares.total - full.explained, 1e-10 * sample.size)
-        dispersion = unexplained / spare * sample.n_rows / sample.size
+        dispersion = unexplained / residual_df * sample.n_rows / sample.size
         return cls(squares, full, Relations.of(squares.equations, full), unexplained, dispersion)
 
 
@@ -245,6 +256,7 @@ def _finish(fitted: _Fitted, sparse_means: bool) -> tuple[Array, Variation, list
         averaging_covariance=means.averaging,
         mean_df=means.df,
         n_clusters=means.n_clusters,
+        derived_rates=sample.derived and sample.derived.rates,
     )
     cautions = [*fitted.cautions, *means.cautions, *_cautions(sample, variation)]
     return regressors.units.original_means(means.coefficients[:n_own]), variation, cautions
@@ -254,10 +266,12 @@ def _omitted_terms(fitted: _Fitted) -> tuple[OmittedTerm, ...]:
     variances, terms = fitted.selection.fit.valid.diagonal(), []
     for needed in fitted.needed:
         positions = {k for column in needed.term.columns for k, _ in column} - {0}
-        # A missing power always casts doubt on its own slope, however small it is.
+        # A missing power always may pass for its own slope, however small it is.
         size = np.inf if len(positions) == 1 else needed.explained
         is_used = np.isin(fitted.sample.regressors.random, list(positions))
-        affected = np.flatnonzero(is_used & (variances > 0) & (_DOUBTING_SHARE * variances < size))
+        affected = np.flatnonzero(
+            is_used & (variances > 0) & (_CONFOUNDING_SHARE * variances < size)
+        )
         terms.append(OmittedTerm(needed.term.names[-1], needed.p_value, tuple(affected.tolist())))
     return tuple(terms)
 

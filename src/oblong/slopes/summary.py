@@ -107,10 +107,10 @@ def _finding(estimates: Mapping[str, Any], variation: Variation) -> str:
             f"The spread of the response {'also ' * bool(varying)}changes with {unclear}, but the "
             "data cannot tell whether a varying slope or uneven noise is the cause."
         )
-    if doubtful := named(*set(variation.verdicts) - set(_MEANINGS)):
+    if curved := named(*set(variation.verdicts) - set(_MEANINGS)):
         needed = [term.name for term in variation.omitted_terms if term.affected]
         sentences.append(
-            f"The mean is curved in {doubtful}: add {quote_names(needed)} to the model before "
+            f"The mean is curved in {curved}: add {quote_names(needed)} to the model before "
             "judging those slopes."
         )
     if variation.added.names:
@@ -158,6 +158,11 @@ def _notes(variation: Variation, method: str) -> list[str]:
             f"The mean also has {' + '.join(variation.added.names)}. Predictions use these terms, "
             "and each estimate is the slope averaged over the rows."
         )
+    if variation.derived_rates is not None:
+        notes.append(
+            "A variable's own powers and interactions belong to the mean. Its estimate is its "
+            "slope through all of them, averaged over the rows."
+        )
     if variation.identified_set.margins is None:
         notes.append(
             "This model was saved by an earlier version. Its verdicts were not tested against "
@@ -203,7 +208,7 @@ def _tables(
 
 
 def describe(fit: RandomCoefficientFit, variables: Variables) -> Summary:
-    terms, values = [INTERCEPT, *variables.labels], np.append(fit.intercept, fit.slopes)
+    terms, values = [INTERCEPT, *variables.labels], np.append(fit.intercept, fit.average_slopes)
     if (variation := fit.variation) is None:
         means = estimate_columns(terms, values)
         return Summary(

@@ -63,6 +63,6 @@ def limits(variation: Variation, level: float) -> Array:
     found = covariance_interval(variation.errors, variation.covariance, level)
     if variation.alpha is None:  # The published procedure's intervals stay as they are.
         # Uneven noise could account for all of these variances.
-        doubted = np.flatnonzero(np.isin(variation.verdicts, (AMBIGUOUS, NOT_SHOWN)))
-        found[doubted, doubted, 0] *= 0.0
+        unconfirmed = np.flatnonzero(np.isin(variation.verdicts, (AMBIGUOUS, NOT_SHOWN)))
+        found[unconfirmed, unconfirmed, 0] *= 0.0
     return found

@@ -13,7 +13,7 @@ from oblong.core.method import Accepts, Method
 from oblong.core.option_names import on_command_line
 from oblong.core.rows.block import Block
 from oblong.core.rows.memory import MemoryRows
-from oblong.core.rows.passes import Part, Rows, block_length
+from oblong.core.rows.passes import DerivedColumns, Part, Rows, block_length
 from oblong.core.rows.variables import Variables
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.coded import held_width
@@ -60,6 +60,11 @@ class Dataset(Rows):
 
     def expect_one_pass(self) -> None:
         self.scan.spills = False
+
+    def derived_columns(self) -> DerivedColumns | None:
+        from oblong.tables.formula.derived import find_derived
+
+        return find_derived(self.design.terms, self.scan, self.variables.roles.weights)
 
     def rows(self) -> Rows:
         """Itself, or for the plain columns of a frame those very columns, which solvers prefer."""

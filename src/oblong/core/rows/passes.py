@@ -3,9 +3,10 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from oblong.core.errors import InputError
+from oblong.core.records import Array
 from oblong.core.rows.block import Block, stack_blocks
 from oblong.core.rows.variables import Variables
 
@@ -14,6 +15,16 @@ Part = TypeVar("Part")
 # Large enough to hide the cost of handing a block to a thread, small enough to share out evenly.
 _BLOCK_CELLS = 2**21
 _MIN_BLOCK_ROWS = 4096
+
+
+class DerivedColumns(NamedTuple):
+    """``mask`` marks the columns of X that are made from others, such as their squares.
+
+    ``rates[k, j]`` is the average derivative of such a column j in column k.
+    """
+
+    mask: Array
+    rates: Array
 
 
 class Rows:
@@ -49,6 +60,10 @@ class Rows:
 
     def expect_one_pass(self) -> None:
         """Say that the next pass is probably the last, so that files keep no copy on disk."""
+
+    def derived_columns(self) -> DerivedColumns | None:
+        """Only a formula knows of any."""
+        return None
 
     def count(self) -> int:
         return self.reduce(_count, operator.add, "Counting rows")

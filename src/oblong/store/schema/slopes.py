@@ -26,7 +26,7 @@ RECORDS: dict[str, Stored] = {
         "slopes.records:Variation",
         "random covariance errors variance_bounds selected verdicts units identified_set "
         "mean_covariance residual_counts omitted_terms rank test_statistic constraint_cost alpha "
-        "added added_means curve_limits averaging_covariance mean_df n_clusters",
+        "added added_means curve_limits averaging_covariance mean_df n_clusters derived_rates",
     ),
     "RandomCoefficientFit": Stored(
         "slopes.records:RandomCoefficientFit", "slopes intercept variation method n_rows cautions"
