@@ -77,6 +77,11 @@ def critical_values(level: float, df: Array | float) -> Array:
     return np.where(np.isinf(df), special.ndtri(upper), special.stdtrit(df, upper))
 
 
+def two_sided_p_values(statistic: Array | float, df: Array | float) -> Array:
+    below = -np.abs(statistic)
+    return 2 * np.where(np.isinf(df), special.ndtr(below), special.stdtr(df, below))
+
+
 def estimate_columns(
     terms: Sequence[str],
     estimates: Array,
@@ -90,12 +95,11 @@ def estimate_columns(
         return columns
     with np.errstate(divide="ignore", invalid="ignore"):
         statistic = estimates / std_errors
-    below = -np.abs(statistic)
     half_width = critical_values(level, df) * std_errors
     return columns | {
         "std_error": std_errors,
         "statistic": statistic,
-        "p_value": 2 * np.where(np.isinf(df), special.ndtr(below), special.stdtr(df, below)),
+        "p_value": two_sided_p_values(statistic, df),
         "conf_low": estimates - half_width,
         "conf_high": estimates + half_width,
     }

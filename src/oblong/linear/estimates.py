@@ -28,6 +28,12 @@ def coefficient_columns(fit: LinearFit) -> dict[str, Any]:
     columns = estimate_columns(
         terms, values[shown], standard_errors(fit)[shown], degrees_of_freedom(fit)[shown]
     )
+    if (profile := fit.profile) is not None:
+        found = (profile.statistics, profile.p_values, profile.lower, profile.upper)
+        for name, cells in zip(
+            ("statistic", "p_value", "conf_low", "conf_high"), found, strict=True
+        ):
+            columns[name] = np.where(np.isnan(cells[shown]), columns[name], cells[shown])
     if fit.instruments is None:
         return columns
     return allowing_for_weakness(fit.instruments, columns, np.eye(len(values))[shown], 0.95)

@@ -67,6 +67,8 @@ def overall_test(fit: LinearFit) -> HypothesisTest | None:
     """The F test that the slopes explain nothing. It leaves out any that have no error."""
     if (checks := fit.instruments) is not None and checks.reduced_form is not None:
         return None  # It would rest on a standard error that weak instruments make misleading.
+    if fit.profile is not None and fit.profile.overall is not None:
+        return fit.profile.overall
     return joint_test(fit, np.arange(len(fit.labels)))
 
 

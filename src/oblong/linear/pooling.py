@@ -50,6 +50,7 @@ def pool_fits(fits: Sequence[LinearFit]) -> LinearFit:
         cautions=max((fit.cautions for fit in fits), key=len),
         r_squared=mean_of(fits, "r_squared"),
         r_factor=None,
+        profile=None,
         absorbed=first.absorbed and _pooled_effects([fit.absorbed for fit in fits if fit.absorbed]),
         unbounded=np.any(unbounded, axis=0) if unbounded else None,
     )

@@ -80,6 +80,22 @@ class ColumnRelations(Record):
 
 
 @dataclass(frozen=True)
+class ProfileIntervals(Record):
+    """Tests and 95% limits from a likelihood, for the intercept and each column.
+
+    They replace Wald's, except where they are NaN. ``statistics`` are signed roots of the ratio
+    that ``name`` describes, and ``overall`` tests all the slopes.
+    """
+
+    name: str
+    statistics: Array
+    p_values: Array
+    lower: Array
+    upper: Array
+    overall: HypothesisTest | None = None
+
+
+@dataclass(frozen=True)
 class LinearFit(Record):
     """A linear fit by any method. ``kept`` has an entry for the intercept, then one per column.
 
@@ -113,6 +129,7 @@ class LinearFit(Record):
     typical_weight: float = 1.0
     absorbed: AbsorbedEffects | None = None
     instruments: InstrumentChecks | None = None
+    profile: ProfileIntervals | None = None
 
     @property
     def estimated(self) -> Array:

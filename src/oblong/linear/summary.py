@@ -76,6 +76,7 @@ def describe_linear(
         extras={
             "method": fit.method,
             **_design_extras(fit, variables),
+            **({"p_values_from": fit.profile.name} if fit.profile else {}),
             **extras,
             **instruments.instrument_extras(fit),
         },
@@ -191,6 +192,8 @@ def _folded_test(fit: LinearFit, columns: Array) -> str:
 
 def _lacks_errors(fit: LinearFit) -> bool:
     """Whether any slope that was estimated has no error, and so no part in the overall test."""
+    if fit.profile is not None and fit.profile.overall is not None:
+        return False
     return bool(np.isnan(degrees_of_freedom(fit)[1:][fit.kept[1:]]).any())
 
 
@@ -229,7 +232,8 @@ def _slopes_finding(fit: LinearFit, columns: Mapping[str, Any], test: Hypothesis
             return sentences[0]
     if n_clear:
         j = ranked[0]
-        named = f"{fit.labels[j]!r} ({fit.slopes[j]:+.4g} per unit)"
+        size = f"{fit.slopes[j]:+.4g} per unit" if fit.estimated[j + 1] else "no finite estimate"
+        named = f"{fit.labels[j]!r} ({size})"
         sentences.append(
             f"The slope of {named} differs from zero at the 5% level."
             if len(ranked) == 1
