@@ -146,4 +146,5 @@ def draw_case(seed):
         {role: roles[role] for role in some(rng, roles, 0.3)} | draw_errors(rng),
         "dask" if rng.random() < 0.02 else pick(rng, ENTRIES),
     )
-    return case.with_options(family=family, link=link)
+    plain = False if family else None  # As the dense fit is. A feature checks the default.
+    return case.with_options(family=family, link=link, bias_reduction=plain)

@@ -12,7 +12,7 @@ from oblong.cli import main
 from tests.combinations.dense import as_list
 
 FLAGS = {"cov_type": "cov"}
-ESTIMATOR_OPTIONS = ("family", "link", "cov_type", "lags")
+ESTIMATOR_OPTIONS = ("family", "link", "cov_type", "lags", "event", "bias_reduction")
 
 
 def fit_case(case, **further):

@@ -165,7 +165,7 @@ def test_a_response_out_of_range_names_its_row(family, value, rule, tmp_path):
         ("C(youngkids) ~ age", {"family": "binomial"}, "has 4 levels"),
         ("I(age > 0) ~ income", {"family": "binomial"}, "is 1 in every row"),
         ("oldkids ~ age", {"family": "poisson", "link": "logit"}, "link for the poisson family"),
-        ("oldkids ~ age", {"family": "normal"}, "family must be one of"),
+        ("oldkids ~ age", {"family": "cauchy"}, "family must be one of"),
         ("oldkids ~ age", {"link": "log"}, "needs a family="),
         ("oldkids ~ age", {"family": "poisson", "estimator": oblong.LeastSquares()}, "no family="),
     ],

@@ -66,6 +66,7 @@ def regressor_options(
     screen_score: str,
     n_folds: int,
     unpenalized: Any,
+    event: Any = None,
     **others: Any,
 ) -> tuple[FactorOptions, HeadOptions]:
     """From the parameters of ``ImputedFactorRegressor``. Only data can settle ``unpenalized``."""

@@ -26,6 +26,7 @@ def average(
     /,
     *,
     y: Response = None,
+    event: str | None = None,
     unpenalized: Names = (),
     weights: str | None = None,
     clusters: str | None = None,
@@ -53,6 +54,8 @@ def average(
 
     Parameters
     ----------
+    event
+        Of two classes, the one whose log-odds are modelled.
     unpenalized
         Columns that enter every candidate and are never shrunk, separated by commas.
     weights
@@ -108,6 +111,7 @@ def average(
         group_size=group_size,
         **classifier.options(),
     )
+    classifier.set_options(event=event)
     choice = by_response(regressor, classifier) if method == "crossfit" else regressor
     fitted = fit_files(
         choice,

@@ -32,8 +32,6 @@ Method = Literal[
     "srht",
     "vanilla",
 ]
-Family = Literal["binomial", "poisson", "gamma"]
-Link = Literal["logit", "probit", "log"]
 Covariance = Literal["auto", "classical", "hc0", "hc1", "hc2", "hc3", "cluster", "jackknife", "hac"]
 
 
@@ -42,8 +40,10 @@ def regress(
     /,
     *,
     y: Response = None,
-    family: Family | None = None,
-    link: Link | None = None,
+    family: str | None = None,
+    link: str | None = None,
+    event: str | None = None,
+    bias_reduction: str | None = None,
     method: Method = "exact",
     cov: Covariance | None = None,
     weights: str | None = None,
@@ -69,9 +69,14 @@ def regress(
     Parameters
     ----------
     family
-        For a response that is yes/no or a share (binomial), a count (poisson), or positive (gamma).
+        For a response that is yes/no or a share (binomial), a count (poisson or
+        negative-binomial), or positive (gamma). Other usual names, such as logit, work too.
     link
         The binomial family's link is logit, unless this says probit. The others take only log.
+    event
+        Which of the response's two levels counts as yes.
+    bias_reduction
+        auto removes the bias of a logit or probit where it matters, true always, and false never.
     method
         Least squares on every row, data averaging, or one of six sketches.
     cov
@@ -113,7 +118,9 @@ def regress(
     from oblong.fitting.choice import choose_regression
     from oblong.fitting.route import choose_imputer, connect
 
-    regression = choose_regression(_approximation(method), family, link)
+    regression = choose_regression(
+        _approximation(method), family, link, event=event, bias_reduction=bias_reduction
+    )
     given: dict[str, Any] = {"cov_type": cov, "lags": lags, "sketch_size": sketch_size}
     if "random_state" in regression.options():
         given["random_state"] = seed

@@ -15,16 +15,26 @@ from oblong.core.rows.inputs import as_weights
 
 
 class Classifier(ClassifierMixin, Estimator):
-    """Subclasses define ``decision_function``, and keep the labels in ``result_.classes``."""
+    """Subclasses keep the labels in ``result_.classes``, and define ``_log_odds`` in that order."""
 
     @property
     def classes_(self) -> Array:
-        """The labels. Of two, the model gives the log-odds of the second."""
-        return np.asarray(self.result_.classes)
+        """The labels, sorted, as scikit-learn's scorers need. Probabilities follow this order."""
+        return np.sort(self.result_.classes)
+
+    @property
+    def event_(self) -> Any:
+        """Of two classes, the one whose log-odds the coefficients and the summary give."""
+        classes = self.result_.classes
+        return classes[1] if len(classes) == 2 else None
+
+    def _log_odds(self, X: Any) -> Array:
+        raise NotImplementedError
 
     def decision_function(self, X: Any) -> Array:
-        """For two classes, each row's log-odds. For more, scores whose softmax is probabilities."""
-        raise NotImplementedError
+        """The log-odds of ``classes_[1]``, or for more classes scores to take the softmax of."""
+        scores, order = self._log_odds(X), np.argsort(self.result_.classes)
+        return scores[:, order] if scores.ndim == 2 else scores * (order[1] - order[0])
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, of shape (n_samples, n_classes)."""

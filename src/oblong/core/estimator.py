@@ -11,6 +11,7 @@ from oblong.core.linalg.products import linear_predictor
 from oblong.core.method import Method
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_block, as_classes, check_aligned, name_of, name_roles
+from oblong.core.rows.classes import in_model_order
 from oblong.core.rows.inputs import as_matrix, as_vector
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.memory import MemoryRows
@@ -82,9 +83,13 @@ class Estimator(BaseEstimator, Method):
             return None, np.empty(0)
         if kind == "survival":
             return None, as_survival(y, n_rows)
-        if kind == "classes" or (kind == "numbers or classes" and _holds_text(y)):
-            return as_classes(y, n_rows, allow_nan=allow_nan)
+        if kind == "classes" or (kind == "numbers or classes" and self._has_classes(y)):
+            found = as_classes(y, n_rows, allow_nan=allow_nan)
+            return in_model_order(y, *found, self.options().get("event"))
         return None, as_vector(y, "y", n_rows, allow_nan=allow_nan)
+
+    def _has_classes(self, y: Any) -> bool:
+        return _holds_text(y)
 
     def _new_matrix(self, X: Any) -> Matrix:
         """Rows for a fitted model. A frame's columns are matched by name."""

@@ -15,6 +15,11 @@ def _shown(name: str) -> str:
     return re.sub(r"^[a-z_]+\b", lambda keyword: option(keyword[0]).removesuffix("="), name)
 
 
+def plain_spelling(name: object) -> str:
+    """An option's value without its letter case, spaces and punctuation."""
+    return re.sub(r"[\s._-]", "", str(name).lower())
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise InputError(

@@ -28,6 +28,8 @@ def fit(
     where: str | None = None,
     family: str | None = None,
     link: str | None = None,
+    event: Any = None,
+    bias_reduction: bool | str | None = None,
     cov_type: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
@@ -61,7 +63,13 @@ def fit(
         interpreted, and runs no code.
     family, link : str, optional
         Fit a `GeneralizedLinearRegressor` with these: ``"binomial"`` (with the link ``"logit"`` or
-        ``"probit"``), ``"poisson"`` or ``"gamma"``.
+        ``"probit"``), ``"poisson"``, ``"negative-binomial"`` or ``"gamma"``.
+    event : label, optional
+        Which of the response's two levels counts as yes. By default the later, in declared or
+        sorted order.
+    bias_reduction : {"auto", True, False}, optional
+        ``"auto"``, the default, removes the bias of a logit or probit where that is large beside
+        its errors. ``False`` gives plain maximum likelihood.
     cov_type : str, optional
         The kind of standard errors, in place of the estimator's own.
     lags : int, optional
@@ -126,7 +134,9 @@ def plan_fit(given: SimpleNamespace, caller: FrameType) -> Plan:
         propensity=given.propensity,
     )
     estimator = None if given.estimator is None else _copy_as_method(given.estimator)
-    method = choose_regression(estimator, given.family, given.link)
+    method = choose_regression(
+        estimator, given.family, given.link, event=given.event, bias_reduction=given.bias_reduction
+    )
     if given.cov_type is not None:
         method.set_options(cov_type=given.cov_type)
     if given.lags is not None:

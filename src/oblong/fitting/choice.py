@@ -2,30 +2,48 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from oblong.core.errors import InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
+from oblong.core.options import plain_spelling
 from oblong.tables.formula.draft import Draft
 from oblong.tall.method import ExactMethod
 
+_LEAST_SQUARES = ("gaussian", "normal", "linear", "ols")
+_SWITCH = {"auto": "auto", "true": True, "yes": True, "false": False, "no": False}
 
-def choose_regression(method: Method | None, family: str | None, link: str | None) -> Method:
-    """The method given, with any family and link set. Without one they choose it."""
-    given = {
-        name: given for name, given in (("family", family), ("link", link)) if given is not None
-    }
-    if method is None and given:
-        from oblong.generalized.families import FAMILIES
-        from oblong.generalized.method import GeneralizedMethod
 
-        owners = [name for name, kind in FAMILIES.items() if link in kind.links]
-        if family is None and len(owners) != 1:
-            raise InputError(f"{option('link', link)} needs a {option('family')} too.")
-        return GeneralizedMethod(family=owners[0] if family is None else family, link=link)
-    method = ExactMethod() if method is None else method
-    method.set_options(**given)
+def choose_regression(
+    method: Method | None, family: str | None, link: str | None, **options: Any
+) -> Method:
+    """The method given, with any family, link and options set. Without one they choose it."""
+    if family is not None and plain_spelling(family) in _LEAST_SQUARES:
+        if link is not None and plain_spelling(link) != "identity":
+            raise InputError(f"{option('family', family)} is least squares, which takes no link.")
+        if method is None or "family" not in method.options():
+            family = link = None
+    if method is None:
+        method = ExactMethod() if family is None and link is None else _generalized(family, link)
+    else:
+        options |= {"family": family, "link": link}
+    if isinstance(text := options.get("bias_reduction"), str):  # As a command gives it.
+        options["bias_reduction"] = _SWITCH.get(text.lower(), text)
+    method.set_options(**{name: value for name, value in options.items() if value is not None})
     return method
+
+
+def _generalized(family: str | None, link: str | None) -> Method:
+    from oblong.generalized.families import FAMILIES
+    from oblong.generalized.method import GeneralizedMethod
+
+    if family is None:
+        owners = [name for name, kind in FAMILIES.items() if plain_spelling(link) in kind.links]
+        if len(owners) != 1:
+            raise InputError(f"{option('link', link)} needs a {option('family')} too.")
+        [family] = owners
+    return GeneralizedMethod(family=family, link=link)
 
 
 @contextmanager

@@ -31,6 +31,8 @@ def by_response(regressor: Method, classifier: Method) -> Choice:
     def choose(source: Source, draft: Draft) -> Method:
         if draft.response is None:
             return regressor
+        if classifier.options().get("event") is not None:
+            return classifier
         alone = replace(draft, terms=(), roles=Roles(), n_instrumented=0, instruments=())
         rows = open_dataset(source, alone, _AnyResponse())
         is_coded = rows.variables.classes is not None or draft.response.label in draft.codings

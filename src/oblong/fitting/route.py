@@ -10,8 +10,9 @@ from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.rows.variables import KEY_ROLES, Roles
 from oblong.fitting.choice import pointing_to_family
+from oblong.fitting.event import open_with_event
 from oblong.fitting.model import TableModel
-from oblong.tables.dataset import Dataset, draft_request, open_dataset
+from oblong.tables.dataset import Dataset, draft_request
 from oblong.tables.formula.design import check_savable
 from oblong.tables.formula.draft import Draft, Request
 from oblong.tables.read.foreign import import_extra
@@ -93,7 +94,7 @@ def fit_draft(
 ) -> TableFit:
     keep_gaps = imputer is not None or method.accepts.filled_x
     with pointing_to_family(method, draft):
-        dataset = open_dataset(source, draft, method, on_dask, keep_gaps=keep_gaps)
+        dataset = open_with_event(source, draft, method, on_dask, keep_gaps=keep_gaps)
     if to_save:
         check_savable(dataset.design)
     design, pooled, filler = dataset.design, None, None

@@ -9,8 +9,10 @@ from oblong.core.errors import InputError, quote_names
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_classes, check_aligned
+from oblong.core.rows.classes import declared_levels
 from oblong.core.rows.inputs import as_vector
 from oblong.generalized import prediction
+from oblong.generalized.families import choose_family
 from oblong.generalized.method import GeneralizedMethod
 from oblong.generalized.records import GeneralizedFit
 from oblong.linear.estimator import LinearModel
@@ -38,6 +40,12 @@ class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
         overdispersion.
     lags : int, optional
         How many periods apart rows may be correlated, for "hac" errors.
+    event : label, optional
+        Which of two levels counts as yes. By default the later, in declared or sorted order.
+    bias_reduction : {"auto", True, False}, default="auto"
+        "auto" removes the bias of a logit or probit where that is large beside its errors: by
+        Firth's penalty or, with absorbed effects, by the conditional likelihood or an analytical
+        correction. True always does, and False gives plain maximum likelihood.
     """
 
     result_: GeneralizedFit
@@ -60,7 +68,6 @@ class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
         ----------
         X : array, frame or Dask collection of shape (n_samples, n_features)
         y : array of shape (n_samples,)
-            Of two text levels, the later in sorted order counts as yes.
         sample_weight : array of shape (n_samples,), optional
             Multiplies each row's loss. Rows of weight zero do not count as observations.
         frequencies : array of shape (n_samples,), optional
@@ -110,7 +117,15 @@ class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
                 f"y holds {quote_names(unknown)}, but the model knows only "
                 f"{quote_names(classes.tolist())}."
             )
-        return codes + (len(levels) == 1 and levels[0] == classes[1])
+        return np.abs(codes - (len(levels) > 0 and levels[0] == classes[1]))
+
+    def _has_classes(self, y: Any) -> bool:
+        is_named = self.event is not None or len(declared_levels(y) or ()) == 2
+        return (is_named and self._is_binomial) or super()._has_classes(y)
+
+    @property
+    def _is_binomial(self) -> bool:
+        return choose_family(self.family, self.link).name == "binomial"
 
     @property
     def coef_(self) -> Array:

@@ -8,7 +8,7 @@ from scipy import special
 
 from oblong.core.losses import LOGISTIC, GammaLoss, Loss, PoissonLoss, ProbitLoss
 from oblong.core.option_names import option
-from oblong.core.options import check_choice
+from oblong.core.options import check_choice, plain_spelling
 from oblong.core.records import Array
 from oblong.core.rows.response_range import ResponseRange
 
@@ -124,11 +124,25 @@ class Gamma(Family):
 
 
 FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Binomial, Poisson, Gamma)}
+# The names that R, Stata and statsmodels use, each with any link that it implies.
+_SPELLINGS: dict[str, tuple[str, str | None]] = {
+    **{plain_spelling(name): (name, None) for name in FAMILIES},
+    **dict.fromkeys(("binary", "bernoulli", "quasibinomial"), ("binomial", None)),
+    **dict.fromkeys(("logit", "logistic"), ("binomial", "logit")),
+    "probit": ("binomial", "probit"),
+    **dict.fromkeys(("quasipoisson", "ppml"), ("poisson", None)),
+    **dict.fromkeys(
+        ("negbin", "negbinomial", "nbinom", "nbinom2", "nbreg", "nb", "nb2"),
+        ("negative-binomial", None),
+    ),
+}
 
 
 def choose_family(name: str, link: str | None) -> Family:
-    check_choice("family", name, FAMILIES)
-    kind = FAMILIES[name]
-    link = next(iter(kind.links)) if link is None else link
-    check_choice(f"link for the {name} family", link, kind.links)
+    known, implied = _SPELLINGS.get(plain_spelling(name), (name, None))
+    check_choice("family", known, FAMILIES)
+    kind = FAMILIES[known]
+    links = [implied] if implied else list(kind.links)
+    link = links[0] if link is None else plain_spelling(link)
+    check_choice(f"link for the {name} family", link, links)
     return kind(link)

@@ -3,7 +3,9 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+from oblong.core.errors import InputError
 from oblong.core.method import Accepts
+from oblong.core.option_names import option
 from oblong.core.options import check_choice, check_optional_count
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
@@ -32,6 +34,8 @@ class GeneralizedMethod(LinearMethod[GeneralizedFit]):
     fit_intercept: bool = True
     cov_type: str = "auto"
     lags: int | None = None
+    event: str | float | None = None
+    bias_reduction: bool | str = "auto"
 
     @property
     def accepts(self) -> Accepts:
@@ -48,7 +52,10 @@ class GeneralizedMethod(LinearMethod[GeneralizedFit]):
         return "A generalised linear model"
 
     def check_options(self) -> None:
-        choose_family(self.family, self.link)
+        family = choose_family(self.family, self.link)
+        check_choice("bias_reduction", self.bias_reduction, ("auto", True, False))
+        if self.event is not None and family.name != "binomial":
+            raise InputError(f"The {family.name} family takes no {option('event')}.")
         check_choice("cov_type", self.cov_type, COV_TYPES)
         check_optional_count("lags", self.lags, 0)
 

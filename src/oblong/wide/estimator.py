@@ -224,9 +224,11 @@ class ModelAveragingClassifier(_LogOdds, _Average, ClassAveragingMethod):
         As in `ModelAveragingRegressor`.
     n_folds, n_outer_folds, random_state
         As there too. Each fold gets its share of either class.
+    event : label, optional
+        The class whose log-odds are modelled. By default the later, in declared or sorted order.
     """
 
-    def decision_function(self, X: Any) -> Array:
+    def _log_odds(self, X: Any) -> Array:
         """The log-odds of the second class, one per row."""
         matrix = self._new_matrix(X)
         return self.result_.predictor(matrix)
@@ -301,6 +303,8 @@ class PenalizedLogistic(_LogOdds, PenalizedLogisticMethod):
         The most steps for each alpha.
     random_state : int, optional
         The seed of the folds.
+    event : label, optional
+        The class whose log-odds are modelled. By default the later, in declared or sorted order.
     """
 
     result_: LogisticFit
@@ -338,6 +342,6 @@ class PenalizedLogistic(_LogOdds, PenalizedLogisticMethod):
         """The most steps that any alpha took."""
         return self.result_.n_iter
 
-    def decision_function(self, X: Any) -> Array:
+    def _log_odds(self, X: Any) -> Array:
         """The log-odds of the second class, one per row."""
         return linear_predictor(self._new_matrix(X), self.result_.slopes, self.result_.intercept)

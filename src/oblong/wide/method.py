@@ -94,6 +94,8 @@ class ModelAveragingMethod(AveragingMethod):
 class ClassAveragingMethod(AveragingMethod):
     public_name = "ModelAveragingClassifier"
 
+    event: str | float | None = None
+
     @property
     def accepts(self) -> Accepts:
         return Accepts(response="classes", filled_x=True, missing_y=True, roles=_ROLES)
@@ -133,6 +135,7 @@ class PenalizedLogisticMethod(Method["LogisticFit"]):
     tol: float = 1e-09
     max_iter: int = 1000
     random_state: int | None = 0
+    event: str | float | None = None
 
     @property
     def accepts(self) -> Accepts:

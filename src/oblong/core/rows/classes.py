@@ -1,8 +1,15 @@
-"""A response of classes."""
+"""A response of classes, and which of two is the event.
+
+A model keeps its classes in the order that their source declares, or else sorted, with any named
+``event`` last. Of two, it gives the log-odds of the later.
+"""
+
+from typing import Any
 
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
+from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.variables import Variables
@@ -20,7 +27,7 @@ def _present_classes(block: Block, variables: Variables) -> tuple[Array, Array]:
 
 
 def two_classes(block: Block, variables: Variables) -> tuple[Array, Array]:
-    """The two sorted labels, and 1.0 for each row that has the second; NaN where y is missing."""
+    """The two labels, and 1.0 for each row that has the second; NaN where y is missing."""
     classes, values = _present_classes(block, variables)
     if len(classes) != 2:
         raise InputError(
@@ -44,3 +51,52 @@ def find_classes(block: Block, variables: Variables) -> tuple[Array, Array]:
     # A class that only rows of weight zero have counts for nothing, so any position serves it.
     positions = values.searchsorted(block.y).clip(max=len(values) - 1)
     return classes, np.where(np.isnan(block.y), np.nan, positions)
+
+
+def declared_levels(y: Any) -> list[Any] | None:
+    """The levels of a pandas categorical, a Polars enum or an ordered Arrow dictionary."""
+    if getattr(getattr(y, "type", None), "ordered", False):
+        return list(y.unique().dictionary.to_pylist())
+    dtype = getattr(y, "dtype", None)
+    return list(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else None  # type: ignore[union-attr]
+
+
+def in_model_order(y: Any, classes: Array, codes: Array, event: Any) -> tuple[Array, Array]:
+    """From the sorted classes of ``y`` and its rows' positions among them, to the model's."""
+    order = np.arange(len(classes))
+    if (declared := declared_levels(y)) is not None:
+        order = np.argsort([declared.index(label) for label in classes.tolist()])
+    order = order[event_last(classes[order], event)]
+    if (np.diff(order) > 0).all():
+        return classes, codes
+    places = np.append(np.argsort(order), np.nan)
+    return classes[order], places[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+
+
+def event_last(classes: Array, event: Any) -> Array:
+    """The order that ends in the ``event``. A command gives it as text, so 1 matches "1.0"."""
+    if event is None:
+        return np.arange(len(classes))
+    labels = classes.tolist()
+    named = [k for k, label in enumerate(labels) if label == event] or [
+        k for k, label in enumerate(labels) if _comparable(label) == _comparable(event)
+    ]
+    if len(labels) != 2 or len(named) != 1:
+        raise InputError(
+            f"{option('event', str(event))} must name one of two levels, but the response has "
+            f"{quote_names([level_name(label) for label in labels])}."
+        )
+    return np.array([1 - named[0], named[0]])
+
+
+def _comparable(label: Any) -> float | str:
+    text = str(label)
+    try:
+        return float({"true": "1", "false": "0"}.get(text.lower(), text))
+    except ValueError:
+        return text
+
+
+def level_name(label: Any) -> str:
+    """A class as summaries print it."""
+    return label if isinstance(label, str) else str(label).removesuffix(".0")

@@ -5,7 +5,7 @@ from oblong.store.layout import Migration, Stored
 ESTIMATORS: dict[str, Stored] = {
     "GeneralizedLinearRegressor": Stored(
         "generalized.estimator:GeneralizedLinearRegressor",
-        "family link fit_intercept cov_type lags",
+        "family link fit_intercept cov_type lags event bias_reduction",
     ),
 }
 

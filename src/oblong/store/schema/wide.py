@@ -12,13 +12,15 @@ ESTIMATORS: dict[str, Stored] = {
         "wide.estimator:ModelAveragingRegressor",
         f"method constraint n_groups group_size {_AVERAGING}",
     ),
-    "ModelAveragingClassifier": Stored("wide.estimator:ModelAveragingClassifier", _AVERAGING),
+    "ModelAveragingClassifier": Stored(
+        "wide.estimator:ModelAveragingClassifier", f"{_AVERAGING} event"
+    ),
     "MissingResponseScreen": Stored(
         "wide.estimator:MissingResponseScreen", "n_features shapes n_imputations random_state"
     ),
     "PenalizedLogistic": Stored(
         "wide.estimator:PenalizedLogistic",
-        "penalty alpha criterion n_folds n_alphas eps tol max_iter random_state",
+        "penalty alpha criterion n_folds n_alphas eps tol max_iter random_state event",
     ),
 }
 

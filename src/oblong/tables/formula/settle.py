@@ -44,8 +44,7 @@ def settle(draft: Draft, scan: Scan, as_codes: bool = False) -> Settled:
         categories, noticed = find_levels(categories, draft.codings, scan)
         cautions += noticed
     if response is not None and response.levels is not None:
-        # Classes are sorted whatever order a source declares, as in scikit-learn.
-        response = replace(response, levels=tuple(sorted(categories.pop().levels or ())))
+        response = categories.pop()
     factors |= {factor.label: factor for factor in categories}
 
     # Absorbed effects span the constant, so categories give up a level beside them too.
