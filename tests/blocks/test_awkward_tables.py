@@ -221,6 +221,7 @@ def test_the_holdout_error_is_near_the_real_one_and_leaves_the_fit_alone():
 def test_memory_stays_near_the_table_and_models_stay_small(shape, design, monkeypatch):
     monkeypatch.setenv("OBLONG_NUM_THREADS", "1")
     data, model = missing_blocks(*shape, design=design), ImputedFactorRegressor(max_iter=2)
+    model.fit(DATA.X, DATA.y)  # Imports are no part of the peak.
     tracemalloc.start()
     try:
         model.fit(data.X, data.y).predict(data.X)

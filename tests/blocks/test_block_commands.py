@@ -81,7 +81,7 @@ def test_impute_fills_a_row_with_no_number(capsys):
         ("impute study.csv --out study.csv", "study.csv"),
         ("impute study.csv --out filled.csv --holdout 2", "holdout"),
         ("impute study.csv --out filled.csv --n-factors 30", "too many"),
-        ("factors study.csv --out filled.csv", "--y"),
+        ("factors study.csv --out filled.csv --head sparse", "needs a response"),
     ],
 )
 def test_errors_are_one_line_and_leave_no_file(capsys, command, message):

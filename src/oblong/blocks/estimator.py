@@ -13,6 +13,7 @@ from oblong.blocks import regression, summary
 from oblong.blocks.filling import row_scores
 from oblong.blocks.method import FactorClassificationMethod, FactorRegressionMethod
 from oblong.blocks.options import head_kind
+from oblong.blocks.possible import with_dummies
 from oblong.blocks.records import FactorRegression, Imputation
 from oblong.core.classifier import BinaryClassifier
 from oblong.core.errors import InputError
@@ -45,11 +46,17 @@ class FactorEstimator(Estimator):
         """The rounds of EM that the factors took, or 1 for ``method="complete-rows"``."""
         return self._imputation.n_iter
 
+    def factor_scores(self, X: Any) -> Array:
+        """The factor scores of each row, (n_samples, n_factors_)."""
+        X, possible = self._new_array(X), self._imputation.possible
+        X = X if possible is None else with_dummies(X, possible.n_levels)
+        return row_scores(self._imputation.filler, X)
+
 
 class _FactorPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, FactorEstimator):
     result_: FactorRegression
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, clusters: Any = None) -> Self:
         """Fit the factor model, fill the gaps and regress.
 
         Parameters
@@ -58,8 +65,12 @@ class _FactorPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Factor
             Numbers, with NaN or null in the gaps.
         y : array of shape (n_samples,)
             The response, with NaN or null where it is unknown.
+        sample_weight : array of shape (n_samples,), optional
+            Each row's weight in the head and in the held-out error. The filling is not weighted.
+        clusters : array of shape (n_samples,), optional
+            Each row's cluster, such as its patient. Rows of one are always held out together.
         """
-        return self._fit(X, y)
+        return self._fit(X, y, weights=sample_weight, clusters=clusters)
 
     def _predictor(self, X: Any) -> Array:
         X = self._new_array(X)
@@ -72,8 +83,7 @@ class _FactorPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Factor
 
     def transform(self, X: Any) -> Array:
         """The factor scores of each row, (n_samples, n_factors_)."""
-        X = self._new_array(X)
-        return row_scores(self._imputation.filler, X)
+        return self.factor_scores(X)
 
     @property
     def coef_(self) -> Array:
@@ -155,7 +165,7 @@ class ImputedFactorRegressor(RegressorMixin, _FactorPredictor, FactorRegressionM
                 "This model has no held-out residuals to give intervals from. Fit it again, with "
                 "at least 10 responses."
             )
-        width = conformal_half_widths(held_out.y - held_out.predictor, level)
+        width = conformal_half_widths(held_out.y - held_out.predictor, level, held_out.weights)
         return np.column_stack([centres - width, centres + width])
 
     def __sklearn_tags__(self) -> Any:

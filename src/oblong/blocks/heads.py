@@ -4,6 +4,7 @@ Each head fits some directions freely: the intercept, the unpenalised columns an
 ``"ridge"``, the factors. It then gives the columns penalised slopes on what those leave.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.penalized.ridge import Ridge
+from oblong.penalized.ridge_path import ridge_slopes
 
 HEADS = ("ridge", "factor", "sparse", "ols")
 
@@ -67,7 +69,7 @@ class Remainder:
     """What the intercept and the free directions leave, in the rows that have a response.
 
     ``y`` is in multiples of ``unit``. ``basis`` spans the directions, and is ``to_slopes`` applied
-    to the centred columns.
+    to the centred columns. Each row is multiplied by its entry in ``roots``, that of its weight.
     """
 
     columns: Array
@@ -79,15 +81,18 @@ class Remainder:
     column_means: Array
     y_mean: float
     unit: float
+    roots: Array
 
     @classmethod
-    def of(cls, filled: Array, y: Array, directions: Array) -> "Remainder":
+    def of(cls, filled: Array, y: Array, directions: Array, weights: Array) -> "Remainder":
+        """``weights`` are those of the rows with a response."""
         answered = ~np.isnan(y)
         columns, y = filled[answered], y[answered]
-        column_means, y_mean = columns.mean(axis=0), y.mean()
+        column_means, y_mean = weights @ columns / weights.sum(), weights @ y / weights.sum()
         columns -= column_means
+        columns *= (roots := np.sqrt(weights))[:, None]
         unit = np.abs(y - y_mean).max() or 1.0
-        y = (y - y_mean) / unit
+        y = roots * (y - y_mean) / unit
         basis, lengths, turn = np.linalg.svd(columns @ directions, full_matrices=False)
         real = lengths > _RANK_TOLERANCE * max(lengths.max(initial=0.0), 1.0)
         basis, to_slopes = basis[:, real], directions @ turn[real].T / lengths[real]
@@ -95,7 +100,9 @@ class Remainder:
         for span in spans(*columns.shape) if basis.size else ():
             columns[span] -= basis[span] @ on_basis
         y -= basis @ y_on_basis
-        return cls(columns, y, basis, to_slopes, on_basis, y_on_basis, column_means, y_mean, unit)
+        return cls(
+            columns, y, basis, to_slopes, on_basis, y_on_basis, column_means, y_mean, unit, roots
+        )
 
     @property
     def is_anything_left(self) -> bool:
@@ -129,18 +136,33 @@ class Remainder:
         )
 
 
-def ridge_head(left: Remainder) -> tuple[FactorHead, Array]:
-    """The ridge fit, and each row's leave-one-out residual at each penalty, the largest first."""
+def ridge_head(left: Remainder, folds: Sequence[Array] = ()) -> tuple[FactorHead, Array]:
+    """The ridge fit, and each row's weighted left-out residual at each penalty, the largest first.
+
+    Rows are left out singly, or by ``folds`` where a row's cluster would give its response away.
+    """
     ridge = Ridge.of(left.columns, left.y)
     penalties = _RIDGE_GRID * max(ridge.spectrum.values[-1], 1.0)
-    leverages = 1 / len(left.y) + np.vecdot(left.basis, left.basis)
-    residuals = ridge.left_out_residuals(penalties, leverages)
-    errors = np.einsum("ij,ij->j", residuals, residuals)
+    if folds:
+        residuals = np.concatenate([_fold_residuals(left, rows, penalties) for rows in folds])
+    else:
+        leverages = left.roots**2 / (left.roots @ left.roots) + np.vecdot(left.basis, left.basis)
+        residuals = ridge.left_out_residuals(penalties, leverages)
+    errors = np.einsum("ij,ij->j", residuals, residuals) * len(left.y) / len(residuals)
     best = simplest_near_best(errors)
+    head = left.head("ridge", ridge.slopes(penalties[best]), penalties[best], errors[best])
     residuals *= left.unit
-    return left.head(
-        "ridge", ridge.slopes(penalties[best]), penalties[best], errors[best]
-    ), residuals
+    return head, residuals
+
+
+def _fold_residuals(left: Remainder, rows: Array, penalties: Array) -> Array:
+    """The free directions are fitted afresh too, or the other rows' sums would reveal these."""
+    free = np.column_stack([left.roots, left.basis])
+    table = np.column_stack([left.columns, left.y])
+    table -= free @ np.linalg.lstsq(np.delete(free, rows, 0), np.delete(table, rows, 0))[0]
+    training = np.delete(table, rows, axis=0)
+    slopes = ridge_slopes(training[:, :-1], training[:, -1], penalties)
+    return table[rows, -1:] - table[rows, :-1] @ slopes
 
 
 def factor_head(left: Remainder) -> FactorHead:

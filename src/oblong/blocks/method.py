@@ -7,17 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
+from oblong.core.errors import InputError
 from oblong.core.method import Accepts, Method
+from oblong.core.option_names import option
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
 
 if TYPE_CHECKING:
     from oblong.blocks.records import FactorRegression, Imputation
 
+_ROLES = ("weights", "clusters")
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ImputerMethod(Method["Imputation"]):
     public_name = "BlockImputer"
+    row_methods = Method.row_methods | {"factor_scores": ()}
 
     method: Literal["auto", "gaussian", "em", "complete-rows"] = "auto"
     n_factors: int | Literal["auto", "ic1", "ic2", "ic3", "ratio"] = "auto"
@@ -63,8 +68,21 @@ class ImputerMethod(Method["Imputation"]):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
+class FactorModelMethod(ImputerMethod):
+    """The imputer's factors, of a table's numbers alone: labels would be read back from them."""
+
+    @property
+    def accepts(self) -> Accepts:
+        return Accepts(response=None, missing_x=True)
+
+    def describe(self) -> Summary:
+        return replace(super().describe(), title="Factor model", notes=[])
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
 class FactorRegressionMethod(Method["FactorRegression"]):
     public_name = "ImputedFactorRegressor"
+    row_methods = ImputerMethod.row_methods
 
     method: Literal["em", "complete-rows"] = "em"
     n_factors: int | Literal["auto", "ic1", "ic2", "ic3", "ratio", "cv"] = "auto"
@@ -80,15 +98,24 @@ class FactorRegressionMethod(Method["FactorRegression"]):
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(missing_x=True, missing_y=True)
+        return Accepts(missing_x=True, missing_y=True, roles=_ROLES)
 
     def check_options(self) -> None:
         from oblong.blocks.options import regressor_options
 
         regressor_options(**self.options())
 
+    def without_response(self) -> FactorModelMethod:
+        """The factor model alone. Options that are about the regression are refused."""
+        options, defaults = self.options(), FactorRegressionMethod().options()
+        shared = {name: options.pop(name) for name in ImputerMethod().options().keys() & defaults}
+        for name in (name for name, value in options.items() if value != defaults[name]):
+            raise InputError(f"{option(name).removesuffix('=')} needs a response.")
+        return FactorModelMethod(**shared)
+
     def solve(self, rows: Rows) -> "FactorRegression":
         from oblong.blocks.options import regressor_options
+        from oblong.blocks.sampling import Sampling
         from oblong.blocks.validation import fit_validated
         from oblong.core.rows.classes import two_classes
         from oblong.penalized.unpenalized import find_columns
@@ -98,13 +125,14 @@ class FactorRegressionMethod(Method["FactorRegression"]):
         is_numeric = self.accepts.response == "numbers"
         classes, y = (None, block.y) if is_numeric else two_classes(block, rows.variables)
         head = replace(head, unpenalized=kept, two_classes=not is_numeric)
-        fit = fit_validated(block.X.checked(allow_nan=True), y, rows.labels, options, head)
+        X = block.X.checked(allow_nan=True)
+        fit = fit_validated(X, y, rows.labels, Sampling.of(block), options, head)
         return replace(fit, classes=classes)
 
     def describe(self) -> Summary:
         from oblong.blocks.summary import describe_regression
 
-        return describe_regression(self.result_, self.labels)
+        return describe_regression(self.result_, self.variables_)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -113,4 +141,4 @@ class FactorClassificationMethod(FactorRegressionMethod):
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts("classes", missing_x=True, missing_y=True)
+        return Accepts("classes", missing_x=True, missing_y=True, roles=_ROLES)

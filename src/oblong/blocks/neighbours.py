@@ -21,7 +21,7 @@ _MOST_DONORS = 1000
 _SEARCHED = 32
 _FEW, _MANY = 2, 8
 # The variance, in standard units, that a donor's filled cell is taken to have left.
-_DOUBT = 0.3
+_FILLED_VARIANCE = 0.3
 _DISTANCE_CELLS = 2**21
 
 
@@ -29,7 +29,7 @@ def nearest_filling(donors: NearestRows) -> Callable[[Array, Array], Array]:
     """From zero-filled rows and their gaps to each gap's means over few and many neighbours."""
     table = donors.table
     # Squared distances over the cells that a row has, less a term that all its donors share.
-    measure = np.hstack([-2 * table, table**2 + np.float32(_DOUBT) * donors.missing]).T
+    measure = np.hstack([-2 * table, table**2 + np.float32(_FILLED_VARIANCE) * donors.missing]).T
 
     def fill(Z: Array, missing: Array) -> Array:
         incomplete, means = np.flatnonzero(missing.any(axis=1)), [np.empty((0, 2))]

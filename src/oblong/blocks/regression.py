@@ -11,8 +11,10 @@ from oblong.blocks.neighbours import choose_donors
 from oblong.blocks.options import FactorOptions, HeadOptions
 from oblong.blocks.patterns import Layout, standardise
 from oblong.blocks.records import FactorRegression, GapFiller, Imputation
+from oblong.blocks.sampling import Sampling
 from oblong.blocks.screening import screen_size, screening_scores
 from oblong.blocks.solver import check_gaussian_size, fit_factors, varying_columns, with_gaussian
+from oblong.blocks.sources import find_sources
 from oblong.blocks.tuned_heads import TunedHead
 from oblong.core.errors import InputError
 from oblong.core.linalg.scaling import fit_scaling
@@ -32,7 +34,8 @@ class Fitted:
 class Regressions:
     """Fits of one table to any responses. A filling sees none, so the next fit may reuse it."""
 
-    def __init__(self, X: Array, labels: Sequence[str]) -> None:
+    def __init__(self, X: Array, labels: Sequence[str], sampling: Sampling) -> None:
+        self.sampling = sampling
         self.X, self.labels, self.scaling = X, labels, fit_scaling(X)
         self.varying = varying_columns(X, self.scaling)
         self._key: object = None
@@ -44,7 +47,9 @@ class Regressions:
         n_responses = int(np.count_nonzero(~np.isnan(y)))
         if n_responses < 2:
             raise InputError(f"y has {n_responses} sample(s) with a value. At least 2 are needed.")
-        columns = self._screened(y, n_responses, head)
+        sampling = self.sampling.select(~np.isnan(y))
+        row_weights = sampling.weights
+        columns = self._screened(y, row_weights, head)
         check_head_size(head.kind, n_responses, len(columns))
         if self._key != (key := (columns.tobytes(), options, head.fill)):
             self._key, self._fillings = None, []
@@ -53,18 +58,25 @@ class Regressions:
         weights = complete_score_weights(self._fillings[0][0].filler.factors)
         directions = free_directions(head.kind, self._fillings[0][1], y, weights, kept)
         if head.kind == "ridge" or (head.two_classes and head.kind == "factor"):
-            ridges = [ridge_head(Remainder.of(Z, y, directions)) for _, Z in self._fillings]
+            folds: list[Array] = []
+            if sampling.clusters is not None and sampling.n_independent > 1:
+                rng = as_generator(options.random_state)
+                folds = sampling.folds(y[~np.isnan(y)], head.n_folds, head.two_classes, rng)
+            ridges = [
+                ridge_head(Remainder.of(Z, y, directions, row_weights), folds)
+                for _, Z in self._fillings
+            ]
             chosen = int(np.argmax([ridge.left_out_r_squared or 0.0 for ridge, _ in ridges]))
             fit, left_out = ridges[chosen][0], np.hstack([residuals for _, residuals in ridges])
         imputation, Z = self._fillings[chosen]
         if head.two_classes or head.kind == "sparse":
             rng = as_generator(options.random_state)
-            tuned = TunedHead.of(Z, y, directions, head.two_classes, head.n_folds, rng)
+            tuned = TunedHead.of(Z, y, directions, sampling, head.two_classes, head.n_folds, rng)
             penalty = 1.0 if left_out is None else fit.penalty or 1.0
             fit = tuned.lasso() if head.kind == "sparse" else tuned.logistic(head.kind, penalty)
             left_out = None
         elif head.kind != "ridge":
-            left = Remainder.of(Z, y, directions)
+            left = Remainder.of(Z, y, directions, row_weights)
             fit = factor_head(left) if head.kind == "factor" else left.head("ols")
         n_screened_out = len(self.varying) - len(columns)
         result = FactorRegression(imputation, fit, n_responses, n_screened_out, columns[kept])
@@ -75,17 +87,18 @@ class Regressions:
         Z = next(Z for imputation, Z in self._fillings if imputation is result.imputation)
         return Z[rows] @ result.head.slopes + result.head.intercept
 
-    def _screened(self, y: Array, n_responses: int, head: HeadOptions) -> Array:
+    def _screened(self, y: Array, weights: Array, head: HeadOptions) -> Array:
         if head.screen is None:
             return self.varying
         is_kept = np.isin(self.varying, head.unpenalized)
         kept, others = self.varying[is_kept], self.varying[~is_kept]
         if len(kept):  # The others are ranked by what they add.
             own, y = standardise(self.X, self.scaling, kept)[0], y.copy()
-            y[~np.isnan(y)] = Remainder.of(own, y, np.eye(len(kept))).y
-        merit = screening_scores(self.X, y, self.scaling, weighted=head.weighted_screen)[others]
-        size = screen_size(head.screen, n_responses, len(others))
-        return np.union1d(kept, others[np.argsort(-merit, kind="stable")[:size]])
+            left = Remainder.of(own, y, np.eye(len(kept)), weights)
+            y[~np.isnan(y)] = left.y / left.roots
+        merit = screening_scores(self.X, y, self.scaling, weights, weighted=head.weighted_screen)
+        size = screen_size(head.screen, len(weights), len(others))
+        return np.union1d(kept, others[np.argsort(-merit[others], kind="stable")[:size]])
 
     def _fill(
         self, columns: Array, options: FactorOptions, choice: str
@@ -113,7 +126,7 @@ def _fillers(
     if choice == "gaussian":
         return [with_gaussian(plain, Z, layout)]
     scores = filling_scores(plain.factors, Z, layout)
-    near = replace(plain, donors=choose_donors(scores, layout, imputation.gaps.source, rng))
+    near = replace(plain, donors=choose_donors(scores, layout, find_sources(layout), rng))
     return [plain, near] if choice == "auto" and near.donors else [near]
 
 

@@ -12,11 +12,14 @@ _MAX_CORRELATION = 1 - 1e-12
 _MIN_VARIANCE = 1e-12
 
 
-def screening_scores(X: Array, y: Array, scaling: Scaling, *, weighted: bool) -> Array:
-    """|correlation|, or if ``weighted`` its Fisher statistic, which doubts rarely seen columns."""
+def screening_scores(
+    X: Array, y: Array, scaling: Scaling, weights: Array, *, weighted: bool
+) -> Array:
+    """|correlation|, or if ``weighted`` its Fisher statistic, which discounts rarely seen ones."""
     answered = ~np.isnan(y)
     response = np.where(answered, y - np.nanmean(y), 0.0) / (np.nanstd(y) or 1.0)
     powers = np.array([answered, response, response**2])
+    powers[:, answered] *= weights
     sums = np.zeros((6, X.shape[1]))
     for span in spans(*X.shape):
         Z = scaling.apply(X[span])

@@ -98,7 +98,8 @@ def fit_factors(
             message = f"The factors were still moving after {n_iter:,} rounds. Raise max_iter."
             cautions.append(Caution("convergence", message))
     filler = GapFiller(scaling, columns, factors, blend=blend)
-    return Imputation(options.method, filler, map_gaps(layout), n_iter, at_cap, tuple(cautions))
+    gaps = map_gaps(layout, [labels[j] for j in columns.tolist()])
+    return Imputation(options.method, filler, gaps, n_iter, at_cap, tuple(cautions))
 
 
 def _column_cautions(

@@ -1,26 +1,46 @@
 """Finding the sources of a table: the sets of columns that go missing together."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 
 from oblong.blocks.patterns import Layout, column_bits, distinct_rows
 from oblong.blocks.records import GapMap
+from oblong.core.folds import number_clusters
 from oblong.core.records import Array
 
 _MOST_SOURCES = 12
 _MOST_TRIES = 48
 _MIN_COLUMNS = 3
+_SEPARATORS = ":_."
 _MIN_CORRELATION = 0.5
 
 
-def map_gaps(layout: Layout) -> GapMap:
-    source_of_group = _merge_groups(layout)
-    _, first_columns, source = np.unique(
-        source_of_group[layout.group], return_index=True, return_inverse=True
-    )
-    by_position = np.argsort(first_columns)
-    source = np.argsort(by_position)[source]
-    labels = source_of_group[layout.group[first_columns[by_position]]]
-    present = np.column_stack([layout.seen[:, source_of_group == k].any(axis=1) for k in labels])
+def find_sources(layout: Layout) -> Array:
+    """Each column's source, as its gaps alone show it. Sources are numbered in order."""
+    return number_clusters(_merge_groups(layout)[layout.group])
+
+
+def name_prefixes(labels: Sequence[str]) -> list[str]:
+    """Each column's assay, as in "rna:TP53" or "rna_TP53". It is empty if the names show none."""
+    for separator in _SEPARATORS:
+        prefixes = [label.split(separator)[0] if separator in label else "" for label in labels]
+        counts = Counter(prefixes)
+        shared = {prefix for prefix, count in counts.items() if count >= _MIN_COLUMNS} - {""}
+        if 0 < len(shared) <= _MOST_SOURCES and 2 * sum(map(counts.__getitem__, shared)) > len(
+            labels
+        ):
+            return [prefix if prefix in shared else "" for prefix in prefixes]
+    return [""] * len(labels)
+
+
+def map_gaps(layout: Layout, labels: Sequence[str]) -> GapMap:
+    """Assays with different prefixes stay apart, even if the same rows have them."""
+    assays = np.unique(name_prefixes(labels), return_inverse=True)[1]
+    source = number_clusters(assays * len(labels) + find_sources(layout))
+    groups = (np.unique(layout.group[source == k]) for k in range(source.max() + 1))
+    present = np.column_stack([layout.seen[:, own].any(axis=1) for own in groups])
     first, kind = distinct_rows(present)
     rows = np.bincount(kind, layout.pattern_rows).astype(np.int64)
     order = np.lexsort((-present[first].sum(axis=1), -rows))

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from oblong.blocks.records import Blend, FactorRegression, GapFiller, HoldoutError, Imputation
+from oblong.blocks.sources import name_prefixes
 from oblong.core.errors import quote_names
 from oblong.core.inference import INTERCEPT, estimate_columns
 from oblong.core.option_names import option
 from oblong.core.records import Array
+from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary, Table, as_records
 
 _LEADING_ROWS = 15
@@ -39,10 +41,12 @@ def for_every_column(filler: GapFiller, values: Array) -> Array:
 
 def source_names(imputation: Imputation, labels: Sequence[str]) -> list[str]:
     """Name each source by its columns' prefixes, as in "protein:AKT", or by its end columns."""
-    names = []
+    names, used = [], np.array(labels, dtype=object)[imputation.filler.columns]
+    assays = np.array(name_prefixes(used.tolist()), dtype=object)
     for k in range(imputation.gaps.present.shape[1]):
-        own = [labels[j] for j in imputation.filler.columns[imputation.gaps.source == k]]
-        prefixes = list(dict.fromkeys(label.partition(":")[0] for label in own))
+        own = used[imputation.gaps.source == k]
+        pairs = zip(assays[imputation.gaps.source == k], own, strict=True)
+        prefixes = list(dict.fromkeys(assay or label.partition(":")[0] for assay, label in pairs))
         ends = own[0] if len(own) == 1 else f"{own[0]} … {own[-1]}"
         names.append((" + ".join(prefixes) if len(prefixes) <= _MOST_PREFIXES else ends, ends))
     short = [name for name, _ in names]
@@ -86,7 +90,7 @@ def leading_method(imputation: Imputation) -> str:
 
 
 def _gap_columns(imputation: Imputation, labels: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """The tables of sources and of patterns."""
+    """The tables of sources, of patterns, and of what each factor explains."""
     gaps, names = imputation.gaps, source_names(imputation, labels)
     common, total = (np.bincount(gaps.source, part) for part in _variances(imputation.filler))
     sources = {
@@ -103,7 +107,15 @@ def _gap_columns(imputation: Imputation, labels: Sequence[str]) -> dict[str, dic
         "; ".join(name for name, has in zip(names, present, strict=True) if not has) or "(none)"
         for present in gaps.present
     ]
-    return {"sources": sources, "patterns": {"sources_missing": lacks, "rows": gaps.rows}}
+    squares = np.square(imputation.filler.factors.loadings)
+    shares = {
+        name: squares[gaps.source == k].sum(axis=0) / total[k] for k, name in enumerate(names)
+    }
+    return {
+        "sources": sources,
+        "patterns": {"sources_missing": lacks, "rows": gaps.rows},
+        "variance_by_factor": {"factor number": np.arange(1, squares.shape[1] + 1)} | shares,
+    }
 
 
 def _describe(
@@ -135,6 +147,7 @@ def _describe(
             "hold more. Set n_factors to try more.",
         ]
     columns = _gap_columns(imputation, labels)
+    by_factor = {name: cells.round(3) for name, cells in columns["variance_by_factor"].items()}
     return Summary(
         title=title,
         n_obs=n_rows,
@@ -150,6 +163,7 @@ def _describe(
         tables=[
             *tables,
             Table("Sources", columns["sources"]),
+            *[Table("Each factor's share of each source's variance", by_factor)] * bool(n_factors),
             Table("Patterns", columns["patterns"]).head(_LEADING_ROWS),
         ],
         estimates=estimates,
@@ -203,7 +217,8 @@ def describe_imputation(imputation: Imputation, labels: Sequence[str]) -> Summar
     )
 
 
-def describe_regression(result: FactorRegression, labels: Sequence[str]) -> Summary:
+def describe_regression(result: FactorRegression, variables: Variables) -> Summary:
+    labels, roles = variables.labels, variables.roles
     head, filler = result.head, result.imputation.filler
     slopes, intercept = coefficients(result)
     kept = [] if result.unpenalized is None else result.unpenalized.tolist()
@@ -216,6 +231,8 @@ def describe_regression(result: FactorRegression, labels: Sequence[str]) -> Summ
     held_out, classes = result.held_out, result.classes
     facts = {
         "Rows with a response": result.n_responses,
+        "Weights": roles.weights,
+        "Held out by": ", ".join(roles.key_names("clusters")) or None,
         "Log-odds of": None if classes is None else str(classes[1]).removesuffix(".0"),
         "Columns screened out": result.n_screened_out or None,
         "Unpenalised": quote_names([labels[j] for j in kept]) or None,

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from oblong.blocks.records import FactorHead
-from oblong.core.folds import split_folds
+from oblong.blocks.sampling import Sampling
 from oblong.core.losses import LOGISTIC, SQUARED, Loss
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
@@ -23,17 +23,6 @@ _LASSO_STEPS, _LASSO_TOL = 30, 1e-5
 # a quarter of that fit's, and far less where the classes are nearly apart.
 _LOGISTIC_GRID = 0.25 * np.geomspace(3, 1e-3, 7)
 _ROUGH_NEWTON = 0.02
-# More folds are used only until this many rows have been held out.
-ENOUGH_ROWS = 1000
-
-
-def enough_folds(
-    y: Array, n_folds: int, two_classes: bool, rng: np.random.Generator
-) -> list[Array]:
-    """The held-out rows of even folds, with no more of those than a large table needs."""
-    folds = split_folds(len(y), n_folds, rng, strata=y if two_classes else None)
-    size = np.count_nonzero(y == (y.mean() < 0.5)) * 2 if two_classes else len(y)
-    return [rows for _, rows in folds[: -(-ENOUGH_ROWS * len(folds) // max(size, 1))]]
 
 
 @dataclass(frozen=True)
@@ -45,6 +34,7 @@ class TunedHead:
     loss: Loss
     directions: Array
     folds: list[Array]
+    weights: Array
 
     @classmethod
     def of(
@@ -52,6 +42,7 @@ class TunedHead:
         filled: Array,
         y: Array,
         directions: Array,
+        sampling: Sampling,
         two_classes: bool,
         n_folds: int,
         rng: np.random.Generator,
@@ -60,8 +51,10 @@ class TunedHead:
         spread = (filled @ directions).std(axis=0)
         directions = directions[:, spread > 1e-9] / spread[spread > 1e-9]
         design = np.hstack([filled @ directions, filled])
-        folds = enough_folds(y, n_folds, two_classes, rng)
-        return cls(design, y, LOGISTIC if two_classes else SQUARED, directions, folds)
+        folds = sampling.folds(y, n_folds, two_classes, rng)
+        return cls(
+            design, y, LOGISTIC if two_classes else SQUARED, directions, folds, sampling.weights
+        )
 
     @property
     def _free(self) -> Array:
@@ -73,9 +66,10 @@ class TunedHead:
         return softened_labels(self.y, self.design[:, self._free], weights)
 
     def lasso(self) -> FactorHead:
-        design, ones = np.asfortranarray(self.design), np.ones(len(self.y))
+        design = np.asfortranarray(self.design)
         costs = 1.0 * (np.arange(design.shape[1]) >= len(self._free))
-        whole, targets = ScaledColumns.of(design, standardize=False), self._targets(ones)
+        whole = ScaledColumns.of(design, self.weights, standardize=False)
+        targets = self._targets(self.weights)
         smallest = 1e-3 if len(self.y) > 4 * design.shape[1] else 2e-2
         top = alpha_max(whole, targets, loss=self.loss, column_weights=costs)
         # The first is beyond every fold's own, so that it always gives the free directions alone.
@@ -105,7 +99,7 @@ class TunedHead:
 
     def logistic(self, kind: str, squared_penalty: float) -> FactorHead:
         """``squared_penalty`` is the one that suits the sum of squared errors of the labels."""
-        ones, n_free = np.ones(len(self.y)), len(self._free)
+        n_free = len(self._free)
         problem = RidgeProblem.of(self.design[:, : n_free if kind == "ols" else None], self._free)
         penalties = _LOGISTIC_GRID * squared_penalty / len(self.y)
 
@@ -117,7 +111,8 @@ class TunedHead:
             return problem.predictor(fits, rows)
 
         best = 0 if kind == "ols" else self._held_out_losses(predictors).sum(axis=0).argmin()
-        fit = problem.path(self._targets(ones), penalties[best : best + 1], loss=LOGISTIC)[0]
+        targets, chosen = self._targets(self.weights), penalties[best : best + 1]
+        fit = problem.path(targets, chosen, loss=LOGISTIC, weights=self.weights)[0]
         slopes, intercept = problem.slopes(fit)
         slopes = np.pad(slopes, (0, self.design.shape[1] - len(slopes)))
         return self._head(kind, slopes, intercept, (kind != "ols") * penalties[best] * len(self.y))
@@ -126,16 +121,18 @@ class TunedHead:
         """One row for each held-out row, and one column for each penalty."""
 
         def losses(rows: Array) -> Array:
-            weights = np.ones(len(self.y))
+            weights = self.weights.copy()
             weights[rows] = 0.0
-            return self.loss.values(self.y[rows, None], predictors(weights, rows))
+            found = self.loss.values(self.y[rows, None], predictors(weights, rows))
+            return found * self.weights[rows, None]
 
         return np.concatenate(list(map_threads(losses, self.folds)))
 
     def _head(self, kind: str, slopes: Array, intercept: float, penalty: float) -> FactorHead:
         fitted = self.design @ slopes + intercept
         fitted = fitted if self.loss is SQUARED else expit(fitted)
-        r_squared = 1 - np.mean((self.y - fitted) ** 2) / (self.y.var() or 1.0)
+        total = np.cov(self.y, aweights=self.weights, ddof=0) or 1.0
+        r_squared = 1 - np.average((self.y - fitted) ** 2, weights=self.weights) / total
         own = slopes[len(self._free) :] + self.directions @ slopes[self._free]
         return FactorHead(
             kind, own, float(intercept), float(penalty) or None, float(r_squared), None

@@ -124,17 +124,19 @@ def _fitted_inference(
 ) -> Callable[[Part], tuple[Array, Array]]:
     n_factors = factors.loadings.shape[1]
     moments = _group_moments(layout, factors.mean, factors.loadings, factors.noise)
-    doubt = np.zeros((len(moments), n_factors))
-    add_rows(doubt, layout.group, factors.uncertainty, 1 / factors.noise)
-    moments[:, diagonal_positions(n_factors)] += doubt
+    loading_variances = np.zeros((len(moments), n_factors))
+    add_rows(loading_variances, layout.group, factors.uncertainty, 1 / factors.noise)
+    moments[:, diagonal_positions(n_factors)] += loading_variances
     return _row_inference(Z, layout, factors.loadings / factors.noise[:, None], moments)
 
 
 def score_weights(factors: VariationalFactors) -> Array:
     """The matrix that takes a complete row, less the model's mean, to its expected factors."""
     weighted = factors.loadings / factors.noise[:, None]
-    doubt = (1 / factors.noise) @ factors.uncertainty
-    return np.linalg.solve(weighted.T @ factors.loadings + np.diag(1 + doubt), weighted.T).T
+    loading_variances = (1 / factors.noise) @ factors.uncertainty
+    return np.linalg.solve(
+        weighted.T @ factors.loadings + np.diag(1 + loading_variances), weighted.T
+    ).T
 
 
 def _group_moments(layout: Layout, mean: Array, loadings: Array, noise: Array) -> Array:

@@ -1,6 +1,6 @@
 """``oblong factors``: regression when whole blocks of columns are missing."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from oblong.blocks.method import FactorClassificationMethod, FactorRegressionMethod
 from oblong.cli.options import (
@@ -15,6 +15,13 @@ from oblong.cli.options import (
     Seed,
 )
 from oblong.cli.steps import finish, fit_files, open_files, split_names, write_rows
+from oblong.core.method import Method
+
+if TYPE_CHECKING:
+    from oblong.core.records import Array
+    from oblong.fitting.route import TableFit
+    from oblong.tables.formula.draft import Draft
+    from oblong.tables.read.source import Source
 
 
 def factors(
@@ -30,6 +37,8 @@ def factors(
     screen: float | Literal["auto", "cv"] | None = None,
     screen_score: Literal["auto", "weighted", "correlation"] = FactorRegressionMethod.screen_score,
     unpenalized: Names = (),
+    weights: str | None = None,
+    clusters: Names = (),
     folds: int = FactorRegressionMethod.n_folds,
     max_iter: int = FactorRegressionMethod.max_iter,
     tol: float = FactorRegressionMethod.tol,
@@ -42,7 +51,8 @@ def factors(
     """Regress on factors, when whole blocks of columns are missing.
 
     A response with two values is classified. With --out, the table is copied with each row's
-    prediction, its interval or probabilities, and its factor scores added.
+    prediction, its interval or probabilities, and its factor scores added. Without a response,
+    only the factors are fitted.
 
     Parameters
     ----------
@@ -62,6 +72,10 @@ def factors(
         Whether screening allows for how many rows have each column. By default, only em does.
     unpenalized
         Columns that are never screened out or shrunk, separated by commas.
+    weights
+        A column of each row's weight in the regression and in its held-out error.
+    clusters
+        A column, such as the patient, whose rows are held out together.
     folds
         The number of folds of the held-out error, and of any other cross-validation.
     max_iter
@@ -74,7 +88,7 @@ def factors(
         The seed of the start and of the folds.
     """
     from oblong.core.options import check_fraction
-    from oblong.fitting.response import by_response
+    from oblong.fitting.response import advise_on_whole_numbers, by_response
 
     check_fraction("level", level)
     source = open_files(files, columns, output, out)
@@ -91,16 +105,28 @@ def factors(
         tol=tol,
         random_state=seed,
     )
-    choice = by_response(regression, FactorClassificationMethod(**regression.options()))
-    fitted = fit_files(choice, source, columns, output, y=y)
-    if out is not None:
-        from oblong.fitting.predictions import block_results
+    with_response = by_response(regression, FactorClassificationMethod(**regression.options()))
 
-        block, estimator = fitted.dataset.gather(), fitted.model.estimator_
+    def choose(source: "Source", draft: "Draft") -> Method[Any]:
+        return (
+            regression.without_response()
+            if draft.response is None
+            else with_response(source, draft)
+        )
+
+    fitted = fit_files(choose, source, columns, output, y=y, weights=weights, clusters=clusters)
+    advise_on_whole_numbers(fitted)
+    if out is not None:
+        write_rows(fitted.dataset, out, add=_added_columns(fitted, level))
+    finish(fitted.model, output)
+
+
+def _added_columns(fitted: "TableFit", level: float) -> dict[str, "Array"]:
+    from oblong.fitting.predictions import block_results
+
+    block, estimator, added = fitted.dataset.gather(), fitted.model.estimator_, {}
+    if hasattr(estimator, "predict"):
         has_intervals = estimator.held_out_ is not None and hasattr(estimator, "predict_interval")
         added = block_results(fitted.model, level if has_intervals else None)[0](block)
-        scores = {
-            f"factor{k}": scores for k, scores in enumerate(estimator.transform(block.X).T, start=1)
-        }
-        write_rows(fitted.dataset, out, add=added | scores)
-    finish(fitted.model, output)
+    scores = estimator.factor_scores(block.X).T
+    return added | {f"factor{k}": column for k, column in enumerate(scores, start=1)}

@@ -3,6 +3,9 @@
 import numpy as np
 
 from oblong.core.records import Array
+from oblong.core.rows.matrix import Matrix
+
+_COMPARED_COLUMNS = 64  # Rows that agree in so many are then compared in all.
 
 
 def split_folds(
@@ -32,3 +35,22 @@ def number_clusters(ids: Array) -> Array:
     """Clusters numbered from 0 in order of appearance, so that their labels change nothing."""
     _, first, members = np.unique(ids, return_index=True, return_inverse=True)
     return first.argsort().argsort()[members]
+
+
+def with_copies_merged(X: Matrix, y: Array, weights: Array) -> Array:
+    """Move the weight of each exact copy of a row to its original, in a table wider than long.
+
+    There a repeated row is no coincidence, and a copy in another fold would give its answer away.
+    """
+    if X.n_rows > 8 * X.n_columns:
+        return weights
+    values = X.to_numpy()
+    some = np.column_stack([y, values[:, :: max(1, X.n_columns // _COMPARED_COLUMNS)]])
+    rows = np.ascontiguousarray(some).view(f"V{some.itemsize * some.shape[1]}")[:, 0]
+    _, first, members = np.unique(rows, return_index=True, return_inverse=True)
+    originals = first[members]
+    for row in np.flatnonzero(originals != np.arange(len(y))):
+        if not np.array_equal(values[row], values[originals[row]], equal_nan=True):
+            originals[row] = row
+    merged = np.bincount(originals, weights, len(y))
+    return merged if np.count_nonzero(merged) < X.n_columns else weights

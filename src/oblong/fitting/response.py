@@ -1,5 +1,6 @@
 """Choosing between a regressor and a classifier by what the response holds."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.variables import Roles
-from oblong.fitting.route import Choice, TableFit
+from oblong.fitting.route import TableFit
 from oblong.tables.dataset import Dataset, open_dataset
 from oblong.tables.formula.draft import Draft
 from oblong.tables.read.source import Source
@@ -24,7 +25,7 @@ class _AnyResponse(Method):
         return Accepts(response="numbers or classes", missing_y=True, streams=True)
 
 
-def by_response(regressor: Method, classifier: Method) -> Choice:
+def by_response(regressor: Method, classifier: Method) -> Callable[[Source, Draft], Method]:
     """The classifier for text, a category or two values, and the regressor for other numbers."""
     regressor.check_options()
 

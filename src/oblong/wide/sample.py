@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
-from oblong.core.folds import number_clusters, split_folds
+from oblong.core.folds import number_clusters, split_folds, with_copies_merged
 from oblong.core.losses import LOGISTIC, SQUARED, Loss
 from oblong.core.option_names import option
 from oblong.core.records import Array
@@ -19,7 +19,6 @@ _LEAST_UNITS = 5
 # Few rows cannot spare a tenth of their number, and many lose nothing by sparing a fifth.
 _LEAVE_ONE_OUT_BELOW = 20
 _FIVE_FOLDS_FROM = 2000
-_COMPARED_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Sample:
         """The sample with any copies of rows merged, unless too few are left for folds."""
         sample = self
         if self.clusters is None and self.propensity is None:
-            sample = replace(self, weights=_with_copies_merged(self.X, self.y, self.weights))
+            sample = replace(self, weights=with_copies_merged(self.X, self.y, self.weights))
         used = sample.used
         count = len(used if self.clusters is None else np.unique(self.clusters[used]))
         if count < _LEAST_UNITS:
@@ -134,22 +133,3 @@ def check_propensity(values: Array, observed: Array | bool) -> None:
             "It is the chance that y is observed, so it must be at most 1 and, where y is "
             f"present, at least {_LEAST_PROPENSITY:g}."
         )
-
-
-def _with_copies_merged(X: Matrix, y: Array, weights: Array) -> Array:
-    """Move the weight of each exact copy of a row to its original, in a table wider than long.
-
-    There a repeated row is no coincidence, and a copy in another fold would give its answer away.
-    """
-    if X.n_rows > 8 * X.n_columns:
-        return weights
-    values = X.to_numpy()
-    some = np.column_stack([y, values[:, :: max(1, X.n_columns // _COMPARED_COLUMNS)]])
-    rows = np.ascontiguousarray(some).view(f"V{some.itemsize * some.shape[1]}")[:, 0]
-    _, first, members = np.unique(rows, return_index=True, return_inverse=True)
-    originals = first[members]
-    for row in np.flatnonzero(originals != np.arange(len(y))):
-        if not np.array_equal(values[row], values[originals[row]]):
-            originals[row] = row
-    merged = np.bincount(originals, weights, len(y))
-    return merged if np.count_nonzero(merged) < X.n_columns else weights
