@@ -191,7 +191,7 @@ def test_other_libraries_estimators(frame):
         ("g ~ a", "column 'g' holds"),
         ("y ~ log(frim)", "Did you mean 'firm'"),
         ("y ~ . - frim", "Did you mean 'firm'"),
-        ("y ~ lag(a)", "'lag', which is not a known function"),
+        ("y ~ shift(a)", "'shift', which is not a known function"),
         ("y ~ log(k)", r"row \d+: log\(k\) has no finite value where k is 0"),
         ("y ~ log(g)", "'g' holds text"),
         ("y ~ log(b, a)", "takes 1 argument"),

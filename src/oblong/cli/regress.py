@@ -52,6 +52,8 @@ def regress(
     time: str | None = None,
     lags: int | None = None,
     absorb: Names = (),
+    panel: Names = (),
+    treatment: str | None = None,
     out: Path | None = None,
     offset: str | None = None,
     gaps: Literal["drop", "impute"] = "drop",
@@ -94,8 +96,12 @@ def regress(
         How many periods apart those errors pair the rows.
     absorb
         Categories whose effects are absorbed, separated by commas. a:b combines two.
+    panel
+        The unit and the period, such as firm,year, for lag(), lead() and diff() and --treatment.
+    treatment
+        A column that turns from 0 to 1 when a unit is treated, to estimate its average effect.
     out
-        Write the absorbed effects to this table, with a row for each level.
+        Write the absorbed effects to this table, or with --treatment the event study.
     offset
         A column added to the linear predictor with a coefficient of 1.
     gaps
@@ -130,7 +136,7 @@ def regress(
         if imputer is None:
             raise InputError("--draws needs --gaps impute.")
         check_count("draws", draws, 2)
-    if out is not None and not (absorb or "|" in (columns.formula or "")):
+    if out is not None and not (absorb or treatment or "|" in (columns.formula or "")):
         raise InputError("--out writes absorbed effects, so it needs --absorb or | in the formula.")
     source = open_files(files, columns, output, out)
     with connect(scheduler):
@@ -148,6 +154,8 @@ def regress(
             clusters=clusters,
             time=time,
             absorb=absorb,
+            panel=panel,
+            treatment=treatment,
             offset=offset,
         )
         summary = _with_marginal_effects(fitted) if marginal_effects else None
@@ -162,7 +170,8 @@ def _write_effects(fitted: "TableFit", out: Path) -> None:
     from oblong.tables.write.rows import OutputRows
     from oblong.tables.write.writer import Writer
 
-    effects, writer = fitted.model.effects(), Writer(out, fitted.dataset.scan.source)
+    model, writer = fitted.model, Writer(out, fitted.dataset.scan.source)
+    effects = model.event_study() if model.method.variables_.roles.treatment else model.effects()
     columns = [
         pl.Series(name, effect.to_numpy(), nan_to_null=True) for name, effect in effects.items()
     ]

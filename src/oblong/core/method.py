@@ -87,9 +87,8 @@ class Method(Generic[Result]):
         """Refuse options that no data could make right. This runs before any file is read."""
 
     def check_roles(self, given: list[str], has_instruments: bool = False) -> None:
-        refused = [
-            option(role).removesuffix("=") for role in given if role not in self.accepts.roles
-        ]
+        taken = (*self.accepts.roles, "panel")  # Any method can be given lags.
+        refused = [option(role).removesuffix("=") for role in given if role not in taken]
         if has_instruments and not self.accepts.instruments:
             refused.append("instruments")
         if refused:

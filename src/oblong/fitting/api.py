@@ -37,6 +37,8 @@ def fit(
     time: str | None = None,
     lags: int | None = None,
     absorb: str | Sequence[str] | None = None,
+    panel: str | Sequence[str] | None = None,
+    treatment: str | None = None,
     offset: str | None = None,
     propensity: str | None = None,
     gaps: Any = "drop",
@@ -79,6 +81,12 @@ def fit(
     clusters, absorb : str or list of str, optional
         The columns that say which clusters a row is in, and the categories whose effects are
         absorbed. ``"state:year"`` is the combination of two columns.
+    panel : (str, str) or str, optional
+        The columns of each row's unit and period, or a series' period alone. The formula can then
+        use ``lag``, ``lead`` and ``diff``, and default errors allow for the unit.
+    treatment : str, optional
+        A column that turns from 0 to 1 when a unit of the panel is treated. The fit is then of its
+        average effect on the treated, by imputation, and has an ``event_study()``.
     time, offset, propensity : str, optional
         The column of each row's period, of a term whose coefficient is 1, or of the known chance
         that its response is observed.
@@ -130,6 +138,8 @@ def plan_fit(given: SimpleNamespace, caller: FrameType) -> Plan:
         clusters=given.clusters,
         time=given.time,
         absorb=given.absorb,
+        panel=given.panel,
+        treatment=given.treatment,
         offset=given.offset,
         propensity=given.propensity,
     )

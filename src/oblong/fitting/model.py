@@ -21,7 +21,9 @@ from oblong.core.rows.variables import ARGUMENTS, Roles
 from oblong.core.summary import Summary
 from oblong.fitting.new_rows import NewRows
 from oblong.tables.blocks import Recipe, select_columns
+from oblong.tables.formula.design import slope_terms
 from oblong.tables.formula.records import Design, Factor
+from oblong.tables.lags.source import with_lags
 from oblong.tables.read.cells import ReadOptions
 from oblong.tables.read.scan import Scan
 from oblong.tables.read.source import Source, open_source
@@ -85,6 +87,8 @@ class TableModel:
         If gaps were imputed: how often, in which columns, and the information that they cost.
     where_ : Factor or None
         The condition that picked the rows. Its ``label`` is the text.
+    finding_ : str
+        What the layout of the table adds to the summary's finding.
     """
 
     method: Method
@@ -95,6 +99,7 @@ class TableModel:
     pooling_: "Pooling | None" = None
     imputer_: Method | None = None
     where_: Factor | None = None
+    finding_: str = ""
 
     @cached_property
     def estimator_(self) -> Any:
@@ -128,6 +133,7 @@ class TableModel:
         notes = [caution.message for caution in self.cautions_ if caution.kind == "note"]
         return replace(
             summary,
+            finding=f"{summary.finding} {self.finding_}".strip(),
             n_dropped=summary.n_dropped + self.n_dropped_,
             cautions=[
                 *(caution for caution in self.cautions_ if caution.kind != "note"),
@@ -202,7 +208,7 @@ class TableModel:
         source = self.open(data, read_options(reading, self.marginal_effects))
         has_response = response is not None and all(map(source.has, response.columns))
         rows = self.new_rows(source, [*ARGUMENTS, *["y"] * has_response])
-        scan = Scan(source, rows.selection)
+        scan = Scan(rows.source, rows.selection)
         return pd.DataFrame(table_effects(model, rows.recipe, scan, level, discrete))
 
     def open(self, data: Any, options: ReadOptions) -> Source:
@@ -224,15 +230,19 @@ class TableModel:
                 roles[role] = getattr(alone, role)
         response = self.design_.response if "y" in inputs else None
         terms, labels = (self.design_.terms, variables.labels) if predictors else ((), [])
+        slopes = self.design_.slopes if "absorb" in roles else ()
         recipe = Recipe(
-            replace(self.design_, terms=terms, response=response),
+            replace(self.design_, terms=terms, response=response, slopes=slopes),
             replace(variables, labels=labels, roles=Roles(**roles)),
         )
         left = [(response,)] if response else []
         missing_x = accepts.missing_x or self.imputer_ is not None
-        selection = select_columns(terms, left, Roles(**roles), missing_x, False)
+        selection = select_columns(
+            [*terms, *slope_terms(slopes)], left, Roles(**roles), missing_x, False
+        )
         if not (selection.numbers or selection.labels):
             raise InputError("The model has only an intercept, which is its one prediction.")
+        source, _ = with_lags(source, variables.roles.panel, selection, self.design_.calendar)
         return NewRows(source, recipe, selection)
 
     def inputs_of(self, name: str) -> tuple[str, ...]:
@@ -264,7 +274,9 @@ class TableModel:
         block = Block(Matrix(np.zeros((1, len(labels))), 1, labels), y, offset=offset)
         if not (absorbed := self.method.variables_.roles.absorb):
             return block
-        keys = (Keys.of([WholeNumbers(np.zeros(1))]),) * len(absorbed)
+        level, slopes = Keys.of([WholeNumbers(zero := np.zeros(1))]), self.design_.slopes
+        names = ([n for s in slopes if s.key == key for n in s.factor.names] for key in absorbed)
+        keys = tuple(replace(level, slopes=dict.fromkeys(own, zero)) for own in names)
         return replace(block, absorb=keys).select(slice(0, 0))  # No level is sure to be known.
 
     def _filled(self, X: Matrix) -> Matrix:

@@ -9,9 +9,11 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.rows.variables import KEY_ROLES, Roles
+from oblong.fitting import panels
 from oblong.fitting.choice import pointing_to_family
 from oblong.fitting.event import open_with_event
 from oblong.fitting.model import TableModel
+from oblong.fitting.two_way import staggered_finding
 from oblong.tables.dataset import Dataset, draft_request
 from oblong.tables.formula.design import check_savable
 from oblong.tables.formula.draft import Draft, Request
@@ -65,6 +67,7 @@ def draft_table(
     if not isinstance(method, Method):
         method = method(source, draft)
         method.check_options()
+    method, draft = panels.suit_panel(method, draft, imputes=imputer is not None)
     method.suit_table()
     if imputer is not None:
         from oblong.fitting import pooling
@@ -112,9 +115,10 @@ def fit_draft(
 
         pooled, dataset = fit_pooled(method, dataset, imputer, request)
     paths = tuple(path.absolute() for path in source.paths)
-    cautions = (*_cautions(method, dataset), *filling)
+    cautions = (*_cautions(method, dataset), *panels.lag_cautions(method, dataset), *filling)
+    finding = "" if imputer else staggered_finding(method, dataset)
     model = TableModel(method, design, dataset.n_dropped, cautions, paths, pooled, filler)
-    return TableFit(replace(model, where_=draft.where), dataset)
+    return TableFit(replace(model, where_=draft.where, finding_=finding), dataset)
 
 
 def choose_imputer(gaps: Any, **options: Any) -> "MultipleMethod | None":
@@ -137,7 +141,7 @@ def _cautions(method: Method, dataset: Dataset) -> tuple[Caution, ...]:
     cautions, tally = dataset.cautions, dataset.scan.tally
     if tally.n_dropped <= _MANY_DROPPED * tally.n_rows or not method.accepts.pooling:
         return cautions
-    advice = f" That can bias the estimates: {option('gaps', 'impute')} keeps those rows."
+    advice = panels.advice_on_gaps(dataset, _MANY_DROPPED * tally.n_rows)
     return (*cautions[:-1], replace(cautions[-1], message=cautions[-1].message + advice))
 
 

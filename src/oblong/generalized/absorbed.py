@@ -24,7 +24,8 @@ from oblong.generalized.separation import TIE, without_separated
 from oblong.generalized.start import Start
 from oblong.linear.absorb.effects import Absorbed, AbsorbedFactor
 from oblong.linear.absorb.levels import LevelCodes, Levels, find_levels
-from oblong.linear.absorb.records import AbsorbedEffects, CategoryEffects
+from oblong.linear.absorb.records import AbsorbedEffects
+from oblong.linear.absorb.slopes import with_values
 
 _MAX_PRUNING_PASSES = 100  # Rows that a longer chain leaves in are fitted exactly, at no harm.
 _MOVED = 1e-3  # A hundred times what the rows that have converged may still move.
@@ -41,6 +42,11 @@ class AbsorbedLikelihood(Likelihood):
     @classmethod
     def of(cls, rows: Rows, family: Family, mean: float) -> "AbsorbedLikelihood":
         effects = Absorbed.of(find_levels(rows, drop_singletons=False))
+        if effects.levels.codes.slopes and isinstance(family, Binomial):
+            raise InputError(
+                "A yes/no response takes no absorbed slopes: each level's own would bias the "
+                "others, and no correction allows for that. Use least squares."
+            )
         predictor = Predictor(np.zeros(len(rows.labels)), effects.adder)
         return cls(rows, family, predictor, effects, mean, effects.levels).pruned()
 
@@ -51,12 +57,12 @@ class AbsorbedLikelihood(Likelihood):
     def start(self, mean_offset: float) -> Start:
         """A first step from the responses themselves, unless a constant is better."""
         width, codes = len(self.predictor.shift) + 1, self.levels.codes
-        null = np.zeros(width + codes.n_levels)
+        null = np.zeros(width + codes.n_values)
         null[width:][codes.spans[0]] = self.centre - mean_offset
         fit = self.least_squares(self.starting_rows(), rough=True)
         step, _ = take_step(self, null, assess(self, null, null).loss, fit, 0)
         parameters, is_close = step.parameters, False
-        if isinstance(self.family, Poisson) and self.rows.in_memory:
+        if isinstance(self.family, Poisson) and self.rows.in_memory and not codes.slopes:
             assert isinstance(fit.factor, AbsorbedFactor)
             balancer = Balancer(self.rows.blocks(), codes, parameters[1:width], parameters[width:])
             root = fit.solution.root[1:]
@@ -179,14 +185,5 @@ class DriftWatch:
 
     def _level_moves(self, levels: Levels, record: AbsorbedEffects) -> tuple[AbsorbedEffects, ...]:
         """Each direction's part in the effects, in the form that new rows can look up."""
-        spans = [levels.codes.spans[f] for f in np.argsort(levels.codes.order)]
-        return tuple(
-            replace(
-                record,
-                categories=tuple(
-                    CategoryEffects(category.name, category.labels, effects[span], category.counts)
-                    for category, span in zip(record.categories, spans, strict=True)
-                ),
-            )
-            for effects in (direction[-levels.codes.n_levels :] for direction in self.directions)
-        )
+        parts = (direction[-levels.codes.n_values :] for direction in self.directions)
+        return tuple(with_values(record, levels.codes, part) for part in parts)

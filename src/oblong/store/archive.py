@@ -18,7 +18,7 @@ from oblong.store.migrations import upgrade
 from oblong.store.schema import FORMAT_VERSION
 
 _DESCRIPTION = "oblong"
-_TABLE_FIELDS = ("design_", "n_dropped_", "cautions_", "pooling_", "imputer_", "where_")
+_TABLE_FIELDS = ("design_", "n_dropped_", "cautions_", "pooling_", "imputer_", "where_", "finding_")
 
 
 def save(model: Any, path: PathLike) -> None:

@@ -1,7 +1,7 @@
 """Making a block from cells."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.keys import Keys
 from oblong.core.rows.passes import Part
 from oblong.core.rows.response_range import ResponseRange
-from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES, Roles, Variables
+from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES, Key, Roles, Variables
 from oblong.tables.formula.coded import design_matrix
-from oblong.tables.formula.design import Term, inputs_of, response_of
+from oblong.tables.formula.design import Term, inputs_of, numbers_of, response_of
 from oblong.tables.formula.records import Design
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Selection
@@ -34,6 +34,9 @@ class Recipe:
     def block(self, cells: Cells, start: int = 0) -> Block:
         design, variables = self.design, self.variables
         roles = _role_values(variables.roles, cells)
+        if design.slopes:
+            pairs = zip(variables.roles.absorb, roles["absorb"], strict=True)
+            roles["absorb"] = tuple(_with_slopes(*pair, design, cells) for pair in pairs)
         if self.instruments:
             roles["instruments"] = design_matrix(
                 self.instruments, cells, list(variables.instruments)
@@ -58,12 +61,26 @@ def _role_values(roles: Roles, cells: Cells) -> dict[str, Any]:
     return values
 
 
+def _with_slopes(key: Key, keys: Keys, design: Design, cells: Cells) -> Keys:
+    slopes = {
+        name: np.ascontiguousarray(column)
+        for factor in (slope.factor for slope in design.slopes if slope.key == key)
+        for name, column in zip(factor.names, numbers_of(factor, cells), strict=True)
+    }
+    return replace(keys, slopes=slopes)
+
+
 def _role_numbers(role: str, name: str, cells: Cells) -> Array:
     values = np.ascontiguousarray(cells.numbers[name])
     if role in _NEVER_NEGATIVE and values.min() < 0:
         raise InputError(
             f"{cells.where(int(values.argmin()))}: the {_NEVER_NEGATIVE[role]} {name!r} is "
             f"{values.min():g}. {role.capitalize()} cannot be negative."
+        )
+    if role == "treatment" and (odd := (values != 0) & (values != 1)).any():
+        raise InputError(
+            f"{cells.where(int(odd.argmax()))}: the treatment {name!r} is {values[odd][0]:g}. It "
+            "must be 0 before a unit's treatment starts, and 1 from then on."
         )
     return values
 

@@ -18,7 +18,14 @@ from oblong.core.rows.variables import Variables
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.coded import held_width
 from oblong.tables.formula.condition import picking, read_condition
-from oblong.tables.formula.design import column_names, factors_of, is_survival, term_spans, width_of
+from oblong.tables.formula.design import (
+    column_names,
+    factors_of,
+    is_survival,
+    slope_terms,
+    term_spans,
+    width_of,
+)
 from oblong.tables.formula.draft import (
     Draft,
     Request,
@@ -31,6 +38,7 @@ from oblong.tables.formula.draft import (
 from oblong.tables.formula.parser import draft_formula
 from oblong.tables.formula.settle import settle
 from oblong.tables.formula.survival import reading_numbers
+from oblong.tables.lags.source import with_lags
 from oblong.tables.read.scan import DaskScan, Scan
 from oblong.tables.read.source import Source
 
@@ -135,16 +143,17 @@ def open_dataset(
     if accepts.streams:
         check_width(len(draft.terms))
     selection = select_columns(
-        [*draft.terms, *draft.instruments],
+        [*draft.terms, *draft.instruments, *slope_terms(draft.slopes)],
         [] if draft.response is None else [(draft.response,)],
         draft.roles,
         accepts.missing_x,
         accepts.missing_y,
     )
     selection = picking(selection, draft.where)
+    source, calendar = with_lags(source, draft.roles.panel, selection)
     scan = (DaskScan if on_dask or source.partitions is not None else Scan)(source, selection)
     settled = settle(draft, scan, accepts.imputes)
-    design, response = settled.design, settled.design.response
+    design, response = replace(settled.design, calendar=calendar), settled.design.response
     width = width_of([*design.terms, *settled.instruments])
     if accepts.streams:
         check_width(width)

@@ -34,6 +34,8 @@ class Block:
     absorb: tuple[Keys, ...] = ()
     time: tuple[Keys, ...] = ()
     strata: tuple[Keys, ...] = ()
+    panel: tuple[Keys, ...] = ()
+    treatment: Array | None = None
     instruments: Matrix | None = None
     start: int = 0
 

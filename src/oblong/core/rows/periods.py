@@ -29,10 +29,10 @@ def period_ranks(periods: Keys) -> Array:
 
     Several columns sort as year and month do: by the first, unless another holds years.
     """
-    columns = [_numbers(labels) for labels in periods.parts]
+    columns = [period_numbers(labels) for labels in periods.parts]
     if len(columns) == 1:
         return np.unique(columns[0], return_inverse=True)[1]
-    columns.sort(key=lambda numbers: not _are_years(numbers))
+    columns.sort(key=lambda numbers: not are_years(numbers))
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
 
 
@@ -41,15 +41,15 @@ def looks_like_periods(name: str, labels: Labels) -> bool:
     if _NAME_OF_TIME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()):
         return True
     if isinstance(labels, WholeNumbers):
-        return _are_years(labels.values)
+        return are_years(labels.values)
     return all(re.match(r"(19|20)\d\d($|[-/QqMm])", label) for label in labels.names_at(slice(3)))
 
 
-def _are_years(numbers: Array) -> bool:
+def are_years(numbers: Array) -> bool:
     return bool(_YEARS[0] <= numbers.min() and numbers.max() <= _YEARS[1])
 
 
-def _numbers(labels: Labels) -> Array:
+def period_numbers(labels: Labels) -> Array:
     """A number for each row that rises with its period."""
     if isinstance(labels, WholeNumbers):
         return labels.values

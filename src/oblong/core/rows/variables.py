@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from oblong.core.records import Array, Record
 
 # A role's name is its keyword in oblong.fit, and its field in Roles and in Block.
-NUMBER_ROLES = ("weights", "frequencies", "offset", "propensity")
-KEY_ROLES = ("clusters", "absorb", "time", "strata")
+NUMBER_ROLES = ("weights", "frequencies", "offset", "propensity", "treatment")
+KEY_ROLES = ("clusters", "absorb", "time", "strata", "panel")
 # The argument of an estimator's methods that takes each role.
 ARGUMENTS = {role: role for role in (*NUMBER_ROLES, *KEY_ROLES)} | {"weights": "sample_weight"}
 
@@ -15,7 +15,10 @@ Key = tuple[str, ...]  # A column, or several whose combination is meant.
 
 @dataclass(frozen=True)
 class Roles(Record):
-    """The columns that are neither the response nor predictors. ``time`` has at most one key."""
+    """The columns that are neither the response nor predictors.
+
+    ``time`` has at most one key. ``panel`` has the unit's, if there is one, and then the period's.
+    """
 
     weights: str | None = None
     frequencies: str | None = None
@@ -25,6 +28,8 @@ class Roles(Record):
     absorb: tuple[Key, ...] = ()
     time: tuple[Key, ...] = ()
     strata: tuple[Key, ...] = ()
+    panel: tuple[Key, ...] = ()
+    treatment: str | None = None
 
     @property
     def given(self) -> list[str]:

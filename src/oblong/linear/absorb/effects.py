@@ -11,16 +11,18 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.absorb import kernels
+from oblong.linear.absorb.coded_rows import CodedRows
 from oblong.linear.absorb.default_clusters import with_default_clusters
 from oblong.linear.absorb.equations import TOLERANCE
 from oblong.linear.absorb.levels import LevelCodes, Levels
 from oblong.linear.absorb.normalisation import normalised_effects
 from oblong.linear.absorb.projection import Projection, demeaned, project
 from oblong.linear.absorb.records import AbsorbedEffects
+from oblong.linear.absorb.row_equations import RowEquations
+from oblong.linear.absorb.slopes import effects_with_slopes
 from oblong.linear.absorb.structure import (
-    MAX_LEVERAGE_LEVELS,
-    AbsorbedLeverage,
     Pattern,
+    find_leverage,
     find_nested,
 )
 from oblong.linear.effects import Adder, Effects
@@ -44,7 +46,7 @@ class Absorbed(Effects):
 
     @property
     def n_values(self) -> int:
-        return self.levels.codes.n_levels
+        return self.levels.codes.n_values
 
     @property
     def adder(self) -> Adder:
@@ -62,6 +64,11 @@ class Absorbed(Effects):
 def _add_effects(
     level_codes: LevelCodes, block: Block, effects: Sequence[Array], predictors: Array
 ) -> None:
+    if level_codes.slopes:
+        rows = CodedRows.of(level_codes, block)
+        for values, predictor in zip(effects, predictors, strict=True):
+            predictor += rows.times(level_codes.terms, values)
+        return
     codes = level_codes.of(block)
     for values, predictor in zip(effects, predictors, strict=True):
         kernels.add_effects(codes, values, predictor)
@@ -112,11 +119,14 @@ class AbsorbedFactor(JointFactor):
         )
         # fixest's count, which takes every category to be connected to the others.
         n_charged = 1 + sum(
-            size - 1 for size, is_nested in zip(levels.sizes, nested, strict=True) if not is_nested
+            levels.sizes[term.category] - 1
+            if term.slope is None
+            else int(np.count_nonzero(equations.weights[term.span]))
+            for term in levels.codes.terms
+            if not nested[term.category]
         )
-        is_small = levels.codes.n_levels - equations.low <= MAX_LEVERAGE_LEVELS
-        has_leverage = is_small and cov_type in ("hc2", "hc3")
-        if not has_leverage:
+        leverage = find_leverage(levels.codes, equations) if cov_type in ("hc2", "hc3") else None
+        if leverage is None:
             equations.forget_tables()
         return Scores(
             replace(self, source=clustered).rows,
@@ -124,7 +134,7 @@ class AbsorbedFactor(JointFactor):
             self.n_rows,
             n_absorbed=rank,
             n_nested=rank - n_charged,
-            absorbed_leverage=AbsorbedLeverage(levels.codes, equations) if has_leverage else None,
+            absorbed_leverage=leverage,
             has_default_clusters=clustered is not self.source,
         )
 
@@ -145,6 +155,8 @@ class AbsorbedFactor(JointFactor):
 
     def effects(self, slopes: Array) -> AbsorbedEffects:
         values, levels = self.effect_values(slopes), self.projection.levels
+        if isinstance(equations := self.projection.equations, RowEquations):
+            return effects_with_slopes(values, levels, equations)
         return normalised_effects(values, levels, self.pattern, self.source, slopes)
 
     def total_norm(self, solution: Solution) -> float:

@@ -32,6 +32,10 @@ MAX_STEPS = 2000
 _STEPS_WORTH_FACTORS = 90
 _PACE_STEPS = 8  # Conjugate gradients gather pace, so they are judged only after twice as many.
 _NESTED = 1e-12  # The share of a level's weight that rounding leaves when none should be left.
+# With a unit diagonal, rounding leaves eigenvalues of about 1e-13 where they should be zero. One
+# row that links two groups of a hundred million gives 1e-8.
+ZERO_EIGENVALUE = 1e-10
+# Half a millisecond of work, which is ten times what handing it to a thread costs.
 _MIN_TASK_PAIRS, _MAX_TASKS = 2**17, 16
 _NONE = np.empty((0, 0))
 
@@ -48,7 +52,7 @@ class LevelEquations:
     ) -> None:
         self.weights, self.tables, self.spans, self.is_thin = weights, tables, spans, is_thin
         self.low, self.tolerance = spans[0].stop, TOLERANCE
-        self.inverses = _inverse(weights[: self.low], 0.0)
+        self.inverses = inverse_of(weights[: self.low], 0.0)
         self.n_pairs = sum(table.n_pairs for table in chain(*tables))
 
     def solve(
@@ -83,6 +87,10 @@ class LevelEquations:
             effects *= self.inverses[:, None]
         effects[:low] += shift
         return effects, explained
+
+    def effect_squares(self, effects: Array) -> Array:
+        """For each column, the squares of what cancels when its effects are subtracted."""
+        return self.weights[self.low :] @ np.square(effects[self.low :])
 
     def forget_tables(self) -> None:
         """Free most of the memory, once nothing more is to be solved."""
@@ -148,7 +156,7 @@ class LevelEquations:
             return diagonal
 
         diagonal = np.sum(list(self._each(task, self._tasks[0])), axis=0)
-        return _inverse(diagonal, _NESTED * self.weights[self.low :])[:, None]
+        return inverse_of(diagonal, _NESTED * self.weights[self.low :])[:, None]
 
     @cached_property
     def _factors(self) -> list[LaplacianFactor]:
@@ -180,10 +188,10 @@ class LevelEquations:
             if not self.is_thin and _is_slow(gaps):
                 self.is_thin, before[:], least[:] = True, 0.0, np.inf
                 continue
-            direction *= error * _inverse(before, 0.0)
+            direction *= error * inverse_of(before, 0.0)
             direction += steepest
             change = self._residuals(direction)
-            lengths = is_open * error * _inverse(-_dots(direction, change), 0.0)
+            lengths = is_open * error * inverse_of(-_dots(direction, change), 0.0)
             later += lengths * direction
             residuals += lengths * change
             left -= lengths * error
@@ -207,5 +215,5 @@ def _dots(left: Array, right: Array) -> Array:
     return np.einsum("ij,ij->j", left, right)
 
 
-def _inverse(values: Array, floor: Array | float) -> Array:
+def inverse_of(values: Array, floor: Array | float) -> Array:
     return np.divide(1.0, values, out=np.zeros(len(values)), where=values > floor)

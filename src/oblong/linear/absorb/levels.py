@@ -24,17 +24,47 @@ _ROOM = 2**19
 
 
 @dataclass(frozen=True)
+class EffectTerm:
+    """A category's constants, or one ``slope``, at ``span`` in a vector of effects.
+
+    A level's place there is its code plus ``offset``. ``number`` is the term's own among all.
+    """
+
+    number: int
+    category: int
+    span: slice
+    offset: int = 0
+    slope: str | None = None
+
+
+@dataclass(frozen=True)
 class LevelCodes:
     """Numbers the levels of all categories in one sequence, the largest category first.
 
     Category f is ``block.absorb[order[f]]``, and has the codes from ``edges[f]`` to the next edge.
     ``is_used`` marks the levels that have rows left, and is None if no row was removed.
+    ``slopes`` has the category and the name of each absorbed slope.
     """
 
     order: tuple[int, ...]
     indexes: tuple[KeyIndex, ...]
     edges: Array
     is_used: Array | None = None
+    slopes: tuple[tuple[int, str], ...] = ()
+
+    @cached_property
+    def terms(self) -> list[EffectTerm]:
+        terms = [EffectTerm(f, f, span) for f, span in enumerate(self.spans)]
+        for f, name in self.slopes:
+            levels, start = terms[f].span, terms[-1].span.stop
+            span = slice(start, start + levels.stop - levels.start)
+            terms.append(EffectTerm(len(terms), f, span, start - levels.start, name))
+        return terms
+
+    @property
+    def n_values(self) -> int:
+        """The length of a vector of effects."""
+        return self.terms[-1].span.stop
 
     @property
     def n_levels(self) -> int:
@@ -117,7 +147,8 @@ def find_levels(rows: Rows, *, drop_singletons: bool = True) -> Levels:
     order = tuple(np.argsort([-len(seen) for seen, _ in indexed], kind="stable").tolist())
     seen, indexes = zip(*(indexed[f] for f in order), strict=True)
     _check_count(sum(map(len, seen)))
-    codes = LevelCodes(order, indexes, np.cumsum([0, *map(len, seen)]))
+    slopes = tuple((f, name) for f, category in enumerate(seen) for name in category.labels.slopes)
+    codes = LevelCodes(order, indexes, np.cumsum([0, *map(len, seen)]), slopes=slopes)
     counts = np.concatenate([category.counts for category in seen])
     if not counts.any():
         raise InputError("Every weight is zero, so no row is left to fit.")

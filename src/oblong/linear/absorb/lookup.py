@@ -20,6 +20,7 @@ from oblong.linear.absorb.wording import normalisation
 if TYPE_CHECKING:
     import pandas as pd
 
+_RELATION_ROUNDING = 1e-10  # Ten times the share below which the fit took a slope for unfixed.
 # Ids may change with Polars' version, so they are found from the labels when first needed.
 _indexes: WeakKeyDictionary[CategoryEffects, KeyIndex] = WeakKeyDictionary()
 
@@ -82,6 +83,8 @@ def effects_at(absorbed: AbsorbedEffects, keys: Sequence[Keys]) -> Array:
         if len(rows := np.flatnonzero(np.isnan(values))):
             names = list(dict.fromkeys(_joined(key.names_at(rows))))
             _warn(f"the fit used no row of level {quote_names(names)} of {category.name}")
+        if category.slopes:
+            total += _slopes_at(category, key, at)
         if category.groups is None or category.anchor is None or category.anchor_groups is None:
             continue
         apart = (
@@ -91,6 +94,24 @@ def effects_at(absorbed: AbsorbedEffects, keys: Sequence[Keys]) -> Array:
             total[apart] = np.nan
             other = categories[category.anchor].name
             _warn(f"no fitted rows connect their levels of {category.name} and {other}")
+    return total
+
+
+def _slopes_at(category: CategoryEffects, key: Keys, at: Array) -> Array:
+    if [slope.name for slope in category.slopes] != list(key.slopes):
+        raise InputError(
+            f"The fit absorbed {category.title}, so predict from a table with oblong.fit's model."
+        )
+    columns, total = np.column_stack([np.ones(len(at)), *key.slopes.values()]), np.zeros(len(at))
+    for slope in category.slopes:
+        total += slope.values[at] * key.slopes[slope.name]
+        rows = np.flatnonzero(np.isin(at, slope.unfixed) & (category.counts[at] > 0))
+        parts = slope.relations[slope.unfixed.searchsorted(at[rows])] * columns[rows]
+        is_broken = np.abs(parts.sum(axis=1)) > _RELATION_ROUNDING * np.abs(parts).sum(axis=1)
+        if len(rows := rows[is_broken]):
+            total[rows] = np.nan
+            names = quote_names(list(dict.fromkeys(_joined(key.names_at(rows)))))
+            _warn(f"level {names} of {category.name} had too few rows for a slope in {slope.name}")
     return total
 
 
@@ -117,6 +138,11 @@ def effects_columns(absorbed: AbsorbedEffects) -> dict[str, Any]:
                 "normalisation": np.full(len(order), normalisation(absorbed, other), object),
             }
         )
+        for slope in other.slopes:
+            values = slope.values.copy()
+            values[slope.unfixed] = np.nan
+            name = np.full(len(order), f"{other.name}[{slope.name}]", dtype=object)
+            pieces.append(pieces[-1] | {"category": name, "effect": values[order]})
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 

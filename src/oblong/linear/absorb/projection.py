@@ -4,8 +4,11 @@ With D the dummies and A = [X, y], the effects are E = (D'WD)⁻ D'WA, and the p
 leave are A'WA - (D'WA)'E. One pass sums A'WA, D'WA and D'WD, so D is never formed.
 """
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,16 +24,20 @@ from oblong.core.linalg.r_factor import (
 )
 from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.records import Array
+from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import Rows, block_length
 from oblong.core.rows.pieces import Pieces, merge_each
+from oblong.core.rows.shelf import Shelf
 from oblong.core.threads import one_blas_thread
-from oblong.linear.absorb import kernels
+from oblong.linear.absorb import kernels, row_kernels
+from oblong.linear.absorb.coded_rows import CodedRows
 from oblong.linear.absorb.cross_table import CrossTable, check_pairs, disjoint_tables, in_pieces
 from oblong.linear.absorb.equations import TOLERANCE, LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
+from oblong.linear.absorb.row_equations import Columns, RowEquations
 from oblong.linear.solution import ROUNDING
 
 MAX_LEVEL_CELLS = 2**30  # Levels times columns: 8 GB for each of the sums and the effects.
@@ -70,11 +77,25 @@ class Projection:
 
 
 def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
+    if level_codes.slopes:
+        return _detrended(level_codes, effects, block)
     codes, (y, effects) = level_codes.of(block), map(read_only, (block.y, effects))
     X, new_y = np.empty((block.X.n_rows, block.X.n_columns)), np.empty(len(y))
     for rows, tile in row_major_tiles(block.X):
         kernels.subtract_effects(tile, y, codes, rows.start, effects, X, new_y)
     block = level_codes.without_singletons(block, codes)
+    return replace(block, X=Matrix(X, len(X), block.X.names), y=new_y)
+
+
+def _detrended(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
+    coded, (y, effects) = CodedRows.of(level_codes, block), map(read_only, (block.y, effects))
+    X, new_y = np.empty((block.X.n_rows, block.X.n_columns)), np.empty(len(y))
+    for rows, tile in row_major_tiles(block.X):
+        part, left, left_y = coded.select(rows), X[rows], new_y[rows]
+        left[:], left_y[:] = tile, y[rows]
+        for term in level_codes.terms:
+            row_kernels.subtract_from_columns(*part.arguments(term), effects, left, left_y)
+    block = level_codes.without_singletons(block, coded.codes)
     return replace(block, X=Matrix(X, len(X), block.X.names), y=new_y)
 
 
@@ -117,41 +138,50 @@ def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Lev
 
 
 def project(
-    rows: Rows, levels: Levels, previous: Projection | None = None, tolerance: float = TOLERANCE
+    rows: Rows,
+    levels: Levels,
+    previous: Projection | None = None,
+    tolerance: float = TOLERANCE,
+    *,
+    by_rows: bool = False,
 ) -> Projection:
     """One pass, and more only if the effects explain nearly all of a column.
 
     ``previous``, a projection of the same levels and columns under other weights or another
     response, gives a start. Rows and whole levels may have a weight of zero. A looser ``tolerance``
-    suits the early steps of a fit that iterates.
+    suits the early steps of a fit that iterates. With slopes, or ``by_rows``, the equations are
+    ``RowEquations``.
     """
     check_width(n_columns := len(rows.labels))
     codes = levels.codes
-    if codes.n_levels * (n_columns + 2) > MAX_LEVEL_CELLS:
+    if codes.n_values * (n_columns + 2) > MAX_LEVEL_CELLS:
         raise InputError(
-            f"{codes.n_levels:,} absorbed levels for each of {n_columns + 2:,} columns are past "
+            f"{codes.n_values:,} absorbed levels for each of {n_columns + 2:,} columns are past "
             f"the limit of {MAX_LEVEL_CELLS:,} sums. Use fewer columns, or absorb fewer categories."
         )
     with one_blas_thread():
-        return _project(rows, levels, previous, tolerance)
+        summed = _from_rows if by_rows or codes.slopes else _from_tables
+        return _project(rows, levels, previous, tolerance, summed)
 
 
 def _project(
-    rows: Rows, levels: Levels, previous: Projection | None, tolerance: float
+    rows: Rows,
+    levels: Levels,
+    previous: Projection | None,
+    tolerance: float,
+    summed: Callable[[Rows, Levels, Any], tuple[Gram, Array, LevelEquations]],
 ) -> Projection:
     codes = levels.codes
-    total, sums, tables = _summed(rows, levels, with_pairs=True)
-    if sums[:, 1:][:, _raw_squares(total) < _SMALLEST_SQUARES].any():
+    total, sums, equations = summed(rows, levels, None)
+    if sums[:, -len(total.shift) :][:, _raw_squares(total) < _SMALLEST_SQUARES].any():
         raise InputError("The values are too small to square. Rescale the columns.")
-    is_thin = previous is not None and previous.equations.is_thin
-    equations = LevelEquations(sums[:, 0].copy(), tables, codes.spans, is_thin)
+    equations.is_thin |= previous is not None and previous.equations.is_thin
     equations.tolerance = tolerance if len(codes.order) > 1 else TOLERANCE
     start = None if previous is None else previous.effects
     effects, within, squares = _solved(equations, total, sums, start)
     del sums
     left = rows.map(partial(demeaned, codes, effects), copies=True)
-    later = slice(equations.low, None)
-    sizes = np.sqrt(_raw_squares(total) + equations.weights[later] @ np.square(effects[later]))
+    sizes = np.sqrt(_raw_squares(total) + equations.effect_squares(effects))
     for _ in range(_MAX_ROUNDS):
         remaining = np.maximum(within.diagonal(), _NOISE_SHARE * squares)
         is_settled = remaining >= _SETTLED_SHARE * squares
@@ -160,7 +190,7 @@ def _project(
         if r_factor or (is_settled.all() and equations.tolerance <= TOLERANCE):
             break
         equations.tolerance = TOLERANCE
-        gram, sums, _ = _summed(left, levels, with_pairs=False)
+        gram, sums, _ = summed(left, levels, equations)
         corrections, within, squares = _solved(equations, gram, sums, None, _CARRIED * sizes)
         effects = effects + corrections
         left = rows.map(partial(demeaned, codes, effects), copies=True)
@@ -175,24 +205,58 @@ def _project(
     return Projection(levels, equations, effects, r_factor, *norms, sizes)
 
 
-def _summed(
-    rows: Rows, levels: Levels, *, with_pairs: bool
-) -> tuple[Gram, Array, list[list[CrossTable]]]:
-    """The Gram matrix, each level's weight and sums of [X, y], and the cross-tables."""
+def _from_tables(
+    rows: Rows, levels: Levels, known: LevelEquations | None
+) -> tuple[Gram, Array, LevelEquations]:
+    """The Gram matrix, each level's weight and sums of [X, y], and the equations."""
     codes = levels.codes
     # Scattered rows would shrink little when summed, unless a block has more than there are levels.
     wanted = min(2 * codes.n_levels, _LONGEST_BLOCK, levels.n_rows // 2)
     summed = rows.reduce(
-        partial(_block_sums, codes, with_pairs),
+        partial(_block_sums, codes, known is None),
         _LevelSums.merge,
         "Summing by level",
         longest=wanted if levels.scattered and wanted > block_length(1) else None,
     )
-    if not np.isfinite(summed.gram.products).all():
-        raise InputError("The values are too large to square. Rescale the columns.")
-    gram, pairs, totals = summed.gram, summed.pairs, codes.totals(*summed.by_level)
+    gram, pairs, totals = _finite(summed.gram), summed.pairs, codes.totals(*summed.by_level)
     del summed
-    return gram, totals, [disjoint_tables(pairs.pop(0), span) for span in codes.spans[: len(pairs)]]
+    tables = [disjoint_tables(pairs.pop(0), span) for span in codes.spans[: len(pairs)]]
+    return gram, totals, known or LevelEquations(totals[:, 0].copy(), tables, codes.spans)
+
+
+def _from_rows(
+    rows: Rows, levels: Levels, known: RowEquations | None
+) -> tuple[Gram, Array, LevelEquations]:
+    """The same, with sums over the orthogonal terms and no weights."""
+    coded, columns = Shelf[CodedRows](not rows.in_memory), Shelf[Columns](not rows.in_memory)
+    summarise = partial(_shelve_block, levels.codes, coded, columns)
+    gram, tickets = rows.reduce(
+        summarise, partial(merge_pairs, Gram.merge, operator.add), "Summing by level"
+    )
+    coded.tickets, columns.tickets = map(list, zip(*tickets, strict=True))
+    shift = _finite(gram).shift
+    if known is not None:
+        sums = known.column_sums(zip(coded, columns, strict=True), shift)
+        return gram, known.as_orthogonal(sums), known
+    equations = RowEquations(levels.codes, coded)
+    return gram, equations.column_sums(zip(equations.rows, columns, strict=True), shift), equations
+
+
+def _shelve_block(
+    level_codes: LevelCodes, coded: Shelf[CodedRows], columns: Shelf[Columns], block: Block
+) -> tuple[Gram, list[tuple[Any, Any]]]:
+    rows = CodedRows.of(level_codes, block)
+    kept = level_codes.without_singletons(block, rows.codes)
+    gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
+    # A view of a frame's columns would take all of their rows to the disk.
+    X = Matrix(block.X.to_numpy(), len(rows)) if columns.on_disk else block.X
+    return gram, [(coded.put(rows), columns.put((X, block.y)))]
+
+
+def _finite(gram: Gram) -> Gram:
+    if not np.isfinite(gram.products).all():
+        raise InputError("The values are too large to square. Rescale the columns.")
+    return gram
 
 
 def _raw_squares(gram: Gram) -> Array:

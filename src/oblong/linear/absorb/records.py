@@ -13,6 +13,19 @@ class PackedLabels(Record):
     ends: Array | None = None
 
 
+@dataclass(frozen=True)
+class LevelSlopes(Record):
+    """Each level's slope in one column. It is 0 at the ``unfixed`` levels, whose rows fix none.
+
+    In the rows of each of those, its row of ``relations`` times [1, the slopes' columns] is zero.
+    """
+
+    name: str
+    values: Array
+    unfixed: Array
+    relations: Array
+
+
 @dataclass(frozen=True, eq=False)
 class CategoryEffects(Record):
     """One category's levels, with a column of ``labels`` for each column that it combines.
@@ -29,6 +42,13 @@ class CategoryEffects(Record):
     anchor: int | None = None
     groups: Array | None = None
     anchor_groups: Array | None = None
+    slopes: tuple[LevelSlopes, ...] = ()
+
+    @property
+    def title(self) -> str:
+        """As a formula writes it."""
+        names = ", ".join(slope.name for slope in self.slopes)
+        return f"{self.name}[{names}]" if names else self.name
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the pattern of levels implies: the effects' rank, their nesting, and rows' leverage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations
@@ -16,13 +16,13 @@ from oblong.core.rows.passes import Rows
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.threads import map_threads
 from oblong.linear.absorb.cross_table import join_groups, list_pairs
-from oblong.linear.absorb.equations import LevelEquations
+from oblong.linear.absorb.equations import ZERO_EIGENVALUE, LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
+from oblong.linear.absorb.row_equations import RowEquations
 
 # Limits on the levels outside the largest category, for work on their dense matrix.
 _MAX_RANK_LEVELS, _MAX_RANK_WORK = 500, 2**26
 MAX_LEVERAGE_LEVELS = 2000
-_ZERO_EIGENVALUE = 1e-10
 _TILE_CELLS = 2**20
 
 
@@ -51,6 +51,8 @@ class Pattern:
 
     @cached_property
     def _counts(self) -> tuple[int, int]:
+        if isinstance(self.equations, RowEquations):
+            return self.equations.rank, 0
         return _count_effects(self.equations, self.links)
 
     @property
@@ -95,7 +97,7 @@ def _count_effects(equations: LevelEquations, links: Sequence[Linkage]) -> tuple
     if len(links) < 2 or not is_cheap:
         return by_links, 0
     values = np.linalg.eigvalsh(_scaled_complement(equations)[0])
-    rank = int(np.count_nonzero(weights[:low]) + np.count_nonzero(values > _ZERO_EIGENVALUE))
+    rank = int(np.count_nonzero(weights[:low]) + np.count_nonzero(values > ZERO_EIGENVALUE))
     return rank, by_links - rank
 
 
@@ -118,7 +120,7 @@ class AbsorbedLeverage:
     def _root(self) -> Array:
         matrix, scales = _scaled_complement(self.equations)
         values, vectors = np.linalg.eigh(matrix)
-        kept = values > _ZERO_EIGENVALUE
+        kept = values > ZERO_EIGENVALUE
         return vectors[:, kept] / np.sqrt(values[kept]) * scales[:, None]
 
     @cached_property
@@ -144,6 +146,14 @@ class AbsorbedLeverage:
             left = root[codes[1:, rows] - low].sum(axis=0) - means[places]
             squares[rows] = np.einsum("ij,ij->i", left, left)
         return squares
+
+
+def find_leverage(codes: LevelCodes, equations: LevelEquations) -> Callable[[Block], Array] | None:
+    """None if the categories after the largest have too many levels."""
+    if isinstance(equations, RowEquations):
+        return equations.leverage()
+    is_small = codes.n_levels - equations.low <= MAX_LEVERAGE_LEVELS
+    return AbsorbedLeverage(codes, equations) if is_small else None
 
 
 def find_nested(rows: Rows, levels: Levels) -> list[bool]:

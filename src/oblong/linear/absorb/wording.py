@@ -10,6 +10,8 @@ from oblong.linear.absorb.records import AbsorbedEffects, CategoryEffects
 def normalisation(absorbed: AbsorbedEffects, category: CategoryEffects) -> str:
     if category.anchor is None:
         return "includes the constant"
+    if any(other.slopes for other in absorbed.categories):
+        return "is the smallest that fits, in mean square over the rows"
     if category.groups is None:
         return "averages zero over the rows"
     anchor = absorbed.categories[category.anchor].name
@@ -20,7 +22,7 @@ def absorbed_facts(absorbed: AbsorbedEffects | None) -> dict[str, Any]:
     if absorbed is None:
         return {}
     sizes = (
-        f"{category.name} ({np.count_nonzero(category.counts):,})"
+        f"{category.title} ({np.count_nonzero(category.counts):,})"
         for category in absorbed.categories
     )
     return {
@@ -36,6 +38,13 @@ def absorbed_notes(absorbed: AbsorbedEffects | None) -> list[str]:
         f"{category.name} {normalisation(absorbed, category)}" for category in absorbed.categories
     )
     notes = [f"Among the absorbed effects, {each}."]
+    for category in absorbed.categories:
+        for slope in category.slopes:
+            if n_unfixed := np.count_nonzero(category.counts[slope.unfixed]):
+                notes.append(
+                    f"{n_unfixed:,} level(s) of {category.name} have too few different values of "
+                    f"{slope.name} for a slope of their own."
+                )
     if absorbed.n_unfixed:
         notes.append(
             "The absorbed categories overlap further, as age, year and birth year do. The slopes "
@@ -48,7 +57,7 @@ def absorbed_extras(absorbed: AbsorbedEffects | None) -> dict[str, Any]:
     if absorbed is None:
         return {}
     return {
-        "absorbed": absorbed.names,
+        "absorbed": [category.title for category in absorbed.categories],
         "n_singletons": absorbed.n_singletons,
         "within_r_squared": absorbed.within_r_squared,
     }

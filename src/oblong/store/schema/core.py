@@ -12,7 +12,7 @@ RECORDS: dict[str, Stored] = {
     ),
     "Roles": Stored(
         "core.rows.variables:Roles",
-        "weights frequencies offset propensity clusters absorb time strata",
+        "weights frequencies offset propensity clusters absorb time strata panel treatment",
     ),
     "TermSpan": Stored(
         "core.rows.variables:TermSpan",

@@ -13,8 +13,9 @@ RECORDS: dict[str, Stored] = {
     "PackedLabels": Stored("linear.absorb.records:PackedLabels", "values ends"),
     "CategoryEffects": Stored(
         "linear.absorb.records:CategoryEffects",
-        "name labels values counts anchor groups anchor_groups",
+        "name labels values counts anchor groups anchor_groups slopes",
     ),
+    "LevelSlopes": Stored("linear.absorb.records:LevelSlopes", "name values unfixed relations"),
     "AbsorbedEffects": Stored(
         "linear.absorb.records:AbsorbedEffects",
         "categories rank n_singletons n_unfixed within_r_squared",

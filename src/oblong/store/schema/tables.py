@@ -10,8 +10,11 @@ RECORDS: dict[str, Stored] = {
         "label expression columns texts names levels contrasts reference base",
     ),
     "Design": Stored(
-        "tables.formula.records:Design", "terms response intercept missing not_missing"
+        "tables.formula.records:Design",
+        "terms response intercept missing not_missing slopes calendar",
     ),
+    "AbsorbedSlope": Stored("tables.formula.records:AbsorbedSlope", "key factor"),
+    "Calendar": Stored("tables.lags.calendar:Calendar", "unit step part"),
 }
 
 

@@ -31,6 +31,7 @@ from oblong.tables.formula.expressions import (
 from oblong.tables.formula.factors import FactorReader
 from oblong.tables.formula.logic import with_r_precedence
 from oblong.tables.formula.records import Factor
+from oblong.tables.lags.names import column_kinds
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Selection
 from oblong.tables.read.source import Source
@@ -100,8 +101,9 @@ def read_condition(source: Source, request: Request) -> Factor | None:
             f"comparisons, in, &, |, ! and {quote_names(list(FUNCTIONS), 5)} functions."
         )
     factor = replace(factor, label=" ".join(text.split()), expression=code)
-    dates = source.tables[0].other_types(source.headers[0].positions(factor.columns))
-    return reader.with_kinds(factor, source.kinds(factor.columns) | dict.fromkeys(dates, False))
+    own = source.headers[0].positions(filter(source.has, factor.columns))
+    dates = dict.fromkeys(source.tables[0].other_types(own), False)
+    return reader.with_kinds(factor, column_kinds(source, factor.columns) | dates)
 
 
 def at_level(where: Factor | None, levels: dict[str, str]) -> Factor:

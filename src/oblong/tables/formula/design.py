@@ -15,7 +15,7 @@ from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.survival import SURVIVAL_COLUMNS, check_survival
 from oblong.core.rows.variables import TermSpan
 from oblong.tables.formula.expressions import FUNCTIONS, evaluate, is_listed
-from oblong.tables.formula.records import Design, Factor
+from oblong.tables.formula.records import AbsorbedSlope, Design, Factor
 from oblong.tables.read.cells import Cells
 
 COLUMN = "_0"
@@ -24,6 +24,10 @@ Term = str | tuple[Factor, ...]
 
 def factors_of(terms: Iterable[Term]) -> Iterator[Factor]:
     return (factor for term in terms if not isinstance(term, str) for factor in term)
+
+
+def slope_terms(slopes: Iterable[AbsorbedSlope]) -> list[Term]:
+    return [(slope.factor,) for slope in slopes]
 
 
 def inputs_of(terms: Iterable[Term]) -> tuple[list[str], list[str]]:
@@ -194,7 +198,8 @@ def response_of(factor: Factor, cells: Cells) -> Array:
 
 
 def _all_factors(design: Design) -> list[Factor]:
-    return [*factors_of(design.terms), *([design.response] if design.response else [])]
+    slopes = (slope.factor for slope in design.slopes)
+    return [*factors_of(design.terms), *slopes, *([design.response] if design.response else [])]
 
 
 def check_savable(design: Design) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.rows.variables import KEY_ROLES, Roles
 from oblong.tables.formula.design import COLUMN, Term
-from oblong.tables.formula.records import Factor
+from oblong.tables.formula.records import AbsorbedSlope, Factor
 from oblong.tables.read.identifiers import LONG, PADDED, find_identifiers, find_labelled
 from oblong.tables.read.source import Source
 from oblong.tables.read.spelling import as_category
@@ -38,6 +38,7 @@ class Draft:
     instruments: Sequence[Term] = ()
     names_its_columns: bool = True
     where: Factor | None = None
+    slopes: Sequence[AbsorbedSlope] = ()
 
 
 @dataclass(frozen=True)
@@ -183,6 +184,8 @@ def resolve_roles(source: Source, roles: Roles) -> Roles:
         if role in KEY_ROLES:
             keys = (tuple(part for name in key for part in parts(name)) for key in names)
             found[role] = tuple(dict.fromkeys(keys))
+            if role == "panel" and len(found[role]) < len(names):
+                raise InputError("A panel's unit and its period must be different columns.")
         else:
             found[role] = source.resolve(names)
     return Roles(**found)

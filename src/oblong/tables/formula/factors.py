@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
 from types import ModuleType
@@ -10,20 +11,26 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
+from oblong.core.option_names import on_command_line
 from oblong.tables.formula.aliases import Aliases
 from oblong.tables.formula.design import COLUMN
 from oblong.tables.formula.draft import Coding, Request, column_factor
 from oblong.tables.formula.expressions import FUNCTIONS, UserCode, function_name
 from oblong.tables.formula.records import Factor
 from oblong.tables.formula.survival import read_arguments
-from oblong.tables.formula.transforms import TRANSFORMS
+from oblong.tables.formula.transforms import TRANSFORMS, learn_alike
+from oblong.tables.lags.names import Shift
+
+_SHIFTS = ("lag", "lead", "diff")
 
 
 class _Binder(ast.NodeTransformer):
     """Turns the columns in an expression into ``_0``, ``_1``... and constants into their values."""
 
-    def __init__(self, aliases: Aliases, context: Mapping[str, Any]) -> None:
-        self.aliases, self.context = aliases, context
+    def __init__(self, aliases: Aliases, request: Request) -> None:
+        self.aliases, self.context = aliases, request.context
+        self.has_panel = bool(request.roles.panel)
+        self.steps = 0  # How many periods back the expression that is being read looks.
         self.columns: dict[str, int] = {}
         self.namespace: dict[str, Any] = {}
 
@@ -33,6 +40,8 @@ class _Binder(ast.NodeTransformer):
         name = node.func.id
         if name == "strata":
             raise InputError("strata() is added to the terms. For slopes by stratum write x:C(g).")
+        if name in _SHIFTS and (self.has_panel or not callable(self.context.get(name))):
+            return self._shifted(name, node)
         if name not in FUNCTIONS and name not in TRANSFORMS:
             if not callable(self.context.get(name)):
                 raise InputError(
@@ -43,6 +52,29 @@ class _Binder(ast.NodeTransformer):
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(each) for each in node.keywords]
         return node
+
+    def _shifted(self, name: str, call: ast.Call) -> ast.AST:
+        """The shift passes down to the columns, so ``lag(log(x))`` is ``log(lag(x))``."""
+        if not self.has_panel:
+            example = "--panel firm,year" if on_command_line() else 'panel=("firm", "year")'
+            raise InputError(f"{name}() needs each row's unit and period, as in {example}.")
+        steps = self._count(name, call) * (-1 if name == "lead" else 1)
+        self.steps += steps
+        earlier = self.visit(deepcopy(call.args[0]))
+        self.steps -= steps
+        if name != "diff":
+            return earlier
+        now = self.visit(call.args[0])
+        learn_alike(earlier, now)
+        return ast.BinOp(now, ast.Sub(), earlier)
+
+    def _count(self, name: str, call: ast.Call) -> int:
+        if len(call.args) in (1, 2) and not call.keywords:
+            text = ast.unparse(call.args[1]) if len(call.args) == 2 else "1"
+            text = str(self.context.get(text, text))
+            if text.removeprefix("-").isdecimal():
+                return int(text)
+        raise InputError(f"Write {name}(x), or {name}(x, 2) with a whole number of periods.")
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         is_numpy = isinstance(node.value, ast.Name) and node.value.id in ("np", "numpy")
@@ -57,7 +89,8 @@ class _Binder(ast.NodeTransformer):
                 return node
             if isinstance(value, Real | str | list | tuple) and not source.has(name):
                 return ast.parse(repr(np.asarray(value).tolist()), mode="eval").body
-        position = self.columns.setdefault(source.resolve(name), len(self.columns))
+        column = Shift(source.resolve(name), self.steps).name
+        position = self.columns.setdefault(column, len(self.columns))
         return ast.Name(f"_{position}")
 
 
@@ -65,7 +98,7 @@ class FactorReader:
     """Turns the text of each factor into a draft of it."""
 
     def __init__(self, aliases: Aliases, request: Request) -> None:
-        self.aliases, self.context = aliases, request.context
+        self.aliases, self.request, self.context = aliases, request, request.context
         self.codings = {aliases.source.resolve(name): Coding() for name in request.categories}
 
     def bind(self, text: str, label: str) -> Factor:
@@ -82,7 +115,7 @@ class FactorReader:
 
             self.codings[label] = read_coding(tree, self.context)
             tree, levels = tree.args[0], ()
-        binder = _Binder(self.aliases, self.context)
+        binder = _Binder(self.aliases, self.request)
         code = UserCode(ast.unparse(binder.visit(tree)), binder.namespace)
         if not binder.columns:
             raise InputError(f"The term {label} uses no column.")

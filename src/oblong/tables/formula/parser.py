@@ -17,7 +17,8 @@ from oblong.tables.formula.draft import (
 from oblong.tables.formula.expressions import MAX_LENGTH
 from oblong.tables.formula.factors import FactorReader
 from oblong.tables.formula.parts import TermTexts, Tree
-from oblong.tables.formula.records import Factor
+from oblong.tables.formula.records import AbsorbedSlope, Factor
+from oblong.tables.lags.names import column_kinds
 from oblong.tables.read.source import Source
 
 _NAME = r"[^\W\d]\w*"
@@ -82,12 +83,13 @@ class _Drafter:
         excluded = [
             term for term in dict.fromkeys(tree.instruments) if frozenset(term) not in exogenous
         ]
-        sides = [left, tree.terms + list(dict.fromkeys(tree.instrumented)), excluded]
+        sides = [left, tree.terms + list(dict.fromkeys(tree.instrumented)), excluded, tree.sloped]
         bound = [self._bind(side, tree) for side in sides]
-        is_number = self.source.kinds(
-            name for side in bound for term in side for factor in term for name in factor.columns
+        is_number = column_kinds(
+            self.source,
+            (name for side in bound for term in side for factor in term for name in factor.columns),
         )
-        responses, terms, instruments = (
+        responses, terms, instruments, sloped = (
             [tuple(self.reader.with_kinds(factor, is_number) for factor in term) for term in side]
             for side in bound
         )
@@ -110,6 +112,7 @@ class _Drafter:
             n_instrumented=len(terms) - len(tree.terms),
             instruments=list(map(_simplest, instruments)),
             names_its_columns=not self.has_dot,
+            slopes=self._slopes(tree, [factor for (factor,) in sloped]),
         )
 
     def _bind(self, terms: Sequence[TermTexts], tree: Tree) -> list[tuple[Factor, ...]]:
@@ -120,7 +123,10 @@ class _Drafter:
     def _absorbed(self, tree: Tree) -> list[tuple[str, ...]]:
         terms = self._bind(tree.absorbed, tree)
         if computed := [
-            factor.label for term in terms for factor in term if factor.expression != COLUMN
+            factor.label
+            for term in terms
+            for factor in term
+            if factor.expression != COLUMN or not self.source.has(factor.columns[0])
         ]:
             raise InputError(
                 f"Only whole columns can be absorbed, not {quote_names(computed)}. Add it to the "
@@ -128,10 +134,24 @@ class _Drafter:
             )
         return [tuple(factor.columns[0] for factor in term) for term in terms]
 
+    def _slopes(self, tree: Tree, factors: Sequence[Factor]) -> list[AbsorbedSlope]:
+        keys = dict(zip(tree.absorbed, self._absorbed(tree), strict=True))
+        slopes = {}
+        for (term, _), factor in zip(tree.slopes, factors, strict=True):
+            key = keys[term]
+            if factor.levels is not None:
+                raise InputError(
+                    f"A slope needs numbers, and {factor.label} is a category. Number its values "
+                    f"in a column, or absorb the combination {':'.join(key)}:{factor.columns[0]}."
+                )
+            slopes[key, factor.label] = AbsorbedSlope(key, factor)
+        return list(slopes.values())
+
     def _others(self, tree: Tree) -> list[str]:
         """What "." means: every column that no other part of the formula, and no role, uses."""
         left: list[TermTexts] = [(tree.response,)] if tree.response else []
-        parts = self._bind(left + tree.instrumented + tree.instruments + tree.absorbed, tree)
+        named = left + tree.instrumented + tree.instruments + tree.absorbed + tree.sloped
+        parts = self._bind(named, tree)
         self.cautions, self.has_dot = unnamed_cautions(self.source, self.request), True
         used = [name for term in parts for factor in term for name in factor.columns]
         return other_columns(self.source, self.request, [*used, *tree.strata])

@@ -9,7 +9,8 @@ TermTexts = tuple[str, ...]  # The text of each factor in a product.
 class Tree:
     """The parts of ``response ~ terms + [instrumented ~ instruments] | absorbed``.
 
-    ``labels`` gives the name of each factor whose text had to be rewritten.
+    ``slopes`` pairs an absorbed term with each factor in its square brackets. ``labels`` gives the
+    name of each factor whose text had to be rewritten.
     """
 
     response: str | None = None
@@ -18,5 +19,10 @@ class Tree:
     instrumented: list[TermTexts] = field(default_factory=list)
     instruments: list[TermTexts] = field(default_factory=list)
     absorbed: list[TermTexts] = field(default_factory=list)
+    slopes: list[tuple[TermTexts, str]] = field(default_factory=list)
     strata: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def sloped(self) -> list[TermTexts]:
+        return [(factor,) for _, factor in self.slopes]

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from oblong.core.records import Array, Record
+from oblong.core.rows.variables import Key
 from oblong.tables.formula.expressions import UserCode
+from oblong.tables.lags.calendar import Calendar
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,20 @@ class Factor(Record):
 
 
 @dataclass(frozen=True)
+class AbsorbedSlope(Record):
+    """Each level of an absorbed ``key`` has its own slope in each column of a ``factor``."""
+
+    key: Key
+    factor: Factor
+
+
+@dataclass(frozen=True)
 class Design(Record):
     """The columns of X, term by term. A term is a numeric column's name or a product of factors.
 
     ``missing`` holds the user's own spellings of a missing value, and ``not_missing`` the usual
     ones that are levels here. New tables share both.
-    ``response`` has levels if it is read as classes.
+    ``response`` has levels if it is read as classes. Any lags follow the ``calendar``.
     """
 
     terms: tuple[str | tuple[Factor, ...], ...]
@@ -41,3 +51,5 @@ class Design(Record):
     intercept: bool = True
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
+    slopes: tuple[AbsorbedSlope, ...] = ()
+    calendar: Calendar | None = None

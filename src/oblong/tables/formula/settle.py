@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
-from oblong.tables.formula.design import Term, factors_of, is_survival
+from oblong.tables.formula.design import Term, factors_of, is_survival, slope_terms
 from oblong.tables.formula.draft import Coding, Draft
 from oblong.tables.formula.levels import code_levels, find_levels
 from oblong.tables.formula.records import Design, Factor
@@ -31,7 +31,8 @@ def settle(draft: Draft, scan: Scan, as_codes: bool = False) -> Settled:
 
     ``as_codes`` makes each category one column, of positions among its levels.
     """
-    factors = {factor.label: factor for factor in factors_of([*draft.terms, *draft.instruments])}
+    every_term = [*draft.terms, *draft.instruments, *slope_terms(draft.slopes)]
+    factors = {factor.label: factor for factor in factors_of(every_term)}
     drafted = [*factors.values(), *filter(None, [draft.response])]
     settled = settle_transforms(drafted, scan, draft.roles.frequencies)
     response = settled[-1] if draft.response else None
@@ -64,7 +65,14 @@ def settle(draft: Draft, scan: Scan, as_codes: bool = False) -> Settled:
     ]:
         cautions.append(Caution("data", f"Left out for having one level: {quote_names(single)}."))
     options = scan.source.options
-    design = Design(_flat(terms), response, intercept, options.missing, options.not_missing)
+    slopes = tuple(
+        replace(
+            slope, factor=replace(factor, names=factor.names or (factor.label,), reference=None)
+        )
+        for slope in draft.slopes
+        for factor in [factors[slope.factor.label]]
+    )
+    design = Design(_flat(terms), response, intercept, options.missing, options.not_missing, slopes)
     return Settled(design, _flat(terms[n_exogenous:]), _flat(first_stage[n_exogenous:]), cautions)
 
 

@@ -19,7 +19,8 @@ from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan
 
-_MAX_DEGREE = 20
+_MAX_DEGREE = 20  # A limit on input, far past any degree that a regression can use.
+_LEARN_FROM = "_learn_from"
 # Values and how many rows each stands for.
 Spread = tuple[Array, Array]
 
@@ -192,11 +193,24 @@ def _rewritten(factor: Factor, text: str) -> Factor:
     return replace(factor, expression=text if is_listed(text) else UserCode(text, namespace))
 
 
+def learn_alike(tree: Any, model: Any) -> None:
+    """Have each transform in a tree learn from its twin's values in a tree of the same shape.
+
+    A difference of two columns that were scaled apart would not be a scaled difference.
+    """
+    for node, twin in list(zip(ast.walk(tree), ast.walk(model), strict=True)):
+        if function_name(node) in TRANSFORMS and node.args:
+            learnt = {each.arg: each.value for each in twin.keywords}.get(_LEARN_FROM, twin.args[0])
+            others = [each for each in node.keywords if each.arg != _LEARN_FROM]
+            node.keywords = [*others, ast.keyword(_LEARN_FROM, learnt)]
+
+
 @dataclass(frozen=True)
 class _Call:
-    """The innermost transform of a factor."""
+    """The innermost transform of a factor. It is applied to ``x``, and learns from ``argument``."""
 
     text: str
+    x: str
     argument: Factor
     rule: _Rule
 
@@ -211,16 +225,20 @@ class _Call:
         if not calls:
             return None
         call = calls[-1]
-        argument, *options = call.args
+        x, *options = call.args
+        keywords = {str(each.arg): each.value for each in call.keywords}
+        argument = keywords.pop(_LEARN_FROM, x)
         rule = TRANSFORMS[function_name(call) or ""](
             *map(ast.literal_eval, options),
-            **{str(each.arg): ast.literal_eval(each.value) for each in call.keywords},
+            **{name: ast.literal_eval(value) for name, value in keywords.items()},
         )
         plain = replace(factor, names=(), levels=None, reference=None)
-        return cls(ast.unparse(call), _rewritten(plain, ast.unparse(argument)), rule)
+        return cls(
+            ast.unparse(call), ast.unparse(x), _rewritten(plain, ast.unparse(argument)), rule
+        )
 
     def apply(self, factor: Factor, spread: Spread) -> Factor:
-        learnt = self.rule.write(spread).replace("{x}", _text(self.argument))
+        learnt = self.rule.write(spread).replace("{x}", self.x)
         if self.rule.n_columns is not None:
             names = tuple(f"{factor.label}[{k + 1}]" for k in range(self.rule.n_columns))
             factor = replace(

@@ -1,7 +1,8 @@
 """A formula's parts and terms, from formulaic's parse tree. It loads only if a formula needs it."""
 
+import ast
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import Any
 
 from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
@@ -25,6 +26,9 @@ def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str
     tree = Tree()
     tokens = [_canonical(token, aliases, tree) for token in tokenize(text)]
     _refuse_three_parts(text, aliases)
+    operators = [token for token in tokens if token.kind is Token.Kind.OPERATOR]
+    for token in dropwhile(lambda token: token.token != "|", operators):
+        token.token = token.token.replace("**", ":")  # fixest writes a combination as a^b.
     right = tokens_to_ast(tokens, DefaultOperatorResolver(DefaultFormulaParser.FeatureFlags.ALL))
     if _symbol(right) == "~":
         *left, right = right.args
@@ -35,9 +39,8 @@ def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str
         right, absorbed = right.args
         if "|" in (_symbol(right), _symbol(absorbed)):
             raise InputError("A formula takes one |. Name clusters apart from the formula.")
-        if any(_symbol(node) == "**" for _, node in _summands(absorbed)):
-            raise InputError("After the |, write a combination of categories as a:b.")
-        tree.absorbed = _sum(list(_summands(absorbed)), aliases)[0]
+        for term in _sum(list(_summands(absorbed)), aliases)[0]:
+            _absorb(term, aliases, tree)
     summands = []
     for is_added, node in _summands(right):
         if _symbol(node) == "~" and is_added and len(node.args) == 2:
@@ -49,6 +52,26 @@ def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str
             summands.append((is_added, node))
     tree.terms, tree.intercept = _sum(summands, aliases, lambda: others(tree))
     return tree
+
+
+def _absorb(term: TermTexts, aliases: Aliases, tree: Tree) -> None:
+    """``a:b[x, z]`` gives each combination of a and b a constant, and slopes in x and z."""
+    key, slopes = [], []
+    for text in term:
+        match ast.parse(text, mode="eval").body:
+            case ast.Subscript(ast.Name(name), ast.List()):
+                raise InputError(
+                    f"A level with a slope has a constant too. Write {aliases.show(name)}[x], with "
+                    "single brackets."
+                )
+            case ast.Subscript(ast.Name(name), inside):
+                key.append(aliases.of(aliases.show(name)))
+                slopes += map(ast.unparse, getattr(inside, "elts", [inside]))
+            case _:
+                key.append(text)
+    same = (other for other in tree.absorbed if set(other) == set(key))
+    tree.absorbed.append(category := next(same, tuple(key)))
+    tree.slopes += [(category, slope) for slope in slopes]
 
 
 def _strata_columns(call: str, aliases: Aliases) -> list[str]:

@@ -1,0 +1,1 @@
+"""Treatments that start at different dates: the imputation estimator and its event study."""

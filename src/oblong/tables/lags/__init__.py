@@ -1,0 +1,1 @@
+"""Lags and leads: columns that a table gains from its other rows."""
