@@ -8,7 +8,7 @@ import polars as pl
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
-from oblong.core.rows.labels import encode_labels, too_many_levels
+from oblong.core.rows.labels import encode_labels, is_dictionary, too_many_levels
 
 Levels = Mapping[str, tuple[str, ...]]
 
@@ -42,7 +42,9 @@ def _is_category(column: Any) -> bool:
         return column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
     if column.dtype == object:
         return any(isinstance(value, str | bool | np.bool_) for value in column)
-    return column.dtype.name in ("category", "string", "str", "boolean")
+    return column.dtype.name in ("category", "string", "str", "boolean") or is_dictionary(
+        column.dtype
+    )
 
 
 def find_levels(X: Any) -> dict[str, tuple[str, ...]]:
@@ -78,7 +80,8 @@ def coded(X: Any, levels: Levels) -> Any:
 
 
 def _codes(column: Any, levels: Sequence[str]) -> Array:
-    labels, known = encode_labels(column), {level: k for k, level in enumerate(levels)}
+    labels = encode_labels(column).like(levels)
+    known = {level: k for k, level in enumerate(levels)}
     codes = np.array([*(known.get(name, -1) for name in labels.names), np.nan])[labels.codes]
     if (codes < 0).any():
         raise InputError(
@@ -152,7 +155,8 @@ def _with_whole(column: Any, filled: Any) -> Any:
 
 def _with_levels(column: Any, names: Array) -> Any:
     """A column with some levels in its gaps, each as the column itself holds that level."""
-    labels, is_polars = encode_labels(column), isinstance(column, pl.Series)
+    labels = encode_labels(column).like(filter(None, names))
+    is_polars = isinstance(column, pl.Series)
     values = np.array(column.to_list(), dtype=object)
     gaps, known = labels.is_missing(), {"True": True, "False": False}
     if categories := list(getattr(column.dtype, "categories", ())) if not is_polars else []:

@@ -58,11 +58,11 @@ class Estimator(BaseEstimator, Method):
 
     def _rows(self, X: Any, y: Any, roles: dict[str, Any]) -> Rows:
         """Rows to fit. Those for a fitted model, which is to be updated, follow its columns."""
+        check_aligned(X, y=y, **{ARGUMENTS.get(role, role): given for role, given in roles.items()})
         if self.accepts.streams and hasattr(X, "__dask_graph__"):
             from oblong.core.rows.collections import CollectionRows
 
             return CollectionRows(X, y, roles)
-        check_aligned(X, y=y, **{ARGUMENTS.get(role, role): given for role, given in roles.items()})
         matrix = self._new_matrix(X) if self.__sklearn_is_fitted__() else self._held(as_matrix(X))
         classes, response = self._response(y, matrix.n_rows)
         block = as_block(matrix, response, roles)

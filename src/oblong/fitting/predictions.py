@@ -11,6 +11,7 @@ from oblong.core.option_names import option
 from oblong.core.options import check_fraction
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.core.rows.labels import has_zero_decimals
 from oblong.fitting.model import TableModel
 from oblong.tables.formula.records import Design
 from oblong.tables.read.source import Source
@@ -71,7 +72,9 @@ def write_predictions(
     model = _as_table_model(model, writer.source, keep)
     (results, inputs), n_rows, n_predicted = block_results(model, level), 0, 0
     empty = {name: values[:0] for name, values in results(model.sample_block()).items()}
-    rows, filler = model.new_rows(writer.source, inputs), Filler(writer.labelled)
+    levels = model.method.variables_.levels
+    codes = [name for name in levels if has_zero_decimals(levels[name])]
+    rows, filler = model.new_rows(writer.source, inputs), Filler(writer.labelled, codes)
     # An imputer's results go into the gaps of its columns, whose other cells are copied.
     read = {*rows.selection.numbers, *rows.selection.labels}
     filled = [name for name in empty if name in read and model.method.accepts.imputes]

@@ -102,4 +102,5 @@ def select_columns(
         list(dict.fromkeys([*numbers, *y_numbers, *roles.number_columns])),
         list(dict.fromkeys([*labels, *y_labels, *roles.key_columns])),
         frozenset(optional),
+        keys=tuple(name for name in dict.fromkeys(roles.key_columns) if name not in labels),
     )

@@ -17,12 +17,20 @@ from oblong.core.rows.variables import ARGUMENTS, KEY_ROLES, NUMBER_ROLES, Roles
 
 def check_aligned(X: Any, **others: Any) -> None:
     """Refuse pandas objects that hold X's rows in another order: they would pair up wrongly."""
-    if not nw.dependencies.is_pandas_dataframe(X):
-        return
     for name, other in others.items():
-        if isinstance(other, Mapping):
-            for column in other.values():
-                check_aligned(X, **{name: column})
+        if isinstance(other, Mapping | list | tuple):
+            columns = list(other.values()) if isinstance(other, Mapping) else other
+            if len(columns) and _is_column(columns[0]):
+                for column in columns:
+                    check_aligned(X, **{name: column})
+                continue
+        if _is_lazy(X) or _is_lazy(other):
+            from oblong.core.rows.dask_order import check_dask_order
+
+            check_dask_order(X, other, name)
+            continue
+        if not nw.dependencies.is_pandas_dataframe(X):
+            continue
         if not hasattr(other, "iloc") or len(other) != len(X) or other.index.equals(X.index):
             continue
         if other.index.isin(X.index).all() and X.index.isin(other.index).all():
@@ -30,6 +38,10 @@ def check_aligned(X: Any, **others: Any) -> None:
                 f"{name} has the index of X in another order, so their rows do not line up. "
                 f"Pass {name}.loc[X.index], or {name}.to_numpy() to pair them as they lie."
             )
+
+
+def _is_lazy(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__")
 
 
 def is_frame(values: Any) -> bool:

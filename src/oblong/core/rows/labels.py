@@ -1,12 +1,14 @@
 """The one encoder of labels: levels of a category, clusters, absorbed effects and periods.
 
 A label means the same however it arrives. 7, 7.0 and "7 " are one label, and so are a date and
-its midnight, whether from an array, a frame or a file.
+its midnight, whether from an array, a frame or a file. But text that spells one number in two
+ways, as the diagnosis codes 250 and 250.0 do, is a column of codes, and stays as it is written.
 """
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -15,14 +17,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from oblong.core.errors import Caution, quote_names
 from oblong.core.forking import can_use_polars
 from oblong.core.records import Array
 
 _TRUTH_VALUES = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
-_WHOLE = re.compile(r"(-?\d+)\.0+|-0")
+_ZERO_DECIMALS = re.compile(r"^-?\d+\.0+$")
+_MINUS_ZERO = re.compile(r"-0(\.0+)?")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d:?\d\d)?")
 # Every label that ``spell`` could change matches this, so Polars can sift many for it.
-_MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|\.0+$|^-0$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
+_MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|^-0(\.0+)?$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
 _FEW_NAMES = 500
 _MANY_ROWS = 2**17  # Fewer are sorted, which spares the loading of Numba.
 _LARGEST_WHOLE_FLOAT = 2**53
@@ -33,20 +37,43 @@ _FEW_LEVELS = 20
 class Labels:
     """A column of labels, as positions in ``names``, with -1 for a missing value.
 
-    A name may repeat, or go unused. ``declared`` says that the source gave their order.
+    A name may repeat, or go unused. ``declared`` says that the source gave their order. If some
+    were text such as 7.0, ``written`` has the names with those zeros.
     """
 
-    def __init__(self, codes: Array, names: pl.Series, declared: bool = False) -> None:
-        self.codes, self.names, self.declared = codes, names, declared
+    written: pl.Series | None = None
+
+    def __init__(
+        self,
+        codes: Array,
+        names: pl.Series,
+        declared: bool = False,
+        written: pl.Series | None = None,
+    ) -> None:
+        self.codes, self.names, self.declared, self.written = codes, names, declared, written
         self._name_ids: list[Array] = []  # Found once, and shared by every selection of rows.
 
     def select(self, rows: slice | Array) -> "Labels":
         return self._with_codes(self.codes[rows])
 
     def _with_codes(self, codes: Array) -> "Labels":
-        labels = Labels(codes, self.names, self.declared)
+        labels = Labels(codes, self.names, self.declared, self.written)
         labels._name_ids = self._name_ids
         return labels
+
+    def spelled(self, as_written: bool) -> "Labels":
+        """The same labels, with 7.0 either apart from 7 or the same."""
+        if self.written is None or as_written == (self.names is self.written):
+            return self
+        names = self.written if as_written else _without_zeros(self.written)
+        return Labels(self.codes, names, self.declared, self.written)
+
+    def like(self, levels: Iterable[str]) -> "Labels":
+        """Spelled as a fit's levels are. A few new rows cannot show that a column holds codes."""
+        return self if self.written is None else self.spelled(has_zero_decimals(levels))
+
+    def used_names(self) -> pl.Series:
+        return self.names.gather(np.flatnonzero(np.bincount(self.codes[self.codes >= 0])))
 
     def is_missing(self) -> Array:
         return self.codes < 0
@@ -119,27 +146,57 @@ def stack_labels(pieces: Sequence[Labels]) -> Labels:
     if not whole and all(piece.names is first.names for piece in pieces):
         return first._with_codes(np.concatenate([piece.codes for piece in pieces]))
     names = pl.concat([piece.names_at(slice(None)) for piece in pieces], rechunk=True)
-    return Labels(np.arange(len(names)), names)
+    if all(piece.written is None for piece in pieces):
+        return Labels(np.arange(len(names)), names)
+    written = pl.concat([piece.spelled(True).names_at(slice(None)) for piece in pieces])
+    return Labels(np.arange(len(names)), names, written=written)
 
 
 def spell(label: str) -> str:
     """Give one spelling to a label that sources write in several ways."""
     label = unicodedata.normalize("NFC", label.strip(" \t\r\n\0\xa0"))
-    if whole := _WHOLE.fullmatch(label):
-        return "0" if whole[1] in (None, "-0") else whole[1]
+    if _MINUS_ZERO.fullmatch(label):
+        return label[1:]
     if _MOMENT.fullmatch(label):
         with suppress(ValueError):
             return str(datetime.fromisoformat(label)).removesuffix(" 00:00:00")
     return _TRUTH_VALUES.get(label, label)
 
 
-def _spell_all(names: pl.Series) -> pl.Series:
+def as_whole(label: str) -> str:
+    """7 for 7.0, and any other label as it is."""
+    return label.partition(".")[0] if _ZERO_DECIMALS.match(label) else label
+
+
+def has_zero_decimals(labels: Iterable[str]) -> bool:
+    return any(map(_ZERO_DECIMALS.match, labels))
+
+
+def spelled_twice(written: pl.Series) -> list[str]:
+    """Those of some labels that spell the same whole number as another does."""
+    distinct = dict.fromkeys(written.to_list())
+    counts = Counter(map(as_whole, distinct))
+    return sorted(label for label in distinct if counts[as_whole(label)] > 1)
+
+
+def _changed(names: pl.Series, change: Callable[[str], str], pattern: str) -> pl.Series:
+    """The very same series if no name changes. Only those that match the pattern can."""
     if len(names) <= _FEW_NAMES or not can_use_polars():
-        return _as_text(spell_values(names.to_list()))
-    odd = names.str.contains(_MAY_CHANGE).arg_true()
-    return (
-        names.clone().scatter(odd, spell_values(names.gather(odd).to_list())) if len(odd) else names
-    )
+        before = list(map(str, names.to_list()))
+        after = list(map(change, before))
+        return names if after == before and names.dtype == pl.String else _as_text(after)
+    odd = names.str.contains(pattern).arg_true()
+    if not len(odd):
+        return names
+    return names.clone().scatter(odd, list(map(change, names.gather(odd).to_list())))
+
+
+def _spell_all(names: pl.Series) -> pl.Series:
+    return _changed(names, spell, _MAY_CHANGE)
+
+
+def _without_zeros(names: pl.Series) -> pl.Series:
+    return _changed(names, as_whole, _ZERO_DECIMALS.pattern)
 
 
 def too_many_levels(n_levels: int, n_rows: int) -> bool:
@@ -149,7 +206,22 @@ def too_many_levels(n_levels: int, n_rows: int) -> bool:
 
 def spell_values(values: Sequence[object]) -> list[str]:
     """The labels that some Python values stand for."""
-    return [spell(str(value)) for value in values]
+    return [
+        spell(value) if isinstance(value, str) else as_whole(spell(str(value))) for value in values
+    ]
+
+
+def lookalikes(column: str, names: pl.Series) -> list[Caution]:
+    """A warning, if some of a category's distinct levels may be one level mistyped."""
+    plain = names.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s|\.$", "")
+    if not (is_alike := plain.is_duplicated()).any():
+        return []
+    pairs = zip(plain.filter(is_alike), names.filter(is_alike), strict=True)
+    message = (
+        f"Levels of {column} that differ only in letter case, spacing or a final period "
+        f"were kept apart: {quote_names([name for _, name in sorted(pairs)])}."
+    )
+    return [Caution("data", message)]
 
 
 def encode_labels(column: Any, missing: Sequence[str] = ()) -> Labels:
@@ -163,16 +235,27 @@ def encode_labels(column: Any, missing: Sequence[str] = ()) -> Labels:
     import pandas as pd
 
     declared = isinstance(column.dtype, pd.CategoricalDtype)
+    if is_dictionary(column.dtype):
+        column = pd.array(column).__arrow_array__().unify_dictionaries().to_pandas()
+        if not column.cat.ordered:  # Arrow lists the others as they turn up.
+            column = column.cat.reorder_categories(column.cat.categories.sort_values())
+        declared = True
     if declared:
         categorical = getattr(column, "array", column)
         codes, values = categorical.codes, categorical.categories
     else:
         codes, values = pd.factorize(column)
     if values.dtype.kind == "f":  # Polars then writes a float32 or an exponent as a file would.
-        return _coded(codes, pl.Series(np.asarray(values)).cast(pl.String), missing, declared)
+        names = pl.Series(np.asarray(values)).cast(pl.String)
+        return _coded(codes, _without_zeros(_spell_all(names)), missing, declared)
     if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage == "pyarrow":
         return _coded(codes, pl.Series(pd.array(values).__arrow_array__()), missing, declared)
-    return _coded(codes, _as_text(pd.Index(values).tolist()), missing, declared)
+    return _coded(codes, _as_text(spell_values(pd.Index(values).tolist())), missing, declared)
+
+
+def is_dictionary(dtype: Any) -> bool:
+    """Whether a pandas type is Arrow's form of a category."""
+    return hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type")
 
 
 def _as_text(values: Sequence[object]) -> pl.Series:
@@ -211,6 +294,8 @@ def _from_polars(column: pl.Series, missing: Sequence[str]) -> Labels:
         names = _as_text(["" if value is None else value for value in distinct.to_list()])
     else:
         names = distinct.cast(pl.String).fill_null("")
+    if column.dtype.is_numeric():
+        names = _without_zeros(_spell_all(names))
     return _coded(codes.astype(np.int32), names, missing)
 
 
@@ -227,9 +312,12 @@ def _number_hashes(hashes: Array) -> tuple[Array, Array]:
 def _coded(
     codes: Array, names: pl.Series, missing: Sequence[str], declared: bool = False
 ) -> Labels:
-    names, absent = _spell_all(names), np.zeros(len(names), dtype=bool)
-    for gap in {"", *spell_values(missing)}:  # Unlike is_in, == needs none of Polars' threads.
-        absent |= (names == gap).to_numpy()
+    written, absent = _spell_all(names), np.zeros(len(names), dtype=bool)
+    names = _without_zeros(written)
+    for gap in {"", *map(as_whole, spell_values(missing))}:
+        absent |= (names == gap).to_numpy()  # Unlike is_in, == needs none of Polars' threads.
     if absent.any():
         codes = np.where(np.append(absent, True)[codes], -1, codes)
-    return Labels(codes, names, declared)
+    if names is written:
+        return Labels(codes, names, declared)
+    return Labels(codes, written if spelled_twice(written) else names, declared, written)

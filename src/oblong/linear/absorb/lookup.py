@@ -57,6 +57,9 @@ def _joined(parts: Sequence[pl.Series]) -> list[str]:
 def _positions(category: CategoryEffects, keys: Keys) -> Array:
     if category not in _indexes:
         _indexes[category] = KeyIndex.of(level_keys(category).ids)[0]
+    if any(part.written is not None for part in keys.parts):
+        pairs = zip(keys.parts, category.labels, strict=False)
+        keys = Keys.of([part.like(_unpacked(levels).names) for part, levels in pairs])
     positions = np.empty(len(keys.ids), dtype=np.int64)
     if not _indexes[category].find(keys.ids, positions):
         unseen = keys.select(np.flatnonzero(positions < 0))

@@ -11,7 +11,7 @@ from formulaic.transforms import TRANSFORMS
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from oblong.core.errors import InputError
-from oblong.core.rows.labels import spell_values
+from oblong.core.rows.labels import as_whole, spell_values
 from oblong.tables.formula.draft import Coding
 from oblong.tables.formula.records import Factor
 
@@ -34,7 +34,8 @@ def apply_contrasts(factor: Factor, contrasts: Any) -> Factor:
             contrasts = CustomContrasts(contrasts)
         if isinstance(contrasts, TreatmentContrasts):
             if isinstance(contrasts.base, str | Real | date):
-                contrasts = TreatmentContrasts(spell_values([contrasts.base])[0])
+                [base] = spell_values([contrasts.base])
+                contrasts = TreatmentContrasts(base if base in levels else as_whole(base))
             kept = contrasts.get_coding_column_names(levels)
             reference = levels.index((set(levels) - set(kept)).pop())
             names = tuple(f"{factor.label}[T.{level}]" for level in kept)

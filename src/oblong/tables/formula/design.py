@@ -1,5 +1,6 @@
 """Expanding cells into the columns of a design."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import product
@@ -10,7 +11,7 @@ import polars as pl
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
-from oblong.core.rows.labels import Labels, encode_labels
+from oblong.core.rows.labels import Labels, encode_labels, has_zero_decimals
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.survival import SURVIVAL_COLUMNS, check_survival
 from oblong.core.rows.variables import TermSpan
@@ -93,9 +94,13 @@ def term_spans(terms: Iterable[Term]) -> tuple[TermSpan, ...]:
 
 
 def columns_read(factor: Factor, cells: Cells) -> list[Array]:
+    code = getattr(factor.expression, "text", factor.expression)
+    as_written = has_zero_decimals(re.findall(r"'([^']*)'", str(code))) if factor.texts else False
+    labels = {name: cells.labels[name] for name in factor.texts}
+    if as_written:  # The constant '7.0' is compared with the text 7.0.
+        labels = {name: column.spelled(True) for name, column in labels.items()}
     return [
-        cells.labels[name].text() if name in factor.texts else cells.numbers[name]
-        for name in factor.columns
+        labels[name].text() if name in labels else cells.numbers[name] for name in factor.columns
     ]
 
 
@@ -143,7 +148,7 @@ def labels_of(factor: Factor, cells: Cells) -> Labels:
 def level_codes(factor: Factor, cells: Cells) -> Array:
     """Each row's position among the factor's levels, or -1 if it is missing."""
     labels, levels = labels_of(factor, cells), factor.levels or ()
-    known = {level: position for position, level in enumerate(levels)}
+    labels, known = labels.like(levels), {level: k for k, level in enumerate(levels)}
     positions = [known.get(name, -2) for name in labels.names.to_list()]
     codes = np.array([*positions, -1], dtype=np.int32)[labels.codes]
     if codes.min() == -2:

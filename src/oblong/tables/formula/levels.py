@@ -1,8 +1,6 @@
 """Finding each category's levels in all the rows, and coding them as columns."""
 
-import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,10 +8,10 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.errors import Caution, InputError
 from oblong.core.linalg.r_factor import MAX_COLUMNS
 from oblong.core.option_names import option
-from oblong.core.rows.labels import too_many_levels
+from oblong.core.rows.labels import lookalikes, too_many_levels
 from oblong.tables.formula.design import labels_of
 from oblong.tables.formula.draft import Coding
 from oblong.tables.formula.records import Factor
@@ -99,18 +97,6 @@ def _ordered(found: _Found) -> list[str]:
         return sorted(found.counts)
 
 
-def _lookalikes(factor: Factor, levels: Sequence[str]) -> list[Caution]:
-    groups = defaultdict(list)
-    for level in levels:
-        groups[re.sub(r"\s|\.$", "", unicodedata.normalize("NFKC", level).casefold())].append(level)
-    alike = [level for group in groups.values() if len(group) > 1 for level in group]
-    message = (
-        f"Levels of {factor.label} that differ only in letter case, spacing or a final period "
-        f"were kept apart: {quote_names(alike)}."
-    )
-    return [Caution("data", message)] if alike else []
-
-
 def find_levels(
     factors: Sequence[Factor], codings: Mapping[str, Coding], scan: Scan
 ) -> tuple[list[Factor], list[Caution]]:
@@ -122,7 +108,7 @@ def find_levels(
         if coding is None and each.order is None and each.counts:
             _check_implied(factor, each.counts, scan)
         levels = _ordered(each) if coding is None or coding.levels is None else coding.levels
-        cautions += _lookalikes(factor, levels)
+        cautions += lookalikes(factor.label, pl.Series(levels, dtype=pl.String))
         settled.append(replace(factor, levels=tuple(levels)))
     return settled, cautions
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, chain
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,11 +15,19 @@ from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.option_names import option
 from oblong.core.progress import progress
 from oblong.core.records import Array
+from oblong.core.rows.labels import lookalikes
 from oblong.core.rows.partitions import reduce_partitions
 from oblong.core.rows.passes import Part, merge_all, row_ranges
 from oblong.core.threads import map_threads
 from oblong.tables.read.cache import CellCache
 from oblong.tables.read.cells import Cells, Chunk, InputTable
+from oblong.tables.read.codes import (
+    CodeColumns,
+    levels_of,
+    merge_levels,
+    merge_written,
+    written_levels,
+)
 from oblong.tables.read.source import Source, brief
 from oblong.tables.read.spelling import LITERAL
 
@@ -35,12 +44,14 @@ class Selection:
     """The columns to read. A row is dropped if it lacks any that is not ``optional``.
 
     ``where`` marks the rows that are wanted at all. The others do not count as dropped.
+    ``keys`` are labels whose levels are checked for slips of spelling.
     """
 
     numbers: Sequence[str]
     labels: Sequence[str]
     optional: frozenset[str] = frozenset()
     where: Callable[[Cells], Array] | None = None
+    keys: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,7 @@ class Tally:
     """Rows kept, rows dropped, and how many of the dropped each column was missing in.
 
     ``spellings`` counts those gaps by column and spelling. ``remarks`` are the readers'.
+    ``levels`` has the text in each key.
     """
 
     n_rows: int = 0
@@ -55,6 +67,7 @@ class Tally:
     gaps: Counter[str] = field(default_factory=Counter)
     spellings: Counter[tuple[str, str]] = field(default_factory=Counter)
     remarks: tuple[Caution, ...] = ()
+    levels: Mapping[str, pl.Series] = field(default_factory=dict)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -63,6 +76,7 @@ class Tally:
             self.gaps + other.gaps,
             self.spellings + other.spellings,
             self.remarks + other.remarks,
+            merge_levels(self.levels, other.levels),
         )
 
     def worst_columns(self, limit: int = 3) -> str:
@@ -106,17 +120,18 @@ def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tal
 
 
 def _read_complete(
-    selection: Selection, item: tuple[Chunk, Sequence[Mapping[str, int]]]
+    selection: Selection, codes: CodeColumns, item: tuple[Chunk, Sequence[Mapping[str, int]]]
 ) -> tuple[Cells, Tally, float]:
     chunk, positions = item
-    cells = chunk.read(*positions)
+    cells = codes.respelled(chunk.read(*positions))
     kept, tally = find_complete(cells, selection)
     if tally.gaps:
         columns = {name: k for group in positions for name, k in group.items()}
         if selection.where is not None:  # Gaps in the other rows are not counted.
             cells = replace(cells, blank=~selection.where(cells))
         tally = replace(tally, spellings=_spellings(chunk, cells, tally, columns))
-    return (cells if kept is None else cells.select(kept)), tally, chunk.share
+    cells = cells if kept is None else cells.select(kept)
+    return cells, replace(tally, levels=levels_of(cells, selection.keys)), chunk.share
 
 
 def _spellings(
@@ -147,6 +162,7 @@ class Scan:
     def __init__(self, source: Source, selection: Selection) -> None:
         self.source, self.selection, self.tally = source, selection, Tally()
         self.spills = bool(source.paths)
+        self.codes = CodeColumns(source)
         self._cache: CellCache | None = None
 
     def reduce(
@@ -170,6 +186,9 @@ class Scan:
     def cautions(self) -> list[Caution]:
         """What the readers skipped, and what the gaps cost, once a pass has been made."""
         tally, cautions = self.tally, brief(self.tally.remarks)
+        cautions += self.codes.cautions
+        for name, levels in tally.levels.items():
+            cautions += lookalikes(name, levels.unique())
         units = self.source.tables[0].spelling.units
         positions = self.source.headers[0].positions(self.selection.numbers) if units else {}
         if percent := [name for name, k in positions.items() if "%" in units.get(k, "")]:
@@ -207,7 +226,7 @@ class Scan:
 
     def _parse(self) -> Iterator[tuple[Cells, float]]:
         chunks = self.source.chunks(self.selection.numbers, self.selection.labels)
-        read = partial(_read_complete, self.selection)
+        read = partial(_read_complete, self.selection, self.codes)
         total, cache = Tally(), CellCache(self.spills)
         for cells, tally, share in map_threads(read, chunks, most=MOST_READERS):
             total += tally
@@ -239,44 +258,63 @@ class DaskScan(Scan):
     """Has Dask's workers read the parts of the source. They keep what they parse from files."""
 
     def __init__(self, source: Source, selection: Selection) -> None:
-        from dask.base import persist
         from dask.delayed import delayed
 
         super().__init__(source, selection)
         self._starts: list[int] = []
-        parse = delayed(partial(_parse_part, selection), name="parse")
         if source.partitions is not None:
-            self._parts = list(map(parse, source.partitions))
-            return
-        for header in source.headers:
-            header.positions([*selection.numbers, *selection.labels])
-        parts = (part for table in source.tables for part in table.split())
-        self._parts = [parse(delayed(part, traverse=False)) for part in parts]
-        if source.paths:
-            self._parts = list(persist(*self._parts))
+            self._tables = list(source.partitions)
+        else:
+            for header in source.headers:
+                header.positions([*selection.numbers, *selection.labels])
+            parts = (part for table in source.tables for part in table.split())
+            self._tables = [delayed(part, traverse=False) for part in parts]
+        self._parts = self._parsed()
+
+    def _parsed(self) -> list[Any]:
+        from dask.base import persist
+        from dask.delayed import delayed
+
+        parse = delayed(partial(_parse_part, self.selection, self.codes.names), name="parse")
+        parts = list(map(parse, self._tables))
+        return list(persist(*parts)) if self.source.paths else parts
+
+    def _count(self) -> None:
+        """Rows can be numbered only once the earlier parts are counted."""
+        counts = reduce_partitions(_count_part, operator.add, zip(self._parts)) or []
+        unsettled = {name for _, met in counts for name in met} - self.codes.twice.keys()
+        for name in unsettled:
+            leaf = partial(written_levels, name)
+            self.codes.settle(name, reduce_partitions(leaf, merge_written, zip(self._tables)))
+        if unsettled & self.codes.names:
+            self._parts = self._parsed()
+            return self._count()
+        self.tally = sum((tally for tally, _ in counts), Tally())
+        self._starts = list(accumulate((tally.n_rows for tally, _ in counts), initial=0))
+        return None
 
     def try_reduce(
         self, summarise: Summarise[Part], merge: Merge[Part], description: str, cut: Cut
     ) -> Part | None:
         self.source.check_unchanged()
-        if not self._starts:  # Rows can be numbered only once the earlier parts are counted.
-            tallies = reduce_partitions(_count_part, operator.add, zip(self._parts)) or []
-            self.tally = sum(tallies, Tally())
-            self._starts = list(accumulate((tally.n_rows for tally in tallies), initial=0))
+        if not self._starts:
+            self._count()
         leaf = partial(_reduce_part, summarise, merge, cut)
         return reduce_partitions(leaf, merge, zip(self._parts, self._starts, strict=False))
 
 
-_Parsed = tuple[list[Cells], Tally]
+# A part's cells, their tally, and the columns in which it met text such as 7.0.
+_Parsed = tuple[list[Cells], Tally, list[str]]
 
 
-def _parse_part(selection: Selection, table: InputTable) -> _Parsed:
+def _parse_part(selection: Selection, codes: frozenset[str], table: InputTable) -> _Parsed:
     scan = Scan(Source([table]), selection)
-    return list(scan.complete_cells("")), scan.tally
+    scan.codes = CodeColumns(scan.source, given=codes)
+    return list(scan.complete_cells("")), scan.tally, list(scan.codes.twice)
 
 
-def _count_part(parsed: _Parsed) -> list[Tally]:
-    return [parsed[1]]
+def _count_part(parsed: _Parsed) -> list[tuple[Tally, list[str]]]:
+    return [parsed[1:]]
 
 
 def _reduce_part(

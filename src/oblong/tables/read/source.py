@@ -108,6 +108,11 @@ class Source:
         return self.tables[0].name + (f" and {others:,} more" if others else "")
 
     @property
+    def files(self) -> list[InputTable]:
+        """The tables, with those that share their chunks taken apart."""
+        return [file for table in self.tables for file in getattr(table, "tables", [table])]
+
+    @property
     def remarks(self) -> tuple[Caution, ...]:
         """What the readers chose or skipped. The tables must have been read to their ends."""
         return tuple(remark for table in self.tables for remark in table.remarks)

@@ -204,7 +204,8 @@ class Spelling:
         return dict(zip(columns, values, strict=True))
 
     def read_labels(self, column: Any, locate: Callable[[int], str]) -> Labels:
-        labels = encode_labels(column, self.gaps)
+        # A chunk may hold several files, so it cannot tell whether 7.0 is a code. A scan does.
+        labels = encode_labels(column, self.gaps).spelled(False)
         if not self.is_text or isinstance(labels, WholeNumbers):
             return labels
         errors = [
@@ -220,7 +221,12 @@ class Spelling:
             )
         if not labels.names.str.starts_with(LITERAL).any():
             return labels
-        return Labels(labels.codes, labels.names.str.strip_prefix(LITERAL), labels.declared)
+        names, written = (
+            None if text is None else text.str.strip_prefix(LITERAL)
+            for text in (labels.names, labels.written)
+        )
+        assert names is not None
+        return Labels(labels.codes, names, labels.declared, written)
 
     def tell_kinds(self, text: pl.DataFrame, columns: Mapping[str, int]) -> dict[str, bool]:
         """Whether most of each column's values are numbers, for the columns that have any."""

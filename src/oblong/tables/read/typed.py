@@ -14,7 +14,7 @@ from oblong.core.files import Stamp
 from oblong.core.forking import require_polars
 from oblong.core.option_names import option
 from oblong.core.records import Array
-from oblong.core.rows.labels import encode_labels
+from oblong.core.rows.labels import encode_labels, is_dictionary
 from oblong.tables.read.cells import NO_ANNOTATIONS, Annotations, Cells, columns_of
 from oblong.tables.read.spelling import Spelling, as_category
 
@@ -202,7 +202,7 @@ class PandasTable:
             if column.dtype == object and not column.notna().any():
                 del kinds[name]
             else:
-                kinds[name] = infer_dtype(column) not in words
+                kinds[name] = infer_dtype(column) not in words and not is_dictionary(column.dtype)
         return kinds
 
     def verbatim(self, columns: Mapping[str, int]) -> pl.DataFrame:
@@ -244,4 +244,4 @@ class PandasTable:
 def _as_polars(column: Any) -> pl.Series:
     if column.dtype.kind in "fiub":
         return pl.Series(column.to_numpy(dtype=np.float64, na_value=np.nan), nan_to_null=True)
-    return pl.Series(encode_labels(column).text().tolist(), dtype=pl.String)
+    return pl.Series(encode_labels(column).spelled(True).text().tolist(), dtype=pl.String)

@@ -1,7 +1,7 @@
 """Copying a table with columns added or gaps filled, and no other cell changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,7 +36,7 @@ class Changes:
 def copy_rows(path: PathLike, scan: Scan, versions: Iterable[Changes]) -> None:
     """Write the scanned table once for each set of changes, one below the other."""
     writer = Writer(path, scan.source)
-    filler = Filler(writer.labelled)
+    filler = Filler(writer.labelled, scan.codes.names)
     parts = (part for changes in versions for part in _changed(scan, changes, filler))
     writer.write(_turned_back(list(parts), scan.source) if scan.source.options.transpose else parts)
 
@@ -50,7 +50,7 @@ def _changed(scan: Scan, changes: Changes, filler: "Filler") -> Iterator[OutputR
     for chunk, (numbers, labels, copied) in source.chunks(
         selection.numbers, selection.labels, names
     ):
-        cells, frame = chunk.read(numbers, labels), chunk.verbatim(copied)
+        cells, frame = scan.codes.respelled(chunk.read(numbers, labels)), chunk.verbatim(copied)
         kept, tally = find_complete(cells, selection)
         rows = slice(start, start := start + tally.n_rows)
         fills = {name: value[rows] for name, value in changes.fill.items()}
@@ -75,10 +75,13 @@ def _turned_back(parts: list[OutputRows], source: Source) -> list[OutputRows]:
 
 
 class Filler:
-    """Writes values into gaps, in the type and the spelling of the cells around them."""
+    """Writes values into gaps, in the type and the spelling of the cells around them.
 
-    def __init__(self, labelled: Mapping[str, Mapping[float, str]]) -> None:
-        self.labelled = labelled
+    In the columns of ``codes``, 250.0 is not the level 250.
+    """
+
+    def __init__(self, labelled: Mapping[str, Mapping[Any, str]], codes: Collection[str]) -> None:
+        self.labelled, self.codes = labelled, codes
         self.cells_of: dict[str, dict[str, Any]] = defaultdict(dict)
 
     def filled(
@@ -93,9 +96,7 @@ class Filler:
         """``fills`` have a value for each of the ``kept`` rows (None for all) of the cells."""
         places = np.arange(cells.n_rows) if kept is None else kept
         columns: list[pl.Series] = []
-        alike: dict[tuple[Any, str | None], list[tuple[pl.Series, Array, Array]]] = defaultdict(
-            list
-        )
+        alike: dict[tuple[Any, ...], list[tuple[pl.Series, Array, Array]]] = defaultdict(list)
         for name, values in fills.items():
             is_given = np.not_equal(values, None) if values.dtype == object else ~np.isnan(values)  # type: ignore[call-overload]
             if name in self.labelled and values.dtype != object:
@@ -106,14 +107,18 @@ class Filler:
                 columns.append(self._with_labels(column, cells, rows, new, spelling))
             elif len(gaps):
                 column = _wide_enough(column, new)
-                alike[column.dtype, spelling.units.get(positions[name])].append((column, rows, new))
+                has_zeros = column.dtype == pl.String and column.str.ends_with(".0").any()
+                form = column.dtype, spelling.units.get(positions[name]), has_zeros
+                alike[form].append((column, rows, new))
         # Columns of one kind are filled together, since there may be 50,000 of them.
-        for (dtype, unit), group in alike.items():
+        for (dtype, unit, has_zeros), group in alike.items():
             together = pl.DataFrame([column for column, _, _ in group])
             rows = np.concatenate([k * frame.height + entry[1] for k, entry in enumerate(group)])
             numbers = pl.Series(np.concatenate([entry[2] for entry in group]))
             if dtype == pl.String:
                 numbers = numbers_as_text(numbers, spelling.decimal, unit)
+            if has_zeros:  # A 7 among cells such as 7.0 would be read back as another code.
+                numbers = numbers.str.replace(r"^-?\d+$", "${0}.0")
             stacked = stack(together).scatter(rows, numbers.cast(dtype))
             columns += unstack(stacked, together.columns).get_columns()
         return with_columns(frame, columns)
@@ -122,7 +127,8 @@ class Filler:
         self, column: pl.Series, cells: Cells, rows: Array, new: Array, spelling: Spelling
     ) -> pl.Series:
         """A level is written as the table first wrote it."""
-        labels, known = cells.labels[column.name], self.cells_of[column.name]
+        labels = cells.labels[column.name].spelled(column.name in self.codes)
+        known = self.cells_of[column.name]
         codes, firsts = np.unique(labels.codes, return_index=True)
         firsts = firsts[codes >= 0]
         for level, cell in zip(labels.names_at(firsts), column.gather(firsts), strict=True):
