@@ -11,6 +11,7 @@ from oblong.core.errors import Caution, InputError, warn_all
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
 from oblong.linear import hypotheses
+from oblong.linear.covariance.choice import read_cov_type
 from oblong.linear.least_squares import fit_least_squares, join_fits
 from oblong.linear.records import LinearFit
 from oblong.tall.base import TallRegressor
@@ -70,7 +71,7 @@ class LeastSquares(TallRegressor, ExactMethod):
         return self._fit(X, y, weights=sample_weight, frequencies=frequencies, **keys)
 
     def _check_mergeable(self) -> bool:
-        if self.cov_type not in ("auto", "classical"):
+        if read_cov_type(self.cov_type) not in ("auto", "classical"):
             raise InputError(
                 f"{self.cov_type!r} errors need a second pass over all the rows, which partial_fit "
                 "and merge do not have. Use cov_type='classical', or give oblong.fit the files."

@@ -11,7 +11,7 @@ from oblong.core.method import Accepts
 from oblong.core.options import as_generator, check_choice, check_count, check_positive
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
-from oblong.linear.covariance.choice import COV_TYPES, ROBUST_TYPES, choose_covariance
+from oblong.linear.covariance.choice import ROBUST_TYPES, choose_covariance, read_cov_type
 from oblong.linear.least_squares import fit_least_squares
 from oblong.linear.mean import MeanModel
 from oblong.linear.method import LinearMethod
@@ -54,12 +54,12 @@ class ExactMethod(TallMethod):
         )
 
     def check_options(self) -> None:
-        check_choice("cov_type", self.cov_type, COV_TYPES)
+        read_cov_type(self.cov_type)
 
     def solve(self, rows: Rows) -> LinearFit:
         watched = counting_values(rows)
         fit = fit_least_squares(
-            watched, fit_intercept=self.fit_intercept, cov_type=self.cov_type, lags=self.lags
+            watched, fit_intercept=self.fit_intercept, cov_type=read_cov_type(self.cov_type), lags=self.lags
         )
         return replace(fit, cautions=(*fit.cautions, *two_values_note(watched.found)))
 
@@ -90,9 +90,9 @@ class DataAveragingMethod(TallMethod):
         check_choice("solver", self.solver, ("auto", "iterative", "exact"))
         check_positive("tol", self.tol)
         if self.refine:
-            check_choice("cov_type", self.cov_type, COV_TYPES)
+            read_cov_type(self.cov_type)
         else:
-            check_choice("cov_type for unrefined averaging", self.cov_type, _UNREFINED_COV_TYPES)
+            read_cov_type(self.cov_type, _UNREFINED_COV_TYPES, "cov_type for unrefined averaging")
             check_choice("lags for unrefined averaging", self.lags, (None,))
 
     def solve(self, rows: Rows) -> LinearFit:
@@ -122,7 +122,8 @@ class DataAveragingMethod(TallMethod):
     def _solve_unrefined(self, rows: Rows) -> LinearFit:
         from oblong.tall.averaging import average_groups
 
-        cov_type, n_rows = self.cov_type, _count_rows(rows, self.title)
+        cov_type = read_cov_type(self.cov_type, _UNREFINED_COV_TYPES)
+        n_rows = _count_rows(rows, self.title)
         try:
             return average_groups(
                 rows,
@@ -156,16 +157,17 @@ class SketchMethod(TallMethod):
     def check_options(self) -> None:
         check_choice("sketch", self.sketch, SKETCHES)
         types = ("auto", "classical", *(() if self.sketch in _MIXING_SKETCHES else ROBUST_TYPES))
-        check_choice(f"cov_type for the {self.sketch} sketch", self.cov_type, types)
+        read_cov_type(self.cov_type, types, f"cov_type for the {self.sketch} sketch")
 
     def solve(self, rows: Rows) -> LinearFit:
         from oblong.tall.sketches import fit_on_sketch
 
         n_rows, rng = _count_rows(rows, self.title), as_generator(self.random_state)
+        cov_type = read_cov_type(self.cov_type)
         try:
-            return fit_on_sketch(rows, n_rows, self.sketch, self.sketch_size, self.cov_type, rng)
+            return fit_on_sketch(rows, n_rows, self.sketch, self.sketch_size, cov_type, rng)
         except LostColumnsError as lost:
-            return _fit_exact_instead(rows, self.cov_type, lost)
+            return _fit_exact_instead(rows, cov_type, lost)
 
 
 def _count_rows(rows: Rows, title: str) -> int:

@@ -1,5 +1,8 @@
 """Which covariance a ``cov_type`` means, given the roles that the rows have."""
 
+import re
+from collections.abc import Collection
+
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.core.options import check_choice, check_optional_count
@@ -15,10 +18,26 @@ COVARIANCES: dict[str, Covariance] = {
 }
 ROBUST_TYPES = tuple(kind.name for kind in ROBUST)
 COV_TYPES = (*COVARIANCES, "cluster", "jackknife", "hac")
+# What R, Stata and statsmodels call them, in lower case and without hyphens or underscores.
+_SPELLINGS = {
+    **dict.fromkeys(["iid", "nonrobust", "ols", "standard", "unadjusted", "const"], "classical"),
+    **dict.fromkeys(["robust", "hetero", "heteroskedastic", "white"], "hc1"),
+    **dict.fromkeys(["clustered", "crv1", "cr1"], "cluster"),
+    **dict.fromkeys(["crv3", "cr3"], "jackknife"),
+    **dict.fromkeys(["neweywest", "nw", "driscollkraay", "dk"], "hac"),
+}
+
+
+def read_cov_type(given: str, choices: Collection[str] = COV_TYPES, name: str = "cov_type") -> str:
+    """Our name for a kind of errors, from any of its usual spellings."""
+    plain = re.sub(r"[-_ ]", "", str(given).lower())
+    found = _SPELLINGS.get(plain, plain)
+    check_choice(name, found if found in choices else given, choices)
+    return found
 
 
 def choose_covariance(cov_type: str, roles: Roles, lags: int | None = None) -> Covariance:
-    check_choice("cov_type", cov_type, COV_TYPES)
+    cov_type = read_cov_type(cov_type)
     check_optional_count("lags", lags, 0)
     _check_roles(cov_type, roles, lags)
     if cov_type == "auto":
