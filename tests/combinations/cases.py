@@ -114,10 +114,12 @@ def draw_table(rng, family):
 
 def draw_errors(rng):
     kind = pick(rng, ["auto"] * 4 + ["classical", "hc0", "hc1", "hc2", "hc3", "jackknife", "hac"])
-    kind = pick(rng, [kind] * 4 + ["cluster"])
+    kind = pick(rng, [kind] * 8 + ["cluster"] * 2 + ["wild"])
     options = {} if kind == "auto" else {"cov_type": kind}
-    if kind in ("cluster", "jackknife") or (kind == "auto" and rng.random() < 0.4):
-        options["clusters"] = pick(rng, ["f", "s", "t"] + [["f", "t"]] * (kind != "jackknife"))
+    if kind in ("cluster", "jackknife", "wild") or (kind == "auto" and rng.random() < 0.4):
+        options["clusters"] = pick(
+            rng, ["f", "s", "t"] + [["f", "t"]] * (kind in ("auto", "cluster"))
+        )
     if kind == "hac" or (kind == "auto" and rng.random() < 0.2):
         options["time"] = "t"
     if kind == "hac":

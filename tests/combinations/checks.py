@@ -21,7 +21,8 @@ FEATURES = [
 ]
 # A refusal passes only if its message matches here, and the manual's page says the words.
 REFUSALS = [
-    ("The jackknife takes one kind", "fixed-effects", "takes only effects nested in the clusters"),
+    ("The wild bootstrap takes one", "standard-errors", "one kind of cluster and no instruments"),
+    ("bootstrap cannot be pooled", "standard-errors", "cannot be pooled over imputations"),
     *(refusal for feature in FEATURES for refusal in getattr(feature, "REFUSALS", ())),
 ]
 # A likelihood's last step leaves its variances right to 1.5e-5.

@@ -95,7 +95,9 @@ class DenseFit:
         self.prior = rows.w.to_numpy() if "weights" in options else np.ones(len(y))
         if self.case.instruments:
             exogenous = [label for label in self.labels if label != "p"]
-            Z = np.hstack([matrix(rows, [*exogenous, *self.case.instruments]), self.effects])
+            self.Z = Z = np.hstack(
+                [matrix(rows, [*exogenous, *self.case.instruments]), self.effects]
+            )
             self.X = Z @ weighted_fit(Z, self.design, self.prior)
         self.family = options.get("family")
         self.mean, self.slope, variance = LINKS[self.family, options.get("link")]
@@ -147,6 +149,8 @@ class DenseFit:
         count = min(self.rows[key].nunique() for key in keys)
         return total * count / (count - 1) * (len(self.X) - 1) / (len(self.X) - self._charged(keys))
 
+    _wild = _cluster
+
     def _charged(self, keys):
         """fixest's count of parameters, in which effects that are nested in clusters are free."""
         sizes = [
@@ -172,11 +176,15 @@ class DenseFit:
         clusters = levels_of(self.rows, self.case.options["clusters"])
         moves = np.array(
             [
-                weighted_fit(self.X, self.residuals, self.weights * (clusters != left_out))
+                self._refitted(self.weights * (clusters != left_out))
                 for left_out in range(clusters.max() + 1)
             ]
         )[:, : len(self.labels)]
         return moves.T @ moves * (1 - 1 / len(moves))
+
+    def _refitted(self, weights):
+        X = self.Z @ weighted_fit(self.Z, self.design, weights) if self.case.instruments else self.X
+        return weighted_fit(X, self.residuals, weights)
 
     def marginal_effect(self, coefficients, name="x", step=1e-5):
         """The average slope of the mean, by central differences."""

@@ -15,7 +15,7 @@ from oblong.generalized.prediction import GeneralizedMean
 from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.solver import fit_generalized
 from oblong.generalized.summary import describe
-from oblong.linear.covariance.choice import COV_TYPES
+from oblong.linear.covariance.choice import read_cov_type
 from oblong.linear.method import LinearMethod
 
 _WIDE = 500  # From here on, the algebra between passes gains from BLAS's threads.
@@ -56,7 +56,7 @@ class GeneralizedMethod(LinearMethod[GeneralizedFit]):
         check_choice("bias_reduction", self.bias_reduction, ("auto", True, False))
         if self.event is not None and family.name != "binomial":
             raise InputError(f"The {family.name} family takes no {option('event')}.")
-        check_choice("cov_type", self.cov_type, COV_TYPES)
+        read_cov_type(self.cov_type)
         check_optional_count("lags", self.lags, 0)
 
     def solve(self, rows: Rows) -> GeneralizedFit:
@@ -66,7 +66,7 @@ class GeneralizedMethod(LinearMethod[GeneralizedFit]):
                 rows,
                 choose_family(self.family, self.link),
                 fit_intercept=self.fit_intercept,
-                cov_type=self.cov_type,
+                cov_type=read_cov_type(self.cov_type),
                 lags=self.lags,
             )
 

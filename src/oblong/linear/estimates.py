@@ -7,6 +7,7 @@ import numpy as np
 
 from oblong.core.inference import INTERCEPT, estimate_columns
 from oblong.core.records import Array
+from oblong.linear.bootstrap import with_bootstrap
 from oblong.linear.instruments.anderson_rubin import allowing_for_weakness
 from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.solution import column_norms
@@ -34,9 +35,11 @@ def coefficient_columns(fit: LinearFit) -> dict[str, Any]:
             ("statistic", "p_value", "conf_low", "conf_high"), found, strict=True
         ):
             columns[name] = np.where(np.isnan(cells[shown]), columns[name], cells[shown])
-    if fit.instruments is None:
+    if (bootstrap := fit.uncertainty.bootstrap) is not None:
+        columns["p_value"] = bootstrap.placebo[shown].copy()
+    elif fit.instruments is None:
         return columns
-    return allowing_for_weakness(fit.instruments, columns, np.eye(len(values))[shown], 0.95)
+    return _by_inversion(fit, columns, np.eye(len(values))[shown], 0.95)
 
 
 def combination_columns(
@@ -46,6 +49,14 @@ def combination_columns(
     df = combination_df(fit.uncertainty, gradients)
     errors = column_norms((gradients @ fit.uncertainty.coefficient_root).T)
     columns = estimate_columns(names, values, np.where(np.isnan(df), np.nan, errors), df, level)
+    return _by_inversion(fit, columns, gradients, level)
+
+
+def _by_inversion(
+    fit: LinearFit, columns: dict[str, Any], gradients: Array, level: float
+) -> dict[str, Any]:
+    """With the p-values and limits of any test that the fit has in place of Student's."""
+    columns = with_bootstrap(fit.uncertainty.bootstrap, columns, gradients, level)
     return allowing_for_weakness(fit.instruments, columns, gradients, level)
 
 

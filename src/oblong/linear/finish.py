@@ -22,7 +22,7 @@ from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
 _NEARLY_COLLINEAR = 1e12  # A variance inflation that leaves a coefficient ten digits of sixteen.
-_FEW_DEFAULT_CLUSTERS = 10
+_FEW_DEFAULT_CLUSTERS = 10  # With fewer, Student's quantile is over 15% above the normal one.
 
 
 def finish(
@@ -47,7 +47,7 @@ def finish(
     if not np.isfinite(solution.coefficients).all():
         raise InputError("The values are too large or too small to fit. Rescale the columns.")
     uncertainty, about_errors = covariance.estimate(scores)
-    if scores.has_default_clusters and uncertainty.groups:
+    if uncertainty.groups and _are_default(scores, uncertainty):
         uncertainty, about_errors = _naming_default_clusters(uncertainty, about_errors)
     kept = solution.kept if unbounded is None else solution.kept | unbounded
     explained = ~kept[1:] & (False if factor is None else factor.explained(solution))
@@ -95,10 +95,14 @@ def _conditioning(solution: Solution, uncertainty: Uncertainty) -> Iterator[Caut
         )
 
 
+def _are_default(scores: Scores, uncertainty: Uncertainty) -> bool:
+    return uncertainty.groups[0] in map(":".join, scores.candidates)
+
+
 def _naming_default_clusters(
     uncertainty: Uncertainty, cautions: tuple[Caution, ...]
 ) -> tuple[Uncertainty, tuple[Caution, ...]]:
-    reason = "no clusters were named, so they are the absorbed category with most levels"
+    reason = "no clusters were named, so the fit chose them"
     if (count := uncertainty.n_groups[0]) < _FEW_DEFAULT_CLUSTERS:
         message = (
             f"The default clusters are the levels of {uncertainty.groups[0]}, which are "
@@ -107,7 +111,7 @@ def _naming_default_clusters(
         )
         cautions = (*cautions, Caution("data", message))
     reasons = "; ".join(filter(None, [reason, uncertainty.reason]))
-    return replace(uncertainty, reason=reasons), cautions
+    return replace(uncertainty, reason=reasons, default_clusters=True), cautions
 
 
 def r_squared(residual_norm: float, total_norm: float) -> float:

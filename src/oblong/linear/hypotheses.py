@@ -11,6 +11,7 @@ from oblong.core.inference import INTERCEPT, Contrast, HypothesisTest
 from oblong.core.linalg.r_factor import invert_triangle, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.variables import TermSpan
+from oblong.linear.bootstrap import joint_p_value
 from oblong.linear.covariance.sandwich import cholesky
 from oblong.linear.estimates import (
     combination_columns,
@@ -168,6 +169,10 @@ def _f_test(
     if (whitener := _whitener(root)) is None:
         return None
     statistic = float(np.square(gaps @ whitener).mean())
+    if (bootstrap := uncertainty.bootstrap) is not None:
+        directions = restrict(unshifted(bootstrap.root, -uncertainty.origin))
+        p_value = joint_p_value(bootstrap, directions, gaps)
+        return HypothesisTest(statistic, count, p_value, joint_df)
     if n_tables:
         increase = float(np.square(between.T @ whitener).sum()) / count
         statistic /= 1 + increase

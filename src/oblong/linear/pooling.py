@@ -18,6 +18,8 @@ from oblong.linear.solution import column_norms
 def pool_fits(fits: Sequence[LinearFit]) -> LinearFit:
     """The mean coefficients, whose covariance adds their spread to the mean of their own."""
     first, count = fits[0], len(fits)
+    if first.uncertainty.bootstrap is not None:
+        raise InputError("The wild bootstrap cannot be pooled over imputations. Use the default.")
     if len(unsteady := np.flatnonzero(np.ptp([1 * fit.kept[1:] for fit in fits], axis=0))):
         raise InputError(
             f"{quote_names([first.labels[j] for j in unsteady])} can be estimated in some imputed "

@@ -16,6 +16,20 @@ RELATION_TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True)
+class Bootstrap(Record):
+    """What the wild cluster bootstrap draws from.
+
+    ``root`` maps whitened coefficients to the intercept and slopes. ``moments`` has a matrix for
+    each cluster: the products of the whitened columns and any crossed effects, with those columns
+    and the residual. ``placebo`` has the p-values of terms that rest on one cluster, or NaN.
+    """
+
+    root: Array
+    moments: Array
+    placebo: Array
+
+
+@dataclass(frozen=True)
 class Uncertainty(Record):
     """``root`` times its transpose is the covariance of the coefficients of [1, X - origin].
 
@@ -28,7 +42,8 @@ class Uncertainty(Record):
     so they say nothing of the noise there.
 
     ``groups`` names the columns of the clusters, then that of the periods, and ``n_groups`` counts
-    their levels. ``variant`` names the kind of "hac". ``reason`` says why "auto" chose this type.
+    their levels. ``default_clusters`` were not named by the user. ``variant`` names the kind of
+    "hac", or marks an approximate jackknife. ``reason`` says why "auto" chose this type.
     ``adjusted`` errors have both ``term_df`` and ``design_root``, to make tests hold their level.
 
     In a fit pooled over ``n_imputations`` tables, that many last columns of ``root`` hold the
@@ -50,6 +65,8 @@ class Uncertainty(Record):
     n_confined: int = 0
     adjusted: bool = False
     n_imputations: int = 0
+    default_clusters: bool = False
+    bootstrap: Bootstrap | None = None
 
     @property
     def coefficient_root(self) -> Array:

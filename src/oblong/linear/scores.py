@@ -1,16 +1,55 @@
 """The scores of a fit: all that a covariance needs to know about it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
+from oblong.core.linalg.r_factor import RFactor
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
+from oblong.core.rows.variables import Key
+from oblong.linear.grouping import with_clusters
 from oblong.linear.records import Uncertainty, unshifted
 from oblong.linear.solution import Solution, column_norms
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """Columns that are [1, X, y] less ``shift``, times ``multipliers``, and their Gram matrix."""
+
+    rows: Rows
+    shift: Array
+    multipliers: Array
+    products: Array
+
+
+@dataclass(frozen=True)
+class CrossedLevels:
+    """``of`` a block: its codes in the largest nested category, if any, and in each other one."""
+
+    of: Callable[[Block], tuple[Array | None, Array]]
+    n_nested: int
+    n_crossed: int
+
+
+class GroupedEffects(Protocol):
+    """What errors that are grouped by some keys need to know of absorbed effects."""
+
+    def n_charged(self, keys: tuple[Key, ...]) -> int:
+        """How many of them count in the small-sample factor."""
+
+    def are_nested(self, keys: tuple[Key, ...]) -> bool:
+        """Whether each level lies within one group."""
+
+    def crossed_levels(self, keys: tuple[Key, ...]) -> CrossedLevels | None:
+        """None unless the effects are plain dummies."""
+
+    def partial_out(self, rows: Rows) -> RFactor:
+        """The factor of what the effects leave of other columns, under other weights."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +66,9 @@ class Scores:
     nested in a cluster or period, and cost nothing in errors that are grouped by it. A known
     ``dispersion`` replaces the residual variance, and Student's t becomes the normal.
     ``absorbed_leverage`` gives each row's leverage on the absorbed effects, where that is known.
+
+    With instruments, ``instrumented`` holds orthonormal ones, then the whitened X, then the
+    residual. ``candidates`` are keys to choose clusters from, when none were named.
     """
 
     rows: Rows
@@ -36,8 +78,27 @@ class Scores:
     n_nested: int = 0
     dispersion: float | None = None
     absorbed_leverage: Callable[[Block], Array] | None = None
-    instrumented: bool = False
-    has_default_clusters: bool = False
+    instrumented: Combinations | None = None
+    effects: GroupedEffects | None = None
+    candidates: tuple[Key, ...] = ()
+
+    def clustered_by(self, keys: tuple[Key, ...]) -> "Scores":
+        """With these clusters and no choice. They are made of the columns that have a role."""
+        n_nested = self.n_absorbed - self.effects.n_charged(keys) if self.effects else self.n_nested
+        return replace(self, rows=with_clusters(self.rows, keys), n_nested=n_nested, candidates=())
+
+    def with_candidates(self, keys: tuple[Key, ...]) -> "Scores":
+        """Clustered by the first key, unless the errors find that another is needed."""
+        return replace(self.clustered_by(keys[:1]), candidates=keys) if keys else self
+
+    @property
+    def whitened(self) -> Combinations:
+        """Orthonormal combinations of the kept columns, and then the residual."""
+        solution = self.solution
+        multipliers = np.column_stack([solution.root, -solution.coefficients])
+        multipliers = np.vstack([multipliers, np.arange(solution.rank + 1) == solution.rank])
+        squares = np.append(np.ones(solution.rank), solution.residual_norm**2)
+        return Combinations(self.rows, solution.shift, multipliers, np.diag(squares))
 
     @property
     def df(self) -> int:

@@ -11,6 +11,7 @@ from oblong.core.records import Array
 from oblong.core.rows.variables import TermSpan, Variables
 from oblong.core.summary import Summary, Table, format_p_value
 from oblong.linear.absorb.wording import absorbed_extras, absorbed_facts, absorbed_notes
+from oblong.linear.bootstrap import MAX_WEBB_CLUSTERS, N_DRAWS
 from oblong.linear.estimates import (
     coefficient_columns,
     degrees_of_freedom,
@@ -22,6 +23,11 @@ from oblong.linear.instruments import wording as instruments
 from oblong.linear.records import LinearFit, Uncertainty
 
 _LEVEL = 0.05
+_CLUSTERED_NAMES = {
+    "cluster": "Clustered",
+    "jackknife": "Cluster jackknife",
+    "wild": "Wild cluster bootstrap",
+}
 # A year of months is still worth reading, and so are an event study's slopes by period.
 _MAX_LISTED_LEVELS, _MAX_LISTED_SLOPES = 12, 30
 
@@ -60,13 +66,16 @@ def describe_linear(
     return Summary(
         title=title + ", weighted" * fit.weighted,
         n_obs=fit.n_rows,
-        finding=" ".join(filter(None, [_slopes_finding(fit, columns, test), finding])),
+        finding=" ".join(
+            filter(None, [_slopes_finding(fit, columns, test), finding, _clusters_finding(fit)])
+        ),
         facts={label: value for label, value in all_facts.items() if value is not None},
         tables=tables,
         estimates=columns | _ratios(columns, ratio),
         notes=[
             *notes,
             *(caution.message for caution in fit.cautions if caution.kind == "note"),
+            *_errors_notes(fit.uncertainty),
             *_overall_test_notes(fit, test),
             *instruments.instrument_notes(fit),
             *absorbed_notes(fit.absorbed),
@@ -98,7 +107,7 @@ def name_errors(uncertainty: Uncertainty) -> str:
         return f"{uncertainty.variant} ({uncertainty.lags:,} lag{'s' * (uncertainty.lags != 1)})"
     if groups:
         by = "" if groups == "clusters" else f" by {groups}"
-        return f"{'Cluster jackknife' if kind == 'jackknife' else 'Clustered'}{by}"
+        return _CLUSTERED_NAMES[kind] + by + f" ({uncertainty.variant})" * bool(uncertainty.variant)
     return f"Robust ({kind.upper()})" if kind.startswith("hc") else kind.capitalize()
 
 
@@ -197,12 +206,40 @@ def _lacks_errors(fit: LinearFit) -> bool:
     return bool(np.isnan(degrees_of_freedom(fit)[1:][fit.kept[1:]]).any())
 
 
+def _clusters_finding(fit: LinearFit) -> str:
+    uncertainty = fit.uncertainty
+    if not uncertainty.default_clusters:
+        return ""
+    names = uncertainty.groups[: -1 if uncertainty.cov_type == "hac" else None]
+    return (
+        f"No clusters were named, so the errors are clustered by {' and '.join(names)}. If a "
+        f"treatment is assigned at another level, name that level in {option('clusters')}."
+    )
+
+
+def _errors_notes(uncertainty: Uncertainty) -> list[str]:
+    """The field's name for the errors, which readers can search for and cite."""
+    if (kind := uncertainty.cov_type) == "wild":
+        weights = "Webb's" if uncertainty.n_groups[0] <= MAX_WEBB_CLUSTERS else "Rademacher"
+        return [
+            f"P-values and intervals come from {N_DRAWS:,} draws of the restricted wild cluster "
+            f"bootstrap, with {weights} weights. The standard errors are cluster-robust (CR1)."
+        ]
+    if kind == "hac":
+        return ["The errors are heteroskedasticity- and autocorrelation-consistent (HAC)."]
+    if uncertainty.groups:
+        return [f"The errors are cluster-robust ({'CR3' if kind == 'jackknife' else 'CR1'})."]
+    if kind.startswith("hc"):
+        return ["The errors allow for uneven noise: they are robust to heteroskedasticity."]
+    return []
+
+
 def _overall_test_notes(fit: LinearFit, test: HypothesisTest | None) -> list[str]:
     """Named robust errors keep their Wald test, even where it rejects far too often."""
     uncertainty = fit.uncertainty
-    if test is None or uncertainty.cov_type == "classical" or uncertainty.reason or test.df == 1:
+    if test is None or uncertainty.cov_type in ("classical", "wild") or test.df == 1:
         return []
-    if uncertainty.df >= fewest_df_to_invert(test.df):
+    if uncertainty.reason or uncertainty.df >= fewest_df_to_invert(test.df):
         return []
     return [
         "With so many slopes for these errors, the overall test rejects too often. "

@@ -33,7 +33,8 @@ class LeastSquares(TallRegressor, ExactMethod):
         one of the rest and gives each term its own degrees of freedom. With n rows, k coefficients,
         residuals e and leverages h, "hc0" to "hc3" weigh each row by e², e² n/(n - k), e²/(1 - h)
         and e²/(1 - h)². "cluster", for G clusters, carries the factor G/(G - 1) × (n - 1)/(n - k).
-        "jackknife" leaves out each cluster in turn. "hac" is Newey-West or Driscoll-Kraay. Named
+        "jackknife" leaves out each cluster in turn, and "wild" is the wild cluster bootstrap. "hac"
+        is Newey-West or Driscoll-Kraay. Spellings such as "HC1" and "robust" are accepted. Named
         types use Student's t on n - k degrees of freedom, or G - 1 for clusters or periods.
     lags : int, optional
         How many periods apart the scores of "hac" are paired.

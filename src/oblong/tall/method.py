@@ -59,7 +59,10 @@ class ExactMethod(TallMethod):
     def solve(self, rows: Rows) -> LinearFit:
         watched = counting_values(rows)
         fit = fit_least_squares(
-            watched, fit_intercept=self.fit_intercept, cov_type=read_cov_type(self.cov_type), lags=self.lags
+            watched,
+            fit_intercept=self.fit_intercept,
+            cov_type=read_cov_type(self.cov_type),
+            lags=self.lags,
         )
         return replace(fit, cautions=(*fit.cautions, *two_values_note(watched.found)))
 

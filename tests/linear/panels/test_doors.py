@@ -42,7 +42,7 @@ def test_the_estimator(panel):
     model = oblong.LeastSquares().fit(X, panel.y, panel.w, absorb=keys)
     assert_same(model, expected)
     assert model.summary().extras["errors"] == "Clustered by worker"
-    assert "absorbed category with most levels" in model.summary().facts["Why these errors"]
+    assert "no clusters were named" in model.summary().facts["Why these errors"]
     assert_allclose(model.predict(X, absorb=keys.iloc[:, ::-1]), expected.predict(panel))
     assert model.score(X, panel.y, panel.w, absorb=keys) == pytest.approx(expected.score(panel))
     assert_same(pickle.loads(pickle.dumps(model)), model)

@@ -1,25 +1,74 @@
-"""The clusters that errors rest on when effects are absorbed and none were named."""
+"""The keys that errors may be clustered by when effects are absorbed and none were named.
 
-from dataclasses import replace
-from functools import partial
+Rows of one unit are dependent over time whatever the data seem to show, and a treatment is
+assigned to units (Bertrand, Duflo and Mullainathan, 2004). So the units lead, however many periods
+there are. ``covariance.candidates`` lets another key take over where it gives larger errors.
+"""
 
-from oblong.core.rows.block import Block
-from oblong.core.rows.passes import Rows
+import numpy as np
+
+from oblong.core.rows.periods import looks_like_periods
+from oblong.core.rows.variables import Key, Roles
 from oblong.linear.absorb.levels import Levels
 from oblong.linear.covariance.choice import takes_default_clusters
+from oblong.linear.scores import Scores
+
+# Fewer levels are kinds, such as sex or region, more often than they are a sample of units. At
+# these two counts Student's quantile is 15% and 42% above the normal one.
+_MIN_LEVELS, _MIN_LEVELS_IN_A_GRID = 10, 5
 
 
-def with_default_clusters(rows: Rows, levels: Levels, cov_type: str) -> Rows:
-    """The same object, unless the category with most levels is to stand in for the clusters."""
-    roles, sizes = rows.variables.roles, levels.sizes
-    if not takes_default_clusters(cov_type, roles) or max(sizes) < 2:
-        return rows
-    largest = min(
-        f for f, size in zip(levels.codes.order, sizes, strict=True) if size == max(sizes)
-    )
-    variables = replace(rows.variables, roles=replace(roles, clusters=(roles.absorb[largest],)))
-    return rows.map(partial(_clustered_by, largest), variables)
+def with_default_clusters(scores: Scores, levels: Levels, cov_type: str) -> Scores:
+    """The scores with their own clusters, or with candidates if they need some."""
+    roles = scores.rows.variables.roles
+    keys = _candidates(roles, levels) if takes_default_clusters(cov_type, roles) else ()
+    # Driscoll and Kraay's errors allow for more than clusters of the named periods do.
+    if not keys or (cov_type == "auto" and roles.time and set(keys[0]) <= set(roles.time[0])):
+        return scores.clustered_by(roles.clusters)
+    return scores.with_candidates(keys)
 
 
-def _clustered_by(category: int, block: Block) -> Block:
-    return replace(block, clusters=(block.absorb[category],))
+def _candidates(roles: Roles, levels: Levels) -> tuple[Key, ...]:
+    """The leading key, and then its rivals."""
+    absorbed, sizes, periods = _count_levels(roles, levels)
+    if not (named := roles.panel[:-1]) and not absorbed:
+        return ()
+
+    def fills_a_grid(key: Key) -> bool:
+        """Whether it and another category index the rows, as those of a panel do."""
+        others = (sizes[other] for other in absorbed if other != key)
+        return any(1 <= sizes[key] * size / levels.n_rows <= 2 for size in others)
+
+    timeless = [key for key in absorbed if periods.isdisjoint(key)]
+    units = [key for key in timeless if sizes[key] >= _MIN_LEVELS or fills_a_grid(key)]
+    # With origin:year and destination:year, the unit is the pair.
+    parts = (name for key in absorbed if key not in timeless for name in key)
+    pair = tuple(dict.fromkeys(name for name in parts if name not in periods))
+    if pair and sizes.get(pair, _MIN_LEVELS) >= _MIN_LEVELS:
+        units.append(pair)
+    leader = (named or units or absorbed)[0]
+
+    def can_rival(key: Key) -> bool:
+        if set(leader) <= set(key) or (roles.time and set(key) <= set(roles.time[0])):
+            return False
+        return sizes[key] >= (_MIN_LEVELS_IN_A_GRID if key in units else _MIN_LEVELS)
+
+    return leader, *filter(can_rival, sizes)
+
+
+def _count_levels(roles: Roles, levels: Levels) -> tuple[list[Key], dict[Key, int], set[str]]:
+    """The absorbed keys, largest first; their sizes and their parts'; and the columns of time."""
+    sizes: dict[Key, int] = {}
+    periods = {name for key in (*roles.time, *roles.panel[-1:]) for name in key}
+    for f, keys, span, size in zip(
+        levels.codes.order, levels.labels, levels.codes.spans, levels.sizes, strict=True
+    ):
+        key = roles.absorb[f]
+        sizes[key] = size
+        for name, labels in zip(key, keys.parts, strict=False):
+            if looks_like_periods(name, labels):
+                periods.add(name)
+            if (name,) not in sizes:
+                sizes[name,] = len(np.unique(labels.ids()[levels.counts[span] > 0]))
+    absorbed = sorted((key for key in roles.absorb if sizes[key] > 1), key=lambda key: -sizes[key])
+    return absorbed, sizes, periods

@@ -15,6 +15,7 @@ from oblong.linear.absorb.coded_rows import CodedRows
 from oblong.linear.absorb.default_clusters import with_default_clusters
 from oblong.linear.absorb.equations import TOLERANCE
 from oblong.linear.absorb.levels import LevelCodes, Levels
+from oblong.linear.absorb.nesting import Nesting
 from oblong.linear.absorb.normalisation import normalised_effects
 from oblong.linear.absorb.projection import Projection, demeaned, project
 from oblong.linear.absorb.records import AbsorbedEffects
@@ -23,7 +24,6 @@ from oblong.linear.absorb.slopes import effects_with_slopes
 from oblong.linear.absorb.structure import (
     Pattern,
     find_leverage,
-    find_nested,
 )
 from oblong.linear.effects import Adder, Effects
 from oblong.linear.factor import JointFactor
@@ -113,30 +113,25 @@ class AbsorbedFactor(JointFactor):
     def scores(self, solution: Solution, cov_type: str) -> Scores:
         """The effects cannot be solved for again afterwards."""
         levels, equations = self.projection.levels, self.projection.equations
-        rank, clustered = self.pattern.rank, with_default_clusters(self.source, levels, cov_type)
-        nested = (
-            [False] * len(levels.sizes) if cov_type == "hac" else find_nested(clustered, levels)
-        )
-        # fixest's count, which takes every category to be connected to the others.
-        n_charged = 1 + sum(
+        rank = self.pattern.rank  # It needs the tables.
+        leverage = find_leverage(levels.codes, equations) if cov_type in ("hc2", "hc3") else None
+        if leverage is None:
+            equations.forget_tables()
+        counts = tuple(
             levels.sizes[term.category] - 1
             if term.slope is None
             else int(np.count_nonzero(equations.weights[term.span]))
             for term in levels.codes.terms
-            if not nested[term.category]
         )
-        leverage = find_leverage(levels.codes, equations) if cov_type in ("hc2", "hc3") else None
-        if leverage is None:
-            equations.forget_tables()
-        return Scores(
-            replace(self, source=clustered).rows,
+        scores = Scores(
+            self.rows,
             solution,
             self.n_rows,
             n_absorbed=rank,
-            n_nested=rank - n_charged,
             absorbed_leverage=leverage,
-            has_default_clusters=clustered is not self.source,
+            effects=Nesting(self.source, levels, counts),
         )
+        return with_default_clusters(scores, levels, cov_type)
 
     @property
     def _leftover_norms(self) -> Array:

@@ -40,7 +40,11 @@ class Automatic(Covariance):
         roles, solution = scores.rows.variables.roles, scores.solution
         if scores.df <= 0 or not solution.rank:
             return scores.classical(), ()
-        if roles.clusters:  # Numba loads only for the fits that use it.
+        if roles.time and scores.candidates and self.lags is None:
+            from oblong.linear.covariance.panels import choose_for_panel
+
+            found, reason = choose_for_panel(scores)
+        elif roles.clusters and self.lags is None:  # Numba loads only for the fits that use it.
             from oblong.linear.covariance.few_clusters import choose_for_clusters
 
             found, reason = choose_for_clusters(scores)
@@ -49,7 +53,9 @@ class Automatic(Covariance):
         elif roles.time:
             from oblong.linear.covariance.serial import SerialCorrelation
 
-            found = SerialCorrelation(lags=self.lags, adjusted=True).estimate(scores)
+            found = SerialCorrelation(lags=self.lags, adjusted=True).estimate(
+                scores.clustered_by(())
+            )
             reason = "rows have periods, so noise may be correlated over time"
         elif solution.residual_norm <= _EXACT_FIT * solution.total_norm:
             found, reason = (scores.classical(), ()), "the fit is exact"

@@ -17,7 +17,8 @@ COVARIANCES: dict[str, Covariance] = {
     kind.name: kind for kind in (Automatic(), Classical(), *ROBUST)
 }
 ROBUST_TYPES = tuple(kind.name for kind in ROBUST)
-COV_TYPES = (*COVARIANCES, "cluster", "jackknife", "hac")
+COV_TYPES = (*COVARIANCES, "cluster", "jackknife", "hac", "wild")
+_CLUSTERED_TYPES = ("cluster", "jackknife", "wild")
 # What R, Stata and statsmodels call them, in lower case and without hyphens or underscores.
 _SPELLINGS = {
     **dict.fromkeys(["iid", "nonrobust", "ols", "standard", "unadjusted", "const"], "classical"),
@@ -25,6 +26,7 @@ _SPELLINGS = {
     **dict.fromkeys(["clustered", "crv1", "cr1"], "cluster"),
     **dict.fromkeys(["crv3", "cr3"], "jackknife"),
     **dict.fromkeys(["neweywest", "nw", "driscollkraay", "dk"], "hac"),
+    **dict.fromkeys(["wildbootstrap", "wildcluster", "boottest"], "wild"),
 }
 
 
@@ -45,31 +47,40 @@ def choose_covariance(cov_type: str, roles: Roles, lags: int | None = None) -> C
     if cov_type in COVARIANCES:
         return COVARIANCES[cov_type]
     # Numba loads only for the fits that use it.
-    from oblong.linear.covariance import clustered, jackknife, serial
+    from oblong.linear.covariance import clustered, jackknife, serial, wild
 
-    grouped = (clustered.Clustered(), jackknife.Jackknife(), serial.SerialCorrelation(lags=lags))
+    grouped = (
+        clustered.Clustered(),
+        jackknife.Jackknife(),
+        serial.SerialCorrelation(lags=lags),
+        wild.WildBootstrap(),
+    )
     return next(kind for kind in grouped if kind.name == cov_type)
 
 
 def takes_default_clusters(cov_type: str, roles: Roles) -> bool:
     """Whether absorbed categories stand in for the clusters that were not named."""
-    is_open = bool(roles.absorb) and not (roles.clusters or roles.time)
-    return is_open and cov_type in ("auto", "cluster", "jackknife")
+    return bool(roles.absorb) and not roles.clusters and cov_type in ("auto", *_CLUSTERED_TYPES)
 
 
 def _check_roles(cov_type: str, roles: Roles, lags: int | None) -> None:
     named = option("cov_type", cov_type)
     if roles.clusters and cov_type in ("classical", *ROBUST_TYPES):
         raise InputError(f"Clusters give clustered errors, which cannot go with {named}.")
-    if roles.time and cov_type not in ("auto", "hac"):
+    is_clustered = cov_type in _CLUSTERED_TYPES and (roles.clusters or roles.absorb)
+    if roles.time and cov_type not in ("auto", "hac") and not is_clustered:
         raise InputError(f"Periods give Newey-West errors, which cannot go with {named}.")
-    if cov_type == "cluster" and not (roles.clusters or takes_default_clusters(cov_type, roles)):
+    if cov_type in ("cluster", "wild") and not is_clustered:
         raise InputError(
             f"Clustered errors need a cluster for each row: give {option('clusters')}."
         )
     if cov_type == "hac" and not roles.time:
         raise InputError(f"Newey-West errors need a period for each row: give {option('time')}.")
-    if lags is not None and cov_type != "hac" and (roles.clusters or not roles.time):
+    if (
+        lags is not None
+        and cov_type != "hac"
+        and (roles.clusters or is_clustered or not roles.time)
+    ):
         raise InputError(
             f"Lags are for Newey-West errors: give {option('time')} and "
             f"{option('cov_type', 'hac')}."

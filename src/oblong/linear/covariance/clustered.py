@@ -1,7 +1,10 @@
-"""Covariances for rows that are dependent within clusters, of one kind or several."""
+"""Cluster-robust covariances: the meat is Σ s_g s_g', over each cluster's summed scores s_g.
+
+It is that of Liang and Zeger (1986), and for several kinds of Cameron, Gelbach and Miller (2011).
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
@@ -14,21 +17,24 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import combine_ids
 from oblong.core.rows.pieces import Pieces, merge_each
-from oblong.linear.covariance.confined import find_confined, join_bases
+from oblong.linear.covariance.candidates import choose_candidates
+from oblong.linear.covariance.confined import DOMINANT_SHARE, find_confined, join_bases
 from oblong.linear.covariance.groups import (
     score_factors,
     sum_partial_leverages,
     sum_scores,
     whiten_scores,
 )
-from oblong.linear.covariance.leverage import Leverage, effective_count
+from oblong.linear.covariance.leave_out import confined_to
+from oblong.linear.covariance.leverage import Leverage, effective_count, score_df
 from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
+from oblong.linear.grouping import with_clusters
 from oblong.linear.records import unshifted
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
-_FEW_CLUSTERS = 30
+_FEW_CLUSTERS = 30  # The least that Cameron, Gelbach and Miller (2008) take for many.
 _MAX_WAYS = 4  # Each further kind of cluster doubles the work.
 # With fewer effective clusters, one holds about four fifths of what is known of the term.
 _MIN_EFFECTIVE = 1.5
@@ -39,11 +45,15 @@ _MAX_LEVERAGE_GROUPS = 16_381
 
 @dataclass(frozen=True)
 class ClusterScores:
-    """The whitened scores of each cluster of one kind, and the effective number for each term."""
+    """The whitened scores of each cluster of one kind, and the effective number for each term.
+
+    ``dominant`` are the ids of those that hold much of some term's variance.
+    """
 
     ids: Array
     whitened: Array
     effective: Array
+    dominant: Array
 
 
 @dataclass(frozen=True)
@@ -51,26 +61,38 @@ class Clustered(Covariance):
     """Products of each cluster's summed scores, times G / (G - 1) × (n - 1) / (n - k).
 
     Several kinds combine by inclusion and exclusion, and G is the smallest of their counts.
-    If ``adjusted``, a term's degrees of freedom are its effective number of clusters, less one.
+    If ``adjusted``, a term's degrees of freedom are its effective number of clusters, less one,
+    or fewer if a few clusters' residuals make up most of its variance.
     """
 
     name: str = "cluster"
     adjusted: bool = False
 
     def meat(self, scores: Scores) -> Meat:
-        return self.meat_of(scores, self.sum_scores(scores))
+        return self.meat_of(*self.sum_scores(scores))
 
-    def sum_scores(self, scores: Scores) -> list[ClusterScores]:
+    def sum_scores(self, scores: Scores, most: int = 2) -> tuple[Scores, list[ClusterScores]]:
+        """The scores with their clusters settled, on at ``most`` so many candidates, and sums."""
+        if len(keys := scores.candidates) > 1:
+            every = replace(scores, rows=with_clusters(scores.rows, keys))
+            found = _sum_scores(every, [(k,) for k in range(len(keys))], n_with_leverages=1)
+            whitened = [kind.whitened for kind in found]
+            chosen = choose_candidates(scores, whitened, found[0].effective, most)
+            if chosen == [0]:
+                return scores, found[:1]
+            scores = scores.clustered_by(tuple(keys[k] for k in chosen))
         names = scores.rows.variables.roles.key_names("clusters")
         if len(names) > _MAX_WAYS:
             raise InputError(f"Errors can be clustered at most {_MAX_WAYS} ways, not {len(names)}.")
-        found = _sum_scores(scores, [(k,) for k in range(len(names))], self.adjusted)
+        may_cross = len(names) > 1 or scores.n_absorbed - scores.n_nested > 1
+        needs_leverages = self.adjusted or (may_cross and scores.effects is not None)
+        found = _sum_scores(scores, [(k,) for k in range(len(names))], len(names) * needs_leverages)
         for name, clusters in zip(names, found, strict=True):
             if len(clusters.ids) < 2:
                 raise InputError(
                     f"Clustered errors need at least 2 clusters, but all rows have one {name!r}."
                 )
-        return found
+        return scores, found
 
     def meat_of(self, scores: Scores, kinds: Sequence[ClusterScores]) -> Meat:
         counts = tuple(len(kind.ids) for kind in kinds)
@@ -79,13 +101,16 @@ class Clustered(Covariance):
         confined = [
             find_confined(scores, products, partial(_ids, (k,))) for k, products in enumerate(own)
         ]
+        for key, kind in zip(scores.rows.variables.roles.clusters, kinds, strict=True):
+            confined.append(confined_to(scores, key, kind.dominant))
         products, term_df = np.sum(own, axis=0), None
         if len(kinds) > 1:
             products += _overlaps(scores, len(kinds))
             products, cautions = _without_negative_variances(scores, products)
         if self.adjusted:
             effective = np.min([kind.effective for kind in kinds], axis=0)
-            term_df = np.clip(effective - 1, 1, min(counts) - 1) * (effective >= _MIN_EFFECTIVE)
+            term_df = np.min([effective - 1, *(_score_df(scores, kind) for kind in kinds)], axis=0)
+            term_df = np.clip(term_df, 1, min(counts) - 1) * (effective >= _MIN_EFFECTIVE)
         elif min(counts) < _FEW_CLUSTERS:
             message = f"With only {min(counts)} clusters, these intervals tend to be too narrow."
             cautions.append(Caution("data", message))
@@ -101,50 +126,57 @@ class Clustered(Covariance):
         )
 
 
+def _score_df(scores: Scores, kind: ClusterScores) -> Array:
+    root = unshifted(scores.solution.root, scores.solution.shift[:-1])
+    influences = kind.whitened @ root.T
+    squares = np.square(influences / np.abs(influences).max(axis=0, initial=1e-300))
+    return score_df(squares.sum(axis=0), np.vecdot(squares.T, squares.T))
+
+
 def _ids(ways: tuple[int, ...], block: Block) -> Array:
     return combine_ids([block.clusters[k].ids for k in ways])
 
 
 def _sum_scores(
-    scores: Scores, crossings: list[tuple[int, ...]], with_leverages: bool
+    scores: Scores, crossings: list[tuple[int, ...]], n_with_leverages: int
 ) -> list[ClusterScores]:
+    """One pass, which also sums partial leverages for so many of the first crossings."""
     solution, found = scores.solution, []
-    summarise = partial(
-        _sums, solution, Leverage.of(solution) if with_leverages else None, crossings
-    )
+    leverages = [Leverage.of(solution)] * n_with_leverages if n_with_leverages else []
+    summarise = partial(_sums, solution, leverages, crossings)
     pieces = scores.rows.reduce(summarise, merge_each, "Clustering")
-    for _ in crossings:
-        summed, effective = pieces.pop(0).combined(), np.empty(0)
-        if with_leverages:
-            partial_leverages = pieces.pop(0).combined()
-            partial_leverages = (
-                _folded(partial_leverages)
-                if len(summed) > _MAX_LEVERAGE_GROUPS
-                else partial_leverages
-            )
-            effective = effective_count(
-                partial_leverages.sums.sum(axis=0), np.square(partial_leverages.sums).sum(axis=0)
-            )
+    for k in range(len(crossings)):
+        summed = pieces.pop(0).combined()
         counted, whitened = whiten_scores(solution, summed.sums)
-        found.append(ClusterScores(summed.ids[counted], whitened, effective))
+        ids = summed.ids[counted]
+        effective, dominant = np.empty(0), ids[:0]
+        if k < n_with_leverages:
+            shares, labels = pieces.pop(0).combined(), ids
+            if len(summed) > _MAX_LEVERAGE_GROUPS:
+                shares, labels = _folded(shares), ids % _MAX_LEVERAGE_GROUPS
+            totals = shares.sums.sum(axis=0)
+            effective = effective_count(totals, np.square(shares.sums).sum(axis=0))
+            is_dominant = (shares.sums > DOMINANT_SHARE * totals).any(axis=1)
+            dominant = ids[np.isin(labels, shares.ids[is_dominant])]
+        found.append(ClusterScores(ids, whitened, effective, dominant))
     return found
 
 
 def _sums(
-    solution: Solution, leverage: Leverage | None, crossings: list[tuple[int, ...]], block: Block
+    solution: Solution, leverages: list[Leverage], crossings: list[tuple[int, ...]], block: Block
 ) -> list[Pieces[KeySums]]:
-    """For each crossing the scores by cluster, and then the shares if they are wanted."""
+    """For each crossing the scores by cluster, and then the partial leverages if wanted."""
     factors, found = score_factors(solution, block), []
-    for ways in crossings:
+    for k, ways in enumerate(crossings):
         index, codes = KeyIndex.of(_ids(ways, block))
         sums = sum_scores(block, factors, solution.shift, codes, len(index.ids))
         found.append(KeySums(index.ids, sums).in_pieces())
-        if leverage is not None:
+        if k < len(leverages):
             if len(index.ids) > _MAX_LEVERAGE_GROUPS:
                 index, merged = KeyIndex.of(index.ids % _MAX_LEVERAGE_GROUPS)
                 codes = merged[codes]
             partial_leverages = KeySums(
-                index.ids, sum_partial_leverages(leverage, block, codes, len(index.ids))
+                index.ids, sum_partial_leverages(leverages[k], block, codes, len(index.ids))
             )
             found.append(Pieces((partial_leverages,), _combine_leverages, 2 * _MAX_LEVERAGE_GROUPS))
     return found
@@ -173,7 +205,7 @@ def _overlaps(scores: Scores, n_ways: int) -> Array:
             if _cells_are_rows(scores, ways):
                 root = Robust("hc0").meat(scores).root
             else:
-                root = _sum_scores(scores, [ways], with_leverages=False)[0].whitened.T
+                root = _sum_scores(scores, [ways], n_with_leverages=0)[0].whitened.T
             products -= (-1) ** size * (root @ root.T)
     return products
 

@@ -3,7 +3,6 @@
 That group's scores sum to zero along such a direction whatever its noise, so no sandwich sees it.
 """
 
-from collections.abc import Callable
 from functools import partial
 from operator import add
 
@@ -14,12 +13,14 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import scrambled
 from oblong.linear.covariance.sandwich import cholesky
+from oblong.linear.grouping import GroupOf
 from oblong.linear.scores import Scores
 
-GroupOf = Callable[[Block], Array]
-
 _SILENT = 1e-6  # Far above rounding, as a share of the classical variance. It only prompts a look.
-_NO_SPREAD = 1e-10
+_NO_SPREAD = 1e-10  # The marks lie in [-1, 1], so this is rounding.
+# A group that alone determines a term holds about half of its variance or more, since the term
+# contrasts it with the others. This too only prompts a look.
+DOMINANT_SHARE = 0.35
 _TILE_ROWS = 2048
 
 
@@ -48,10 +49,10 @@ def has_full_rank(scores: Scores, r_factor: Array) -> bool:
 
 def join_bases(bases: list[Array | None]) -> Array | None:
     present = [basis for basis in bases if basis is not None]
-    if len(present) < 2:
-        return present[0] if present else None
+    if not present:
+        return None
     vectors, sizes, _ = np.linalg.svd(np.hstack(present), full_matrices=False)
-    return vectors[:, sizes > _SILENT]
+    return vectors[:, sizes > _SILENT**0.5]
 
 
 def _marked(root: Array, shift: Array, group_of: GroupOf | None, block: Block) -> Array:

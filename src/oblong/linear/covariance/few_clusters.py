@@ -23,7 +23,7 @@ _MAX_MEAN_LEVERAGE = 0.125
 
 def choose_for_clusters(scores: Scores) -> tuple[Estimate, str]:
     clustered = Clustered(adjusted=True)
-    kinds = clustered.sum_scores(scores)
+    scores, kinds = clustered.sum_scores(scores)
     meat = clustered.meat_of(scores, kinds)
     usual = sandwich(clustered.name, scores, meat)
     has_error = scores.deciding_terms & ~np.isnan(coefficient_df(usual[0]))
@@ -40,7 +40,9 @@ def choose_for_clusters(scores: Scores) -> tuple[Estimate, str]:
         reason = "many columns vary mostly between clusters"
     else:
         return usual, "every error rests on enough clusters"
-    return sandwich("jackknife", scores, leave_clusters_out(scores, clusters, meat)), reason
+    return sandwich(
+        "jackknife", scores, leave_clusters_out(scores, clusters, meat, may_approximate=True)
+    ), reason
 
 
 def _between_rank(scores: Scores) -> float:

@@ -1,4 +1,7 @@
-"""The cluster jackknife: the spread of the fits that each leave out one cluster."""
+"""The cluster jackknife (CR3): V = (G - 1) / G Σ (b₋g - b)(b₋g - b)', for b₋g the fit without g.
+
+See MacKinnon, Nielsen and Webb (2023). Effects and any first stage are fitted again each time.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,49 +19,103 @@ from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.clustered import Clustered, ClusterScores
+from oblong.linear.covariance.leave_out import SINGULAR, Groups
 from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
 from oblong.linear.scores import Scores
 
 _TOLERANCE = 1e-11
-_SPARE_STEPS = 20  # Rounding may cost a few more than the one for each coefficient.
+_EXTRA_STEPS = 20  # Rounding may cost a few more than the one for each coefficient.
+# A row costs k² / 2 in its cluster's Gram matrix, and 2 k in each of ten or more steps.
+_MAX_GRAM_COLUMNS = 40
+# Fitting the effects again may take the default as long as a few more fits, or a fraction of a
+# second. The named type may take a thousand fits.
+_DEFAULT_FITS, _DEFAULT_WORK, _MOST_FITS = 4, 10**10, 1000
 
 
 @dataclass(frozen=True)
 class Jackknife(Covariance):
-    """(G - 1) / G times the products of the changes, about the full fit. Rows by default.
+    """Without clusters, each row is left out. ``adjusted`` is as in ``Clustered``.
 
-    If ``approximate``, any first stage and absorbed effects stay as they are in the full fit.
+    If it ``may_approximate``, effects that are too costly to fit again stay as in the full fit.
     """
 
     name: str = "jackknife"
-    approximate: bool = False
+    may_approximate: bool = False
+    adjusted: bool = False
 
     def meat(self, scores: Scores) -> Meat:
         clusters = scores.rows.variables.roles.clusters
-        is_exact = not scores.instrumented and scores.n_absorbed - scores.n_nested <= 1
-        if not (is_exact or self.approximate) or len(clusters) > 1:
+        if len(clusters) > 1 or (scores.instrumented and not clusters):
             raise InputError(
-                "The jackknife takes one kind of cluster, no instruments, and only absorbed "
-                "effects that are nested in the clusters. Write other effects as C(name), or use "
-                f"{option('cov_type', 'cluster')}."
+                "The jackknife takes one kind of cluster, which instruments need. Name one, or "
+                f"use {option('cov_type', 'auto')}."
             )
         if not clusters:
-            meat = Robust("hc3", 2).meat(scores)
+            meat = Robust("hc3", 2, adjusted=self.adjusted).meat(scores)
             return replace(meat, root=meat.root * (1 - 1 / scores.n_rows) ** 0.5)
-        [summed] = Clustered().sum_scores(scores)
-        meat = replace(Clustered().meat_of(scores, [summed]), cautions=())
-        return leave_clusters_out(scores, summed, meat)
+        clustered = Clustered(adjusted=self.adjusted)
+        scores, [summed] = clustered.sum_scores(scores, most=1)
+        meat = replace(clustered.meat_of(scores, [summed]), cautions=())
+        return leave_clusters_out(scores, summed, meat, self.may_approximate)
 
 
-def leave_clusters_out(scores: Scores, clusters: ClusterScores, meat: Meat) -> Meat:
-    """Turn the meat of clustered errors into the jackknife's.
+def leave_clusters_out(
+    scores: Scores, clusters: ClusterScores, meat: Meat, may_approximate: bool = False
+) -> Meat:
+    """Turn the meat of clustered errors into the jackknife's."""
+    groups, rank = Groups(scores, scores.rows.variables.roles.clusters[0]), scores.solution.rank
+    work = groups.work * len(clusters.ids)
+    if may_approximate and work > max(_DEFAULT_FITS * groups.solve_work, _DEFAULT_WORK):
+        groups = replace(groups, held=True)
+        meat = replace(meat, details=meat.details | {"variant": "effects held as fitted"})
+    elif work > _MOST_FITS * groups.solve_work:
+        raise InputError(
+            f"The jackknife would fit the absorbed effects again for each of {len(clusters.ids):,} "
+            f"clusters, and its limit is {_MOST_FITS:,}. Use {option('cov_type', 'auto')}."
+        )
+    if scores.instrumented:
+        parts = groups.left_out(scores.instrumented, clusters.ids)
+        changes = np.vstack([_two_stage_changes(left, rank) for left in parts])
+    elif groups.are_crossed or rank <= _MAX_GRAM_COLUMNS:
+        parts = groups.left_out(scores.whitened, clusters.ids)
+        changes = np.vstack([_changes(left) for left in parts])
+    else:
+        changes = _changes_by_iteration(scores, clusters, meat.confined)
+    return replace(meat, root=square_root(changes.T @ changes * (1 - 1 / len(changes))))
 
-    Without a cluster whose whitened Gram matrix is A and score s, the fit moves by (I - A)⁻¹ s.
+
+def _changes(left: Array) -> Array:
+    """From the Gram matrices of [X, residual], with X orthonormal over all the rows."""
+    grams, scores = left[:, :-1, :-1], left[:, :-1, -1:]
+    # A cluster that takes less than 1 from the trace cannot leave a singular matrix.
+    is_regular = grams.trace(axis1=1, axis2=2) > grams.shape[1] - 0.9
+    changes = np.empty_like(scores)
+    changes[is_regular] = np.linalg.solve(grams[is_regular], scores[is_regular])
+    changes[~is_regular] = _generalised_solve(grams[~is_regular], scores[~is_regular])
+    return changes[:, :, 0]
+
+
+def _two_stage_changes(left: Array, rank: int) -> Array:
+    """The same from those of [Z, X, residual]."""
+    instruments, others = slice(-rank - 1), slice(-rank - 1, None)
+    across = left[:, instruments, others]
+    second = across.mT @ _generalised_solve(left[:, instruments, instruments], across)
+    return _generalised_solve(second[:, :-1, :-1], second[:, :-1, -1:])[:, :, 0]
+
+
+def _generalised_solve(grams: Array, right: Array) -> Array:
+    values, vectors = np.linalg.eigh(grams)
+    return vectors @ (vectors.mT @ right / np.where(values > SINGULAR, values, np.inf)[:, :, None])
+
+
+def _changes_by_iteration(scores: Scores, clusters: ClusterScores, confined: Array | None) -> Array:
+    """Without a cluster whose whitened Gram matrix is A and score s, the fit moves by (I - A)⁻¹ s.
+
     Conjugate gradients solve for all clusters in each pass, so no A is ever held.
     """
     index, _ = KeyIndex.of(clusters.ids)
-    solution, confined = scores.solution, meat.confined
+    solution = scores.solution
 
     def free(vectors: Array) -> Array:
         """I - A is singular along confined directions, so leave them out: a generalised inverse."""
@@ -67,7 +124,7 @@ def leave_clusters_out(scores: Scores, clusters: ClusterScores, meat: Meat) -> M
     gap = free(clusters.whitened)
     changes, direction, size = np.zeros_like(gap), gap, np.vecdot(gap, gap)
     enough = _TOLERANCE**2 * size.mean()
-    for _ in range(solution.rank + _SPARE_STEPS):
+    for _ in range(solution.rank + _EXTRA_STEPS):
         if not (is_open := size > enough).any():
             break
         summarise = partial(_gram_times, index, direction @ solution.root.T, solution.shift)
@@ -81,7 +138,7 @@ def leave_clusters_out(scores: Scores, clusters: ClusterScores, meat: Meat) -> M
         previous, size = size, np.vecdot(gap, gap)
         turn = np.divide(size, previous, np.zeros(len(gap)), where=is_open)
         direction = gap + turn[:, None] * direction
-    return replace(meat, root=square_root(changes.T @ changes * (1 - 1 / len(changes))))
+    return changes
 
 
 def _gram_times(index: KeyIndex, vectors: Array, shift: Array, block: Block) -> Pieces[KeySums]:

@@ -98,6 +98,15 @@ def effective_count(totals: Array, squares: Array) -> Array:
     return np.divide(totals**2, squares, out=np.full(len(squares), np.inf), where=squares > 0)
 
 
+def score_df(totals: Array, squares: Array) -> Array:
+    """Degrees of freedom from the sums of a term's squared influences, and of their squares.
+
+    Normal noise has a kurtosis of 3, so n equal shares give an effective count of (n + 2) / 3.
+    This undoes that, and falls to 1 where one residual makes up the whole variance.
+    """
+    return 3 * effective_count(totals, squares) - 2
+
+
 def leverage_moments(
     partial_leverages: Iterator[PartialLeverages], weights: Array, counts: Array, size: int
 ) -> Array:

@@ -14,7 +14,12 @@ from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
-from oblong.linear.covariance.confined import find_confined, has_full_rank
+from oblong.linear.covariance.confined import (
+    DOMINANT_SHARE,
+    find_confined,
+    has_full_rank,
+    join_bases,
+)
 from oblong.linear.covariance.leverage import (
     Leverage,
     effective_count,
@@ -34,6 +39,8 @@ from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
 _NO_ROOM = 1e-8  # A row whose leverage is this near 1 has no residual to speak of.
+# A row with no residual hides at least half of the variance of a term that rests on it.
+_SMALL_RATIO = 0.75
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,8 @@ class Robust(Covariance):
         if factor is None or not has_full_rank(scores, factor):
             products = products if whiten else root.T @ products @ root
             factor, confined = square_root(products), find_confined(scores, products)
+        if scores.effects and (scores.error_ratios(solution.root @ factor) < _SMALL_RATIO).any():
+            confined = join_bases([confined, _confined_beside_effects(scores)])
         scale = scores.n_rows / scores.df if self.scaled else 1.0
         return Meat(factor * scale**0.5, scores.row_df, term_df, confined)
 
@@ -107,6 +116,23 @@ class Robust(Covariance):
             whitened = tile[:, :-1] @ solution.root * factors[rows, None]
             products += whitened.T @ whitened
         return products, moments
+
+
+def _confined_beside_effects(scores: Scores) -> Array | None:
+    from oblong.linear.covariance.leave_out import confined_to  # It loads Numba.
+
+    summarise = partial(_dominant_rows, scores.solution)
+    numbers = scores.rows.reduce(summarise, add, "Checking errors")
+    return confined_to(scores, None, np.array(numbers, dtype=np.int64))
+
+
+def _dominant_rows(solution: Solution, block: Block) -> list[int]:
+    leverages = np.empty(block.X.n_rows)
+    for rows, tile in design_tiles(block.X, solution.shift, None, block.weights):
+        leverages[rows] = np.square(tile[:, :-1] @ solution.root).sum(axis=1)
+    if block.frequencies is not None:
+        leverages *= block.frequencies == 1
+    return (block.start + np.flatnonzero(leverages > DOMINANT_SHARE)).tolist()
 
 
 def _score_weights(block: Block) -> Array | None:

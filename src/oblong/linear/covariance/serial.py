@@ -13,18 +13,20 @@ from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
-from oblong.core.rows.keys import Keys, combine_ids, stack_keys
+from oblong.core.rows.keys import Keys, stack_keys
 from oblong.core.rows.periods import period_ranks
 from oblong.core.rows.pieces import Pieces
-from oblong.linear.covariance.confined import find_confined
+from oblong.linear.covariance.confined import DOMINANT_SHARE, find_confined, join_bases
 from oblong.linear.covariance.groups import (
     score_factors,
     sum_partial_leverages,
     sum_scores,
     whiten_scores,
 )
+from oblong.linear.covariance.leave_out import confined_to
 from oblong.linear.covariance.leverage import Leverage, effective_count
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
+from oblong.linear.grouping import GroupOf, group_ids
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
@@ -52,7 +54,10 @@ class SerialCorrelation(Covariance):
         roles, solution = scores.rows.variables.roles, scores.solution
         if len(roles.clusters) > 1:
             raise InputError("Newey-West errors take at most one kind of cluster: the units.")
-        summarise = partial(_sum_cells, solution, Leverage.of(solution) if self.adjusted else None)
+        cell = tuple(name for key in (*roles.clusters, *roles.time) for name in key)
+        cell_of = partial(group_ids, roles, cell)
+        leverage = Leverage.of(solution) if self.adjusted or scores.effects else None
+        summarise = partial(_sum_cells, solution, leverage, cell_of)
         summed = scores.rows.reduce(summarise, Pieces.merge, "Summing periods").combined()
         sums, partial_leverages = np.split(summed.sums.sums, [len(solution.shift) + 1], axis=1)
         counted, whitened = whiten_scores(solution, sums)
@@ -86,8 +91,13 @@ class SerialCorrelation(Covariance):
             "lags": lags,
             "variant": variant,
         }
-        confined = find_confined(scores, products, _cell_ids)
-        root = square_root(products * scores.group_factor(n_periods))
+        is_dominant = (partial_leverages > DOMINANT_SHARE * partial_leverages.sum(axis=0)).any(
+            axis=1
+        )
+        beside_effects = confined_to(scores, cell, summed.sums.ids[is_dominant])
+        confined = join_bases([find_confined(scores, products, cell_of), beside_effects])
+        # As in fixest, no effect counts as nested.
+        root = square_root(products * scores.clustered_by(()).group_factor(n_periods))
         return Meat(root, n_periods - 1, term_df, confined, "period", details)
 
     def _lags(self, scores: Scores, n_periods: int, series: Array | None) -> int:
@@ -149,12 +159,10 @@ class _Cells:
         return len(self.sums)
 
 
-def _cell_ids(block: Block) -> Array:
-    return combine_ids([keys.ids for keys in (*block.clusters, *block.time)])
-
-
-def _sum_cells(solution: Solution, leverage: Leverage | None, block: Block) -> Pieces[_Cells]:
-    index, codes = KeyIndex.of(_cell_ids(block))
+def _sum_cells(
+    solution: Solution, leverage: Leverage | None, cell_of: GroupOf, block: Block
+) -> Pieces[_Cells]:
+    index, codes = KeyIndex.of(cell_of(block))
     sums = sum_scores(block, score_factors(solution, block), solution.shift, codes, len(index.ids))
     if leverage is not None:
         sums = np.hstack([sums, sum_partial_leverages(leverage, block, codes, len(index.ids))])

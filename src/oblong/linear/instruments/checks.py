@@ -8,7 +8,8 @@ import numpy as np
 from oblong.core.errors import Caution, quote_names
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
-from oblong.linear.covariance.choice import ROBUST_TYPES, choose_covariance
+from oblong.linear.covariance.choice import ROBUST_TYPES
+from oblong.linear.covariance.same_kind import SameKind, with_clusters_of
 from oblong.linear.estimates import degrees_of_freedom
 from oblong.linear.factor import JointFactor, fitted
 from oblong.linear.finish import finish
@@ -38,10 +39,15 @@ class FirstStage:
     @property
     def basis(self) -> Array:
         """Orthonormal combinations that span what the instruments add to the exogenous columns."""
-        root = self.solution.root[:, -len(self.instruments) :]  # It is triangular.
-        basis = self.design[:, :-1] @ root[1:]
-        basis[0] += root[0]
-        return basis
+        # The root is triangular.
+        return whitened_by(self.design, self.solution)[:, -len(self.instruments) :]
+
+
+def whitened_by(design: Array, solution: Solution) -> Array:
+    """The combinations whose coefficients are those of a solution's root."""
+    combinations = design[:, :-1] @ solution.root[1:]
+    combinations[0] += solution.root[0]
+    return combinations
 
 
 @dataclass(frozen=True)
@@ -57,23 +63,15 @@ class _Auxiliary:
         return self.like.cov_type
 
     def fit(self, design: Array, solution: Solution, cov_type: str | None = None) -> LinearFit:
-        scores, cov_type = (
-            self.factor.design_scores(design, solution, self.base),
-            cov_type or self.kind,
-        )
-        roles = scores.rows.variables.roles  # The default may have left some of them unused.
-        roles = replace(roles, time=roles.time if cov_type == "hac" else ())
-        roles = replace(roles, clusters=roles.clusters if self.like.groups else ())
-        covariance = choose_covariance(cov_type, roles, self.like.lags)
-        if cov_type == "jackknife":
-            covariance = replace(covariance, approximate=True)  # type: ignore[type-var]
-        return finish("exact", scores, covariance)
+        scores = self.factor.design_scores(design, solution, self.base)
+        return finish("exact", scores, SameKind(self.like, cov_type or self.kind))
 
 
 def check_instruments(
     fit: LinearFit, factor: JointFactor, base: Scores, stages: Sequence[FirstStage], residual: Array
 ) -> LinearFit:
     """The fit with its ``InstrumentChecks`` and their warnings."""
+    base = with_clusters_of(fit.uncertainty, base)
     errors, k = _Auxiliary(factor, base, fit.uncertainty), len(stages[0].instruments)
     fits = [errors.fit(stage.design, stage.solution) for stage in stages]
     tests = tuple(joint_test(first, np.arange(len(first.slopes))[-k:]) for first in fits)
@@ -150,7 +148,8 @@ def _overidentification(
     correction = n_free / base.n_rows  # Absorbed effects shrink the residuals.
     if spread.n_groups:  # Hansen's J has no small-sample factor.
         n_groups = spread.n_groups[-1] if kind == "hac" else min(spread.n_groups)
-        correction = replace(base, solution=under_null).group_factor(n_groups)
+        charged = base.clustered_by(()) if kind == "hac" else base
+        correction = replace(charged, solution=under_null).group_factor(n_groups)
     return HypothesisTest.chi_square(float(correction * whitened @ whitened), df)
 
 

@@ -17,9 +17,9 @@ from oblong.core.rows.matrix import join_columns
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.factor import JointFactor, fitted
-from oblong.linear.instruments.checks import FirstStage, check_instruments
+from oblong.linear.instruments.checks import FirstStage, check_instruments, whitened_by
 from oblong.linear.records import LinearFit
-from oblong.linear.scores import Scores
+from oblong.linear.scores import Combinations, Scores
 from oblong.linear.solution import Solution, precedence
 
 
@@ -79,7 +79,15 @@ class TwoStage:
         )
         base = factor.scores(solution, cov_type)
         scores = factor.design_scores(second, solution, base, variables.labels)
-        scores = replace(scores, instrumented=True)
+        whitened = [
+            whitened_by(first_stages[0].design, first_stages[0].solution),
+            whitened_by(design, solution),
+        ]
+        own_columns = np.column_stack([*whitened, residual])
+        products = factor.products(own_columns, own_columns)
+        scores = replace(
+            scores, instrumented=Combinations(base.rows, factor.shift, own_columns, products)
+        )
         return cls(factor, structural, first_stages, residual, base, scores)
 
     @property

@@ -8,8 +8,9 @@ RECORDS: dict[str, Stored] = {
     "Uncertainty": Stored(
         "linear.records:Uncertainty",
         "cov_type root origin sigma df groups n_groups lags variant reason term_df design_root "
-        "n_confined adjusted n_imputations",
+        "n_confined adjusted n_imputations default_clusters bootstrap",
     ),
+    "Bootstrap": Stored("linear.records:Bootstrap", "root moments placebo"),
     "PackedLabels": Stored("linear.absorb.records:PackedLabels", "values ends"),
     "CategoryEffects": Stored(
         "linear.absorb.records:CategoryEffects",

@@ -1,0 +1,60 @@
+"""Absorbed effects as grouped errors see them: nested in the groups, or crossing them."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from oblong.core.linalg.r_factor import RFactor
+from oblong.core.records import Array
+from oblong.core.rows.block import Block
+from oblong.core.rows.passes import Rows
+from oblong.core.rows.variables import Key
+from oblong.linear.absorb.levels import LevelCodes, Levels
+from oblong.linear.absorb.projection import project
+from oblong.linear.absorb.structure import find_nested
+from oblong.linear.grouping import with_clusters
+from oblong.linear.scores import CrossedLevels
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """The ``GroupedEffects`` of the ``source`` rows. ``counts`` are each term's free values."""
+
+    source: Rows
+    levels: Levels
+    counts: tuple[int, ...]
+    _found: dict[tuple[Key, ...], list[bool]] = field(default_factory=dict)
+
+    def _nested(self, keys: tuple[Key, ...]) -> list[bool]:
+        if keys not in self._found:
+            self._found[keys] = find_nested(with_clusters(self.source, keys), self.levels)
+        return self._found[keys]
+
+    def n_charged(self, keys: tuple[Key, ...]) -> int:
+        """fixest's count, which takes every category to be connected to the others."""
+        nested, pairs = self._nested(keys), zip(self.levels.codes.terms, self.counts, strict=True)
+        return 1 + sum(count for term, count in pairs if not nested[term.category])
+
+    def are_nested(self, keys: tuple[Key, ...]) -> bool:
+        return all(self._nested(keys))
+
+    def crossed_levels(self, keys: tuple[Key, ...]) -> CrossedLevels | None:
+        nested, codes = self._nested(keys), self.levels.codes
+        if codes.slopes:
+            return None
+        inner = nested.index(True) if any(nested) else None
+        n_inner = 0 if inner is None else int(np.diff(codes.edges)[inner])
+        return CrossedLevels(partial(_split, codes, inner), n_inner, codes.n_levels - n_inner)
+
+    def partial_out(self, rows: Rows) -> RFactor:
+        return project(rows, self.levels).r_factor
+
+
+def _split(level_codes: LevelCodes, inner: int | None, block: Block) -> tuple[Array | None, Array]:
+    codes = level_codes.of(block)
+    if inner is None:
+        return None, codes
+    span = level_codes.spans[inner]
+    codes[inner + 1 :] -= span.stop - span.start
+    return codes[inner] - span.start, np.delete(codes, inner, axis=0)

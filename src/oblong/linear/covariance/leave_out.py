@@ -1,0 +1,227 @@
+"""What is left of a Gram matrix without one group's rows, once the effects are fitted again.
+
+Let Z be columns less their effects, and D the dummies that cross the groups, less those nested in
+them. With A = Z'WZ, B = D'WZ and C = D'WD, each summed over group g alone where it is subscripted,
+what is left is A - A_g - B_g'(C - C_g)⁻ B_g, since B is zero. One pass gives those sums for every
+group. Where D has too many columns, the effects are instead solved for once without each group.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from oblong.core.linalg.buckets import KeySums, key_sums
+from oblong.core.linalg.tiles import design_tiles
+from oblong.core.linalg.vectors import WIDTH, padded_zeros
+from oblong.core.ranges import ranges_of
+from oblong.core.records import Array
+from oblong.core.rows.alongside import Alongside
+from oblong.core.rows.block import Block
+from oblong.core.rows.key_index import KeyIndex
+from oblong.core.rows.matrix import read_only
+from oblong.core.rows.pieces import Pieces
+from oblong.core.rows.variables import Key
+from oblong.linear.covariance.kernels import add_outer_products
+from oblong.linear.grouping import GroupOf, group_ids
+from oblong.linear.scores import Combinations, CrossedLevels, Scores
+
+MAX_CELLS = 2**24  # 128 MB of sums by group in one pass.
+MAX_CROSSED_LEVELS = 2000  # A dense matrix of them is then 32 MB.
+# A share of the whole Gram matrix that counts as nothing left. It is far above the ridge, which
+# gives singular but consistent equations a solution.
+SINGULAR, RIDGE = 1e-7, 1e-11
+# Solving for the effects takes about as long as this many multiplications, and as many for each
+# cell of the table. They only choose between two routes to one answer.
+_SOLVE_WORK, _WORK_PER_CELL = 10**8, 500
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """A_g, B_g and C_g for each group. The last two end with those of all the other rows."""
+
+    grams: Array
+    by_level: Array | None = None
+    level_grams: Array | None = None
+    level_weights: Array | None = None
+
+    def left_out(self, products: Array) -> Array:
+        if self.by_level is None or self.level_grams is None or self.level_weights is None:
+            return products - self.grams
+        total = self.level_grams.sum(axis=0) + RIDGE * np.diag(self.level_weights)
+        own = self.by_level[:-1]
+        return products - self.grams - own.mT @ np.linalg.solve(total - self.level_grams[:-1], own)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The levels of a ``key``, or single rows if it is None. Effects may be ``held`` as fitted."""
+
+    scores: Scores
+    key: Key | None
+    held: bool = False
+
+    @property
+    def _keys(self) -> tuple[Key, ...]:
+        return () if self.key is None else (self.key,)
+
+    @property
+    def are_crossed(self) -> bool:
+        effects = self.scores.effects
+        return not (self.held or effects is None or effects.are_nested(self._keys))
+
+    @property
+    def crossed_levels(self) -> CrossedLevels | None:
+        """None unless effects cross the groups, and are few enough for dense equations."""
+        if (effects := self.scores.effects) is None or not self.are_crossed:
+            return None
+        levels = effects.crossed_levels(self._keys)
+        return levels if levels and levels.n_crossed <= MAX_CROSSED_LEVELS else None
+
+    @property
+    def solve_work(self) -> int:
+        return _SOLVE_WORK + _WORK_PER_CELL * self.scores.n_rows * len(self.scores.solution.shift)
+
+    @property
+    def work(self) -> int:
+        """The multiplications that fitting the effects without one group takes."""
+        if (levels := self.crossed_levels) is None:
+            return self.solve_work * self.are_crossed
+        return min(levels.n_crossed**3, self.solve_work)
+
+    def _group_of(self, columns: Combinations) -> GroupOf:
+        if self.key is None:
+            return row_numbers
+        return partial(group_ids, columns.rows.variables.roles, self.key)
+
+    def left_out(self, columns: Combinations, ids: Array) -> Iterator[Array]:
+        """The Gram matrix of the columns without each of these groups, some groups at a time."""
+        if self.work == self.solve_work:
+            yield np.array([self._refitted(columns, each) for each in ids])
+            return
+        levels, width = self.crossed_levels, len(columns.products)
+        size = width + (levels.n_crossed if levels else 0)
+        for part in ranges_of(max(MAX_CELLS // size**2, 1), len(ids)):
+            yield self.sums(columns, ids[part]).left_out(columns.products)
+
+    def _refitted(self, columns: Combinations, group: int) -> Array:
+        assert self.scores.effects is not None
+        others = columns.rows.map(partial(_without, self._group_of(columns), group))
+        upper = self.scores.effects.partial_out(others).shifted_to(columns.shift)
+        return (root := upper @ columns.multipliers).T @ root
+
+    def sums(self, columns: Combinations, ids: Array) -> GroupSums:
+        """One pass."""
+        place = partial(_positions, self._group_of(columns), KeyIndex.of(ids)[0])
+        grams = partial(_grams, place, len(ids), columns.shift, columns.multipliers)
+        if (levels := self.crossed_levels) is None:
+            return GroupSums(_symmetric(columns.rows.reduce(grams, add, "Summing by cluster")))
+        rows = Alongside(columns.rows, grams, add)
+        summarise = partial(_LevelSums.of, place, len(ids) + 1, levels, columns.shift)
+        summed = rows.reduce(summarise, _LevelSums.merge, "Summing by cluster")
+        assert rows.found is not None
+        return GroupSums(_symmetric(rows.found), *summed.dense(levels, columns.multipliers))
+
+
+def row_numbers(block: Block) -> Array:
+    return block.start + np.arange(block.X.n_rows)
+
+
+def _without(group_of: GroupOf, group: int, block: Block) -> Block:
+    kept = 1.0 * (group_of(block) != group)
+    return replace(block, weights=kept if block.weights is None else kept * block.weights)
+
+
+def _positions(group_of: GroupOf, index: KeyIndex, block: Block) -> Array:
+    positions = np.empty(block.X.n_rows, dtype=np.int64)
+    index.find(group_of(block), positions)
+    return positions
+
+
+def _weights(block: Block) -> Array:
+    return np.ones(block.X.n_rows) if (weights := block.total_weights) is None else weights
+
+
+def _grams(place: GroupOf, n_groups: int, shift: Array, multipliers: Array, block: Block) -> Array:
+    width, positions, weights = multipliers.shape[1], place(block), read_only(_weights(block))
+    padded = np.pad(multipliers, ((0, 0), (0, -width % WIDTH)))
+    grams = padded_zeros(n_groups * width, width).reshape(n_groups, width, -1)
+    for rows, tile in design_tiles(block.X, shift, block.y):
+        add_outer_products(tile @ padded, positions[rows], weights[rows], grams)
+    return grams[:, :, :width]
+
+
+def _symmetric(lower: Array) -> Array:
+    return np.tril(lower) + np.tril(lower, -1).mT
+
+
+@dataclass(frozen=True)
+class _LevelSums:
+    """With a dummy for each group and crossed level: its sums, and two sparse cross-tables."""
+
+    sums: Pieces[KeySums]
+    with_crossed: Any
+    with_nested: Any
+
+    @classmethod
+    def of(
+        cls, place: GroupOf, n_groups: int, levels: CrossedLevels, shift: Array, block: Block
+    ) -> "_LevelSums":
+        from scipy.sparse import csr_array
+
+        (nested, crossed), weights = levels.of(block), _weights(block)
+        cells, n_rows = place(block) % n_groups * levels.n_crossed + crossed, len(weights)
+
+        def dummies(codes: Array, values: Array, width: int) -> Any:
+            edges = np.arange(n_rows + 1) * len(codes)
+            return csr_array((values.repeat(len(codes)), codes.T.ravel(), edges), (n_rows, width))
+
+        ones, width = np.ones(n_rows), n_groups * levels.n_crossed
+        weighted = dummies(cells, weights, width)
+        inner = np.empty((0, n_rows), dtype=np.int64) if nested is None else nested[None]
+        return cls(
+            key_sums(block, cells, weights, shift).in_pieces(),
+            dummies(cells, ones, width).T @ weighted,
+            dummies(inner, ones, levels.n_nested).T @ weighted,
+        )
+
+    def merge(self, other: "_LevelSums") -> "_LevelSums":
+        return _LevelSums(
+            self.sums.merge(other.sums),
+            self.with_crossed + other.with_crossed,
+            self.with_nested + other.with_nested,
+        )
+
+    def dense(self, levels: CrossedLevels, multipliers: Array) -> tuple[Array, Array, Array]:
+        size, n_cells, summed = levels.n_crossed, self.with_crossed.shape[0], self.sums.combined()
+        by_level, grams = np.zeros((n_cells, multipliers.shape[1])), np.zeros((n_cells, size))
+        by_level[summed.ids] = summed.sums @ multipliers
+        weights = self.with_crossed.diagonal()
+        # A row adds its weight once for each crossed category.
+        totals = self.with_nested.sum(axis=1) * weights.sum() / self.with_crossed.sum()
+        means = self.with_nested.multiply(1 / np.where(totals > 0, totals, np.inf)[:, None])
+        within = (self.with_crossed - self.with_nested.T @ means).tocoo()
+        grams[within.row, within.col % size] = within.data
+        weights = weights.reshape(-1, size).sum(axis=0)
+        return (
+            by_level.reshape(-1, size, multipliers.shape[1]),
+            grams.reshape(-1, size, size),
+            np.where(weights > 0, weights, 1.0),
+        )
+
+
+def confined_to(scores: Scores, key: Key | None, ids: Array) -> Array | None:
+    """The directions that only one of these groups determines, once the effects are allowed for.
+
+    Without that group, the columns are collinear with the effects along them.
+    """
+    groups = Groups(scores, key)
+    if not len(ids) or not groups.are_crossed:
+        return None
+    left = np.concatenate(list(groups.left_out(scores.whitened, ids)))
+    values, vectors = np.linalg.eigh(left[:, :-1, :-1])
+    found = vectors.mT[values < SINGULAR].T
+    return found if found.size else None

@@ -1,0 +1,100 @@
+"""The sums by cluster that the wild cluster bootstrap draws from. ``linear.bootstrap`` draws."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.option_names import option
+from oblong.core.records import Array
+from oblong.linear.covariance.clustered import Clustered
+from oblong.linear.covariance.leave_out import MAX_CELLS, SINGULAR, Groups, GroupSums
+from oblong.linear.covariance.sandwich import Covariance, Estimate, Meat, sandwich
+from oblong.linear.estimates import coefficient_df
+from oblong.linear.records import Bootstrap, unshifted
+from oblong.linear.scores import Scores
+
+_MAX_CLUSTERS = 10_000  # Each term then takes seconds, and gains nothing over clustered errors.
+
+
+@dataclass(frozen=True)
+class WildBootstrap(Covariance):
+    """Clustered errors, with p-values and intervals from the restricted bootstrap."""
+
+    name: str = "wild"
+
+    def estimate(self, scores: Scores) -> Estimate:
+        solution = scores.solution
+        if scores.instrumented or len(scores.rows.variables.roles.clusters) > 1:
+            raise InputError(
+                "The wild bootstrap takes one kind of cluster and no instruments. Use "
+                f"{option('cov_type', 'auto')}."
+            )
+        if scores.df <= 0 or not solution.rank:
+            return scores.classical(), ()
+        scores, [clusters] = Clustered().sum_scores(scores, most=1)
+        ids, width = np.sort(clusters.ids), solution.rank + 1  # Draws then ignore the rows' order.
+        if len(ids) > min(_MAX_CLUSTERS, MAX_CELLS // width**2):
+            raise InputError(
+                f"With {solution.rank:,} coefficients, the wild bootstrap takes at most "
+                f"{min(_MAX_CLUSTERS, MAX_CELLS // width**2):,} clusters, not {len(ids):,}. Use "
+                f"{option('cov_type', 'auto')}."
+            )
+        groups = Groups(scores, scores.rows.variables.roles.clusters[0])
+        if (levels := groups.crossed_levels) and len(ids) * levels.n_crossed**2 > 4 * MAX_CELLS:
+            groups = replace(groups, held=True)
+        sums = groups.sums(scores.whitened, ids)
+        meat = replace(Clustered().meat_of(scores, [clusters]), cautions=())
+        found, cautions = sandwich(self.name, scores, meat)
+        root = unshifted(solution.root, solution.shift[:-1])
+        placebo = np.full(len(root), np.nan)
+        for j in np.flatnonzero(scores.deciding_terms & np.isnan(coefficient_df(found))):
+            placebo[j] = _placebo_p_value(sums, meat, root[j], solution.coefficients[j])
+        if names := [scores.rows.labels[j - 1] for j in np.flatnonzero(~np.isnan(placebo))]:
+            cautions = (*_without_p_value(cautions), _placebo_caution(names, len(ids)))
+        return replace(found, bootstrap=Bootstrap(root, _moments(sums), placebo)), cautions
+
+
+def _moments(sums: GroupSums) -> Array:
+    """Each cluster's products of [X, residual] with orthonormal columns and crossed dummies."""
+    if sums.by_level is None or sums.level_grams is None or sums.level_weights is None:
+        return sums.grams[:, :-1]
+    scales = sums.level_weights**-0.5
+    values, vectors = np.linalg.eigh(sums.level_grams.sum(axis=0) * np.outer(scales, scales))
+    whitener = vectors[:, values > SINGULAR] / np.sqrt(values[values > SINGULAR]) * scales[:, None]
+    return np.concatenate([sums.grams[:, :-1], whitener.T @ sums.by_level[:-1]], axis=1)
+
+
+def _placebo_p_value(sums: GroupSums, meat: Meat, row: Array, estimate: float) -> float:
+    """The treated cluster's rank when its path over the periods is given to each cluster in turn.
+
+    The statistic is that path's product with the cluster's residuals under no effect (Conley and
+    Taber, 2011), over the path's norm in that cluster.
+    """
+    if sums.by_level is None or sums.level_grams is None or meat.confined is None:
+        return np.nan
+    shares = sums.grams[:, :-1, :-1] @ row @ row / (row @ row)
+    if shares[treated := shares.argmax()] < 0.5:
+        return np.nan
+    by_level, grams = sums.by_level[:-1], sums.level_grams[:-1]
+    path = np.linalg.lstsq(grams[treated], by_level[treated, :, :-1] @ row, SINGULAR)[0]
+    squares = grams @ path @ path
+    if squares[treated] < 0.5 * shares[treated] * (row @ row):  # The levels are not its periods.
+        return np.nan
+    products = by_level @ np.append(row * estimate / (row @ row), 1.0) @ path
+    seen = squares > SINGULAR * squares[treated]
+    own = abs(products[treated]) / np.sqrt(squares[treated])
+    return float(np.mean(np.abs(products[seen]) / np.sqrt(squares[seen]) >= own))
+
+
+def _without_p_value(cautions: tuple[Caution, ...]) -> list[Caution]:
+    return [replace(each, message=each.message.replace(" or p-value", "")) for each in cautions]
+
+
+def _placebo_caution(names: list[str], n_clusters: int) -> Caution:
+    return Caution(
+        "data",
+        f"The p-value of {quote_names(names, 4)} ranks the one treated cluster among placebo "
+        f"assignments to the others, so it is at least 1/{n_clusters:,}. It assumes that the "
+        "treated cluster's noise is like theirs, as when it was chosen at random.",
+    )
