@@ -23,11 +23,13 @@ _HOMES = {
     "AdaptiveLasso": "slopes.estimator",
     "ErrorControlledKMeans": "clusters.estimator",
     "fit": "fitting.api",
+    "fit_many": "fitting.many",
     "TableModel": "fitting.model",
     "save": "store.archive",
     "load": "store.archive",
     "plot": "report.plots",
     "compare": "report.comparison",
+    "Latex": "report.cells",
     "InputError": "core.errors",
     "OblongWarning": "core.errors",
     "ConvergenceWarning": "core.errors",
@@ -55,10 +57,12 @@ if TYPE_CHECKING:
         OblongWarning as OblongWarning,
     )
     from oblong.fitting.api import fit as fit
+    from oblong.fitting.many import fit_many as fit_many
     from oblong.fitting.model import TableModel as TableModel
     from oblong.generalized.estimator import (
         GeneralizedLinearRegressor as GeneralizedLinearRegressor,
     )
+    from oblong.report.cells import Latex as Latex
     from oblong.report.comparison import compare as compare
     from oblong.report.page import report as report
     from oblong.report.plots import plot as plot

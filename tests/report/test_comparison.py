@@ -43,13 +43,14 @@ def test_errors_stand_under_estimates_and_facts_at_the_foot(panel):
         assert estimate.count("*") == sum(peer.pvalues.x < it for it in (0.1, 0.05, 0.01))
         assert float(estimate.rstrip("*")) == float(f"{peer.params.x:.2g}")
         assert float(error.strip("()")) == float(f"{peer.bse.x:.2g}")
-    assert rows[4:8] == [
+    assert rows[4:9] == [
         ["Twice", "", "dropped"],
         ["Outcome", "y", "y"],
+        ["state effects", "no", "yes"],
         ["Standard errors", "Robust (HC1)", "Classical"],
         ["N", "960", "480"],
     ]
-    assert rows[8][::2] == ["R²", f"{second.rsquared:.2f}"]
+    assert rows[9][::2] == ["R²", f"{second.rsquared:.2f}"]
 
 
 def test_a_term_stands_for_its_columns(panel):

@@ -4,6 +4,7 @@ import html
 import math
 import re
 import textwrap
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,7 +25,19 @@ _LATEX_WORDS = {
     "]": "{]}",
     "*": "{*}",
 }
-_LATEX_ESCAPES = str.maketrans(_LATEX_WORDS | {mark: f"\\{mark}" for mark in "&%$#_{}"})
+# pdfLaTeX knows accented Latin letters, but these only as mathematics.
+_LATEX_SYMBOLS = {"≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx", "∞": "infty"} | {
+    letter: name.capitalize() if letter.isupper() else name
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+    for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
+}
+_LATEX_ESCAPES = str.maketrans(
+    _LATEX_WORDS
+    | {mark: f"\\{mark}" for mark in "&%$#_{}"}
+    | {mark: f"$\\{name}$" for mark, name in _LATEX_SYMBOLS.items()}
+    | {chr(0x2080 + digit): f"$_{digit}$" for digit in range(10)}
+    | {"−": "$-$", "`": r"\textasciigrave{}"}
+)
 
 
 def format_value(value: Any) -> str:
@@ -44,7 +57,7 @@ def format_p_value(value: float) -> str:
 
 
 def latex_text(text: str) -> str:
-    return text.translate(_LATEX_ESCAPES)
+    return re.sub("-(?=-)", "-{}", text.translate(_LATEX_ESCAPES))  # Two would make a dash.
 
 
 def markdown_text(text: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from oblong.core.method import Method
 from oblong.core.rows.classes import event_last
-from oblong.tables.dataset import Dataset, open_dataset
+from oblong.tables.dataset import Dataset, Scanner, open_dataset
 from oblong.tables.formula.draft import Draft
 from oblong.tables.read.source import Source
 
@@ -15,14 +15,14 @@ _TRUTH = {"true": "1", "false": "0"}
 
 
 def open_with_event(
-    source: Source, draft: Draft, method: Method[Any], on_dask: bool, *, keep_gaps: bool
+    source: Source, draft: Draft, method: Method[Any], scanner: Scanner, *, keep_gaps: bool
 ) -> Dataset:
     """The method's rows. If it names an event, even numbers are classes, and that is the last."""
     event, response = method.options().get("event"), draft.response
     if event is None or response is None:
-        return open_dataset(source, draft, method, on_dask, keep_gaps=keep_gaps)
+        return open_dataset(source, draft, method, scanner, keep_gaps=keep_gaps)
     draft = replace(draft, response=replace(response, levels=()))
-    dataset = open_dataset(source, draft, method, on_dask, keep_gaps=keep_gaps)
+    dataset = open_dataset(source, draft, method, scanner, keep_gaps=keep_gaps)
     settled = dataset.design.response
     assert settled is not None
     levels = np.array(settled.levels, dtype=object)

@@ -21,7 +21,7 @@ from oblong.core.rows.variables import ARGUMENTS, Roles
 from oblong.core.summary import Summary
 from oblong.fitting.new_rows import NewRows
 from oblong.tables.blocks import Recipe, select_columns
-from oblong.tables.formula.design import slope_terms
+from oblong.tables.formula.design import COLUMN, slope_terms
 from oblong.tables.formula.records import Design, Factor
 from oblong.tables.lags.source import with_lags
 from oblong.tables.read.cells import ReadOptions
@@ -105,6 +105,16 @@ class TableModel:
     def estimator_(self) -> Any:
         """The fitted estimator. Its columns are the design's, such as ``region[T.west]``."""
         return self.method.as_estimator()
+
+    @property
+    def dummies_(self) -> dict[str, frozenset[str]]:
+        """The terms that are whole categories, or products of those, each with its columns."""
+        return {
+            ":".join(factor.label for factor in term): frozenset(f.columns[0] for f in term)
+            for term in self.design_.terms
+            if not isinstance(term, str)
+            and all(factor.levels and factor.expression == COLUMN for factor in term)
+        }
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator_!r}, {len(self.design_.terms):,} terms)"

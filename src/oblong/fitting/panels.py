@@ -111,8 +111,7 @@ def advice_on_gaps(dataset: Dataset, many: float) -> str:
     if design.calendar is not None or design.slopes:
         return ""
     selection, gaps = scan.selection, scan.tally.gaps
-    chunk, positions = next(scan.source.chunks(selection.numbers, selection.labels))
-    cells = chunk.read(*positions)
+    cells = scan.glance()
     is_blank = {name: _follows_layout(cells, name) for name in gaps}
     if sum(count for name, count in gaps.items() if not is_blank[name]) > many:
         return f" That can bias the estimates: {option('gaps', 'impute')} keeps those rows."

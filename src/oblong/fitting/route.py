@@ -3,18 +3,20 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from oblong.core.errors import Caution, InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
+from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import KEY_ROLES, Roles
 from oblong.fitting import panels
 from oblong.fitting.choice import pointing_to_family
 from oblong.fitting.event import open_with_event
 from oblong.fitting.model import TableModel
 from oblong.fitting.two_way import staggered_finding
-from oblong.tables.dataset import Dataset, draft_request
+from oblong.tables.dataset import Dataset, Scanner, draft_request, open_scan
 from oblong.tables.formula.design import check_savable
 from oblong.tables.formula.draft import Draft, Request
 from oblong.tables.read.foreign import import_extra
@@ -52,9 +54,11 @@ def fit_table(
     With an ``imputer``, rows with gaps are kept, and the fit is pooled over its imputations.
     """
     method, draft = draft_table(method, source, request, imputer)
-    return fit_draft(
-        method, source, draft, request, on_dask=on_dask, to_save=to_save, imputer=imputer
-    )
+    scanner = partial(open_scan, source, draft.roles.panel, on_dask)
+    dataset = open_draft(method, source, draft, imputer, scanner)
+    if to_save:
+        check_savable(dataset.design)
+    return fit_dataset(method, dataset, draft, request, imputer)
 
 
 def draft_table(
@@ -85,21 +89,23 @@ def draft_table(
     return method, _with_one_intercept(draft, method)
 
 
-def fit_draft(
-    method: Method,
-    source: Source,
-    draft: Draft,
-    request: Request,
-    *,
-    on_dask: bool = False,
-    to_save: bool = False,
-    imputer: "MultipleMethod | None" = None,
-) -> TableFit:
+def open_draft(
+    method: Method, source: Source, draft: Draft, imputer: "MultipleMethod | None", scanner: Scanner
+) -> Dataset:
     keep_gaps = imputer is not None or method.accepts.filled_x
     with pointing_to_family(method, draft):
-        dataset = open_with_event(source, draft, method, on_dask, keep_gaps=keep_gaps)
-    if to_save:
-        check_savable(dataset.design)
+        return open_with_event(source, draft, method, scanner, keep_gaps=keep_gaps)
+
+
+def fit_dataset(
+    method: Method,
+    dataset: Dataset,
+    draft: Draft,
+    request: Request,
+    imputer: "MultipleMethod | None",
+    factored: Rows | None = None,
+) -> TableFit:
+    """``factored`` are the dataset's rows, if a factor of them is already known."""
     design, pooled, filler = dataset.design, None, None
     filling: tuple[Caution, ...] = ()
     if method.accepts.filled_x:
@@ -109,12 +115,12 @@ def fit_draft(
         method.fit_rows(rows)
     elif imputer is None:
         with pointing_to_family(method, draft):
-            method.fit_rows(dataset.rows())
+            method.fit_rows(factored or dataset.rows())
     else:
         from oblong.fitting.pooling import fit_pooled
 
         pooled, dataset = fit_pooled(method, dataset, imputer, request)
-    paths = tuple(path.absolute() for path in source.paths)
+    paths = tuple(path.absolute() for path in dataset.scan.source.paths)
     cautions = (*_cautions(method, dataset), *panels.lag_cautions(method, dataset), *filling)
     finding = "" if imputer else staggered_finding(method, dataset)
     model = TableModel(method, design, dataset.n_dropped, cautions, paths, pooled, filler)

@@ -11,6 +11,7 @@ from operator import add
 from oblong.core.errors import InputError
 from oblong.core.linalg.r_factor import Gram, check_width, factorise
 from oblong.core.rows.alongside import Alongside, merge_pairs
+from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.covariance.automatic import Automatic
@@ -31,6 +32,20 @@ from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution, checked_solve, precedence, with_implicit_constant
 
 
+class FactoredRows(Rows):
+    """Rows that come with the ``factor`` of their columns, instruments and response."""
+
+    def __init__(self, rows: Rows, factor: JointFactor) -> None:
+        self.factor, self.variables, self.in_memory = factor, rows.variables, rows.in_memory
+        self.reduce = rows.reduce  # type: ignore[method-assign]
+
+
+def _known_factor(rows: Rows) -> JointFactor | None:
+    if isinstance(rows, Alongside):
+        return _known_factor(rows.rows)
+    return rows.factor if isinstance(rows, FactoredRows) else None
+
+
 def fit_least_squares(
     rows: Rows, *, fit_intercept: bool, cov_type: str, lags: int | None = None
 ) -> LinearFit:
@@ -45,7 +60,10 @@ def fit_least_squares(
     if is_plain and cov_type == "classical":
         rows.expect_one_pass()
     checks_rows = cov_type == "auto" and not (roles.clusters or roles.time)
-    if is_plain and checks_rows and can_sample_with_gram(variables):
+    if (known := _known_factor(rows)) is not None:
+        source.reduce(Block.count, add)  # For the summaries that go alongside a first pass.
+        factor = replace(known, source=source)
+    elif is_plain and checks_rows and can_sample_with_gram(variables):
         merge = partial(merge_pairs, Gram.merge, NoiseSample.merge)
         gram, sample = source.reduce(gram_and_sample, merge, "Summing the rows")
         factor = JointFactor(source, factorise(source, gram), fit_intercept)

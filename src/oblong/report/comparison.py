@@ -1,169 +1,288 @@
 """``oblong.compare``: several fits side by side, as a journal prints them."""
 
-import html
-from collections.abc import Callable, Mapping, Sequence
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
 from typing import Any
 
-import numpy as np
+from oblong.core.errors import InputError, quote_names
+from oblong.core.files import PathLike, atomic_write, check_output
+from oblong.core.inference import INTERCEPT
+from oblong.core.options import check_fraction
+from oblong.report import formats
+from oblong.report.cells import Number, NumberFormat, as_cell, joined, p_value_cell
+from oblong.report.foot import DEFAULT_FACTS, Foot
+from oblong.report.layout import Layout, Row, Span
+from oblong.report.results import Result, results_of, with_one_spelling
+from oblong.report.terms import Terms, all_labels, choose_terms, with_levels_listed
 
-from oblong.core.errors import InputError
-from oblong.core.options import check_count
-from oblong.core.summary import Summary, Table, as_records, latex_text, markdown_text
-from oblong.report.terms import Terms, choose_terms, variables_of
-
+SUFFIXES = (".tex", ".docx", ".html", ".md", ".csv")
 _STAR_LEVELS = (0.1, 0.05, 0.01)  # The convention in economics.
+_REFERENCE = "reference"
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Table):
-    """A table whose last ``n_facts`` rows describe each fit, with a ``note`` under it."""
+class Comparison:
+    """A table for a paper. It prints as text, and shows as HTML in a notebook."""
 
-    n_facts: int = 0
-    note: str = ""
+    layout: Layout
+    booktabs: bool = False
+    inputs: Sequence[Path] = ()
 
-    def _is_text(self) -> list[bool]:
-        return [True] + [False] * (len(self.columns) - 1)
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        """The cells by heading. The labels' heading is empty."""
+        rows = [[row.label, *row.cells] for row in (*self.layout.body, *self.layout.foot)]
+        cells = map(list, zip(*rows, strict=True))
+        return dict(zip(["", *self.layout.full_head], cells, strict=True))
 
     def __repr__(self) -> str:
-        lines = super().__repr__().split("\n")
-        lines.insert(len(lines) - self.n_facts, rule := lines[2])
-        return "\n".join([*lines, rule, self.note])
+        return formats.as_text(self.layout)
 
     def _repr_html_(self) -> str:
-        return f"{super()._repr_html_()}<p>{html.escape(self.note)}</p>"
+        return formats.as_html(self.layout)
 
     def to_markdown(self) -> str:
         """The table as Markdown."""
-        return f"{super().to_markdown()}\n\n{markdown_text(self.note)}"
+        return formats.as_markdown(self.layout)
 
-    def to_latex(self) -> str:
-        """The table as a LaTeX ``tabular``, which needs no package."""
-        head, *body = self._cells()
-        lines = [" & ".join(map(latex_text, head)) + r" \\", r"\hline"]
-        for k, (name, *cells) in enumerate(body):
-            is_estimate = k < len(body) - self.n_facts
-            lines += [r"\hline"] * (k == len(body) - self.n_facts)
-            typeset = map(_latex_number if is_estimate else latex_text, cells)
-            lines.append(" & ".join([latex_text(name), *typeset]) + r" \\")
-        note = rf"\multicolumn{{{len(head)}}}{{l}}{{\footnotesize {latex_text(self.note)}}}"
-        opening = rf"\begin{{tabular}}{{l{'c' * (len(head) - 1)}}}"
-        return "\n".join([opening, r"\hline", *lines, r"\hline", note, r"\end{tabular}"])
+    def to_latex(self, *, booktabs: bool | None = None) -> str:
+        """A ``tabular``, in a ``table`` if there is a caption. ``booktabs`` needs its package."""
+        return formats.as_latex(self.layout, self.booktabs if booktabs is None else booktabs)
+
+    def save(self, path: PathLike, *, booktabs: bool | None = None) -> None:
+        """Write a .tex, .docx, .html, .md or .csv file. It appears only when it is complete."""
+        suffix, layout = check_table_path(path, self.inputs), self.layout
+        with atomic_write(path) as file:
+            if suffix == ".docx":
+                from oblong.report.word import write_word
+
+                write_word(layout, file)
+            elif suffix == ".csv":  # Excel needs the mark to read it as UTF-8.
+                file.write(formats.as_csv(layout).encode("utf-8-sig"))
+            elif suffix == ".tex":
+                file.write(f"{self.to_latex(booktabs=booktabs)}\n".encode())
+            else:
+                write = formats.as_markdown if suffix == ".md" else formats.as_page
+                file.write(f"{write(layout)}\n".encode())
 
 
-def _latex_number(cell: str) -> str:
-    """True minus signs, and raised stars that leave the digits centred."""
-    number = cell.rstrip("*")
-    stars = rf"\rlap{{$^{{{cell[len(number) :]}}}$}}" if number != cell else ""
-    return number.replace("-", "$-$") + stars
+def check_table_path(path: PathLike, inputs: Sequence[Path]) -> str:
+    """Its suffix, if a table can be written there."""
+    if (suffix := Path(path).suffix.lower()) not in SUFFIXES:
+        raise InputError(f"Cannot write {path}: a table's name ends in {quote_names(SUFFIXES)}.")
+    check_output(path, inputs)
+    if suffix == ".docx":
+        from oblong.tables.read.foreign import import_extra
+
+        import_extra("docx", "word", "A Word table")
+    return suffix
 
 
 def compare(
-    models: Mapping[str, Any] | Sequence[Any],
+    models: Any,
     *,
     terms: Terms = None,
     labels: Mapping[str, str] | None = None,
     stars: bool | Sequence[float] = False,
     digits: int = 4,
+    decimals: int | None = None,
+    ratios: bool = False,
+    facts: Sequence[str] = DEFAULT_FACTS,
+    outcome_mean: bool = False,
+    rows: Mapping[str, Any] | None = None,
+    spans: Mapping[str, int | Sequence[str]] | None = None,
+    caption: str | None = None,
+    label: str | None = None,
+    notes: str | Sequence[str] = (),
+    booktabs: bool = False,
 ) -> Comparison:
     """Set several fits side by side, with each standard error under its estimate.
 
-    Rows at the foot give each fit's outcome, absorbed effects, kind of errors, N and R².
+    Any text may be an `oblong.Latex`. All other text is escaped, in every format.
 
     Parameters
     ----------
-    models : dict or list
-        Fitted estimators or results of `oblong.fit`. A dict's keys head the columns.
+    models : dict, list, or one model
+        Fitted estimators, results of `oblong.fit`, or the frames of ``marginal_effects`` and
+        ``first_stage``. A dict's keys head the columns.
     terms : list or dict, optional
         The terms to show, in order. ``"C(year)"`` stands for all its columns. A dict also relabels.
     labels : dict, optional
-        New names for some terms.
+        New names for terms, outcomes, effects and clusters. A column's name also serves in its
+        interactions. Names that the table lacks are ignored, so a paper needs one dict.
     stars : bool or list of float, default=False
         Add a star for each of these levels that a p-value is below. True is 0.1, 0.05 and 0.01.
     digits : int, default=4
         Significant digits.
+    decimals : int, optional
+        A fixed number of decimals, in place of ``digits``.
+    ratios : bool, default=False
+        Give each odds, rate or hazard ratio with its 95% interval and p-value, and list each
+        category's levels with its reference.
+    facts : list of str, optional
+        The rows at the foot, in order: "outcome", "model", "sample", "weights", "effects",
+        "errors", "clusters", "n", "events", "imputations", "first_stage_f", "mean", "r_squared",
+        "within_r_squared", "log_likelihood" and "aic". The default is all but "mean" and "aic".
+    outcome_mean : bool, default=False
+        Add "mean" to them.
+    rows : dict, optional
+        Further rows at the foot: for each label a value, or one for each column.
+    spans : dict, optional
+        Headings over several columns: for each, how many it takes from the left, or their names.
+    caption, label : str, optional
+        The table's title, and the key by which LaTeX refers to it.
+    notes : str or list of str
+        Further lines under the table.
+    booktabs : bool, default=False
+        Rule the LaTeX with that package.
 
     Returns
     -------
-    Table
-        It prints as text, shows as HTML in a notebook, and has ``to_markdown`` and ``to_latex``.
+    Comparison
     """
-    check_count("digits", digits)
-    named = (
-        models if isinstance(models, Mapping) else {f"({k})": m for k, m in enumerate(models, 1)}
+    named, number = _named(models), NumberFormat(digits, decimals)
+    columns = [column for name, model in named.items() for column in results_of(name, model)]
+    heads, results = (
+        [as_cell(name) for name, _ in columns],
+        with_one_spelling([r for _, r in columns]),
     )
-    variables = list(map(variables_of, named.values()))
-    summaries: dict[str, Summary] = {str(name): model.summary() for name, model in named.items()}
-    if not summaries or "" in summaries:
-        raise InputError("Give at least one fitted model, and no empty name.")
-    for name, summary in summaries.items():
-        if not {"term", "estimate"} <= summary.estimates.keys():
-            raise InputError(f"Model {name} ({summary.title}) has no coefficients to compare.")
-    known = list(dict.fromkeys(term for s in summaries.values() for term in s.estimates["term"]))
-    shown = choose_terms(known, variables, terms, labels)
+    labels = all_labels(terms, labels)
+    shown = _shown_terms(results, terms, labels, ratios)
     levels = sorted(_STAR_LEVELS if stars is True else stars or (), reverse=True)
-
-    def number(value: float | None) -> str:
-        return "" if value is None or np.isnan(value) else _significant(value, digits)
-
-    estimates = [_estimate_cells(summary, shown, levels, number) for summary in summaries.values()]
-    rows = [
-        [label if line == 0 else "", *cells]
-        for k, label in enumerate(shown.values())
-        for line in (0, 1)
-        if any(cells := [column[k][line] for column in estimates])
-    ]
-    facts = _fact_rows(
-        list(summaries.values()), [variable.response for variable in variables], number
+    for level in levels:
+        check_fraction("each level of stars", level)
+    facts = [facts] if isinstance(facts, str) else list(facts)
+    if outcome_mean and "mean" not in facts:
+        facts.insert(facts.index("n") + 1 if "n" in facts else len(facts), "mean")
+    foot = Foot(results, shown, labels, number).rows(facts, rows or {})
+    over = [_spans(spans, heads)] if spans else []
+    if ratios:
+        body = list(_ratio_rows(results, shown, labels, levels, number))
+        foot = [Row(row.label, [x for cell in row.cells for x in (cell, "")]) for row in foot]
+        if len(heads) > 1 or isinstance(models, Mapping):
+            over.append([Span(name, k, k + 1) for k, name in enumerate(heads)])
+        over = [[Span(span.text, 2 * span.start, 2 * span.stop) for span in row] for row in over]
+        heads = [text for r in results for text in (f"{r.ratio_words[0]} (95% CI)", "p")]
+    else:
+        body = list(_error_rows(results, shown, levels, number))
+    if label is not None and not (caption and re.fullmatch(r"[\w:./-]+", label, re.ASCII)):
+        raise InputError("A label needs a caption, and holds only letters, digits and _:./-.")
+    remarks = [_legend(results, ratios, levels), *([notes] if isinstance(notes, str) else notes)]
+    layout = Layout(
+        over, heads, body, foot, list(map(as_cell, remarks)), caption and as_cell(caption), label
     )
-    columns = dict(zip(["", *summaries], map(list, zip(*rows, *facts, strict=True)), strict=True))
-    marks = [f" {'*' * k} p < {level:g}" for k, level in enumerate(levels, 1)]
-    note = "Standard errors in brackets." + ",".join(marks)
-    return Comparison("Estimates", columns, len(facts), note)
+    fitted = [model for model in named.values() if hasattr(model, "design_")]
+    return Comparison(layout, booktabs, [path for model in fitted for path in model.inputs_])
 
 
-def _significant(value: float, digits: int) -> str:
-    """Trailing zeros are kept, and an exponent is used only where plain digits would be many."""
-    size = int(f"{value:.{digits - 1}e}".partition("e")[2] or 0)
-    if not -5 < size < 9:
-        return f"{value:.{digits - 1}e}"
-    return f"{round(value, digits - 1 - size) + 0.0:.{max(digits - 1 - size, 0)}f}"
+def _named(models: Any) -> dict[str, Any]:
+    if isinstance(models, Mapping) and getattr(models, "is_named", True):
+        named = {name if isinstance(name, str) else str(name): m for name, m in models.items()}
+    else:
+        models = models.values() if isinstance(models, Mapping) else models
+        is_one = hasattr(models, "variables_") or hasattr(models, "attrs")
+        listed = [models] if is_one or not hasattr(models, "__iter__") else models
+        named = {f"({k})": model for k, model in enumerate(listed, 1)}
+    if not named or "" in named:
+        raise InputError("Give at least one fitted model, and no empty name.")
+    return named
 
 
-def _estimate_cells(
-    summary: Summary,
+def _shown_terms(
+    results: Sequence[Result], terms: Terms, labels: Mapping[str, str], ratios: bool
+) -> dict[str, str]:
+    known = list(dict.fromkeys(term for result in results for term in result.rows))
+    if ratios and terms is None and len(known) > 1:  # Its exponential is no ratio.
+        known = [term for term in known if term != INTERCEPT]
+    settings = {row: at for result in results for row, at in result.settings.items()}
+    parts: dict[str, list[str]] = {}
+    for row, (term, _) in settings.items():
+        parts.setdefault(term, [term] * (term in known)).append(row)
+    models = [result.variables for result in results]
+    shown = choose_terms(known, models, terms, labels, parts)
+    own = choose_terms(list(parts), models, None, labels)
+    for row in (shown.keys() & settings.keys()) - labels.keys():
+        term, given = settings[row]
+        at = (joined(labels.get(k, k), as_cell(v), between=" = ") for k, v in given.items())
+        shown[row] = joined(own[term], " (", joined(*at, between=", "), ")")
+    return {term: as_cell(text) for term, text in shown.items()}
+
+
+def _stars(row: Mapping[str, Any], levels: Sequence[float]) -> str:
+    return "*" * sum(row.get("p_value", math.nan) < level for level in levels)
+
+
+def _without_estimate(result: Result, term: str) -> str:
+    if term in result.rows:
+        return "not finite" if term in result.extras.get("unbounded", ()) else "dropped"
+    return _REFERENCE if term in result.references.values() else ""
+
+
+def _error_rows(
+    results: Sequence[Result],
     shown: Mapping[str, str],
     levels: Sequence[float],
-    number: Callable[[float | None], str],
-) -> list[tuple[str, str]]:
-    """Each shown term's estimate and error."""
-    cells = {}
-    for row in as_records(summary.estimates):
-        n_stars = sum(row.get("p_value", np.nan) < level for level in levels)
-        error = number(row.get("std_error"))
-        estimate = (number(row["estimate"]) or "dropped") + "*" * n_stars
-        cells[row["term"]] = estimate, error and f"({error})"
-    return [cells.get(term, ("", "")) for term in shown]
+    number: NumberFormat,
+) -> Iterator[Row]:
+    for term, label in shown.items():
+        estimates, errors = [], []
+        for result in results:
+            row = result.rows.get(term, {})
+            estimate, error = number(row.get("estimate")), number(row.get("std_error"))
+            starred = Number(estimate + _stars(row, levels))
+            estimates.append(starred if estimate else _without_estimate(result, term))
+            errors.append(Number(error and f"({error})"))
+        yield Row(label, estimates)
+        if any(errors):
+            yield Row("", errors)
 
 
-def _fact_rows(
-    summaries: Sequence[Summary],
-    responses: Sequence[str | None],
-    number: Callable[[float | None], str],
-) -> list[list[str]]:
-    extras = [summary.extras for summary in summaries]
-    absorbed = [extra.get("absorbed") or () for extra in extras]
-    rows = [
-        ["Outcome", *(response or "" for response in responses)],
-        *(
-            [f"{name} effects", *("yes" if name in names else "no" for names in absorbed)]
-            for name in dict.fromkeys(name for names in absorbed for name in names)
-        ),
-        ["Standard errors", *(extra.get("errors") or "" for extra in extras)],
-        ["N", *(f"{summary.n_obs:,}" for summary in summaries)],
-        ["Imputations", *(str(extra.get("n_imputations") or "") for extra in extras)],
-        ["R²", *(number(extra.get("r_squared")) for extra in extras)],
-        ["Within R²", *(number(extra.get("within_r_squared")) for extra in extras)],
-        ["Log-likelihood", *(number(extra.get("log_likelihood")) for extra in extras)],
-    ]
-    return [row for row in rows if any(row[1:])]
+def _ratio_rows(
+    results: Sequence[Result],
+    shown: Mapping[str, str],
+    labels: Mapping[str, str],
+    levels: Sequence[float],
+    number: NumberFormat,
+) -> Iterator[Row]:
+    for line in with_levels_listed(shown, [result.variables for result in results], labels):
+        cells: list[str] = []
+        for result in results:
+            row = result.rows.get(term := line.term or "", {})
+            if math.isnan(row.get("estimate", math.nan)):
+                cells += [_without_estimate(result, term), ""]
+                continue
+            p_value = Number(p_value_cell(row.get("p_value", math.nan)) + _stars(row, levels))
+            cells += [number.interval(*result.interval(term), result.ratio is not None), p_value]
+        yield Row(as_cell(line.label), cells, line.indented)
+
+
+def _spans(given: Mapping[str, int | Sequence[str]], heads: Sequence[str]) -> list[Span]:
+    spans, stop = [], 0
+    for text, columns in given.items():
+        if isinstance(columns, Integral):
+            places = list(range(stop, stop + int(columns)))
+        else:
+            names = [columns] if isinstance(columns, str) else list(columns)  # type: ignore[arg-type]
+            places = sorted(heads.index(name) if name in heads else -1 for name in names)
+        is_run = places and places == list(range(places[0], places[-1] + 1))
+        if not is_run or places[0] < stop or places[-1] >= len(heads):
+            raise InputError(
+                f"The span {text!r} must cover neighbouring columns, to the right of the spans "
+                f"before it. The columns are {quote_names(heads)}."
+            )
+        stop = places[-1] + 1
+        spans += [Span(as_cell(text), places[0], stop)] * bool(text)
+    return spans
+
+
+def _legend(results: Sequence[Result], ratios: bool, levels: Sequence[float]) -> str:
+    words = "Standard errors in brackets."
+    if ratios:
+        names = {short: name for short, name in (r.ratio_words for r in results) if short.isupper()}
+        words = "".join(f"{short}: {name}. " for short, name in names.items())
+        words += "CI: confidence interval."
+    return words + ",".join(f" {'*' * k} p < {level:g}" for k, level in enumerate(levels, 1))

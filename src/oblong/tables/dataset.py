@@ -14,7 +14,7 @@ from oblong.core.option_names import on_command_line
 from oblong.core.rows.block import Block
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import DerivedColumns, Part, Rows, block_length
-from oblong.core.rows.variables import Variables
+from oblong.core.rows.variables import Key, Variables
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.coded import held_width
 from oblong.tables.formula.condition import picking, read_condition
@@ -38,8 +38,9 @@ from oblong.tables.formula.draft import (
 from oblong.tables.formula.parser import draft_formula
 from oblong.tables.formula.settle import settle
 from oblong.tables.formula.survival import reading_numbers
+from oblong.tables.lags.calendar import Calendar
 from oblong.tables.lags.source import with_lags
-from oblong.tables.read.scan import DaskScan, Scan
+from oblong.tables.read.scan import DaskScan, Scan, Selection
 from oblong.tables.read.source import Source
 
 # Text with more levels would swamp the other columns of an imputation, unless it is asked for.
@@ -52,7 +53,7 @@ class Dataset(Rows):
     def __init__(self, recipe: Recipe, scan: Scan, found: Sequence[Caution]) -> None:
         self.recipe, self.scan, self.found = recipe, scan, found
         self.design, self.variables = recipe.design, recipe.variables
-        self.in_memory = not scan.source.paths and not isinstance(scan, DaskScan)
+        self.in_memory = scan.in_memory or not (scan.source.paths or isinstance(scan, DaskScan))
 
     def reduce(
         self,
@@ -131,10 +132,30 @@ def _suited(source: Source, draft: Draft, accepts: Accepts) -> Draft:
     return replace(draft, response=response)
 
 
+Scanner = Callable[[Selection], tuple[Scan, Calendar | None]]
+
+
+def open_scan(
+    source: Source, panel: tuple[Key, ...], on_dask: bool, selection: Selection
+) -> tuple[Scan, Calendar | None]:
+    """A scan of some columns, among which may be lags, and the calendar that those follow."""
+    source, calendar = with_lags(source, panel, selection)
+    kind = DaskScan if on_dask or source.partitions is not None else Scan
+    return kind(source, selection), calendar
+
+
 def open_dataset(
-    source: Source, draft: Draft, method: Method, on_dask: bool = False, *, keep_gaps: bool = False
+    source: Source,
+    draft: Draft,
+    method: Method,
+    scanner: Scanner | None = None,
+    *,
+    keep_gaps: bool = False,
 ) -> Dataset:
-    """Work out the design for a method, from the rows that it can use or that will be filled."""
+    """Work out the design for a method, from the rows that it can use or that will be filled.
+
+    A ``scanner`` supplies the rows in place of a plain scan: from Dask, or already parsed.
+    """
     accepts = (
         replace(method.accepts, missing_x=True, missing_y=True) if keep_gaps else method.accepts
     )
@@ -149,9 +170,8 @@ def open_dataset(
         accepts.missing_x,
         accepts.missing_y,
     )
-    selection = picking(selection, draft.where)
-    source, calendar = with_lags(source, draft.roles.panel, selection)
-    scan = (DaskScan if on_dask or source.partitions is not None else Scan)(source, selection)
+    scanner = scanner or partial(open_scan, source, draft.roles.panel, False)
+    scan, calendar = scanner(picking(selection, draft.where))
     settled = settle(draft, scan, accepts.imputes)
     design, response = replace(settled.design, calendar=calendar), settled.design.response
     width = width_of([*design.terms, *settled.instruments])

@@ -73,8 +73,8 @@ def _pairwise(code: str) -> str:
 
 def read_condition(source: Source, request: Request) -> Factor | None:
     """The request's condition, with its columns found and any constants written in."""
-    if (text := request.where) is None:
-        return None
+    if isinstance(text := request.where, Factor | None):
+        return text
     named = option("where").removesuffix("=")
     advice = "Write it like: year >= 1990 & region == 'west'"
     if not isinstance(text, str) or not text.strip() or len(text) > MAX_LENGTH:

@@ -57,7 +57,7 @@ class Request:
     roles: Roles = field(default_factory=Roles)
     context: Mapping[str, Any] = field(default_factory=dict)
     auxiliary: Sequence[str] = ()
-    where: str | None = None
+    where: str | Factor | None = None
 
 
 def column_factor(name: str, is_category: bool) -> Factor:

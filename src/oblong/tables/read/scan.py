@@ -44,7 +44,8 @@ class Selection:
     """The columns to read. A row is dropped if it lacks any that is not ``optional``.
 
     ``where`` marks the rows that are wanted at all. The others do not count as dropped.
-    ``keys`` are labels whose levels are checked for slips of spelling.
+    ``keys`` are labels whose levels are checked for slips of spelling. With ``counts_every_gap``,
+    the tally has those of the optional columns too.
     """
 
     numbers: Sequence[str]
@@ -52,6 +53,7 @@ class Selection:
     optional: frozenset[str] = frozenset()
     where: Callable[[Cells], Array] | None = None
     keys: Sequence[str] = ()
+    counts_every_gap: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,10 @@ def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tal
     blank = np.zeros(cells.n_rows, dtype=bool) if cells.blank is None else cells.blank
     dropped, n_blank, gaps = blank.copy(), int(np.count_nonzero(blank)), Counter[str]()
     for name in chain(suspects, cells.labels):
-        if name not in selection.optional:
-            dropped |= (missing := cells.is_missing(name))
-            gaps[name] = int(np.count_nonzero(missing)) - n_blank
+        if (is_needed := name not in selection.optional) or selection.counts_every_gap:
+            gaps[name] = int(np.count_nonzero(missing := cells.is_missing(name))) - n_blank
+            if is_needed:
+                dropped |= missing
     n_out = int(np.count_nonzero(dropped))
     tally = Tally(cells.n_rows - n_out, n_out - n_blank, +gaps)
     return (np.flatnonzero(~dropped) if n_out else None), tally
@@ -159,6 +162,8 @@ class Scan:
     Files are parsed once, unless ``spills`` is turned off and their cells do not fit in memory.
     """
 
+    in_memory = False  # Whether all the rows are held as one piece, whatever their source.
+
     def __init__(self, source: Source, selection: Selection) -> None:
         self.source, self.selection, self.tally = source, selection, Tally()
         self.spills = bool(source.paths)
@@ -179,7 +184,7 @@ class Scan:
         cut = partial(row_ranges, n_columns=len(self.selection.numbers), longest=longest)
         result = self.try_reduce(summarise, merge, description, cut)
         if result is None:
-            raise self._no_rows()
+            raise self.no_rows()
         return result
 
     @property
@@ -203,7 +208,12 @@ class Scan:
             return [*cautions, Caution("data", f"Most rows were {costs}")]
         return [*cautions, Caution("note", f"Rows {costs}")]
 
-    def _no_rows(self) -> InputError:
+    def glance(self) -> Cells:
+        """The first chunk of rows, with its gaps."""
+        chunk, positions = next(self.source.chunks(self.selection.numbers, self.selection.labels))
+        return chunk.read(*positions)
+
+    def no_rows(self) -> InputError:
         if not self.tally.n_dropped:
             which = "of data" if self.selection.where is None else "that meet the condition"
             return InputError(f"{self.source.name} has no rows {which}.")
