@@ -12,7 +12,7 @@ from oblong.core.linalg.r_factor import MAX_COLUMNS, check_width
 from oblong.core.method import Accepts, Method
 from oblong.core.option_names import on_command_line
 from oblong.core.rows.block import Block
-from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.memory import HeldRows, MemoryRows
 from oblong.core.rows.passes import DerivedColumns, Part, Rows, block_length
 from oblong.core.rows.variables import Key, Variables
 from oblong.tables.blocks import Recipe, select_columns
@@ -45,6 +45,7 @@ from oblong.tables.read.source import Source
 
 # Text with more levels would swamp the other columns of an imputation, unless it is asked for.
 _MOST_IMPUTED_LEVELS = 100
+_MOST_HELD_CELLS = 2**24  # 128 MB at most, and far less for dummies or plain columns.
 
 
 class Dataset(Rows):
@@ -76,11 +77,14 @@ class Dataset(Rows):
         return find_derived(self.design.terms, self.scan, self.variables.roles.weights)
 
     def rows(self) -> Rows:
-        """Itself, or for the plain columns of a frame those very columns, which solvers prefer."""
-        if self.in_memory and not any(factors_of([*self.design.terms, *self.recipe.instruments])):
-            for cells in list(self.scan.complete_cells("Reading")):
-                return MemoryRows(self.recipe.block(cells), self.variables)
-        return self
+        """For a fit. A frame's plain columns come as they are, and its terms are expanded once."""
+        parts = list(self.scan.complete_cells("Reading")) if self.in_memory else []
+        if not parts:
+            return self
+        if not any(factors_of([*self.design.terms, *self.recipe.instruments])):
+            return MemoryRows(self.recipe.block(parts[0]), self.variables)
+        is_small = self.scan.tally.n_rows * held_width(self.design.terms) <= _MOST_HELD_CELLS
+        return HeldRows(self) if is_small else self
 
     @property
     def n_dropped(self) -> int:

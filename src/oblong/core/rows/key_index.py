@@ -10,7 +10,7 @@ from oblong.core.rows.matrix import read_only
 
 # A slot for every id in the range beats hashing until most of the time goes to clearing slots.
 _MOST_SLOTS_PER_ID = 16
-_CACHED_SLOTS = 2**16  # Up to here, a sparser table spares collisions and stays in cache.
+_CACHED_SLOTS = 2**16
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,21 @@ class KeyIndex:
     @classmethod
     def of(cls, ids: Array, bound: int | None = None) -> tuple["KeyIndex", Array]:
         """The index of some ids, and each one's position in it. Codes may give their ``bound``."""
-        low, size, bits = 0, bound or 1, 0
+        low, size = 0, bound or 1
         if len(ids) and (bound is None or bound > len(ids)):
             low = int(ids.min())
             size = int(ids.max()) - low + 1
-        if size > _MOST_SLOTS_PER_ID * max(len(ids), 64):
-            bits = max(2 * len(ids), min(16 * len(ids), _CACHED_SLOTS)).bit_length()
-            size = 1 << bits
-        table, codes = np.full(size, -1, dtype=np.int32), np.empty(len(ids), dtype=np.int64)
-        known, firsts = np.empty((2, min(size, len(ids))), dtype=np.int64)
-        count = key_kernels.enter(_plain(ids), table, low, bits, known, firsts, codes)
+        sizes = [size]
+        if is_hashed := size > _MOST_SLOTS_PER_ID * max(len(ids), 64):
+            # Most keys have few levels, so a table that stays in cache is tried first.
+            sizes = [1 << n.bit_length() for n in (min(16 * len(ids), _CACHED_SLOTS), 2 * len(ids))]
+        codes = np.empty(len(ids), dtype=np.int64)
+        for size in sizes:
+            bits, table = is_hashed * (size.bit_length() - 1), np.full(size, -1, dtype=np.int32)
+            known, firsts = np.empty((2, min(size >> is_hashed, len(ids))), dtype=np.int64)
+            count = key_kernels.enter(_plain(ids), table, low, bits, known, firsts, codes)
+            if count >= 0:
+                break
         return cls(known[:count].copy(), firsts[:count].copy(), table, low, bits), codes
 
     def find(self, ids: Array, out: Array, first: int = 0) -> bool:

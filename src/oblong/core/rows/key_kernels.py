@@ -24,7 +24,7 @@ def _slot(key: int, table: Array, low: int, bits: int, known: Array) -> Any:
 def enter(
     ids: Array, table: Array, low: int, bits: int, known: Array, firsts: Array, codes: Array
 ) -> int:
-    """Number the ids as they first appear, and return how many there are."""
+    """Number the ids as they first appear, and count them, or give -1 if ``known`` is too short."""
     count = 0
     for i in range(len(ids)):
         if bits and i and ids[i] == ids[i - 1]:  # Rows are often sorted by their keys.
@@ -32,6 +32,8 @@ def enter(
             continue
         slot = _slot(ids[i], table, low, bits, known)
         if table[slot] < 0:
+            if count == len(known):
+                return -1
             table[slot], known[count], firsts[count] = count, ids[i], i
             count += 1
         codes[i] = table[slot]

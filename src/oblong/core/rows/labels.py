@@ -28,6 +28,7 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]
 # Every label that ``spell`` could change matches this, so Polars can sift many for it.
 _MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|^-0(\.0+)?$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
 _FEW_NAMES = 500
+_FEW_OBJECTS = 1000
 _MANY_ROWS = 2**17  # Fewer are sorted, which spares the loading of Numba.
 _LARGEST_WHOLE_FLOAT = 2**53
 # More levels than this, with under two rows each, mark an identifier.
@@ -211,12 +212,15 @@ def spell_values(values: Sequence[object]) -> list[str]:
     ]
 
 
-def lookalikes(column: str, names: pl.Series) -> list[Caution]:
+def lookalikes(column: str, names: Sequence[str]) -> list[Caution]:
     """A warning, if some of a category's distinct levels may be one level mistyped."""
-    plain = names.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s|\.$", "")
-    if not (is_alike := plain.is_duplicated()).any():
+    # As one text, so that a million levels cost no loop in Python.
+    text = unicodedata.normalize("NFKC", "\0".join([*names, ""])).lower().replace(".\0", "\0")
+    plain = "".join(text.split()).split("\0")[:-1]
+    if len(set(plain)) == len(plain):
         return []
-    pairs = zip(plain.filter(is_alike), names.filter(is_alike), strict=True)
+    counts = Counter(plain)
+    pairs = [pair for pair in zip(plain, names, strict=False) if counts[pair[0]] > 1]
     message = (
         f"Levels of {column} that differ only in letter case, spacing or a final period "
         f"were kept apart: {quote_names([name for _, name in sorted(pairs)])}."
@@ -244,13 +248,30 @@ def encode_labels(column: Any, missing: Sequence[str] = ()) -> Labels:
         categorical = getattr(column, "array", column)
         codes, values = categorical.codes, categorical.categories
     else:
-        codes, values = pd.factorize(column)
+        codes, values = _factorize(column)
     if values.dtype.kind == "f":  # Polars then writes a float32 or an exponent as a file would.
         names = pl.Series(np.asarray(values)).cast(pl.String)
         return _coded(codes, _without_zeros(_spell_all(names)), missing, declared)
     if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage == "pyarrow":
         return _coded(codes, pl.Series(pd.array(values).__arrow_array__()), missing, declared)
-    return _coded(codes, _as_text(spell_values(pd.Index(values).tolist())), missing, declared)
+    items = pd.Index(values).tolist()
+    texts = [item if isinstance(item, str) else spell_values([item])[0] for item in items]
+    return _coded(codes, _as_text(texts), missing, declared)
+
+
+def _factorize(column: Any) -> tuple[Array, Any]:
+    """pandas' own, but an object that recurs is known by its address, and is read only once."""
+    import pandas as pd
+
+    if column.dtype != object and getattr(column.dtype, "storage", None) != "python":
+        return pd.factorize(column)
+    objects = np.ascontiguousarray(column)
+    addresses = np.ndarray(len(objects), np.intp, objects)
+    if len(objects) < _FEW_OBJECTS or len(set(addresses[:_FEW_OBJECTS].tolist())) == _FEW_OBJECTS:
+        return pd.factorize(objects)
+    firsts, places = _number_hashes(addresses)
+    codes, values = pd.factorize(objects[firsts])
+    return codes.astype(np.int32).take(places), values
 
 
 def is_dictionary(dtype: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from oblong.core.progress import progress
 from oblong.core.rows.block import Block
-from oblong.core.rows.passes import Part, Rows, block_length, merge_all, row_ranges
+from oblong.core.rows.passes import DerivedColumns, Part, Rows, block_length, merge_all, row_ranges
 from oblong.core.rows.variables import Variables
 from oblong.core.threads import Item, map_threads
 
@@ -59,8 +59,10 @@ class HeldRows(Rows):
     in_memory = is_expanded = True
 
     def __init__(self, rows: Rows) -> None:
-        self.variables = rows.variables
-        self._blocks = rows.blocks()
+        self.variables, self._source, self._blocks = rows.variables, rows, rows.blocks()
+
+    def derived_columns(self) -> DerivedColumns | None:
+        return self._source.derived_columns()
 
     def reduce(
         self,

@@ -1,5 +1,6 @@
 """Finding each category's levels in all the rows, and coding them as columns."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -32,10 +33,11 @@ def _count(factors: Sequence[Factor], cells: Cells, start: int) -> list[_Found]:
     found = []
     for factor in factors:
         labels = labels_of(factor, cells)
-        tallies = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.names) + 1)[1:]
+        tallies = np.bincount(np.add(labels.codes, 1, dtype=np.intp))[1:]
         used = np.flatnonzero(tallies)
+        names = labels.names if len(used) == len(labels.names) else labels.names.gather(used)
         counts = Counter[str]()
-        for name, tally in zip(labels.names.gather(used), tallies[used].tolist(), strict=True):
+        for name, tally in zip(names.to_list(), tallies[used].tolist(), strict=True):
             counts[name] += tally
         found.append(_Found(counts, labels.names.to_list() if labels.declared else None))
     return _limited(factors, found)
@@ -77,15 +79,20 @@ def _first(
 
 def _check_implied(factor: Factor, counts: Counter[str], scan: Scan) -> None:
     """Refuse text that was not meant as a category: numbers gone wrong, or identifiers."""
+    if re.search(r"\d", "".join(counts)):
+        _refuse_stray_text(factor, counts, scan)
+    if too_many_levels(len(counts), n_rows := counts.total()):
+        raise _identifier(factor, counts, f"{len(counts):,} different values in {n_rows:,} rows")
+
+
+def _refuse_stray_text(factor: Factor, counts: Counter[str], scan: Scan) -> None:
     names, n_rows = pl.Series(list(counts), dtype=pl.String), counts.total()
     numeric = looks_numeric(names)
-    stray = names.filter(names.cast(pl.Float64, strict=False).is_null()).sort()
-    share = max(numeric.mean(), np.dot(numeric, list(counts.values())) / n_rows)
-    if share > 0.5 and len(stray):
+    if max(numeric.mean(), np.dot(numeric, list(counts.values())) / n_rows) <= 0.5:
+        return
+    if len(stray := names.filter(names.cast(pl.Float64, strict=False).is_null()).sort()):
         [(cells, row)] = scan.reduce(partial(_find_value, factor, stray[0]), _first, "Searching")
         raise stray_text(cells.where(row), factor.label, stray[0])
-    if too_many_levels(len(counts), n_rows):
-        raise _identifier(factor, counts, f"{len(counts):,} different values in {n_rows:,} rows")
 
 
 def _ordered(found: _Found) -> list[str]:
@@ -108,7 +115,7 @@ def find_levels(
         if coding is None and each.order is None and each.counts:
             _check_implied(factor, each.counts, scan)
         levels = _ordered(each) if coding is None or coding.levels is None else coding.levels
-        cautions += lookalikes(factor.label, pl.Series(levels, dtype=pl.String))
+        cautions += lookalikes(factor.label, levels)
         settled.append(replace(factor, levels=tuple(levels)))
     return settled, cautions
 

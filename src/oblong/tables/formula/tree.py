@@ -25,7 +25,8 @@ def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str
     """``others`` gives the columns that ``.`` stands for, once the other parts are known."""
     tree = Tree()
     tokens = [_canonical(token, aliases, tree) for token in tokenize(text)]
-    _refuse_three_parts(text, aliases)
+    if text.count("~") > 1:
+        _refuse_three_parts(text, aliases)
     operators = [token for token in tokens if token.kind is Token.Kind.OPERATOR]
     for token in dropwhile(lambda token: token.token != "|", operators):
         token.token = token.token.replace("**", ":")  # fixest writes a combination as a^b.

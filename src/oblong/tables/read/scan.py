@@ -193,7 +193,7 @@ class Scan:
         tally, cautions = self.tally, brief(self.tally.remarks)
         cautions += self.codes.cautions
         for name, levels in tally.levels.items():
-            cautions += lookalikes(name, levels.unique())
+            cautions += lookalikes(name, list(set(levels.to_list())))
         units = self.source.tables[0].spelling.units
         positions = self.source.headers[0].positions(self.selection.numbers) if units else {}
         if percent := [name for name, k in positions.items() if "%" in units.get(k, "")]:

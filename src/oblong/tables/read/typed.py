@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from oblong.tables.read.spelling import Spelling, as_category
 CHUNK_CELLS = 2**20
 PART_ROWS = 2**21
 _MIN_CHUNK_ROWS = 2048
+_GLANCE = 100
 
 
 @contextmanager
@@ -180,26 +181,31 @@ class PandasTable:
     def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
         from pandas.api.types import infer_dtype
 
-        dtypes, times = list(self.frame.dtypes), ("date", "time", "period")
+        dtypes, times = self._dtypes, ("date", "time", "period")
         unclear = {name: k for name, k in columns.items() if dtypes[k].kind in "OmM"}
-        return {
-            name for name, column in self._series(unclear) if infer_dtype(column).startswith(times)
-        }
+        others = (pair for pair in self._series(unclear) if not _starts_with_text(pair[1]))
+        return {name for name, column in others if infer_dtype(column).startswith(times)}
 
     def _series(self, columns: Mapping[str, int]) -> Iterator[tuple[str, Any]]:
-        return ((name, self.frame.iloc[:, position]) for name, position in columns.items())
+        frame, keys = self.frame, self.frame.columns
+        is_plain = keys.is_unique and keys.nlevels == 1  # By name is several times as fast.
+        for name, k in columns.items():
+            yield name, frame[keys[k]] if is_plain else frame.iloc[:, k]
+
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        return list(self.frame.dtypes)
 
     def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
         from pandas.api.types import infer_dtype
 
-        dtypes, words = (
-            list(self.frame.dtypes),
-            ("string", "categorical", "mixed", "mixed-integer", "interval"),
-        )
-        objects = {name: k for name, k in columns.items() if dtypes[k].kind in "OU"}
+        words = ("string", "categorical", "mixed", "mixed-integer", "interval")
+        objects = {name: k for name, k in columns.items() if self._dtypes[k].kind in "OU"}
         kinds = dict.fromkeys(columns, True)
         for name, column in self._series(objects):
-            if column.dtype == object and not column.notna().any():
+            if _starts_with_text(column):
+                kinds[name] = False
+            elif column.dtype == object and not column.notna().any():
                 del kinds[name]
             else:
                 kinds[name] = infer_dtype(column) not in words and not is_dictionary(column.dtype)
@@ -224,8 +230,7 @@ class PandasTable:
 
     def _short_columns(self, columns: Mapping[str, int]) -> dict[str, Array]:
         """The numeric columns of a wide frame in one call, rather than one for each."""
-        dtypes = list(self.frame.dtypes)
-        plain = {name: k for name, k in columns.items() if dtypes[k].kind in "fiub"}
+        plain = {name: k for name, k in columns.items() if self._dtypes[k].kind in "fiub"}
         block = self.frame.iloc[:, list(plain.values())].to_numpy(np.float64, na_value=np.nan)
         return dict(zip(plain, np.ascontiguousarray(block.T), strict=True))
 
@@ -233,7 +238,7 @@ class PandasTable:
         if column.dtype.kind in "mMc":
             raise _not_numbers(self.name, name, column.dtype)
         if column.dtype.kind in "fiub":
-            return column.to_numpy(dtype=np.float64, na_value=np.nan)
+            return _as_floats(column)
         require_polars()
         cells = encode_labels(column, self.spelling.missing).text().tolist()
         text = pl.DataFrame({name: cells}, {name: pl.String})
@@ -241,7 +246,18 @@ class PandasTable:
         return Spelling().read_numbers(text, {name: 0}, locate)[name]
 
 
+def _starts_with_text(column: Any) -> bool:
+    """One word makes a column text, which spares a look at every row."""
+    return any(isinstance(value, str) for value in column.array[:_GLANCE])
+
+
+def _as_floats(column: Any) -> Array:
+    if isinstance(column.dtype, np.dtype):  # pandas would search these for gaps too.
+        return column.to_numpy().astype(np.float64, copy=False)
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
 def _as_polars(column: Any) -> pl.Series:
     if column.dtype.kind in "fiub":
-        return pl.Series(column.to_numpy(dtype=np.float64, na_value=np.nan), nan_to_null=True)
+        return pl.Series(_as_floats(column), nan_to_null=True)
     return pl.Series(encode_labels(column).spelled(True).text().tolist(), dtype=pl.String)
