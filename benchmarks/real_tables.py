@@ -45,6 +45,10 @@ class Fit:
 
 
 DELAYS = "arr_delay ~ dep_delay + distance + air_time + hour + carrier + origin"
+PLANES = "arr_delay ~ dep_delay + air_time | tailnum + dest + time_hour"
+PRICES = "log(price) ~ log(carat) + cut + color + clarity + depth + table"
+MURDERS = "murders ~ execs + lpopul | countyid + year"
+VOTES = "votetrump ~ age + female + collegeed + racef + ideo"
 FITS = [
     Fit("datasets/quakes", "stations ~ mag + depth + lat + long", "poisson"),
     Fit("AER/Guns", "log(violent) ~ law + income + density | state + year", clusters="state"),
@@ -54,22 +58,22 @@ FITS = [
     Fit("DAAG/nassCDS", "deploy ~ dvcat + seatbelt + frontal + sex + ageOFocc", "binomial"),
     Fit("AER/CPS1988", "log(wage) ~ education + experience + I(experience^2) + ethnicity + region"),
     Fit("sampleSelection/nlswork", "ln_wage ~ ttl_exp + tenure | idcode + year", None, "idcode"),
-    Fit("wooldridge/countymurders", "murders ~ execs + lpopul | countyid + year", "poisson", "countyid"),
+    Fit("wooldridge/countymurders", MURDERS, "poisson", "countyid"),
     Fit("stevedata/gss_wages", "log(realrinc) ~ age + gender + educcat + occrecode + maritalcat"),
-    Fit("stevedata/TV16", "votetrump ~ age + female + collegeed + racef + ideo", "binomial", "state"),
+    Fit("stevedata/TV16", VOTES, "binomial", "state"),
     Fit("lme4/InstEval", "y ~ service + lectage | s + d", clusters="d"),
     Fit("dslabs/movielens", "rating ~ timestamp | userId + movieId", clusters="userId"),
     Fit("causaldata/mortgages", "home_ownership ~ nonwhite + vet_wwko | bpl + qob", None, "bpl"),
     Fit("AER/Fertility", "work ~ age + afam + hispanic + other + [morekids ~ samesex]"),
     Fit("nycflights13/flights", DELAYS),
     Fit("nycflights13/flights", DELAYS, clusters="tailnum"),
-    Fit("nycflights13/flights", "arr_delay ~ dep_delay + air_time | tailnum + dest + time_hour", None, "tailnum"),
+    Fit("nycflights13/flights", PLANES, None, "tailnum"),
     Fit("mosaicData/Birthdays", "births ~ wday + year | state + month", "poisson", "state"),
-    Fit("ggplot2/diamonds*1000000", "log(price) ~ log(carat) + cut + color + clarity + depth + table"),
+    Fit("ggplot2/diamonds*1000000", PRICES),
     Fit("ggplot2/diamonds*3000000", "price ~ carat + depth + table + x + y + z"),
     Fit("openintro/military", "rank ~ branch + gender + race + hisp"),
     Fit("openintro/military", "officer ~ branch + gender + race + hisp", "binomial"),
-]  # fmt: skip
+]
 FORMS = ("pandas", "pandas with Arrow text", "Polars", "CSV", "Parquet")
 
 
