@@ -1,4 +1,8 @@
-"""The default filling: the blend of several that best restores cells hidden for the purpose."""
+"""The default filling: the blend of several that best restores cells hidden for the purpose.
+
+With G the fillings' guesses at hidden cells z, the weights minimise |z - Gw|² over w ≥ 0, as in
+Breiman's (1996) stacked regressions. `studies.ablation` varies the constants.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The procedure of Zhang, Tang and Qu: factors from the complete rows, then least squares."""
+"""The procedure of Zhang, Tang and Qu: factors from the complete rows, then least squares.
+
+With L the leading loadings of the complete rows, a row that has the columns o gets the scores
+w = (Lₒ'Lₒ)⁻¹Lₒ'zₒ, and Lw in its gaps.
+"""
 
 import numpy as np
 

@@ -1,4 +1,9 @@
-"""Principal components, and the criteria that choose how many to keep."""
+"""Principal components, and the criteria that choose how many to keep.
+
+Bai and Ng's (2002) minimise log V(k) + k P, for the mean squared residual V at rank k and a penalty
+P. Ahn and Horenstein's (2013) takes the largest ratio of successive eigenvalues. Large tables use
+the randomised range finder of Halko, Martinsson and Tropp (2011), whose advice sets its constants.
+"""
 
 import numpy as np
 from scipy import linalg

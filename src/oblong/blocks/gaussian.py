@@ -1,5 +1,7 @@
 """Filling by regularised Gaussian EM: each gap is a ridge regression on the cells that a row has.
 
+Absent columns u get mᵤ + Sᵤₒ(Sₒₒ + λI)⁻¹(zₒ - mₒ), as in Schneider (2001).
+
 Rows are extended by a constant 1, so that one matrix of second moments holds the means too. A
 pattern with many rows is solved on its observed columns. Scattered gaps are solved on the few
 columns that each row lacks, through the inverse of the whole matrix. The answers are the same.

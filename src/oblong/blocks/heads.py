@@ -1,7 +1,11 @@
 """The regressions of the response on the filled columns.
 
 Each head fits some directions freely: the intercept, the unpenalised columns and, for all but
-``"ridge"``, the factors. It then gives the columns penalised slopes on what those leave.
+``"ridge"``, the factors. It then gives the columns penalised slopes on what those leave:
+
+    minimise Σ wᵢ (yᵢ - fᵢ'a - zᵢ'b)² + λ |b|²
+
+A row's left-out residual is its residual over one minus its leverage (Allen, 1974).
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,8 @@
 """Filling from the nearest rows: on the factors for a whole source, or on the cells themselves.
 
-The other fillings are linear in the cells that a row has. These follow clusters and curves.
+The other fillings are linear in the cells that a row has. These follow clusters and curves. A
+gap gets the mean of its column over the k rows of least Σ (zⱼ - z'ⱼ)², summed over the cells that
+its row has (Troyanskaya and others, 2001). `studies.ablation` varies the constants.
 """
 
 from collections.abc import Callable
@@ -15,7 +17,7 @@ from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
-_NEIGHBOURS = 5
+_NEIGHBOURS = 5  # As in scikit-learn's KNNImputer.
 _MOST_DONORS = 1000
 # A gap looks this far down its row's neighbours for those that have its column.
 _SEARCHED = 32

@@ -1,4 +1,7 @@
-"""The ridge filling whose penalty, and number of rounds, best restore some hidden cells."""
+"""The ridge filling whose penalty, and number of rounds, best restore some hidden cells.
+
+The penalty moves by a fixed ratio each round. `studies.ablation` varies the constants.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""Ranking columns by their correlation with the response, on the rows where each is observed."""
+"""Ranking columns by their correlation with the response, on the rows where each is observed.
+
+Sure independence screening (Fan and Lv, 2008), by |r| or by Fisher's atanh|r| √(n - 3).
+"""
 
 import math
 

@@ -1,4 +1,7 @@
-"""Hiding observed cells, in the shapes of a table's own gaps, to see how well they come back."""
+"""Hiding observed cells, in the shapes of a table's own gaps, to see how well they come back.
+
+`studies.ablation` varies the constants.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

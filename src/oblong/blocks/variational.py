@@ -1,5 +1,10 @@
 """A Bayesian factor model of all observed cells, fitted by variational EM.
 
+    z = m + L w + e,   w ~ N(0, I),   eⱼ ~ N(0, ψⱼ),   lⱼ ~ N(0, diag v)
+
+This is the model of Ilin and Raiko (2010), with a noise variance for each column. A factor fades as
+its v does. `studies.ablation` varies the constants.
+
 Rows and columns meet only through second moments. A row's scores w are extended to (w, 1) and a
 column's loadings l to (l, mean), so one packed matrix per column group carries everything that a
 round needs, and nothing of size r × r is ever kept for every row.
@@ -26,7 +31,7 @@ from oblong.core.records import Array
 from oblong.core.threads import map_threads, one_blas_thread
 
 _MOST_FACTORS = 20
-_MIN_NOISE = 0.005
+_MIN_NOISE = 0.005  # As in R's factanal.
 _MIN_STRENGTH = 0.01
 _MIN_PRIOR = 1e-12
 

@@ -1,4 +1,8 @@
-"""Convex problems over positive semidefinite matrices, by one log-determinant barrier."""
+"""Convex problems over positive semidefinite matrices, by one log-determinant barrier.
+
+The central path minimises f(Σ) - t log det Σ as t falls, by Newton's method with a line search
+(Boyd and Vandenberghe, 2004, section 11.3). The constants here set its cost, and not its limit.
+"""
 
 from collections.abc import Callable
 
@@ -12,9 +16,9 @@ from oblong.slopes.entries import entries_in, entries_of
 # the objective's first and second derivatives along that step.
 NewtonRule = Callable[[Array, float], tuple[Array, float, float]]
 
-_WEIGHTS = np.geomspace(1, 1e-9, 6)
+_WEIGHTS = np.geomspace(1, 1e-9, 6)  # The objective ends within t × the order of its minimum.
 _MAX_STEPS = 60
-_CENTRED = 0.3
+_CENTRED = 0.3  # A Newton decrement below (3 - √5) / 2 converges quadratically.
 _STEP_LENGTHS = 2.0 ** np.arange(-12, 13)
 _SHARES_OF_ROOM = np.array([0.5, 0.7, 0.85, 0.93, 0.96, 0.975, 0.984, 0.99])
 # The estimate may be singular. This much is added to it, so that the path can start inside.

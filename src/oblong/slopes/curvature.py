@@ -1,6 +1,8 @@
 """A forward search for the terms that the mean lacks.
 
-Such a term makes the residuals large where its regressors are, just as a random slope does.
+Such a term makes the residuals large where its regressors are, just as a random slope does. Each
+step adds the candidate c of largest (c'We)² / c'Wc, for residuals e and c net of the terms so far,
+if its score test passes at a Bonferroni level. `studies.ablation` varies the constants.
 """
 
 from dataclasses import dataclass, field, replace

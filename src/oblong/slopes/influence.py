@@ -1,4 +1,8 @@
-"""Linear functions of the covariance's entries, and how each row moves their estimates."""
+"""Linear functions of the covariance's entries, and how each row moves their estimates.
+
+With weights w and V the rows v(x), row i moves a'θ by a'(V'WV)⁻¹ v(xᵢ) wᵢ (zᵢ - v(xᵢ)'θ). The sum
+of their squares is White's (1980) variance, and their skewness gives Efron's (1987) acceleration.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,8 +21,8 @@ from oblong.slopes.sample import Sums, Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.units import VARIANCE_FLOOR, precisions, row_variances
 
 # A sample's skewness falls far short of a heavy tail's own, most of all when the estimate is low.
-# So these factors of it and its square replace theory's 1/3 and 0. They were set by simulation, to
-# cover lognormal slopes.
+# So these factors of it and its square replace theory's 1/3 and 0. They were set to cover lognormal
+# slopes, in the section `sd_coverage` of `studies.slopes`.
 _SKEW_FACTORS = (1.0, 5.0)
 _MAX_ACCELERATION = 1.5  # Beyond it the expansion means nothing: the limit is already 8 errors up.
 

@@ -1,4 +1,8 @@
-"""Intervals for the identified entries of the covariance, and bounds for the other variances."""
+"""Intervals for the identified entries of the covariance, and bounds for the other variances.
+
+An estimate θ with error s has the limits θ - qs and θ + qs(1 + aq), for a quantile q and an
+acceleration a: the first-order form of Efron's (1987) BCa interval.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,7 @@
-"""The adaptive lasso, from the triangular factor of a least-squares problem."""
+"""The adaptive lasso, from the triangular factor of a least-squares problem.
+
+It minimises |y - Xb|² / n + 2 alpha Σ |bⱼ| / |b̃ⱼ|, where b̃ is least squares (Zou, 2006).
+"""
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -8,7 +11,7 @@ from oblong.core.records import Array
 from oblong.penalized.lasso_path import ScaledColumns, penalized_path
 from oblong.slopes.records import AdaptivePath
 
-_N_ALPHAS = 100
+_N_ALPHAS = 100  # As in glmnet.
 
 
 def adaptive_path(

@@ -1,4 +1,7 @@
-"""The fit of the means, with each row weighted by the inverse of its variance, and their errors."""
+"""The fit of the means, with each row weighted by the inverse of its variance, and their errors.
+
+μ = (X'WX)⁻¹X'Wy for W = diag(1 / x'Σx): the feasible estimator of Hildreth and Houck (1968).
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,4 +1,8 @@
-"""The regression of squared residuals on v(x), from one pass that never forms that design."""
+"""The regression of squared residuals on v(x), from one pass that never forms that design.
+
+E[z | x] = x'Σx = v(x)'θ (Hildreth and Houck, 1968), so θ solves V'WVθ = V'Wz, and V'WV holds only
+weighted fourth moments of x.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property, partial

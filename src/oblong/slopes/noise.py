@@ -1,7 +1,9 @@
-"""Tests of a random slope against plain uneven noise, which also spreads the residuals.
+"""Tests of a random slope against plain heteroskedasticity, which also spreads the residuals.
 
 There are three rivals, each with the slope fixed: noise whose standard deviation is linear in the
-regressors, noise whose log variance is, and noise whose variance is a power of the mean.
+regressors, noise whose log variance is, and noise whose variance is a power of the mean. The last
+two meet Davidson and MacKinnon's (1981) J test: in a gamma regression of the squared residuals,
+log E[z] = (the rival's terms) + λ log x'Σx, and the slope wins if λ is clearly above 0.
 """
 
 from dataclasses import dataclass, replace
@@ -24,7 +26,7 @@ _SHORT_STEP = 0.15
 # A residual of zero, as in a category of one row, would send its log variance to minus infinity.
 _LEAST_SQUARE = 1e-3
 _LEAST_MEAN = 0.05  # Of the average. A fitted mean can dip below zero where the true one is small.
-_STAND_IN_SHARE = 0.5
+_STAND_IN_SHARE = 0.5  # A squared partial correlation. `studies.ablation` varies it.
 
 
 def typical_row(sample: WeightedRows) -> Array:

@@ -1,4 +1,7 @@
-"""Predictions, their intervals, and each row's own coefficients."""
+"""Predictions, their intervals, and each row's own coefficients.
+
+A row's best linear predictor is μ + Σx (y - x'μ) / x'Σx (Griffiths, 1972).
+"""
 
 from collections.abc import Callable
 

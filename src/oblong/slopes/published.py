@@ -1,4 +1,7 @@
-"""Hermann and Holzmann's procedure: the adaptive lasso of squared residuals on v(x)."""
+"""Hermann and Holzmann's procedure: the adaptive lasso of squared residuals on v(x).
+
+It minimises |z - Vθ|² / n + 2 alpha Σ |θⱼ| / |θ̃ⱼ|, where θ̃ is least squares.
+"""
 
 import numpy as np
 from scipy.linalg import solve_triangular

@@ -34,9 +34,9 @@ from oblong.slopes.weighted import fit_weighted
 from oblong.slopes.white import white_statistic
 
 MAX_RANDOM = 100
-_TOY_ROWS = 60
+_TOY_ROWS = 60  # scikit-learn's checks fit tables this small.
 _MAX_INFLATION = 1e7
-_ROWS_PER_ENTRY = 10
+_ROWS_PER_ENTRY = 10  # The usual ten observations for each parameter.
 _MAX_REFITS = 5
 # A missing product may pass for a slope once it explains this share of the slope's variance.
 _CONFOUNDING_SHARE = 0.02

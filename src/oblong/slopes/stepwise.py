@@ -1,5 +1,6 @@
 """Stepwise BIC search for the entries of the covariance that are not zero.
 
+BIC is the weighted sum of squares, plus log n times the dispersion for each entry (Schwarz, 1978).
 A support is a mask over entries. It always holds (0,0), holds (k,k) and (k,0) together, and holds
 (k,l) only with both variances, so it means the same under any shift of the regressors.
 """

@@ -11,6 +11,7 @@ from oblong.core.rows.matrix import Matrix
 from oblong.slopes.terms import AddedTerms
 
 # In units of the mean squared residual. It keeps any one row from dominating a weighted fit.
+# `studies.ablation` varies it.
 VARIANCE_FLOOR = 0.1
 
 

@@ -1,4 +1,8 @@
-"""The default procedure: rounds of weighted stepwise selection under a semidefinite constraint."""
+"""The default procedure: rounds of weighted stepwise selection under a semidefinite constraint.
+
+With row variances h = x'Σx from the round before, each round minimises Σ (z - v(x)'θ)² / h² over a
+support that BIC chooses, with Σ positive semidefinite. `studies.ablation` varies the constants.
+"""
 
 from dataclasses import dataclass
 

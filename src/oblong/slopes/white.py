@@ -1,4 +1,4 @@
-"""White's test that every row has the same variance."""
+"""White's (1980) test of heteroskedasticity: n R² of the squared residuals on v(x)."""
 
 from functools import partial
 

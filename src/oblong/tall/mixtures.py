@@ -1,4 +1,8 @@
-"""Sketches that mix rows: means of random groups, and the randomised Hadamard transform."""
+"""Sketches that mix rows: means of random groups, and the randomised Hadamard transform.
+
+The second keeps random rows of HD[X, y], for a Walsh-Hadamard matrix H and random signs D (Ailon
+and Chazelle, 2009).
+"""
 
 from dataclasses import replace
 from functools import partial

@@ -1,4 +1,8 @@
-"""The partition of rows into groups that are extreme in one column each."""
+"""The partition of rows into groups that are extreme in one column each.
+
+For each column in turn, the N / 2p lowest of the rows still free form one group, and the N / 2p
+highest another (Wang, Ouyang, Yu and Xu).
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""Refinement of a fit on averaged rows to the least-squares answer, by conjugate gradients."""
+"""Refinement of a fit on averaged rows to the least-squares answer, by conjugate gradients.
+
+The Gram matrix H of a CountSketch (Clarkson and Woodruff, 2013) preconditions X'Xb = X'y, as in
+Rokhlin and Tygert (2008). Steps end once √(u'H⁻¹u) < tol × σ, for the gradient u.
+"""
 
 from dataclasses import replace
 from functools import partial

@@ -1,4 +1,8 @@
-"""Sketches that choose rows: uniformly, by leverage, or by their extreme values (IBOSS)."""
+"""Sketches that choose rows: uniformly, by leverage, or by their extreme values (IBOSS).
+
+Leverage sampling draws a row with chance hᵢ / p and weights it by the inverse (Ma, Mahoney and Yu,
+2015). IBOSS takes each column's n / 2p lowest and highest rows (Wang, Yang and Stufken, 2019).
+"""
 
 from functools import partial
 

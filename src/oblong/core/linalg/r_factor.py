@@ -1,4 +1,8 @@
-"""The R factor of [1, X, y], which holds all that least squares needs from the rows."""
+"""The R factor of [1, X, y], which holds all that least squares needs from the rows.
+
+R'R = A'WA for A = [1, X, y]. It comes from Cholesky where that keeps enough digits, and otherwise
+from a QR of each block's stacked factors (Demmel, Grigori, Hoemmen and Langou, 2012).
+"""
 
 import operator
 from dataclasses import dataclass
