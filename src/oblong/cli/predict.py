@@ -44,6 +44,7 @@ def predict(
     source = open_table(files, as_read_options(reading))
     writer = Writer(out, source, [model])
     kept = list(dict.fromkeys(map(source.resolve, split_names(source, keep))))
+    writer.check_copy(kept)
     level = 0.95 if interval and level is None else level
     n_rows, n_predicted = write_predictions(loaded, writer, kept, level)
     gaps = f" {n_rows - n_predicted:,} lack a needed value, and their results are empty."

@@ -41,9 +41,17 @@ def split_names(source: "Source", lists: Sequence[str]) -> list[str]:
 
 
 def open_files(
-    files: Sequence[Path], reading: Reading, output: Output, out: Path | None = None
+    files: Sequence[Path],
+    reading: Reading,
+    output: Output,
+    out: Path | None = None,
+    *,
+    copies: bool = True,
 ) -> "Source":
-    """Open the tables, and check the output paths before any time is spent on a fit."""
+    """Open the tables, and check the output paths before any time is spent on a fit.
+
+    ``copies`` says that ``out`` will have the columns of the tables.
+    """
     from oblong.core.errors import InputError
     from oblong.core.files import check_output
     from oblong.tables.read.source import open_source
@@ -57,9 +65,9 @@ def open_files(
     if len({path.resolve() for path in targets}) < len(targets):
         raise InputError("--save, --report and --out must name different files.")
     if out is not None:
-        from oblong.tables.write.writer import check_table_output
+        from oblong.tables.write.writer import Writer
 
-        check_table_output(out, source.paths)
+        Writer(out, source).check_copy(source.columns_except([], unnamed=True) if copies else [])
     return source
 
 

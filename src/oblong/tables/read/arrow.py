@@ -14,7 +14,8 @@ import polars as pl
 from oblong.core.errors import InputError
 from oblong.core.files import Stamp
 from oblong.tables.read.cells import Annotations, ReadOptions
-from oblong.tables.read.spelling import number_types
+from oblong.tables.read.pandas_types import as_text, pandas_values, without_pandas_types
+from oblong.tables.read.spelling import Spelling, number_types, parse_numbers
 from oblong.tables.read.typed import PolarsTable, explaining
 
 ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
@@ -35,6 +36,7 @@ def open_arrow(
     source: Any = content if stamp is None else stamp.path
     with (
         explaining(f"Cannot read {name}", pa.ArrowException, OSError, TypeError),
+        without_pandas_types(),
         io.BytesIO(source) if stamp is None else stamp.path.open("rb") as file,
     ):
         start, first_rows = file.read(4), None
@@ -48,9 +50,7 @@ def open_arrow(
         elif start == ARROW_START:
             reader = pa.ipc.open_file(file)
             # Polars refuses the code of -1 that pandas leaves under a missing category.
-            if reader.schema.pandas_metadata and any(
-                map(pa.types.is_dictionary, reader.schema.types)
-            ):
+            if _categories(reader.schema):
                 return from_arrow(name, reader.read_all(), options)
             frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
             schema, n_rows = reader.schema, frame.select(pl.len()).collect().item()
@@ -64,8 +64,35 @@ def open_arrow(
         return replace(_annotated(name, frame, n_rows, schema, first_rows, options), stamp=stamp)
 
 
+def _categories(schema: Any) -> list[str]:
+    """The dictionaries that say more than their text: pandas', ordered ones, and those of numbers.
+
+    Polars reads its own Enum whole, by the note that it leaves in the field.
+    """
+    import pyarrow as pa
+
+    return [
+        field.name
+        for field in schema
+        if pa.types.is_dictionary(field.type)
+        and not any(key.startswith(b"_PL_") for key in field.metadata or ())
+        and (
+            b"pandas" in (schema.metadata or ())
+            or field.type.ordered
+            or "string" not in str(field.type.value_type)
+        )
+    ]
+
+
 def from_arrow(name: str, table: Any, options: ReadOptions) -> PolarsTable:
+    table = table.unify_dictionaries() if _have_several(table) else table
     return _annotated(name, pl.DataFrame(table), len(table), table.schema, lambda _: table, options)
+
+
+def _have_several(table: Any) -> bool:
+    """Whether the chunks of some category list different levels."""
+    columns = (table[name].chunks for name in _categories(table.schema))
+    return any(chunk.dictionary != chunks[0].dictionary for chunks in columns for chunk in chunks)
 
 
 def _annotated(
@@ -79,19 +106,21 @@ def _annotated(
     import pyarrow as pa
 
     spelling, metadata = options.spelling, schema.metadata or {}
+    dtypes = frame.collect_schema()
     try:
         pandas, own = (json.loads(metadata.get(key, "{}")) for key in (b"pandas", METADATA_KEY))
         row_names = frozenset(
             name for name in pandas.get("index_columns", ()) if isinstance(name, str)
         )
         row_names |= frozenset(own.get("row_names", ()))
-        categorical = [
+        categorical = _categories(schema) + [
             column["field_name"]
             for column in pandas.get("columns", ())
-            if column["pandas_type"] == "categorical"
-            and column["field_name"] in schema.names
-            and n_rows
+            if column["field_name"] in dtypes and column["pandas_type"] == "categorical"
         ]
+        # Text such as "7" comes back from the name of a folder as a number.
+        texts = {column["field_name"] for column in pandas.get("columns", ()) if _is_text(column)}
+        frame = frame.cast(dict.fromkeys(texts.intersection(dtypes) - {*schema.names}, pl.String))
         value_labels = {key: dict(value) for key, value in own.get("value_labels", {}).items()}
         if text := own.get("text"):
             units = {schema.names.index(key): value for key, value in text["units"].items()}
@@ -104,15 +133,28 @@ def _annotated(
             )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{name} has damaged metadata: {error!r}.") from error
-    categories, dtypes = {}, frame.collect_schema()
-    first = first_rows(categorical) if first_rows and categorical else {}
+    categories, originals, periods = {}, {}, set()
+    categorical = list(dict.fromkeys(categorical)) if n_rows else []
+    in_file = [column for column in categorical if column in schema.names]
+    first = first_rows(in_file) if first_rows and in_file else {}
     for column in categorical:
-        stored = first[column].chunk(0) if first_rows else None
-        if isinstance(stored, pa.DictionaryArray):
+        stored = first[column].chunk(0) if first_rows and column in in_file else None
+        if isinstance(stored, pa.DictionaryArray) and (pandas or stored.type.ordered):
             categories[column] = pl.Series(stored.dictionary)
         else:  # Parquet keeps no order for categories that are not text.
-            values = frame.lazy().select(pl.col(column).drop_nulls().unique().sort())
-            categories[column] = values.collect().to_series()
+            categories[column] = _distinct(frame, column)
+    for column, dtype in dtypes.items():
+        if isinstance(dtype, pl.BaseExtension) and dtype.ext_name().startswith("pandas."):
+            frame = frame.with_columns(pl.col(column).ext.storage())
+            stored = categories[column] if column in categories else _distinct(frame, column)
+            stored = stored.ext.storage()
+            values = {str(value): value for value in pandas_values(stored, dtype)}
+            frame = frame.with_columns(as_text(column, stored, list(values)))
+            if column in categories:
+                categories[column] = pl.Series(list(values), dtype=pl.String)
+            else:
+                originals[column] = values
+                periods |= {column} if dtype.ext_name() == "pandas.period" else set()
     # A column that oblong wrote as value labels goes back to its codes.
     frame = frame.with_columns(
         pl.col(column).cast(pl.String).replace_strict(list(labels.values()), list(labels))
@@ -120,12 +162,27 @@ def _annotated(
         if dtypes.get(column) in (pl.Enum, pl.Categorical)
     )
     annotations = Annotations(
-        row_names, categories, value_labels, schema=schema if pandas else None
+        row_names,
+        categories,
+        value_labels,
+        schema=schema,
+        originals=originals,
+        periods=frozenset(periods),
     )
     return PolarsTable.of(name, frame, spelling, annotations, n_rows)
 
 
-def partition_columns(paths: Sequence[Path], root: Path) -> Mapping[Path, list[pl.Series]]:
+def _distinct(frame: Any, column: str) -> pl.Series:
+    return frame.lazy().select(pl.col(column).drop_nulls().unique().sort()).collect().to_series()
+
+
+def _is_text(column: Mapping[str, Any]) -> bool:
+    return column["pandas_type"] == "unicode" or column["numpy_type"] in ("str", "string")
+
+
+def partition_columns(
+    paths: Sequence[Path], root: Path, spelling: Spelling
+) -> Mapping[Path, list[pl.Series]]:
     """For each file, the columns that Hive's ``name=value`` folders below ``root`` give it."""
     folders = [
         [part.partition("=") for part in path.parent.relative_to(root).parts] for path in paths
@@ -142,5 +199,14 @@ def partition_columns(paths: Sequence[Path], root: Path) -> Mapping[Path, list[p
         for name in names
     }
     frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String))
-    frame = frame.cast(number_types([frame], "."))  # type: ignore[arg-type]
+    for name, dtype in number_types([frame], ".").items():
+        text = frame[name].str.strip_chars()
+        floats = pl.Series(name, parse_numbers(text, ".")[0], nan_to_null=True)
+        numbers = text.cast(dtype, strict=False) if dtype == pl.Int64 else floats
+        # NA is a gap among numbers, unless it is said to be a level. 250 and 250.0 are codes.
+        is_distinct = (
+            numbers.drop_nulls().n_unique() == text.filter(floats.is_not_null()).n_unique()
+        )
+        if is_distinct and not text.is_in(list(spelling.not_missing)).any():
+            frame = frame.with_columns(numbers)
     return {path: frame.slice(k, 1).get_columns() for k, path in enumerate(paths)}

@@ -84,14 +84,19 @@ class Annotations:
     """What a file records about its columns besides their cells, each by its heading.
 
     ``row_names`` are a stored index, ``categories`` declare their levels in order, and ``schema``
-    is the Arrow schema that pandas wrote. Stata and SPSS give labels to codes, and descriptions.
+    is an Arrow file's own. Stata and SPSS give labels to codes, descriptions, and
+    ``formats`` to dates. pandas' periods and intervals are read as text, and ``originals`` has the
+    value behind each.
     """
 
     row_names: frozenset[str] = frozenset()
     categories: Mapping[str, pl.Series] = field(default_factory=dict)
-    value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    value_labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
     descriptions: Mapping[str, str] = field(default_factory=dict)
     schema: Any = None
+    formats: Mapping[str, str] = field(default_factory=dict)
+    originals: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    periods: frozenset[str] = frozenset()
 
 
 NO_ANNOTATIONS = Annotations()

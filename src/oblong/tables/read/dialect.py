@@ -1,7 +1,7 @@
 """Finding the separator, the header and the spelling in the first lines of a text table."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -27,6 +27,7 @@ from oblong.tables.read.spelling import (
 
 # In order of preference: commas also turn up inside the numbers and text of the other kinds.
 _SEPARATORS = "\t;|,"
+_ONE_NUMBER = re.compile(r"[^\d,;|]{0,4}[\d. ]*,\d+[^\d,;|]{0,4}")  # With a decimal comma.
 _RULE = re.compile(r"[-=+|: ]*[-=]{3}[-=+|: ]*\s*")
 
 
@@ -116,7 +117,7 @@ def _split(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Split
     text = "".join(kept)
     marks = options.separator or [mark for mark in _SEPARATORS if mark in text] or ","
     tables = {mark: _rows(Splitter(mark), text) for mark in marks}
-    separator = max(tables, key=lambda mark: _score(tables[mark]))
+    separator = _best_mark(tables, name)
     splitter, rows = Splitter(separator), tables[separator]
     if all(is_blank(row.fields) for row in rows):
         raise InputError(f"{name} is empty.")
@@ -129,6 +130,31 @@ def _split(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Split
         if separator == " " or (is_table and _score(words) > _score(rows)):
             return spaced, words
     return splitter, rows
+
+
+def _best_mark(tables: Mapping[str, list[Line]], name: str) -> str:
+    """If several marks cut every row evenly, the one that leaves fewest of the others in text."""
+    scores = {mark: _score(rows) for mark, rows in tables.items()}
+    tied = [mark for mark, score in scores.items() if score == max(scores.values())]
+    if len(tied) == 1 or not scores[tied[0]] or tied[0] == "\t":  # No cell holds a bare tab.
+        return tied[0]
+    left = {
+        mark: sum(
+            cell.count(other)
+            for row in tables[mark]
+            for cell in row.fields
+            for other in tied
+            if other in cell and not _ONE_NUMBER.fullmatch(cell)
+        )
+        for mark in tied
+    }
+    best, second, *_ = sorted(tied, key=left.__getitem__)
+    if left[best] == left[second]:
+        raise InputError(
+            f"{name}: either {best!r} or {second!r} could part the cells. Say which with "
+            f"{option('separator')}."
+        )
+    return best
 
 
 def _split_spaces(

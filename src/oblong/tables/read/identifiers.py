@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -31,7 +32,8 @@ def find_identifiers(
     Dates and times count, and so do text and labelled codes with more than ``most_levels`` values.
     """
     header = source.headers[0]
-    others = source.tables[0].other_types(header.positions(names))
+    others = {*source.tables[0].other_types(header.positions(names))}
+    others |= source.annotations.formats.keys() & names
     is_number = source.kinds(name for name in names if name not in others)
     if most_levels is not None:
         is_number |= {name: False for name in find_labelled(source) if name in is_number}
@@ -56,7 +58,7 @@ def find_identifiers(
     return {name: sign for name in names if (sign := found.get(name))}
 
 
-def find_labelled(source: Source) -> dict[str, Mapping[float, str]]:
+def find_labelled(source: Source) -> dict[str, Mapping[Any, str]]:
     """The columns in which every value has a label of its own, as Stata and SPSS give them."""
     found = {
         name: labels
@@ -67,7 +69,7 @@ def find_labelled(source: Source) -> dict[str, Mapping[float, str]]:
         for column in chunk.verbatim(columns):
             if (
                 column.name in found
-                and not set(column.drop_nulls().unique()) <= found[column.name].keys()
+                and not set(column.drop_nulls().unique()) - {""} <= found[column.name].keys()
             ):
                 del found[column.name]
     return found

@@ -1,7 +1,6 @@
 """Files, globs and frames as one table with named columns."""
 
 import difflib
-import glob
 import os
 import unicodedata
 from collections import defaultdict
@@ -15,13 +14,14 @@ from typing import Any
 import polars as pl
 
 from oblong.core.errors import Caution, InputError, quote_names
-from oblong.core.files import PathLike, Stamp
+from oblong.core.files import Stamp
 from oblong.core.forking import require_polars
 from oblong.core.option_names import option
 from oblong.tables.read import arrow
 from oblong.tables.read.cells import Annotations, Chunk, InputTable, ReadOptions
 from oblong.tables.read.delimited import DelimitedFiles, DelimitedTable, open_delimited
 from oblong.tables.read.foreign import STATS_READERS, open_stats_file
+from oblong.tables.read.paths import files_named
 from oblong.tables.read.transposed import transposed
 from oblong.tables.read.typed import PandasTable, PolarsTable
 from oblong.tables.read.workbook import WORKBOOKS, open_workbook
@@ -117,16 +117,26 @@ class Source:
         """What the readers chose or skipped. The tables must have been read to their ends."""
         return tuple(remark for table in self.tables for remark in table.remarks)
 
-    @property
+    @cached_property
     def annotations(self) -> Annotations:
-        """The first table's, with only those labels of codes that all the tables agree on."""
+        """The first table's, with the levels of all, and the labels of codes that all agree on."""
         first, *others = (table.annotations for table in self.tables)
         shared = {
             name: labels
             for name, labels in first.value_labels.items()
             if all(other.value_labels.get(name) == labels for other in others)
         }
-        return replace(first, value_labels=shared)
+        categories, originals = dict(first.categories), dict(first.originals)
+        for other in others:
+            for name in categories.keys() & other.categories.keys():
+                levels = [
+                    categories[name],
+                    other.categories[name].cast(categories[name].dtype, strict=False),
+                ]
+                categories[name] = pl.concat(levels).drop_nulls().unique(maintain_order=True)
+            for name in originals.keys() & other.originals.keys():
+                originals[name] = {**originals[name], **other.originals[name]}
+        return replace(first, value_labels=shared, categories=categories, originals=originals)
 
     def check_unchanged(self) -> None:
         for stamp in self.stamps:
@@ -208,54 +218,9 @@ def brief(remarks: Iterable[Caution]) -> list[Caution]:
     return kept
 
 
-def _glob(pattern: str) -> list[str]:
-    return glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
-
-
-def _in_folder(folder: Path) -> list[Path]:
-    """A folder's Parquet files. Spark and others start the names of their own files with _ or ."""
-    found = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in arrow.PARQUET_SUFFIXES and path.is_file()
-        if not any(part[0] in "_." and "=" not in part for part in path.relative_to(folder).parts)
-    ]
-    if not found:
-        raise InputError(
-            f"{folder} is a folder with no Parquet file. Name its files: '{folder / '*.csv'}'."
-        )
-    return found
-
-
-def find_files(patterns: Iterable[PathLike]) -> list[Path]:
-    """The files that some names, folders or globs stand for. One given twice would count twice."""
-    paths: list[Path] = []
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
-        if path.exists():
-            paths += _in_folder(path) if path.is_dir() else [path]
-            continue
-        matches = [Path(match) for match in sorted(_glob(str(path)))]
-        files = [match for match in matches if not match.is_dir()]
-        if not (files := files or [file for match in matches for file in _in_folder(match)]):
-            raise InputError(f"There is no file {os.fspath(pattern)}.")
-        paths += files
-    seen, folders = set(), {folder: folder.resolve() for folder in {path.parent for path in paths}}
-    for path in paths:
-        real = path.resolve() if path.is_symlink() else folders[path.parent] / path.name
-        if real in seen:
-            raise InputError(f"{path} is given twice. Name each file once.")
-        seen.add(real)
-    return paths
-
-
-def files_named(data: Any) -> list[Path]:
-    """The files of a path, a glob or a list of those. Data of any other kind has none."""
-    items = data if isinstance(data, list | tuple) else [data]
-    return find_files(items) if all(isinstance(item, str | os.PathLike) for item in items) else []
-
-
-def _partition_columns(data: Any, paths: Sequence[Path]) -> Mapping[Path, list[pl.Series]]:
+def _partition_columns(
+    data: Any, paths: Sequence[Path], options: ReadOptions
+) -> Mapping[Path, list[pl.Series]]:
     """Folders name columns below the one that was given, or that holds all the files."""
     if not any("=" in str(path) for path in paths):
         return {}
@@ -266,7 +231,7 @@ def _partition_columns(data: Any, paths: Sequence[Path]) -> Mapping[Path, list[p
     root = os.path.commonpath(
         [*(path.absolute() for path in given), *(path.parent for path in whole)]
     )
-    columns = arrow.partition_columns(whole, Path(root))
+    columns = arrow.partition_columns(whole, Path(root), options.spelling)
     return {
         path: columns[folder]
         for path, folder in zip(paths, whole, strict=True)
@@ -276,7 +241,7 @@ def _partition_columns(data: Any, paths: Sequence[Path]) -> Mapping[Path, list[p
 
 def _open_files(data: Any, paths: Sequence[Path], options: ReadOptions) -> Source:
     tables: list[InputTable] = []
-    stamps, added, like = [], _partition_columns(data, paths), None
+    stamps, added, like = [], _partition_columns(data, paths, options), None
     for path in paths:
         name, suffix = str(path), path.suffix.lower()
         # A pipe can be read only once.

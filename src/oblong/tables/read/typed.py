@@ -111,7 +111,9 @@ class PolarsTable:
     def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
         words = (pl.String, pl.Categorical, pl.Enum)
         dtypes = {name: self.dtypes[k] for name, k in columns.items()}
-        return {name for name, dtype in dtypes.items() if not (_is_number(dtype) or dtype in words)}
+        others = {name for name, kind in dtypes.items() if not (_is_number(kind) or kind in words)}
+        periods = self.annotations.periods
+        return others | {name for name, k in columns.items() if self.headings[k] in periods}
 
     def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
         kinds, texts = {}, {}
@@ -120,6 +122,7 @@ class PolarsTable:
                 texts[name] = k
             else:  # Dates count as numbers so that reading refuses them, and makes no dummies.
                 is_quantity = _is_number(self.dtypes[k]) or self.dtypes[k].is_temporal()
+                is_quantity |= self.headings[k] in self.annotations.periods
                 kinds[name] = is_quantity and self.headings[k] not in self.annotations.categories
         return kinds | (self.spelling.tell_kinds(self.verbatim(texts), texts) if texts else {})
 

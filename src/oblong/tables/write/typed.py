@@ -1,4 +1,4 @@
-"""Writing formats whose columns have types: Parquet, Arrow, Stata and SPSS."""
+"""Writing formats whose columns have types: their staging, and Parquet and Arrow."""
 
 import io
 import json
@@ -13,7 +13,6 @@ import polars as pl
 
 from oblong.tables.read.arrow import METADATA_KEY, PARQUET_SUFFIXES
 from oblong.tables.read.cells import Annotations
-from oblong.tables.read.foreign import import_extra
 from oblong.tables.read.spelling import (
     LITERAL,
     MISSING_LABELS,
@@ -22,11 +21,8 @@ from oblong.tables.read.spelling import (
     parse_numbers,
     stack,
 )
-from oblong.tables.read.typed import explaining
 from oblong.tables.write.rows import OutputRows, changed, names_of, with_columns
-from oblong.tables.write.text import as_text
 
-STATS_WRITERS = {".dta": "write_dta", ".sav": "write_sav"}
 # In Arrow's newer layout, a column cut from a longer one is written with all that one's text.
 _COMPACT = pl.CompatLevel.oldest()
 
@@ -123,6 +119,9 @@ def write_arrow(
     schema = rows.sample.to_arrow(compat_level=_COMPACT).schema
     for name, (_, field) in levels.items():
         schema = schema.set(schema.get_field_index(name), field)
+    originals = _originals(rows, about)
+    for name, (_, values) in originals.items():
+        schema = schema.set(schema.get_field_index(name), pa.field(name, values.type))
     schema = schema.with_metadata(_metadata(rows, about, units, schema))
     start = pa.ipc.new_stream if suffix == ".arrows" else pa.ipc.new_file
     if suffix in PARQUET_SUFFIXES:
@@ -140,7 +139,23 @@ def write_arrow(
                     ordered=field.type.ordered,
                 )
                 table = table.set_column(schema.get_field_index(name), field, coded)
+            for name, (texts, values) in originals.items():
+                at = frame[name].replace_strict(texts, range(len(texts)), return_dtype=pl.Int32)
+                table = table.set_column(
+                    schema.get_field_index(name), name, values.take(at.to_arrow())
+                )
             writer.write_table(table)
+
+
+def _originals(rows: Staged, about: Annotations) -> dict[str, tuple[list[str], Any]]:
+    """The text of each of pandas' periods and intervals, and those values in Arrow's form."""
+    found = {}
+    for name, values in about.originals.items():
+        if values and name in rows.sample.columns:
+            import pandas as pd
+
+            found[name] = list(values), pd.array(list(values.values())).__arrow_array__()
+    return found
 
 
 def _levels(rows: Staged, about: Annotations) -> dict[str, tuple[pl.Series, Any]]:
@@ -158,7 +173,7 @@ def _levels(rows: Staged, about: Annotations) -> dict[str, tuple[pl.Series, Any]
         )
         values = values.unique(maintain_order=True)
         is_ordered, metadata = name in rows.enums, None
-        if about.schema is not None and name in about.schema.names:
+        if declared is not None and about.schema is not None and name in about.schema.names:
             is_ordered = getattr(about.schema.field(name).type, "ordered", False)
         elif is_ordered:  # Polars knows an Enum by the note that it leaves in the field.
             metadata = pl.DataFrame(schema={name: pl.Enum(values)}).to_arrow().schema[0].metadata
@@ -185,7 +200,7 @@ def _metadata(
             "units": {name: unit for name, unit in units.items() if name in names},
             "not_missing": sorted({*spelling.not_missing, *rows.literal}),
         }
-    if about.schema is None:
+    if about.schema is None or about.schema.pandas_metadata is None:
         return {METADATA_KEY: json.dumps(own)}
     pandas, before = about.schema.pandas_metadata, about.schema
     pandas["index_columns"] = [
@@ -202,34 +217,3 @@ def _metadata(
         column for column in pandas["columns"] if column["field_name"] in names - widened
     ]
     return {METADATA_KEY: json.dumps(own), b"pandas": json.dumps(pandas)}
-
-
-def write_stats_file(file: IO[bytes], suffix: str, rows: Staged, about: Annotations) -> None:
-    pyreadstat = import_extra("pyreadstat", "stats-files", f"Writing {suffix} files")
-    rows.is_text = False  # These files cannot say that some text stands for a gap.
-    frame = pl.DataFrame([_for_stats_file(column) for column in pl.concat(rows)])
-    labels = {
-        name: dict(value_label)
-        for name, value_label in about.value_labels.items()
-        if name in frame.columns
-    }
-    with explaining(
-        f"Cannot write a {suffix} file", pyreadstat.ReadstatError, pyreadstat.PyreadstatError
-    ):
-        getattr(pyreadstat, STATS_WRITERS[suffix])(
-            frame,
-            file.name,
-            column_labels=[about.descriptions.get(name) for name in frame.columns],
-            variable_value_labels=labels,
-        )
-
-
-def _for_stats_file(column: pl.Series) -> pl.Series:
-    """These formats have no 64-bit integers, durations or time zones. Text keeps such cells."""
-    dtype = column.dtype
-    if dtype.is_integer() or dtype == pl.Boolean:
-        size = column.cast(pl.Float64).abs().max() or 0
-        return column.cast(pl.Int32 if size < 2e9 else pl.Float64 if size < 2**53 else pl.String)  # type: ignore[operator]
-    has_zone = isinstance(dtype, pl.Datetime) and dtype.time_zone
-    is_kept = dtype.is_float() or dtype in (pl.Date, pl.Datetime, pl.Time)
-    return column if is_kept and not has_zone else as_text(column)

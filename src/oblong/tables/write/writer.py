@@ -20,8 +20,17 @@ from oblong.tables.read.source import Source
 from oblong.tables.read.spelling import looks_numeric
 from oblong.tables.read.typed import explaining
 from oblong.tables.write.rows import OutputRows, changed, with_columns
-from oblong.tables.write.text import write_text
-from oblong.tables.write.typed import STATS_WRITERS, staging, write_arrow, write_stats_file
+from oblong.tables.write.stats_files import (
+    STATS_WRITERS,
+    as_dates,
+    check_cells,
+    check_names,
+    is_own_format,
+    plain_name,
+    write_stats_file,
+)
+from oblong.tables.write.text import as_text, write_text
+from oblong.tables.write.typed import staging, write_arrow
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -49,9 +58,24 @@ class Writer:
         self.suffix, self.spelling = _suffix(path), source.tables[0].spelling
 
     @cached_property
-    def labelled(self) -> Mapping[str, Mapping[float, str]]:
+    def labelled(self) -> Mapping[str, Mapping[Any, str]]:
         """The columns of codes that can be written as their labels."""
         return find_labelled(self.source)
+
+    def check_copy(self, names: Sequence[str]) -> None:
+        """Refuse columns that the format cannot hold, before any time is spent on a fit."""
+        is_stats = self.suffix in STATS_WRITERS
+        if not (is_stats or (self.suffix in _TEXT_SUFFIXES and not self.spelling.is_text)):
+            return
+        if is_stats:
+            check_names(names, self.suffix)
+        for chunk, (columns,) in self.source.chunks(names) if names else ():
+            frame = chunk.verbatim(columns)
+            for column in (column for column in frame if not column.dtype.is_numeric()):
+                as_text(column.clear())
+            if not is_stats:
+                break
+            check_cells(frame, self.suffix, self.source.annotations)
 
     def write(self, parts: Iterable[OutputRows]) -> None:
         parts = map(self._respelled, parts)
@@ -65,18 +89,29 @@ class Writer:
                 self._write_typed(file, parts)
 
     def _respelled(self, part: OutputRows) -> OutputRows:
-        """Rows with the first table's decimal mark, and labels for codes if the format has none."""
+        """Rows with the first table's decimal mark, and the labels and dates behind numbers."""
         frame = part.copied
         if (part.spelling.decimal == ",") != (self.spelling.decimal == ","):
             frame = changed(frame, part.spelled, _with_marks_swapped)
-        if self.suffix not in STATS_WRITERS:
-            labelled = [
-                frame[name].replace_strict(dict(labels), return_dtype=pl.Enum(labels.values()))
-                for name, labels in self.labelled.items()
-                if name in frame.columns
-            ]
-            frame = with_columns(frame, labelled)
-        return replace(part, copied=frame)
+        copied = set(frame.columns)
+        # Labels stand in for codes where the format cannot hold both. Stata labels only numbers.
+        shown = [
+            frame[name].replace_strict(
+                dict(labels), default=None, return_dtype=pl.Enum(labels.values())
+            )
+            for name, labels in (self.labelled.items() if self.suffix != ".sav" else ())
+            if name in copied and (self.suffix != ".dta" or frame[name].dtype == pl.String)
+        ]
+        shown += [
+            as_dates(frame[name], form)
+            for name, form in self.source.annotations.formats.items()
+            if name in copied and frame[name].dtype.is_numeric()
+            if not is_own_format(form, self.suffix)
+        ]
+        added = part.added
+        if self.suffix in STATS_WRITERS:
+            added = [column.alias(plain_name(column.name, self.suffix)) for column in added]
+        return replace(part, copied=with_columns(frame, shown), added=added)
 
     def _write_text(self, file: IO[bytes], parts: Iterable[OutputRows], has_new: bool) -> None:
         header, given = self.source.headers[0], self.source.separator
