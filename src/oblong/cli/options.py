@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter, validators
 
 Files = Annotated[
     list[Path],
-    Parameter(help="Tables with the same columns, or globs: CSV, Parquet, Excel, Stata and more."),
+    Parameter(help="Tables with the same columns, or globs: CSV, Parquet, Excel, Stata, h5ad...."),
 ]
 Response = Annotated[str | None, Parameter(help="The column to explain.")]
 Out = Annotated[Path | None, Parameter(help="The table to write, such as a .csv or .parquet file.")]
@@ -43,6 +43,10 @@ class Reading:
         The number of the line or row that holds the column names, counted from 1, or none.
     transpose
         Each row of the file is a variable, such as a gene, with its name in the first column.
+    join
+        A table whose columns are added to the rows with the same id, such as a sample sheet.
+    on
+        The column of ids for --join. A table without that column gives the names of its rows.
     """
 
     encoding: str = "utf-8"
@@ -53,6 +57,8 @@ class Reading:
     separator: str | None = None
     header: str = "auto"
     transpose: Flag = False
+    join: Path | None = None
+    on: str | None = None
 
 
 @Parameter(name="*", group=Group("Columns", sort_key=1))

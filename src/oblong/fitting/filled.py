@@ -21,9 +21,11 @@ from oblong.core.rows.variables import Variables
 _STANDBY_ROWS, _STANDBY_ROUNDS = 2000, 5
 
 
-def fill_rows(rows: Rows) -> tuple[Rows, Method, tuple[Caution, ...]]:
+def fill_rows(rows: Rows) -> tuple[Rows, Method | None, tuple[Caution, ...]]:
     """The rows in memory with their gaps filled, the imputer, and what to say of it."""
     block, imputer = rows.gather(), ImputerMethod()
+    if block.X.sparse is not None and not np.isnan(block.X.sparse.data).any():
+        return MemoryRows(block, rows.variables), None, ()  # An imputer would need it dense.
     training = X = Matrix(block.X.to_numpy(), block.X.n_rows, block.X.names)
     gaps = np.isnan(X.to_numpy()).sum(axis=1)
     if not gaps.any():

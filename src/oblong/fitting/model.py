@@ -244,6 +244,7 @@ class TableModel:
         recipe = Recipe(
             replace(self.design_, terms=terms, response=response, slopes=slopes),
             replace(variables, labels=labels, roles=Roles(**roles)),
+            sparse=accepts.sparse,
         )
         left = [(response,)] if response else []
         missing_x = accepts.missing_x or self.imputer_ is not None

@@ -15,7 +15,7 @@ from oblong.core.summary import Summary, Table
 from oblong.fitting.model import TableModel
 from oblong.report.drawing import Panel
 from oblong.report.plots import PANEL_INCHES, data_panels, estimator_of, model_panels
-from oblong.tables.read.source import files_named
+from oblong.tables.read.paths import files_named
 
 # The browser sets the text, so it has every script's glyphs; fixed ids make pages repeatable.
 _SVG_SETTINGS: Any = {

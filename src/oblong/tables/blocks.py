@@ -30,6 +30,7 @@ class Recipe:
     variables: Variables
     instruments: Sequence[Term] = ()
     response_range: ResponseRange | None = None
+    sparse: bool = False  # Whether the method takes a sparse X.
 
     def block(self, cells: Cells, start: int = 0) -> Block:
         design, variables = self.design, self.variables
@@ -40,11 +41,12 @@ class Recipe:
         if self.instruments:
             roles["instruments"] = design_matrix(
                 self.instruments, cells, list(variables.instruments)
-            )
+            ).dense()
         y = np.empty(0) if design.response is None else response_of(design.response, cells)
         if self.response_range is not None and variables.classes is None:
             self.response_range.check(y, variables.response, cells.where)
-        return Block(design_matrix(design.terms, cells, variables.labels), y, start=start, **roles)
+        X = design_matrix(design.terms, cells, variables.labels)
+        return Block(X if self.sparse else X.dense(), y, start=start, **roles)
 
     def summarise(self, summarise: Callable[[Block], Part], cells: Cells, start: int) -> Part:
         return summarise(self.block(cells, start))

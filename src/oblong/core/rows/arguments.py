@@ -8,6 +8,7 @@ import numpy as np
 
 from oblong.core.errors import InputError
 from oblong.core.records import Array
+from oblong.core.rows.annotated import is_anndata
 from oblong.core.rows.block import Block
 from oblong.core.rows.inputs import as_vector, as_weights
 from oblong.core.rows.keys import Keys
@@ -17,6 +18,7 @@ from oblong.core.rows.variables import ARGUMENTS, KEY_ROLES, NUMBER_ROLES, Roles
 
 def check_aligned(X: Any, **others: Any) -> None:
     """Refuse pandas objects that hold X's rows in another order: they would pair up wrongly."""
+    X = X.obs if is_anndata(X) else X
     for name, other in others.items():
         if isinstance(other, Mapping | list | tuple):
             columns = list(other.values()) if isinstance(other, Mapping) else other

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
+from oblong.core.rows.annotated import distinct_names, is_anndata, matrix_of
 from oblong.core.rows.columns import Columns
 from oblong.core.rows.matrix import Matrix, check_finite
 from oblong.core.rows.sparse import SparseMatrix
@@ -26,7 +27,9 @@ def as_matrix(X: Any, columns: Sequence[str] | None = None, *, by_number: bool =
     if isinstance(X, Matrix):
         return X
     matrix: Matrix
-    if issparse(X):
+    if is_anndata(X):
+        matrix = _gene_matrix(X, columns)
+    elif issparse(X):
         matrix = SparseMatrix(X)
     elif not isinstance(X, np.ndarray) and nw.dependencies.is_into_dataframe(X):
         matrix = _frame_matrix(X, columns, by_number)
@@ -38,6 +41,18 @@ def as_matrix(X: Any, columns: Sequence[str] | None = None, *, by_number: bool =
         shape = (matrix.n_rows, matrix.n_columns)
         raise InputError(f"X is empty: {what} (shape={shape}) while a minimum of 1 is required.")
     return matrix
+
+
+def _gene_matrix(data: Any, columns: Sequence[str] | None) -> Matrix:
+    values, names = matrix_of(data), distinct_names(list(map(str, data.var_names)))
+    if columns is not None and names != list(columns):
+        places = {name: j for j, name in enumerate(names)}
+        if missing := [name for name in columns if name not in places]:
+            raise InputError(f"X lacks {quote_names(missing)}, which the model was fitted on.")
+        values, names = values[:, [places[name] for name in columns]], list(columns)
+    if issparse(values):
+        return SparseMatrix(values, names)
+    return Matrix(_numeric_array(values), len(values), names)
 
 
 def _numeric_array(X: Any) -> Array:

@@ -1,15 +1,17 @@
 """A design's matrix, in which the terms of large categories stay as codes."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, groupby
 
 import numpy as np
 
 from oblong.core.records import Array
 from oblong.core.rows.matrix import CodedColumns, Matrix
+from oblong.core.rows.sparse import SparseMatrix
 from oblong.tables.formula.design import Term, expand, level_codes, numbers_of, width_of
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
+from oblong.tables.read.sparse import SparseNumbers
 
 # With fewer columns, a term's dummies cost less in the Gram kernel than its tables of counts.
 _MIN_CODED_COLUMNS = 16
@@ -32,6 +34,8 @@ def held_width(terms: Sequence[Term]) -> int:
 
 def design_matrix(terms: Sequence[Term], cells: Cells, names: list[str]) -> Matrix:
     """The columns of some terms. A gap in a coded term puts NaN in all of its dummies."""
+    if isinstance(cells.numbers, SparseNumbers) and terms:
+        return _sparse_matrix(terms, cells, cells.numbers, names)
     is_coded = list(map(_is_coded, terms))
     if not any(is_coded):
         return expand(terms, cells, names)
@@ -48,6 +52,21 @@ def design_matrix(terms: Sequence[Term], cells: Cells, names: list[str]) -> Matr
     plain = [term for term, held in zip(terms, is_coded, strict=True) if not held]
     dense = expand(plain, cells, [names[j] for j in places])
     return Matrix(CodedColumns(len(names), dense, places, columns, values), cells.n_rows, names)
+
+
+def _sparse_matrix(
+    terms: Sequence[Term], cells: Cells, numbers: SparseNumbers, names: list[str]
+) -> Matrix:
+    from scipy.sparse import csr_array, hstack
+
+    runs = groupby(terms, lambda term: isinstance(term, str) and term in numbers.columns)
+    pieces = [
+        numbers.take(list(map(str, run)))
+        if is_held
+        else csr_array(expand(run, cells, []).to_numpy())
+        for is_held, run in runs
+    ]
+    return SparseMatrix(pieces[0] if len(pieces) == 1 else hstack(pieces, format="csr"), names)
 
 
 def _code_term(term: Sequence[Factor], cells: Cells, columns: Array, values: Array) -> None:

@@ -89,6 +89,18 @@ def from_arrow(name: str, table: Any, options: ReadOptions) -> PolarsTable:
     return _annotated(name, pl.DataFrame(table), len(table), table.schema, lambda _: table, options)
 
 
+def from_pandas(name: str, frame: Any, options: ReadOptions) -> PolarsTable:
+    """A copy of a small frame without its index, which unlike the frame can be copied out."""
+    import pyarrow as pa
+
+    with explaining(f"Cannot read {name}", pa.ArrowException, ValueError):
+        for column, cells in frame.items():  # Arrow has no category of periods or intervals.
+            if cells.dtype == "category" and cells.cat.categories.dtype.kind == "O":
+                frame = frame.copy(deep=False)
+                frame[column] = cells.cat.rename_categories(str)
+        return from_arrow(name, pa.Table.from_pandas(frame, preserve_index=False), options)
+
+
 def _have_several(table: Any) -> bool:
     """Whether the chunks of some category list different levels."""
     columns = (table[name].chunks for name in _categories(table.schema))

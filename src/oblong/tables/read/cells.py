@@ -12,6 +12,7 @@ from oblong.core.option_names import option
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.labels import Labels
+from oblong.tables.read.sparse import SparseNumbers
 from oblong.tables.read.spelling import Spelling
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
@@ -21,7 +22,8 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 class ReadOptions:
     """How to read a file. ``decimal`` and ``separator`` are None to tell them from the file.
 
-    ``header`` is "auto", "none", or the number of its line or row, counted from 1.
+    ``header`` is "auto", "none", or the number of its line or row, counted from 1. ``join`` is a
+    second table, whose rows are matched by the ids in the column ``on``.
     """
 
     encoding: str = "utf-8"
@@ -32,6 +34,8 @@ class ReadOptions:
     separator: str | None = None
     header: int | str = "auto"
     transpose: bool = False
+    join: Any = None
+    on: str | None = None
 
     @classmethod
     def of(cls, **given: Any) -> "ReadOptions":
@@ -46,6 +50,10 @@ class ReadOptions:
             "".encode(given.get("encoding", cls.encoding))
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"{given['encoding']!r} is not a known encoding.") from error
+        if (on := given.get("on")) is not None and given.get("join") is None:
+            raise InputError(f"{option('on')} names the ids of a table in {option('join')}.")
+        if not isinstance(on, str | None):
+            raise InputError(f"{option('on')} must be the name of one column, not {on!r}.")
         given["separator"] = _checked_separator(given.get("separator"))
         given["header"] = _checked_header(given.get("header", cls.header))
         return cls(**given)
@@ -86,7 +94,7 @@ class Annotations:
     ``row_names`` are a stored index, ``categories`` declare their levels in order, and ``schema``
     is an Arrow file's own. Stata and SPSS give labels to codes, descriptions, and
     ``formats`` to dates. pandas' periods and intervals are read as text, and ``originals`` has the
-    value behind each.
+    value behind each. ``matrix`` has the positions of an expression matrix's columns.
     """
 
     row_names: frozenset[str] = frozenset()
@@ -97,6 +105,7 @@ class Annotations:
     formats: Mapping[str, str] = field(default_factory=dict)
     originals: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     periods: frozenset[str] = frozenset()
+    matrix: range = range(0)
 
 
 NO_ANNOTATIONS = Annotations()
@@ -137,7 +146,11 @@ class Cells:
             after = before[rows]
         else:
             after = rows + before.start if isinstance(before, range) else before[rows]
-        numbers = {name: column[rows] for name, column in self.numbers.items()}
+        numbers: Mapping[str, Array]
+        if isinstance(self.numbers, SparseNumbers):
+            numbers = self.numbers.select(rows)
+        else:
+            numbers = {name: column[rows] for name, column in self.numbers.items()}
         labels = {name: label.select(rows) for name, label in self.labels.items()}
         return Cells(len(after), numbers, labels, self.locate, rows=after)
 

@@ -32,6 +32,10 @@ def find_identifiers(
     Dates and times count, and so do text and labelled codes with more than ``most_levels`` values.
     """
     header = source.headers[0]
+    if header.matrix:  # ID1 is a gene.
+        names = [name for name in names if header.position(name) not in header.matrix]
+    if not names:
+        return {}
     others = {*source.tables[0].other_types(header.positions(names))}
     others |= source.annotations.formats.keys() & names
     is_number = source.kinds(name for name in names if name not in others)

@@ -20,8 +20,15 @@ def _glob(pattern: str) -> list[str]:
     return glob.glob(pattern, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
 
 
+def is_matrix_file(path: Path) -> bool:
+    return path.name.lower().endswith((".h5ad", ".mtx", ".mtx.gz"))
+
+
 def _in_folder(folder: Path) -> list[Path]:
     """A folder's Parquet files. Spark and others start the names of their own files with _ or ."""
+    for name in ("matrix.mtx", "matrix.mtx.gz"):  # As Cell Ranger writes it.
+        if (folder / name).is_file():
+            return [folder / name]
     found = [
         path
         for path in sorted(folder.rglob("*"))

@@ -29,6 +29,7 @@ from oblong.tables.read.codes import (
     written_levels,
 )
 from oblong.tables.read.source import Source, brief
+from oblong.tables.read.sparse import SparseNumbers
 from oblong.tables.read.spelling import LITERAL
 
 # Polars spreads each chunk over the cores, so more readers would only hold more memory.
@@ -103,7 +104,8 @@ def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tal
         kept, tally = find_complete(cells.select(picked), replace(selection, where=None))
         return (picked if kept is None else picked[kept]), tally
     with np.errstate(over="ignore", invalid="ignore"):
-        suspects = [name for name, number in cells.numbers.items() if not np.isfinite(number.sum())]
+        dense = cells.numbers.dense if isinstance(cells.numbers, SparseNumbers) else cells.numbers
+        suspects = [name for name, number in dense.items() if not np.isfinite(number.sum())]
     for name in suspects:
         if (infinite := np.isinf(cells.numbers[name])).any():
             raise InputError(
@@ -299,7 +301,7 @@ class DaskScan(Scan):
         if unsettled & self.codes.names:
             self._parts = self._parsed()
             return self._count()
-        self.tally = sum((tally for tally, _ in counts), Tally())
+        self.tally = sum((tally for tally, _ in counts), Tally(remarks=(*self.source.notes,)))
         self._starts = list(accumulate((tally.n_rows for tally, _ in counts), initial=0))
         return None
 

@@ -1,27 +1,26 @@
 """Files, globs and frames as one table with named columns."""
 
-import difflib
 import os
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.errors import Caution, InputError
 from oblong.core.files import Stamp
 from oblong.core.forking import require_polars
 from oblong.core.option_names import option
+from oblong.core.rows.annotated import CELL, is_anndata
 from oblong.tables.read import arrow
 from oblong.tables.read.cells import Annotations, Chunk, InputTable, ReadOptions
 from oblong.tables.read.delimited import DelimitedFiles, DelimitedTable, open_delimited
 from oblong.tables.read.foreign import STATS_READERS, open_stats_file
-from oblong.tables.read.paths import files_named
+from oblong.tables.read.header import Header
+from oblong.tables.read.paths import files_named, is_matrix_file
 from oblong.tables.read.transposed import transposed
 from oblong.tables.read.typed import PandasTable, PolarsTable
 from oblong.tables.read.workbook import WORKBOOKS, open_workbook
@@ -30,65 +29,11 @@ _FRAME = "The data"
 _FEW_REMARKS = 4
 
 
-def _tidy(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip())
-
-
-class Header:
-    """Finds a table's columns by name. One with no heading is ``column_1``, ``column_2``..."""
-
-    def __init__(self, table: InputTable) -> None:
-        self.table = table.name
-        tidied = [_tidy(heading) for heading in table.headings]
-        self.names = [name or f"column_{k + 1}" for k, name in enumerate(tidied)]
-        self.unnamed = {self.names[k] for k, name in enumerate(tidied) if not name}
-        stored = table.annotations.row_names
-        self.row_names = self.unnamed | {_tidy(heading) for heading in stored}
-        self._exact = self._index(self.names)
-
-    @staticmethod
-    def _index(names: Iterable[str]) -> dict[str, list[int]]:
-        index = defaultdict(list)
-        for position, name in enumerate(names):
-            index[name].append(position)
-        return dict(index)
-
-    @cached_property
-    def _folded(self) -> dict[str, list[int]]:
-        return self._index(name.casefold() for name in self.names)
-
-    def matches(self, name: str) -> list[int]:
-        exact = self._exact.get(name) or self._exact.get(_tidy(name))
-        return exact or self._folded.get(_tidy(name).casefold(), [])
-
-    def position(self, name: str) -> int:
-        found = self.matches(name)
-        if len(found) == 1:
-            return found[0]
-        if found:
-            several = quote_names([self.names[k] for k in found])
-            raise InputError(
-                f"{self.table} has several columns that match {name!r}: {several}. Rename them."
-            )
-        close = difflib.get_close_matches(name.casefold(), self._folded, n=1)
-        hint = f"Its columns are {quote_names(self.names, 12)}."
-        if close:
-            hint = f"Did you mean {self.names[self._folded[close[0]][0]]!r}?"
-        raise InputError(f"{self.table} has no column {name!r}. {hint}")
-
-    def positions(self, names: Iterable[str]) -> dict[str, int]:
-        found = {name: self.position(name) for name in names}
-        if len(set(found.values())) < len(found):
-            lacking = next(name for name in found if name not in self._exact)
-            raise InputError(f"{self.table} has no column {lacking!r} in that letter case.")
-        return found
-
-
 @dataclass(frozen=True)
 class Source:
     """Tables whose rows follow each other. ``partitions`` are a Dask frame's, as delayed tables.
 
-    ``separator`` is that of the first file, if it is text.
+    ``paths`` are all the files that are read. ``separator`` is the first one's, if it is text.
     """
 
     tables: Sequence[InputTable]
@@ -97,6 +42,7 @@ class Source:
     options: ReadOptions = field(default_factory=ReadOptions)
     stamps: Sequence[Stamp] = ()
     separator: str = ","
+    notes: Sequence[Caution] = ()
 
     @cached_property
     def headers(self) -> list[Header]:
@@ -104,7 +50,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        others = len(self.paths or self.tables) - 1
+        others = len(self.files) - 1
         return self.tables[0].name + (f" and {others:,} more" if others else "")
 
     @property
@@ -115,7 +61,7 @@ class Source:
     @property
     def remarks(self) -> tuple[Caution, ...]:
         """What the readers chose or skipped. The tables must have been read to their ends."""
-        return tuple(remark for table in self.tables for remark in table.remarks)
+        return (*self.notes, *(remark for table in self.tables for remark in table.remarks))
 
     @cached_property
     def annotations(self) -> Annotations:
@@ -150,10 +96,15 @@ class Source:
         return self.headers[0].names[self.headers[0].position(name)]
 
     def columns_except(self, left_out: Sequence[str], *, unnamed: bool = False) -> list[str]:
-        """All other columns, which every table must share. ``unnamed`` includes row names."""
+        """All other columns, which every table must share. ``unnamed`` includes row names.
+
+        Of a matrix with a table beside it, they are the matrix's, or with ``unnamed`` the table's.
+        """
 
         def others(header: Header) -> list[str]:
             skipped = {k for name in left_out for k in header.matches(name)}
+            if header.matrix:
+                skipped |= {*(header.matrix if unnamed else range(header.matrix.start))}
             names = [name for k, name in enumerate(header.names) if k not in skipped]
             return names if unnamed else [name for name in names if name not in header.row_names]
 
@@ -306,21 +257,96 @@ def _frame_of(columns: Mapping[Any, Any]) -> Any:
 
 
 def open_source(data: Any, options: ReadOptions) -> Source:
-    """Open a path, a glob, a list of those, a frame, or a dict of columns."""
-    if not (hasattr(data, "iloc") or isinstance(data, Mapping)):
+    """Open a path, a glob, a list of those, a frame, a dict of columns, or an AnnData object."""
+    if options.join is not None or not (hasattr(data, "iloc") or isinstance(data, Mapping)):
         require_polars()
-    if paths := files_named(data):
-        return _open_files(data, paths, options)
+    paths = files_named(data)
+    if is_anndata(data) or any(map(is_matrix_file, paths)):
+        return _open_matrix(data, paths, options)
+    if paths:
+        return _joined(_open_files(data, paths, options))
     if options.transpose:
         raise InputError(f"{option('transpose')} is for files. Transpose a frame before the fit.")
     if hasattr(data, "to_delayed") and hasattr(data, "columns"):
         table = PandasTable(_FRAME, data._meta, options.spelling)
-        return Source([table], (), _partitions(data, options), options)
-    return Source([_open_frame(data, options)], options=options)
+        return _joined(Source([table], (), _partitions(data, options), options))
+    if options.join is not None and isinstance(options.on, str):
+        data = _with_index(data, options.on)
+    return _joined(Source([_open_frame(data, options)], options=options))
+
+
+def _open_matrix(data: Any, paths: Sequence[Path], options: ReadOptions) -> Source:
+    from oblong.tables.read import matrices
+
+    if len(paths) > 1:
+        raise InputError("Give one .h5ad or .mtx file at a time. anndata.concat combines several.")
+    if not paths:
+        cells, genes = matrices.open_anndata(_FRAME, data, options)
+    elif paths[0].suffix.lower() == ".h5ad":
+        cells, genes = matrices.open_h5ad(paths[0], options)
+    else:
+        cells, genes = matrices.open_mtx(paths[0], options)
+        paths = [*paths, *matrices.name_files(paths[0])]
+    source = _joined(Source([cells], paths, options=options))
+    return replace(source, tables=[matrices.MatrixTable.of(source.tables[0], genes)])
+
+
+def _is_pandas_frame(data: Any) -> bool:
+    return hasattr(data, "iloc") and hasattr(data, "columns") and not hasattr(data, "to_delayed")
+
+
+def _with_index(data: Any, on: str) -> Any:
+    """A pandas frame that has no column of ids has them in its index, unless that only counts."""
+    if not _is_pandas_frame(data) or on.casefold() in (str(k).casefold() for k in data.columns):
+        return data
+    if on in data.index.names:
+        return data.reset_index(on)
+    is_ids = data.index.nlevels == 1 and data.index.dtype.kind not in "iu"
+    return data.rename_axis(on).reset_index() if is_ids else data
+
+
+def _open_sheet(options: ReadOptions) -> Source:
+    """The layout of the main table, such as its header's line, says nothing of the sheet's."""
+    own = ReadOptions(options.encoding, options.decimal, options.missing, None, options.not_missing)
+    sheet, name = options.join, f"the {option('join').removesuffix('=')} table"
+    if isinstance(sheet, Mapping):
+        sheet = _frame_of(sheet)
+    if _is_pandas_frame(sheet):
+        sheet = sheet if options.on is None else _with_index(sheet, options.on)
+        return Source([arrow.from_pandas(name, sheet, own)])
+    source = open_source(sheet, own)
+    if len(source.files) > 1 or source.partitions is not None or source.headers[0].matrix:
+        raise InputError(f"{option('join')} takes one file of rows and columns, or one frame.")
+    table: Any = source.tables[0]
+    return source if source.paths else replace(source, tables=[replace(table, name=name)])
+
+
+def _joined(source: Source) -> Source:
+    """The source with the columns of ``join``, if there is one."""
+    if (options := source.options).join is None:
+        return source
+    from oblong.tables.read.joined import JoinedTable, count_matches, read_sheet, shared_name
+
+    other, header = _open_sheet(options), source.headers[0]
+    sheet = read_sheet(other.tables[0], options.on or shared_name(header, other.headers[0]))
+    tables = [JoinedTable.of(table, sheet) for table in source.tables]
+    parts, partitions = iter(tables), None
+    if source.partitions is not None:
+        from dask.delayed import delayed
+
+        join = partial(JoinedTable, key=tables[0].key, sheet=sheet)
+        parts = (join(part.compute()) for part in source.partitions)
+        partitions = [delayed(join, name="join")(part) for part in source.partitions]
+    # An index that pandas stored under the ids' own name may well repeat, as in a panel.
+    is_own = options.transpose or not header.matches(sheet.on) or header.names[0] == CELL
+    names_rows = is_own and header.names[tables[0].key] in header.row_names
+    notes = count_matches(parts, source.name, names_rows)
+    paths = [*source.paths, *other.paths]
+    return replace(source, tables=tables, partitions=partitions, paths=paths, notes=notes)
 
 
 def _open_frame(data: Any, options: ReadOptions) -> InputTable:
-    if hasattr(data, "iloc") and hasattr(data, "columns"):
+    if _is_pandas_frame(data):
         return PandasTable(_FRAME, data, options.spelling)
     if isinstance(data, pl.LazyFrame):
         # A query may order its rows differently each time it runs, so it is run once.

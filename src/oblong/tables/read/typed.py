@@ -34,7 +34,7 @@ def explaining(task: str, *others: type[Exception]) -> Iterator[None]:
         raise InputError(f"{task}: {reason}") from error
 
 
-def _locate(name: str, first_row: int, row: int) -> str:
+def locate_row(name: str, first_row: int, row: int) -> str:
     return f"{name}, row {first_row + row + 1:,}"
 
 
@@ -133,7 +133,7 @@ class PolarsTable:
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
         frame, spelling = self.verbatim({**numbers, **labels}), self.spelling
-        locate = partial(_locate, self.name, self.rows.start)
+        locate = partial(locate_row, self.name, self.rows.start)
         odd = {name: self.dtypes[k] for name, k in numbers.items() if self.dtypes[k] != pl.Float64}
         for name, dtype in odd.items():
             if not (_is_number(dtype) or dtype in (pl.String, pl.Categorical, pl.Enum)):
@@ -219,7 +219,7 @@ class PandasTable:
         return pl.DataFrame(cells)
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
-        locate, spelling = partial(_locate, self.name, 0), self.spelling
+        locate, spelling = partial(locate_row, self.name, 0), self.spelling
         if labels or spelling.missing:
             require_polars()
         values = self._short_columns(numbers) if len(numbers) > len(self.frame) else {}
@@ -245,7 +245,7 @@ class PandasTable:
         require_polars()
         cells = encode_labels(column, self.spelling.missing).text().tolist()
         text = pl.DataFrame({name: cells}, {name: pl.String})
-        locate = partial(_locate, self.name, 0)
+        locate = partial(locate_row, self.name, 0)
         return Spelling().read_numbers(text, {name: 0}, locate)[name]
 
 

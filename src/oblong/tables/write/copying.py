@@ -38,13 +38,21 @@ def copy_rows(path: PathLike, scan: Scan, versions: Iterable[Changes]) -> None:
     writer = Writer(path, scan.source)
     filler = Filler(writer.labelled, scan.codes.names)
     parts = (part for changes in versions for part in _changed(scan, changes, filler))
-    writer.write(_turned_back(list(parts), scan.source) if scan.source.options.transpose else parts)
+    source = scan.source
+    turns = (
+        source.options.transpose and source.options.join is None and not source.headers[0].matrix
+    )
+    writer.write(_turned_back(list(parts), source) if turns else parts)
 
 
 def _changed(scan: Scan, changes: Changes, filler: "Filler") -> Iterator[OutputRows]:
     source, selection, start = scan.source, scan.selection, 0
     names = source.columns_except([], unnamed=True)
-    check_new_names(changes.add, names)
+    renamed = {}
+    if source.headers[0].matrix:  # An earlier analysis has often left a column named cluster.
+        renamed = {name: f"obs_{name}" for name in names if name in changes.add}
+        names += [name for name in changes.fill if source.has(name) and name not in {*names}]
+    check_new_names(changes.add, [renamed.get(name, name) for name in names])
     if computed := list(changes.fill.keys() - {*selection.numbers, *selection.labels}):
         raise InputError(f"Only whole columns can be filled in, not {quote_names(computed)}.")
     for chunk, (numbers, labels, copied) in source.chunks(
@@ -61,7 +69,7 @@ def _changed(scan: Scan, changes: Changes, filler: "Filler") -> Iterator[OutputR
             for name, value in changes.add.items()
         ]
         frame = filler.filled(frame, cells, kept, fills, chunk.spelling, copied)
-        yield OutputRows(frame, chunk.spelling, added)
+        yield OutputRows(frame.rename(renamed) if renamed else frame, chunk.spelling, added)
 
 
 def _turned_back(parts: list[OutputRows], source: Source) -> list[OutputRows]:
