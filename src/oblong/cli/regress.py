@@ -125,7 +125,12 @@ def regress(
     from oblong.fitting.route import choose_imputer, connect
 
     regression = choose_regression(
-        _approximation(method), family, link, event=event, bias_reduction=bias_reduction
+        _approximation(method),
+        family,
+        link,
+        columns.formula,
+        event=event,
+        bias_reduction=bias_reduction,
     )
     given: dict[str, Any] = {"cov_type": cov, "lags": lags, "sketch_size": sketch_size}
     if "random_state" in regression.options():

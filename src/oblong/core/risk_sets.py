@@ -11,11 +11,11 @@ without ties (Efron 1977; Therneau and Grambsch 2000, Modeling Survival Data, se
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from oblong.core import risk_kernels
+from oblong.core.lazy import lazy
 from oblong.core.records import Array
 
 
@@ -54,21 +54,25 @@ class RiskSets:
         by_row = {name: getattr(sets, name)[places] for name in _BY_ROW}
         return replace(sets, entering=order[sets.entering], leaving=order[sets.leaving], **by_row)
 
-    @cached_property
+    @lazy
     def event_weights(self) -> Array:
         """Each row's weight if it has an event, and otherwise zero."""
         return self.weights * self.is_event
 
-    @cached_property
+    @lazy
     def set_weights(self) -> Array:
         """W, the weight of each set's events."""
         return np.bincount(self.first, self.event_weights, len(self.times) + 1)[:-1]
 
-    @cached_property
-    def _tie_weights(self) -> Array:
-        """W / d, for each event in the order of the sets."""
-        n_tied = np.bincount(self.first[self.is_event], minlength=len(self.times))
-        return np.repeat(self.set_weights / n_tied, n_tied)
+    @lazy
+    def event_sets(self) -> Array:
+        """The set of each event, in the order of the sets."""
+        return self.first[self.entering[self.is_event[self.entering]]]
+
+    @lazy
+    def tie_weights(self) -> Array:
+        """W / d, for each event in that order."""
+        return (self.set_weights / np.bincount(self.event_sets))[self.event_sets]
 
     @property
     def _moves(self) -> tuple[Array, ...]:
@@ -79,13 +83,19 @@ class RiskSets:
         shift = float(predictor.max())
         risks = np.exp(predictor - shift)
         risks *= self.weights
-        sums, denominators = np.empty((4, len(self.times))), np.empty(len(self._tie_weights))
+        sums, denominators = np.empty((4, len(self.times))), np.empty(len(self.tie_weights))
         risk_kernels.sum_risks(risks, self.is_event, *self._moves, sums, denominators)
         with np.errstate(divide="ignore"):
-            logs = self._tie_weights @ np.log(denominators) + shift * self._tie_weights.sum()
+            logs = self.tie_weights @ np.log(denominators) + shift * self.tie_weights.sum()
         # A risk set whose risks all underflow gives no usable value.
         value = self.event_weights @ predictor - logs if np.isfinite(logs) else -np.inf
-        return PartialLikelihood(self, float(value), shift, risks, sums)
+        return PartialLikelihood(self, float(value), shift, risks, sums, denominators)
+
+    def kaplan_meier(self) -> Array:
+        """The product-limit estimate of survival just after each time, for rows of one stratum."""
+        sums, denominators = np.empty((4, len(self.times))), np.empty(len(self.event_sets))
+        risk_kernels.sum_risks(self.weights, self.is_event, *self._moves, sums, denominators)
+        return np.cumprod((1 - sums[1] / sums[0])[::-1])[::-1]
 
     def while_at_risk(self, steps: Array) -> Array:
         """For each row, the sum of ``steps``, of shape (n_sets, ...), over the sets it is in."""
@@ -149,8 +159,8 @@ def _offsets(sets: Array, n_sets: int) -> Array:
 class PartialLikelihood:
     """``risks`` are w exp(η - shift), and the rows of ``sums`` are S, D, and the means of c and c².
 
-    The gradient in η is ``residuals``. For columns X, with M = ``mean_rows(X)``, the information is
-    X' diag(expected) X - M'M.
+    ``denominators`` are each event's S - D k / d. The gradient in η is ``residuals``. For columns
+    X, with M = ``mean_rows(X)``, the information is X' diag(expected) X - M'M.
     """
 
     sets: RiskSets
@@ -158,13 +168,14 @@ class PartialLikelihood:
     shift: float
     risks: Array
     sums: Array
+    denominators: Array
 
-    @cached_property
+    @lazy
     def hazards(self) -> Array:
         """The step of the cumulative hazard at each set, for a row whose η is ``shift``."""
         return self.sets.set_weights * (1 + self.sums[2]) / self.sums[0]
 
-    @cached_property
+    @lazy
     def expected(self) -> Array:
         """Each row's expected number of events, times its weight."""
         return self.exposures(1.0)

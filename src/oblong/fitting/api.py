@@ -65,7 +65,8 @@ def fit(
         interpreted, and runs no code.
     family, link : str, optional
         Fit a `GeneralizedLinearRegressor` with these: ``"binomial"`` (with the link ``"logit"`` or
-        ``"probit"``), ``"poisson"``, ``"negative-binomial"`` or ``"gamma"``.
+        ``"probit"``), ``"poisson"``, ``"negative-binomial"`` or ``"gamma"``. ``"multinomial"``
+        fits a `MultinomialClassifier`. A response of ``Surv(time, event)`` fits a `CoxRegressor`.
     event : label, optional
         Which of the response's two levels counts as yes. By default the later, in declared or
         sorted order.
@@ -145,7 +146,12 @@ def plan_fit(given: SimpleNamespace, caller: FrameType) -> Plan:
     )
     estimator = None if given.estimator is None else _copy_as_method(given.estimator)
     method = choose_regression(
-        estimator, given.family, given.link, event=given.event, bias_reduction=given.bias_reduction
+        estimator,
+        given.family,
+        given.link,
+        given.formula,
+        event=given.event,
+        bias_reduction=given.bias_reduction,
     )
     if given.cov_type is not None:
         method.set_options(cov_type=given.cov_type)

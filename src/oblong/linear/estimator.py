@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from oblong.core.errors import InputError
-from oblong.core.estimator import LinearRegressor
+from oblong.core.estimator import Estimator, LinearRegressor
 from oblong.core.inference import Contrast, HypothesisTest
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_block, as_keys, check_aligned, key_columns
@@ -15,8 +15,9 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.inputs import as_vector
 from oblong.core.rows.keys import Keys
 from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.variables import TermSpan
 from oblong.linear import estimates, hypotheses
-from oblong.linear.marginal import AverageEffects, column_effects
+from oblong.linear.marginal import column_effects
 from oblong.linear.method import LinearMethod
 from oblong.linear.prediction import blank_inestimable
 
@@ -24,33 +25,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class LinearModel(LinearRegressor, LinearMethod[Any]):
-    """Errors, tests and contrasts of the coefficients, and the means of new rows, for any link."""
+class CoefficientModel(Estimator, LinearMethod[Any]):
+    """Errors, tests and contrasts of the coefficients."""
 
-    def predict(self, X: Any, *, offset: Any = None, absorb: Any = None) -> Array:
-        """The mean of the response; NaN, with a warning, where the fit does not determine it.
-
-        New rows need an ``offset`` and their levels in ``absorb`` if the fit had them.
-        """
-        block, model = self._new_block(X, absorb, offset=offset), self.mean_model
-        return self._estimable(block, model.means(model.predictor(block)))
-
-    def residuals(self, X: Any, y: Any, *, offset: Any = None, absorb: Any = None) -> Array:
-        """y less its predicted mean, one value per row of X."""
-        check_aligned(X, y=y)
-        fitted = self.predict(X, offset=offset, absorb=absorb)
-        return self.response_values(y, len(fitted)) - fitted
-
-    def response_values(self, y: Any, n_rows: int, *, allow_nan: bool = False) -> Array:
-        """A response on the scale of the predictions."""
-        return as_vector(y, "y", n_rows, allow_nan=allow_nan)
-
-    def _limits(self, X: Any, level: float, kind: str, **roles: Any) -> Array:
-        block = self._new_block(X, **roles)
-        return self._estimable(block, self.mean_model.limits(block, level, kind))
-
-    def _estimable(self, block: Block, values: Array) -> Array:
-        return blank_inestimable(self.linear_fit, self.variables_.terms, block.X, values)
+    @property
+    def _terms(self) -> tuple[TermSpan, ...]:
+        return self.variables_.terms
 
     @property
     def std_errors_(self) -> Array:
@@ -84,6 +64,62 @@ class LinearModel(LinearRegressor, LinearMethod[Any]):
         fit = self.linear_fit
         return [fit.labels[j] for j in np.flatnonzero(~fit.kept[1:])]
 
+    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
+        """Test linear restrictions together, by an F test with the fit's own covariance.
+
+        Parameters
+        ----------
+        hypothesis : str, list of str, or array of shape (n_restrictions, n_terms)
+            Names to test against ``value``, equations such as ``"a = b = 0, 2 * c = 1e-3"``, or a
+            matrix with one column per row of ``tidy()``. Write names as the summary prints them.
+            A formula's term, such as ``"C(region)"``, stands for all of its columns.
+        value : float or array of shape (n_restrictions,), default=0
+            The right-hand side.
+        """
+        check_is_fitted(self)
+        return hypotheses.wald_test(self.linear_fit, self._terms, hypothesis, value)
+
+    def contrast(self, combination: Any, level: float = 0.95) -> Contrast:
+        """Estimate one linear combination of the coefficients, with its error and interval.
+
+        Parameters
+        ----------
+        combination : str, or array of shape (n_terms,)
+            Such as ``"a + 2 * b"``, or a multiplier for each row of ``tidy()``.
+        level : float, default=0.95
+        """
+        check_is_fitted(self)
+        return hypotheses.contrast(self.linear_fit, self._terms, combination, level)
+
+
+class LinearModel(LinearRegressor, CoefficientModel):
+    """One with a single predictor, which gives the means of new rows under any link."""
+
+    def predict(self, X: Any, *, offset: Any = None, absorb: Any = None) -> Array:
+        """The mean of the response; NaN, with a warning, where the fit does not determine it.
+
+        New rows need an ``offset`` and their levels in ``absorb`` if the fit had them.
+        """
+        block, model = self._new_block(X, absorb, offset=offset), self.mean_model
+        return self._estimable(block, model.means(model.predictor(block)))
+
+    def residuals(self, X: Any, y: Any, *, offset: Any = None, absorb: Any = None) -> Array:
+        """y less its predicted mean, one value per row of X."""
+        check_aligned(X, y=y)
+        fitted = self.predict(X, offset=offset, absorb=absorb)
+        return self.response_values(y, len(fitted)) - fitted
+
+    def response_values(self, y: Any, n_rows: int, *, allow_nan: bool = False) -> Array:
+        """A response on the scale of the predictions."""
+        return as_vector(y, "y", n_rows, allow_nan=allow_nan)
+
+    def _limits(self, X: Any, level: float, kind: str, **roles: Any) -> Array:
+        block = self._new_block(X, **roles)
+        return self._estimable(block, self.mean_model.limits(block, level, kind))
+
+    def _estimable(self, block: Block, values: Array) -> Array:
+        return blank_inestimable(self.linear_fit, self.variables_.terms, block.X, values)
+
     def effects(self) -> "pd.DataFrame":
         """The absorbed effects, with a row for each level of each category.
 
@@ -107,33 +143,6 @@ class LinearModel(LinearRegressor, LinearMethod[Any]):
         if set(absorbed.names) <= set(columns):
             columns = {name: columns[name] for name in absorbed.names}
         return as_keys(columns, "absorb", n_rows)
-
-    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
-        """Test linear restrictions together, by an F test with the fit's own covariance.
-
-        Parameters
-        ----------
-        hypothesis : str, list of str, or array of shape (n_restrictions, n_terms)
-            Names to test against ``value``, equations such as ``"a = b = 0, 2 * c = 1e-3"``, or a
-            matrix with one column per row of ``tidy()``. Write names as the summary prints them.
-            A formula's term, such as ``"C(region)"``, stands for all of its columns.
-        value : float or array of shape (n_restrictions,), default=0
-            The right-hand side.
-        """
-        check_is_fitted(self)
-        return hypotheses.wald_test(self.linear_fit, self.variables_.terms, hypothesis, value)
-
-    def contrast(self, combination: Any, level: float = 0.95) -> Contrast:
-        """Estimate one linear combination of the coefficients, with its error and interval.
-
-        Parameters
-        ----------
-        combination : str, or array of shape (n_terms,)
-            Such as ``"a + 2 * b"``, or a multiplier for each row of ``tidy()``.
-        level : float, default=0.95
-        """
-        check_is_fitted(self)
-        return hypotheses.contrast(self.linear_fit, self.variables_.terms, combination, level)
 
     def marginal_effects(
         self,
@@ -163,7 +172,7 @@ class LinearModel(LinearRegressor, LinearMethod[Any]):
         import pandas as pd
 
         rows = MemoryRows(self._new_block(X, weights=sample_weight, **roles))
-        return pd.DataFrame(column_effects(AverageEffects(self.mean_model), rows, level, discrete))
+        return pd.DataFrame(column_effects(self.average_effects, rows, level, discrete))
 
     def _new_block(self, X: Any, absorb: Any = None, **roles: Any) -> Block:
         matrix, offset = self._new_matrix(X), roles.get("offset")

@@ -1,6 +1,7 @@
 """A method whose result holds a linear predictor with errors."""
 
 from oblong.core.method import Method, Result
+from oblong.linear.marginal import AverageEffects
 from oblong.linear.mean import MeanModel
 from oblong.linear.records import LinearFit
 
@@ -20,3 +21,7 @@ class LinearMethod(Method[Result]):
     @property
     def linear_fit(self) -> LinearFit:
         return self.mean_model.fit
+
+    @property
+    def average_effects(self) -> AverageEffects:
+        return AverageEffects(self.mean_model)

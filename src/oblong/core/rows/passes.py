@@ -82,12 +82,14 @@ class Rows:
         variables: Variables | None = None,
         *,
         copies: bool = False,
+        longest: int | None = None,
     ) -> "Rows":
         """The same rows, with ``change`` applied to each block as it is passed over.
 
-        If it ``copies`` X in full, blocks stay as short as those of dense columns.
+        If it ``copies`` X in full, blocks stay as short as those of dense columns. A change
+        that makes more of a row than that gives the ``longest`` block to pass to it.
         """
-        longest = block_length(len(self.labels)) if copies else None
+        longest = longest or (block_length(len(self.labels)) if copies else None)
         return _MappedRows(self, change, variables or self.variables, longest)
 
 

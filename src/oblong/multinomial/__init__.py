@@ -1,0 +1,1 @@
+"""The multinomial logit, for a response of several classes."""

@@ -1,0 +1,1 @@
+"""Cox regression, for times to an event."""

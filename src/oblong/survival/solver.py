@@ -1,0 +1,260 @@
+"""Cox's proportional hazards model: h(t | x) = h₀(t) exp(x'b), with a baseline for each stratum."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from oblong.core.errors import Caution, quote_names
+from oblong.core.lazy import lazy
+from oblong.core.records import Array
+from oblong.core.risk_sets import RiskSets, sorted_risk_sets
+from oblong.core.rows.block import Block
+from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.memory import MemoryRows
+from oblong.core.rows.passes import Rows
+from oblong.core.rows.variables import Variables
+from oblong.linear.covariance.sandwich import Classical
+from oblong.linear.likelihood_fit import choose_errors, finish_likelihood, maximum_solution
+from oblong.linear.maximum import CLOSE, Maximum, maximise, with_bias_reduction
+from oblong.linear.scores import Scores
+from oblong.survival import proportionality
+from oblong.survival.curves import accumulate_steps, number_steps
+from oblong.survival.kernels import sum_events
+from oblong.survival.likelihood import CoxExpansion, CoxLikelihood
+from oblong.survival.records import Baseline, CoxFit, Proportionality
+from oblong.survival.sample import Sample, arrange
+
+# A fit to one row in 16 costs a third of a pass. With 200 events for each column, its information
+# is right to about 2 / √200, so each step that reuses it cuts the decrement fiftyfold or more.
+_THINNING, _EVENTS_PER_COLUMN, _LEAST_FALL = 16, 200, 0.02
+_TINY_WEIGHT = 2.0**-200  # A row so light adds its score, and nothing to the information.
+_WARNING_LEVEL = 0.01  # The finding always gives the test. One false warning in 20 is too many.
+
+
+class _CoxScores(Scores):
+    def group_factor(self, n_groups: int) -> float:
+        """Lin and Wei's errors, like R's, have no small-sample factor."""
+        return 1.0
+
+
+def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str) -> CoxFit:
+    variables = rows.variables
+    covariance = choose_errors(cov_type, variables.roles)
+    sample = arrange(rows)
+    likelihood, block, sets = sample.likelihood, sample.block, sample.likelihood.sets
+    clock = _Clock.of(sample)
+    maximum = with_bias_reduction(likelihood, _plain_maximum(sample, clock), bias_reduction)
+    at = clock.extend(maximum.at)
+    is_classical = isinstance(covariance, Classical)
+    # The variance of a weighted event is its weight if that counts rows, and otherwise its square.
+    squares = np.bincount(sets.first, sets.event_weights**2) if block.weights is not None else None
+    noise: Array | float = 1 / sample.mean_weight
+    if squares is not None and not is_classical:
+        noise = squares[: len(sets.times)] / sets.set_weights
+    tests = _proportionality(sample, variables, at, maximum, float(np.mean(noise)))
+    solution = maximum_solution(maximum, sample.kept)
+    linear = finish_likelihood(
+        "cox",
+        maximum,
+        solution,
+        MemoryRows(block if is_classical else _score_block(sample, at), variables),
+        block.count(),
+        covariance,
+        mean_weight=sample.mean_weight,
+        cause="a group has no events, or the columns put the events in perfect order",
+        scores_type=_CoxScores,
+        relations=sample.relations,
+        cautions=_cautions(tests),
+    )
+    total = sample.mean_weight * sets.set_weights.sum()
+    return CoxFit(
+        linear,
+        _baseline(sample, at, noise),
+        tests,
+        len(sets.event_sets),
+        sample.mean_weight * at.log_likelihood - total * float(np.log(sample.mean_weight)),
+        at.sums.concordance,
+        maximum.is_penalised,
+    )
+
+
+def _plain_maximum(sample: Sample, clock: "_Clock") -> Maximum[CoxExpansion] | None:
+    """On many rows, a thinned fit gives the start, and the information for the first steps."""
+    likelihood, sets = sample.likelihood, sample.likelihood.sets
+    point = np.zeros(likelihood.X.shape[1])
+    if len(sets.event_sets) < _THINNING * _EVENTS_PER_COLUMN * max(len(point), 10):
+        return maximise(likelihood, point)
+    some = slice(None, None, _THINNING)
+    rows = sample.order[some]
+    thinned = CoxLikelihood(
+        np.ascontiguousarray(likelihood.X[some]),
+        RiskSets.of(sample.block.y[rows], sample.codes[rows], sets.weights[some]),
+        None if likelihood.offset is None else likelihood.offset[some],
+    )
+    rough = maximise(thinned, point, 1.0) if len(thinned.sets.times) else None
+    if rough is None or rough.unbounded.any():
+        return maximise(likelihood, point, CLOSE)
+    root, at, before = rough.root / _THINNING**0.5, likelihood(point := rough.estimate), np.inf
+    while (decrement := np.square(at.gradient @ root).sum()) < _LEAST_FALL * before:
+        step = root @ (at.gradient @ root)
+        if (moved := likelihood(point + step)).log_likelihood < at.log_likelihood:
+            break
+        point, at, before = point + step, moved, decrement
+        if decrement * _LEAST_FALL**2 < CLOSE:
+            at = clock.extend(at)  # This is likely to be the last.
+            break
+    return maximise(likelihood, point, CLOSE, at)
+
+
+@dataclass(frozen=True)
+class _Clock:
+    """For each set: g of the test of proportional hazards, its period, and its step of a curve."""
+
+    values: Array
+    periods: Array
+    period_times: Array
+    steps: Array
+    first_sets: Array
+
+    @classmethod
+    def of(cls, sample: Sample) -> "_Clock":
+        sets = pooled = sample.likelihood.sets
+        if (weights := sample.block.weights) is not None or sample.block.strata:
+            counted = None if weights is None else np.sign(weights)
+            pooled = sorted_risk_sets(sample.block.y, None, counted)[1]
+        values = proportionality.kaplan_meier_clock(sets, pooled)
+        return cls(values, *proportionality.cut_periods(sets), *number_steps(sets))
+
+    def extend(self, at: CoxExpansion) -> "_LastExpansion":
+        if isinstance(at, _LastExpansion):
+            return at
+        return _LastExpansion(at.of, at.predictor, at.partial, self)
+
+
+@dataclass(frozen=True)
+class _LastSums:
+    """Σ V, Σ g V and Σ g² V, what `sum_events` adds up, and the concordance."""
+
+    moments: Array
+    residuals: Array
+    trend: Array
+    drifts: Array
+    concordance: float
+
+
+@dataclass(frozen=True)
+class _LastExpansion(CoxExpansion):
+    """One whose pass for the derivatives also sums all that the checks and the curves need."""
+
+    clock: _Clock
+
+    @property
+    def gradient(self) -> Array:  # type: ignore[override]
+        return self.sums.residuals.sum(axis=0)
+
+    @property
+    def information(self) -> Array:  # type: ignore[override]
+        return self.sums.moments[0]
+
+    @lazy
+    def sums(self) -> _LastSums:
+        g = self.clock.values
+        concordance, (means, *events), *rows = self.of.together(
+            [
+                lambda: self.of.sets.concordance(self.predictor),
+                self._over_sets,
+                *(lambda each=each: self.row_products(each) for each in (None, g, g * g)),
+            ]
+        )
+        return _LastSums(np.array(rows) - means, *events, concordance)  # type: ignore[call-arg]
+
+    def _over_sets(self) -> tuple[Array, ...]:
+        X, sets, clock = self.of.X, self.of.sets, self.clock
+        width = X.shape[1]
+        products, trend = np.zeros((3, width, width)), np.zeros(width)
+        residuals, drifts = (
+            np.zeros((len(k), width)) for k in (clock.period_times, clock.first_sets)
+        )
+        given = (X, sets.event_weights, sets.entering, sets.entered, sets.set_weights)
+        by_set = (self.partial.sums, clock.values, clock.periods, clock.steps)
+        for within, means, gaps in self.tiles():
+            g = clock.values[within]
+            products += self.mean_products(within, means, gaps, [1.0, g, g * g])
+            sum_events(*given, *by_set, within.start, means, gaps, residuals, trend, drifts)
+        return products, residuals, trend, drifts
+
+
+def _widened(values: Array, kept: Array, fill: float = 0.0) -> Array:
+    """With a column for each of those that were dropped too."""
+    if kept.all():
+        return values
+    wide = np.full((len(values), len(kept)), fill)
+    wide[:, kept] = values
+    return wide
+
+
+def _score_block(sample: Sample, at: CoxExpansion) -> Block:
+    """Two rows for each: one that holds its score, and one that holds its information."""
+    rows = np.flatnonzero(at.of.sets.weights > 0)
+    X = np.vstack([part if len(rows) == len(part) else part[rows] for part in at.score_rows()])
+    clusters = tuple(keys.select(np.tile(sample.order[rows], 2)) for keys in sample.block.clusters)
+    y, weights = (np.repeat(pair, len(rows)) for pair in ([1 / _TINY_WEIGHT, 0], [_TINY_WEIGHT, 1]))
+    return Block(Matrix(_widened(X, sample.kept), len(X)), y, weights, clusters=clusters)
+
+
+def _proportionality(
+    sample: Sample,
+    variables: Variables,
+    at: _LastExpansion,
+    maximum: Maximum[CoxExpansion],
+    noise: float,
+) -> Proportionality | None:
+    if not sample.kept.any() or (maximum.unbounded.any() and not maximum.is_penalised):
+        return None
+    sums, terms = at.sums, proportionality.columns_of_terms(variables, sample.kept)
+    tests, overall = proportionality.score_tests(
+        at.gradient, sums.trend, sums.moments, terms, 1 / noise
+    )
+    if overall is None or not tests:
+        return None
+    weights = np.bincount(at.clock.periods, at.of.sets.set_weights)
+    shares, covariance = weights[:, None] / weights.sum(), maximum.root @ maximum.root.T
+    slopes = maximum.estimate + (sums.residuals / shares - at.gradient) @ covariance
+    errors = np.sqrt(noise * covariance.diagonal() / shares)
+    by_period = (_widened(values, sample.kept, np.nan) for values in (slopes, errors))
+    return Proportionality(
+        tuple(tests), tuple(tests.values()), overall, at.clock.period_times, *by_period
+    )
+
+
+def _cautions(tests: Proportionality | None) -> list[Caution]:
+    if tests is None or tests.overall.p_value >= _WARNING_LEVEL:
+        return []
+    name = quote_names([tests.terms[int(np.argmin([test.p_value for test in tests.tests]))]])
+    message = (
+        f"Hazards are not proportional, least of all for {name}, so its hazard ratio is an average "
+        "over time. Put a category in strata(), or split time with Surv(start, stop, event)."
+    )
+    return [Caution("model", message)]
+
+
+def _baseline(sample: Sample, at: _LastExpansion, noise: Array | float) -> Baseline:
+    block, partial = sample.block, at.partial
+    strata, times, sums = accumulate_steps(partial, at.clock.first_sets, at.sums.drifts, noise)
+    counted = slice(None) if block.weights is None else block.weights > 0
+    ends = np.zeros(len(sample.strata))
+    np.maximum.at(ends, sample.codes[counted], block.y[counted, -2])
+    # The sums are for a row of the highest risk, and are kept for one at the centre.
+    offset = 0.0 if block.offset is None else float(block.offset.mean())
+    risk = np.exp(offset - partial.shift)
+    return Baseline(
+        sample.centre,
+        offset,
+        sample.strata,
+        ends,
+        strata.searchsorted(np.arange(len(sample.strata) + 1)),
+        times,
+        sums[:, 0] * risk,
+        sums[:, 1] * risk**2,
+        _widened(sums[:, 2:] * risk, sample.kept),
+    )
