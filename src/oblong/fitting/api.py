@@ -57,7 +57,7 @@ def fit(
     formula : str
         Such as ``"log(wage) ~ education * region + poly(experience, 2)"`` or ``"y ~ ."``.
         Leave the left side empty for a method with no response.
-    data : frame, dict of columns, path, glob, list of paths, or Dask frame
+    data : frame, dict of columns, path, glob, list of paths, Dask frame, or AnnData
     estimator : estimator, default=LeastSquares()
         It is copied, not changed.
     where : str, optional
@@ -104,7 +104,8 @@ def fit(
         How to read files: ``encoding`` (default ``"utf-8"``), ``decimal`` (``"."`` or ``","``),
         ``missing`` (further spellings of a gap), ``not_missing`` (usual ones that are real levels,
         such as ``"NA"``), ``sheet``, ``separator``, ``header`` (a row's number counted from 1, or
-        ``"none"``) and ``transpose``.
+        ``"none"``) and ``transpose``. ``join`` is a second table, such as a sample sheet, whose
+        columns are added to the rows with the same id in the column ``on``.
 
     Returns
     -------
