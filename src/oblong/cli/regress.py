@@ -143,7 +143,7 @@ def regress(
         check_count("draws", draws, 2)
     if out is not None and not (absorb or treatment or "|" in (columns.formula or "")):
         raise InputError("--out writes absorbed effects, so it needs --absorb or | in the formula.")
-    source = open_files(files, columns, output, out)
+    source = open_files(files, columns, output, out, copies=False)
     with connect(scheduler):
         fitted = fit_files(
             regression,
