@@ -98,7 +98,21 @@ def headline():
         yield Case(f"default, {name}, 1 GB CSV", ours, polars_scan(big_file), 0.5)
 
 
+def wild(n_rows=1_000_000, n_columns=10):
+    """The table of p-values and intervals is part of the work."""
+    X, y, group = sample(n_rows, n_columns)
+
+    def limits(cov_type):
+        table = LeastSquares(cov_type=cov_type).fit(X, y, clusters=group % 50).tidy()
+        return (table.conf_high - table.conf_low).to_numpy()
+
+    clustered = {"its own clustered fit": partial(limits, "cluster")}
+    name = f"wild bootstrap, 50 clusters, {n_rows:,} × {n_columns}"
+    return Case(name, partial(limits, "wild"), clustered, 1 / 2, agree=close(0.1))
+
+
 def breadth():
+    yield wild()
     X, y, _ = sample(2_000_000, 4, uneven=False)
     yield even_noise("2,000,000 × 4", X, y)
     X, y, group = sample(500_000, 10)

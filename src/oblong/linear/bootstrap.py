@@ -20,7 +20,7 @@ from oblong.linear.records import Bootstrap
 N_DRAWS = 9999
 # Two signs give 12 clusters only 4,096 distinct draws, so up to there Webb's six weights are used.
 MAX_WEBB_CLUSTERS = 12
-_WEBB = np.sqrt([0.5, 1, 1.5], dtype=np.float32) * np.float32([[-1], [1]])
+_WEBB = np.outer([-1, 1], np.sqrt([0.5, 1, 1.5])).astype(np.float32)
 _SEED = 0
 _CELLS_AT_ONCE = 2**16
 _TIE = 1 - 1e-4  # Equal weights give the fit's own statistic, to single precision.
@@ -58,7 +58,7 @@ def joint_p_value(bootstrap: Bootstrap, directions: Array, gaps: Array) -> float
         scores = (tested[:, :, None] * weights - loadings @ (restricted.T @ weights)).T
         changes = (tested @ weights).T
         solved = np.linalg.pinv(scores.mT @ scores, hermitian=True) @ changes[:, :, None]
-        count += np.count_nonzero(np.vecdot(changes, solved[:, :, 0]) >= _TIE * observed)
+        count += int((np.vecdot(changes, solved[:, :, 0]) >= _TIE * observed).sum())
     return (1 + count) / (1 + N_DRAWS)
 
 
@@ -79,8 +79,10 @@ def _polynomials(moments: Array, directions: Array) -> list[tuple[Array, float]]
     for direction in directions:
         loadings = moments[:, :, :-1] @ direction
         errors.append(float(np.hypot.reduce(moments[:, :size, -1] @ direction)))
-        scores = np.float32([moments[:, :, -1] / errors[-1], loadings])
-        parts.append((scores.mT.copy(), np.float32(scores[:, :, :size] @ direction), scores[1]))
+        scores = np.array([moments[:, :, -1] / errors[-1], loadings], dtype=np.float32)
+        parts.append(
+            (scores.mT.copy(), scores[:, :, :size] @ direction.astype(np.float32), scores[1])
+        )
     found = np.empty((len(directions), 5, N_DRAWS), dtype=np.float32)
     for part, weights in _draws(len(moments)):
         for out, (scores, tested, loadings) in zip(found, parts, strict=True):

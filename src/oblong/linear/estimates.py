@@ -9,10 +9,12 @@ from oblong.core.inference import INTERCEPT, estimate_columns
 from oblong.core.records import Array
 from oblong.linear.bootstrap import with_bootstrap
 from oblong.linear.instruments.anderson_rubin import allowing_for_weakness
+from oblong.linear.instruments.subset import with_subset_limits
 from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.solution import column_norms
 
 # An estimate has no error if more than this share of its variance is hidden from the residuals.
+# Less makes the error at most 0.5% too small.
 _MAX_HIDDEN_SHARE = 0.01
 
 
@@ -57,6 +59,9 @@ def _by_inversion(
 ) -> dict[str, Any]:
     """With the p-values and limits of any test that the fit has in place of Student's."""
     columns = with_bootstrap(fit.uncertainty.bootstrap, columns, gradients, level)
+    if fit.instruments is not None and (weak := fit.instruments.weak_slopes) is not None:
+        root, df = fit.uncertainty.coefficient_root, combination_df(fit.uncertainty, gradients)
+        columns = with_subset_limits(weak, columns, gradients, root, df, level)
     return allowing_for_weakness(fit.instruments, columns, gradients, level)
 
 

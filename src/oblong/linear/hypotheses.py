@@ -1,6 +1,7 @@
 """Wald tests and contrasts of a linear fit, under its own covariance."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.restrictions import read_restrictions
 from oblong.linear.solution import column_norms
 
-_MIN_CHOLESKY_PIVOT = 1e-2
+_MIN_CHOLESKY_PIVOT = 1e-2  # Its square costs four digits of sixteen.
 
 
 def wald_test(
@@ -48,6 +49,8 @@ def wald_test(
             "These restrictions cannot be tested together: one follows from the others, or there "
             "are too few clusters or residuals to estimate their joint covariance."
         )
+    if len(matrix) == 1 and fit.instruments is not None and fit.instruments.are_weak:
+        return replace(test, p_value=combination_columns(fit, [""], gaps, matrix)["p_value"][0])
     return test
 
 
@@ -66,7 +69,7 @@ def contrast(fit: LinearFit, terms: Sequence[TermSpan], combination: Any, level:
 
 def overall_test(fit: LinearFit) -> HypothesisTest | None:
     """The F test that the slopes explain nothing. It leaves out any that have no error."""
-    if (checks := fit.instruments) is not None and checks.reduced_form is not None:
+    if (checks := fit.instruments) is not None and checks.are_weak:
         return None  # It would rest on a standard error that weak instruments make misleading.
     if fit.profile is not None and fit.profile.overall is not None:
         return fit.profile.overall

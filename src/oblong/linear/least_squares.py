@@ -98,12 +98,16 @@ def fit_factor(factor: JointFactor, variables: Variables, covariance: Covariance
         return _with_goodness(stages.checked(fit), factor, stages.scores.solution)
     scores = factor.scores(solution := factor.solve(), covariance.name)
     is_auto = covariance.name == "auto"
-    binning = NoiseBins.of(solution, factor.r_factor).alongside(scores.rows)
+    bins = NoiseBins.of(solution, factor.r_factor)
+    binning = bins.alongside(scores.rows)
     if not scores.n_absorbed and (is_auto or variables.roles.weights):
         scores = replace(scores, rows=binning)
     r_factor = None if scores.n_absorbed else factor.r_factor
     fit = finish("exact", scores, covariance, factor, r_factor=r_factor)
-    return with_noise(_with_goodness(fit, factor, solution), binning.found, may_vary=is_auto)
+    sums = binning.found
+    if sums is None and isinstance(covariance, Automatic) and covariance.sample:
+        sums = covariance.sample.noise_sums(bins)
+    return with_noise(_with_goodness(fit, factor, solution), sums, is_default=is_auto)
 
 
 def _with_goodness(fit: LinearFit, factor: JointFactor, solution: Solution) -> LinearFit:

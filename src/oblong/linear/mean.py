@@ -10,7 +10,7 @@ from oblong.core.links import Identity, Link
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.linear.absorb.records import AbsorbedEffects
-from oblong.linear.prediction import mean_half_widths, response_half_widths
+from oblong.linear.prediction import mean_half_widths, response_limits
 from oblong.linear.records import LinearFit
 
 
@@ -41,11 +41,10 @@ class MeanModel:
                 "have no standard errors. Write the categories as C(name) to get them."
             )
         predictor = self.predictor(block)
-        if kind == "mean":
-            widths = mean_half_widths(self.fit, block.X, level)
-        else:
-            widths = response_half_widths(self.fit, block.X, predictor, level, block.weights)
         predictor[np.isinf(predictor)] = np.nan
+        if kind != "mean":
+            return self.means(response_limits(self.fit, block.X, predictor, level, block.weights))
+        widths = mean_half_widths(self.fit, block.X, level)
         return self.means(predictor[:, None] + np.outer(widths, [-1, 1]))
 
 

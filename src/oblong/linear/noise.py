@@ -1,4 +1,8 @@
-"""How large the noise is at each fitted value, which prediction intervals need."""
+"""The size and shape of the noise at each fitted value, which prediction intervals need.
+
+A new response is its mean plus σ(mean) u. σ is interpolated between groups of fitted values, and
+u is normal unless the scaled residuals show otherwise, when it has their quantiles.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,8 +22,53 @@ from oblong.linear.solution import Solution
 _N_BINS = 1024
 _MAX_GROUPS = 40
 _MIN_GROUP_ROWS = 4
-# Following noise that is even costs a little width, and the reverse costs coverage.
+# Following noise that is even costs a little width, and the reverse costs coverage. "Prediction
+# intervals" in docs/studies/least-squares.md has what this and the next three reach.
 _TEST_LEVEL = 0.2
+_NORMALITY_LEVEL = 0.01
+_SKEWED_GROUP_ROWS, _MAX_SKEWED_GROUPS = 75, 20
+# So many rows place a quantile to within 0.6 of a point.
+SAMPLE_ROWS = 2**13
+_GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall in step with no period in the rows.
+NORMAL_SCORES = np.linspace(-4, 4, 129)  # Where a ``Noise`` has its quantiles.
+
+
+@dataclass(frozen=True)
+class NoiseSums:
+    """By bin: rows, fitted values, squared residuals times weights, and the same without.
+
+    The rows of ``sample`` hold fitted values, residuals, weights, and how many each stands for.
+    """
+
+    bins: Array
+    sample: Array
+    is_never_negative: bool
+
+    def __add__(self, other: "NoiseSums") -> "NoiseSums":
+        sample = np.hstack([self.sample, other.sample])
+        if sample.shape[1] > 2 * SAMPLE_ROWS:
+            picks, counts = _thinned(sample[3])
+            sample = np.vstack([sample[:3, picks], counts])
+        is_never_negative = self.is_never_negative and other.is_never_negative
+        return NoiseSums(self.bins + other.bins, sample, is_never_negative)
+
+    def unweighted(self) -> "NoiseSums":
+        sample = self.sample.copy()
+        sample[2] = 1.0
+        return replace(self, bins=self.bins[[0, 1, 3, 3]], sample=sample)
+
+
+def _thinned(counts: Array) -> tuple[Array, Array]:
+    """Rows drawn in proportion to their counts, one from each equal stretch, and new counts."""
+    totals = counts.cumsum()
+    return totals.searchsorted(_spread() * totals[-1]), np.full(
+        SAMPLE_ROWS, totals[-1] / SAMPLE_ROWS
+    )
+
+
+def _spread() -> Array:
+    steps = np.arange(SAMPLE_ROWS)
+    return (steps + (steps + 1) * _GOLDEN % 1) / SAMPLE_ROWS
 
 
 @dataclass(frozen=True)
@@ -36,25 +85,32 @@ class NoiseBins:
         spread = (explained / r_factor.total_weight) ** 0.5
         return cls(solution, float(r_factor.means[-1]), spread or 1.0)
 
-    def sums(self, block: Block) -> Array:
-        """By bin: rows, fitted values, squared residuals times weights, and the same without."""
+    def sums(self, block: Block) -> NoiseSums:
         residuals = self.solution.residuals(block)
-        return self.sums_of(block.y - residuals, residuals, block.weights, block.frequencies)
+        return self.sums_of(block.y, residuals, block.weights, block.frequencies)
 
     def sums_of(
-        self,
-        fitted: Array,
-        residuals: Array,
-        weights: Array | None = None,
-        counts: Array | None = None,
+        self, y: Array, residuals: Array, weights: Array | None = None, counts: Array | None = None
+    ) -> NoiseSums:
+        fitted = y - residuals
+        if weights is not None:
+            counts = (weights > 0) * (1.0 if counts is None else counts)
+        n_rows = len(y)
+        picks = (_spread() * n_rows).astype(np.intp) if n_rows > SAMPLE_ROWS else np.arange(n_rows)
+        sample = np.ones((4, len(picks)))
+        for row, values in zip(sample, (fitted, residuals, weights, counts), strict=True):
+            row[:] = 1.0 if values is None else values[picks]
+        sample[3] *= n_rows / max(len(picks), 1)
+        sums = self._binned(fitted, np.square(residuals), weights, counts)
+        return NoiseSums(sums, sample[:, sample[3] > 0], bool(y.min(initial=0.0) >= 0))
+
+    def _binned(
+        self, fitted: Array, squares: Array, weights: Array | None, counts: Array | None
     ) -> Array:
         gaps = fitted - self.centre
         gaps /= np.abs(gaps) + self.spread
         # The odd offset keeps the centre, where a dummy's fitted value may lie, off an edge.
         bins = (gaps * (_N_BINS / 2 - 1) + (_N_BINS / 2 + 0.3183)).astype(np.intp)
-        squares = np.square(residuals)
-        if weights is not None:
-            counts = (weights > 0) * (1.0 if counts is None else counts)
         if counts is not None:
             fitted, squares = fitted * counts, squares * counts
         sums = [np.bincount(bins, summed, _N_BINS) for summed in (counts, fitted, squares)]
@@ -62,27 +118,37 @@ class NoiseBins:
             return np.array([*sums, sums[2]])
         return np.array([*sums[:2], np.bincount(bins, squares * weights, _N_BINS), sums[2]])
 
-    def alongside(self, rows: Rows) -> Alongside[Array]:
+    def alongside(self, rows: Rows) -> Alongside[NoiseSums]:
         return Alongside(rows, self.sums, add)
 
 
-def with_noise(fit: LinearFit, sums: Array | None, *, may_vary: bool) -> LinearFit:
-    """The fit with the noise that ``NoiseBins.sums`` show. Classical errors say that it is even."""
-    if sums is None or fit.uncertainty.cov_type == "classical":
+def with_noise(fit: LinearFit, sums: NoiseSums | None, *, is_default: bool) -> LinearFit:
+    """The fit with the noise that the sums show. Named errors keep it even and normal."""
+    is_classical = fit.uncertainty.cov_type == "classical"
+    if sums is None or (is_classical and not is_default) or not fit.uncertainty.sigma > 0:
         return fit
-    counts, fitted, weighted, plain = _grouped(sums[:, sums[0] > 0])
-    curve = partial(_curve, counts, fitted, 1 - fit.kept.sum() / counts.sum(), may_vary)
+    counts, fitted, weighted, plain = _grouped(sums.bins[:, sums.bins[0] > 0])
+    free, may_vary = 1 - fit.kept.sum() / counts.sum(), is_default and not is_classical
+    curve = partial(_curve, counts, fitted, free, may_vary)
+    if not is_default:
+        return replace(fit, unweighted_noise=curve(plain) if fit.weighted else None)
+
+    def noise(squares: Array, sample: Array) -> Noise | None:
+        normal = curve(squares)
+        return _skewed(normal, sample, free, may_vary) or (normal if may_vary else None)
+
     return replace(
         fit,
-        noise=curve(weighted) if may_vary else None,
-        unweighted_noise=curve(plain) if fit.weighted else None,
+        noise=noise(weighted, sums.sample),
+        unweighted_noise=noise(plain, sums.unweighted().sample) if fit.weighted else None,
+        never_negative=sums.is_never_negative,
     )
 
 
-def _grouped(sums: Array) -> Array:
+def _grouped(sums: Array, n_groups: int | None = None) -> Array:
     """Join neighbouring bins into groups of about equal size: 3 for 50 rows, 18 for 2,000."""
     counts, n_rows = sums[0], sums[0].sum()
-    n_groups = np.clip(round(0.4 * n_rows**0.5), 1, _MAX_GROUPS)
+    n_groups = n_groups or int(np.clip(round(0.4 * n_rows**0.5), 1, _MAX_GROUPS))
     group = ((counts.cumsum() - counts / 2) * n_groups // n_rows).astype(np.intp)
     starts = [0]
     for start in np.flatnonzero(np.diff(group)) + 1:
@@ -100,6 +166,58 @@ def _curve(counts: Array, fitted: Array, free: float, may_vary: bool, squares: A
         if special.chdtrc(len(df) - 1, -df @ np.log(ratios)) < _TEST_LEVEL:  # Bartlett's test.
             return Noise(fitted / counts, np.sqrt(squares / df), np.maximum(df, 1.0))
     return Noise(np.zeros(1), np.sqrt([pooled]), df.sum(keepdims=True))
+
+
+def deviations_at(noise: Noise, fitted: Array) -> Array:
+    deviations = np.interp(fitted, noise.fitted, noise.deviations)
+    for end, inner in ((0, 1), (-1, -2)) if len(noise.fitted) > 1 else ():
+        # Past the last group, noise that was rising goes on rising, and falling noise stays.
+        steps = (fitted - noise.fitted[end]) / (noise.fitted[end] - noise.fitted[inner])
+        deviations += np.maximum(steps, 0) * max(noise.deviations[end] - noise.deviations[inner], 0)
+    return deviations
+
+
+def _skewed(normal: Noise, sample: Array, free: float, may_vary: bool) -> Noise | None:
+    """The noise with quantiles of its own; None if it passes Jarque and Bera's test of normality.
+
+    Its size then follows the mean absolute residual in fewer groups, which outliers move less.
+    """
+    fitted, residuals, weights, counts = sample
+    residuals, shares = residuals * np.sqrt(weights), counts / counts.sum()
+    n_rows = counts.sum() if counts.sum() <= SAMPLE_ROWS else 1 / (shares @ shares)
+    scaled = _scaled(residuals, normal, fitted)
+    if not (variance := shares @ (squares := scaled * scaled)) > 0:
+        return None
+    skewness = shares @ (squares * scaled) / variance**1.5
+    kurtosis = shares @ (squares * squares) / variance**2 - 3
+    if special.chdtrc(2, n_rows * (skewness**2 + kurtosis**2 / 4) / 6) > _NORMALITY_LEVEL:
+        return None
+    # Rows with one fitted value stay in one group, whatever their rounding.
+    step = (np.ptp(fitted) + shares @ np.abs(sample[1])) / SAMPLE_ROWS
+    ties = np.unique(np.rint((fitted - fitted.min()) / step), return_inverse=True)[1]
+    sums = [np.bincount(ties, counts * values) for values in (1.0, fitted, np.abs(residuals))]
+    n_groups = int(np.clip(n_rows // _SKEWED_GROUP_ROWS, 1, _MAX_SKEWED_GROUPS)) if may_vary else 1
+    sizes, centres, absolute = _grouped(np.array(sums), n_groups)
+    noise = Noise(centres / sizes, absolute / sizes, np.full(len(sizes), n_rows * free))
+    scaled = _scaled(residuals, noise, fitted)
+    spread = np.sqrt(shares @ scaled**2)
+    if ((responses := fitted + sample[1]) >= 0).all():  # No upper limit will fall below a zero.
+        scaled[responses == 0] = np.minimum(scaled[responses == 0], np.median(scaled))
+    order = np.argsort(scaled)
+    # A new row falls below the i-th of n with the chance i / (n + 1).
+    chances = ((shares[order].cumsum() - shares[order] / 2) * n_rows + 0.5) / (n_rows + 1)
+    quantiles = interpolate_quantiles(NORMAL_SCORES, special.ndtri(chances), scaled[order] / spread)
+    return replace(noise, deviations=noise.deviations * spread / free**0.5, quantiles=quantiles)
+
+
+def _scaled(residuals: Array, noise: Noise, fitted: Array) -> Array:
+    deviations = deviations_at(noise, fitted)
+    return np.divide(residuals, deviations, np.zeros(len(fitted)), where=deviations > 0)
+
+
+def interpolate_quantiles(wanted: Array, scores: Array, quantiles: Array) -> Array:
+    """At some normal scores. Past the last that is known, the tail is normal."""
+    return np.interp(wanted, scores, quantiles) + wanted - np.clip(wanted, scores[0], scores[-1])
 
 
 def inverse_weights(block: Block) -> float:

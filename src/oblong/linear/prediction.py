@@ -15,6 +15,7 @@ from oblong.core.rows.passes import row_ranges
 from oblong.core.rows.variables import TermSpan
 from oblong.core.threads import map_threads
 from oblong.linear.estimates import is_hidden, pooled_df
+from oblong.linear.noise import NORMAL_SCORES, deviations_at, interpolate_quantiles
 from oblong.linear.records import RELATION_TOLERANCE, LinearFit, Noise
 
 _INVERSE_DF = np.linspace(0, 1, 129) ** 2
@@ -63,18 +64,29 @@ def mean_half_widths(fit: LinearFit, X: Matrix, level: float) -> Array:
     )
 
 
-def response_half_widths(
+def response_limits(
     fit: LinearFit, X: Matrix, fitted: Array, level: float, weights: Array | None
 ) -> Array:
-    """Of the interval for a new response at each row."""
+    """For a new response at each row, with half of the misses on each side."""
     variances, df = _mean_variances(fit, X)
-    noise, noise_df = _noise_variances(fit, fitted, weights)
-    if fit.uncertainty.term_df is None:
-        return np.sqrt(variances + noise) * critical_value(level, fit.uncertainty.df)
-    total = variances + noise
-    share = np.divide(variances, total, np.zeros(len(total)), where=total > 0)
-    inverse = share**2 / np.where(np.isnan(df), noise_df, df) + (1 - share) ** 2 / noise_df
-    return np.sqrt(total) * _quantiles(level, 1 / inverse)  # Satterthwaite's degrees of freedom.
+    noise, divisor = _noise_of(fit, weights)
+    squares = deviations_at(noise, fitted) ** 2
+    if noise.quantiles is not None:  # They hold what other rows' outliers do to the fitted mean.
+        variances *= np.minimum(squares / np.mean(noise.deviations**2), 1)
+    with np.errstate(divide="ignore"):
+        total = variances + squares / divisor
+    normal = critical_value(level) * np.array([-1, 1])
+    if noise.quantiles is not None:
+        multiples = interpolate_quantiles(normal, NORMAL_SCORES, noise.quantiles)
+    elif fit.uncertainty.term_df is None:
+        multiples = critical_value(level, fit.uncertainty.df) * np.sign(normal)
+    else:  # Satterthwaite's degrees of freedom.
+        noise_df = np.interp(fitted, noise.fitted, noise.df)
+        share = np.divide(variances, total, np.zeros(len(total)), where=total > 0)
+        inverse = share**2 / np.where(np.isnan(df), noise_df, df) + (1 - share) ** 2 / noise_df
+        multiples = np.outer(_quantiles(level, 1 / inverse), np.sign(normal))
+    limits = fitted[:, None] + np.sqrt(total)[:, None] * multiples
+    return np.maximum(limits, 0.0) if fit.never_negative else limits
 
 
 def _quantiles(level: float, df: Array) -> Array:
@@ -107,19 +119,10 @@ def _mean_variances(fit: LinearFit, X: Matrix) -> tuple[Array, Array]:
     return variances, df
 
 
-def _noise_variances(fit: LinearFit, fitted: Array, weights: Array | None) -> tuple[Array, Array]:
-    """Without weights, a row is taken to be like those of the fit, whatever their scale."""
-    noise = fit.noise
-    divisor = fit.typical_weight if weights is None else weights
+def _noise_of(fit: LinearFit, weights: Array | None) -> tuple[Noise, Array | float]:
+    """And what divides its variance. Without weights, a row is like those of the fit."""
     if weights is None and fit.unweighted_noise is not None:
-        noise, divisor = fit.unweighted_noise, 1.0
-    if noise is None:
-        df = max(fit.n_rows - fit.kept.sum(), 1)
-        noise = Noise(np.zeros(1), np.array([fit.uncertainty.sigma]), np.array([df]))
-    deviations = np.interp(fitted, noise.fitted, noise.deviations)
-    for end, inner in ((0, 1), (-1, -2)) if len(noise.fitted) > 1 else ():
-        # Past the last group, noise that was rising goes on rising, and falling noise stays.
-        steps = (fitted - noise.fitted[end]) / (noise.fitted[end] - noise.fitted[inner])
-        deviations += np.maximum(steps, 0) * max(noise.deviations[end] - noise.deviations[inner], 0)
-    with np.errstate(divide="ignore"):
-        return deviations**2 / divisor, np.interp(fitted, noise.fitted, noise.df)
+        return fit.unweighted_noise, 1.0
+    df = max(fit.n_rows - fit.kept.sum(), 1)
+    even = Noise(np.zeros(1), np.array([fit.uncertainty.sigma]), np.array([df]))
+    return fit.noise or even, fit.typical_weight if weights is None else weights

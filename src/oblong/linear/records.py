@@ -81,11 +81,15 @@ def unshifted(root: Array, origin: Array) -> Array:
 
 @dataclass(frozen=True)
 class Noise(Record):
-    """The noise's standard deviation at some fitted values, and the degrees of freedom of each."""
+    """The noise's standard deviation at some fitted values, and the degrees of freedom of each.
+
+    Unless it is normal, ``quantiles`` are its own over that deviation, at fixed normal scores.
+    """
 
     fitted: Array
     deviations: Array
     df: Array
+    quantiles: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,7 @@ class LinearFit(Record):
     ``unbounded`` marks, as ``kept`` does, the coefficients that have no finite estimate.
     ``noise`` is for a row of weight 1, and None if it is ``sigma`` throughout. A row of unknown
     weight has ``unweighted_noise``, or else ``typical_weight``: the weights' harmonic mean.
+    A response that was ``never_negative`` gets no negative prediction limit.
     """
 
     method: str
@@ -146,6 +151,7 @@ class LinearFit(Record):
     typical_weight: float = 1.0
     absorbed: AbsorbedEffects | None = None
     instruments: InstrumentChecks | None = None
+    never_negative: bool = False
     profile: ProfileIntervals | None = None
 
     @property

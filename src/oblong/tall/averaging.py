@@ -22,7 +22,7 @@ from oblong.core.rows.passes import Rows
 from oblong.linear.covariance.leverage import Leverage, effective_count, leverage_moments
 from oblong.linear.covariance.sandwich import Given, classical, sandwich_root
 from oblong.linear.finish import finish, r_squared
-from oblong.linear.noise import NoiseBins, with_noise
+from oblong.linear.noise import NoiseBins, NoiseSums, with_noise
 from oblong.linear.records import LinearFit, Uncertainty
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
@@ -100,7 +100,7 @@ def average_groups(
         lack_of_fit=test,
         **details,
     )
-    return with_noise(fit, binned if cov_type == "auto" and df > 0 else None, may_vary=True)
+    return with_noise(fit, binned if cov_type == "auto" and df > 0 else None, is_default=True)
 
 
 def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertainty:
@@ -168,14 +168,14 @@ def _group_squares(
     draw: Callable[[Block], tuple[Array, Array]],
     mean: float,
     block: Block,
-) -> tuple[Array, Array]:
+) -> tuple[Array, NoiseSums]:
     """Each group's squared residuals and y's squares about its mean; then drawn rows' noise."""
     groups = known[block.start] if known else route(routing, block)
     fitted = linear_predictor(block.X, bins.solution.slopes, bins.solution.intercept)
     squares = np.zeros(2 * block.X.n_columns + 2)
     kernels.add_squares(read_only(block.y), fitted, groups, mean, squares)
     drawn = draw(block)[0]
-    return squares, bins.sums_of(fitted[drawn], block.y[drawn] - fitted[drawn])
+    return squares, bins.sums_of(block.y[drawn], block.y[drawn] - fitted[drawn])
 
 
 def _lack_of_fit(solution: Solution, variance: float, df: int) -> HypothesisTest | None:

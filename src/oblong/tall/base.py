@@ -34,9 +34,9 @@ class TallRegressor(LinearModel):
         X : array or frame of shape (n_samples, n_features)
         level : float, default=0.95
         kind : {"observation", "mean"}, default="observation"
-            Cover a new response, or only its mean. The noise is taken as normal, with a variance
-            that is divided by the row's weight, and under ``cov_type="auto"`` follows the fitted
-            value where the residuals do.
+            Cover a new response, or only its mean. The noise's variance is divided by the row's
+            weight. Under ``cov_type="auto"`` it follows the fitted value where the residuals do,
+            and has their shape if they are not normal. Named types take it as even and normal.
         sample_weight : array of shape (n_samples,), optional
             The new rows' weights, on the scale of those in the fit. Without them, a row's noise is
             that of the fit's rows taken together.

@@ -57,8 +57,8 @@ def fit_on_sketch(
     details: dict[str, Any] = {"sketch_size": r_factor.n_rows, "chosen_rows": sample.numbers}
     fit = finish(sketch, scores, covariance, n_rows=n_rows, **details)
     # The sample's weights undo its drawing, and say nothing about a row's noise.
-    sums = None if binning.found is None or cov_type != "auto" else binning.found[[0, 1, 3, 3]]
-    return with_noise(fit, sums, may_vary=True)
+    sums = None if binning.found is None or cov_type != "auto" else binning.found.unweighted()
+    return with_noise(fit, sums, is_default=True)
 
 
 def _checked_size(sketch: str, size: int | None, n_rows: int, n_columns: int) -> int:

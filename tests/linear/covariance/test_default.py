@@ -33,7 +33,9 @@ def test_uneven_noise_gets_hc3_and_the_effective_rows_as_degrees_of_freedom(rng)
         sm.OLS(y, sm.add_constant(x)).fit("pinv", "HC3"),
     )
     partial_leverages = (x - x.mean()) ** 2 / x.var() / 300
-    df = 1 / (partial_leverages @ partial_leverages) - 1
+    rows, squares = 1 / (partial_leverages @ partial_leverages), partial_leverages * peer.resid**2
+    count = squares.sum() ** 2 / (squares @ squares)
+    df = min(rows, max(count, 9 * count**2 / rows)) - 1
     assert_allclose(model.std_errors_, peer.bse)
     assert_allclose(model.degrees_of_freedom_[1], df)
     assert_allclose(
@@ -121,7 +123,8 @@ def test_the_sample_sees_uneven_noise_that_is_easy_to_miss(large, kind):
     else:
         along = {"difference": 5 * abs(X[:, 1] - X[:, 0]), "product": np.sign(X[:, 3] * X[:, 4])}
         noise *= np.exp(0.4 * along.get(kind, np.sign(mean)))
-    assert LeastSquares().fit(X, mean + noise).cov_type_ == ("hc2" if kind == "rare" else "hc1")
+    expected = "hc2" if kind in ("rare", "outliers") else "hc1"
+    assert LeastSquares().fit(X, mean + noise).cov_type_ == expected
 
 
 @pytest.mark.parametrize("n_columns", [3, 14])
@@ -198,7 +201,7 @@ def test_categories_held_as_codes_give_the_errors_of_plain_dummies(clusters, rng
 
 def test_degrees_of_freedom_with_very_many_clusters_do_not_depend_on_the_order_of_rows(rng):
     group = np.arange(150_000) // 3
-    X, y = np.c_[group % 1000 == 0, rng.normal(size=len(group))], rng.normal(size=len(group))
+    X, y = np.c_[group % 1000 == 0, rng.normal(size=len(group))], (-1.0) ** (group // 1000)
     found = [
         LeastSquares().fit(X[rows], y[rows], clusters=group[rows]).degrees_of_freedom_
         for rows in (slice(None), rng.permutation(len(y)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from oblong.core.inference import INTERCEPT
 from oblong.linear.covariance.heteroskedasticity import (
+    AMPLE_SCORE_DF,
     MIN_SAMPLED_ROWS,
     TOLERANCE,
     NoiseSample,
@@ -23,6 +24,7 @@ _MIN_DF_TO_AGREE = 50
 _MARGIN = 0.1  # A variance may differ by this share, beyond what chance explains.
 _MAX_ROWS_FOR_HC3 = 5000  # With more, a second pass for HC3 changes too little to pay.
 _AMPLE_DF = 1000
+_HEAVY_DF = 15  # If a few residuals bring a term below this, agreement is a matter of luck.
 _HC1, _HC2, _HC3 = Robust("hc1", scaled=True), Robust("hc2", 1), Robust("hc3", 2)
 _EXACT_FIT = 1e-12
 AGREEMENT = "robust errors agree with them"
@@ -30,7 +32,7 @@ AGREEMENT = "robust errors agree with them"
 
 @dataclass(frozen=True)
 class Automatic(Covariance):
-    """``sample`` may come from the fit's own pass, which spares even noise another."""
+    """``sample`` may come from the fit's own pass, which saves even noise another."""
 
     name: str = "auto"
     lags: int | None = None
@@ -71,7 +73,7 @@ class Automatic(Covariance):
 
 
 def _choose_for_rows(scores: Scores, sample: NoiseSample) -> tuple[Estimate, str]:
-    """The sample only spares passes: it leads where the checks on all rows would."""
+    """The sample only saves passes: it leads where the checks on all rows would."""
     if sample.shows_homoskedasticity(scores):
         return (scores.classical(), ()), AGREEMENT
     ample = _ample_df(scores.solution.rank)
@@ -80,27 +82,36 @@ def _choose_for_rows(scores: Scores, sample: NoiseSample) -> tuple[Estimate, str
     if not sample.shows_many_rows(scores, ample):
         robust = replace(_HC2 if has_leverage else _HC1, adjusted=True)
     meat, df = robust.meat(scores), np.full(scores.deciding_terms.sum(), np.inf)
-    if meat.term_df is not None and meat.term_df[scores.solution.kept].min() < ample:
-        df = meat.term_df[scores.deciding_terms]
-    elif robust is not _HC1:
-        robust, meat = _HC1, _HC1.meat(scores)
+    is_heavy = False
+    if meat.term_df is not None and meat.design_df is not None:
+        by_scores = meat.term_df[scores.deciding_terms]
+        is_heavy = bool(
+            (by_scores < np.minimum(meat.design_df[scores.deciding_terms] / 2, _HEAVY_DF)).any()
+        )
+        if meat.design_df[scores.solution.kept].min() < ample or by_scores.min() < AMPLE_SCORE_DF:
+            df = meat.design_df[scores.deciding_terms]
+        else:
+            robust, meat = _HC1, _HC1.meat(scores)
 
     found = sandwich(robust.name, scores, meat)
     gaps = term_gaps(scores, found[0].root)
     chance = np.sqrt(2 / df)  # The standard deviation of a gap when the noise is even.
     allowed = np.maximum(TOLERANCE, _MARGIN + chance)
     is_close = (np.abs(gaps) < allowed).all() and df.min() >= _MIN_DF_TO_AGREE and not found[1]
-    if is_close and largest_other_gap(scores, meat.root) < allowed.max():
+    if is_close and not is_heavy and largest_other_gap(scores, meat.root) < allowed.max():
         return (scores.classical(), ()), AGREEMENT
     # The largest of k such gaps is about √(2 log k) of those.
-    if (gaps < np.maximum(allowed, _MARGIN + chance * np.sqrt(1 + 2 * np.log(len(df))))).all():
+    by_chance = np.maximum(allowed, _MARGIN + chance * np.sqrt(1 + 2 * np.log(len(df))))
+    if (gaps < by_chance).all() and not is_heavy:
         return found, "the data do not show that classical errors agree with them"
     if robust.leverage_power and scores.n_rows <= _MAX_ROWS_FOR_HC3:
         found = sandwich(_HC3.name, scores, replace(meat, root=_HC3.meat(scores).root))
-        gaps = term_gaps(scores, found[0].root)
+    if (gaps < by_chance).all():
+        return found, "a few large residuals make up much of some term's variance"
+    gaps = term_gaps(scores, found[0].root)
     name = [INTERCEPT, *scores.rows.labels][np.flatnonzero(scores.deciding_terms)[gaps.argmax()]]
-    ratio = np.sqrt(1 + gaps.max())
-    return found, f"noise is uneven: the error of {name!r} is {ratio:.2f} times the classical one"
+    ratio = f"the error of {name!r} is {np.sqrt(1 + gaps.max()):.2f} times the classical one"
+    return found, f"noise is uneven (heteroskedasticity): {ratio}"
 
 
 def _ample_df(n_terms: int) -> float:

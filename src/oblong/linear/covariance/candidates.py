@@ -26,7 +26,8 @@ def choose_candidates(
     ``effective`` counts the first one's clusters behind each term.
     """
     terms = scores.deciding_terms & (effective >= 2)  # With fewer, its variance is too small.
-    root, counts = scores.solution.root[terms], [effective[terms], *map(len, whitened[1:])]
+    root = scores.solution.root[terms]
+    counts = [effective[terms], *(np.full(len(root), len(each)) for each in whitened[1:])]
     variances = [
         np.vecdot(root @ (each.T @ each), root) * count / (count - 1)
         for each, count in zip(whitened, counts, strict=True)
@@ -43,7 +44,7 @@ def choose_candidates(
     return [0, rival][:most]
 
 
-def excess(variances: Array, df: Array | float, others: Array, other_df: Array | float) -> Array:
+def excess(variances: Array, df: Array, others: Array, other_df: Array) -> Array:
     """Each ratio of variances, over the most that chance explains among so many terms."""
     critical = special.fdtri(df, other_df, 1 - _LEVEL / max(len(variances), 1))
     allowed = others * np.maximum(critical, 1 + TOLERANCE)

@@ -109,7 +109,7 @@ class Clustered(Covariance):
             products, cautions = _without_negative_variances(scores, products)
         if self.adjusted:
             effective = np.min([kind.effective for kind in kinds], axis=0)
-            term_df = np.min([effective - 1, *(_score_df(scores, kind) for kind in kinds)], axis=0)
+            term_df = np.min([_score_df(scores, kind) for kind in kinds], axis=0)
             term_df = np.clip(term_df, 1, min(counts) - 1) * (effective >= _MIN_EFFECTIVE)
         elif min(counts) < _FEW_CLUSTERS:
             message = f"With only {min(counts)} clusters, these intervals tend to be too narrow."
@@ -130,7 +130,7 @@ def _score_df(scores: Scores, kind: ClusterScores) -> Array:
     root = unshifted(scores.solution.root, scores.solution.shift[:-1])
     influences = kind.whitened @ root.T
     squares = np.square(influences / np.abs(influences).max(axis=0, initial=1e-300))
-    return score_df(squares.sum(axis=0), np.vecdot(squares.T, squares.T))
+    return score_df(kind.effective - 1, squares.sum(axis=0), np.vecdot(squares.T, squares.T))
 
 
 def _ids(ways: tuple[int, ...], block: Block) -> Array:

@@ -18,14 +18,16 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.variables import Variables
 from oblong.core.threads import map_threads
-from oblong.linear.covariance.leverage import Leverage, loses_digits
+from oblong.linear.covariance.leverage import Leverage, effective_count, loses_digits
 from oblong.linear.covariance.sandwich import square_root
+from oblong.linear.noise import SAMPLE_ROWS, NoiseBins, NoiseSums
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
 # Variances this close make errors within 8%, so a 95% interval covers at least 93%.
 TOLERANCE = 0.15
-MIN_SAMPLED_ROWS = 24_000
+MIN_SAMPLED_ROWS = 24_000  # One in 8 of them makes the fewest draws that can show agreement.
+AMPLE_SCORE_DF = 100  # Student's quantile is then within 1.3% of the normal one.
 
 # One row in 8 is drawn at first, and fewer as the rows mount, down to one in 64.
 _SPACING, _ROWS_PER_STEP = (8, 64), 4000
@@ -73,16 +75,23 @@ class _Drawn:
         return _Drawn(*(values[kept] for values in vars(halved).values()))
 
     def moments(self, leverage: Leverage) -> Array:
-        """Estimates of each term's summed shares and squared shares, and the first's variance."""
+        """Estimates of each term's summed shares and squared shares, and the first's variance.
+
+        Then come the same two sums for the shares times the squared residuals.
+        """
         size, chances = len(leverage.matrix), np.minimum(self.chances, 1)
         X, counts = Matrix(self.rows[:, : size - 1], len(self.rows)), self.frequencies / chances
-        sums = np.zeros((3, size))
+        solution, sums = leverage.solution, np.zeros((5, size))
+        residuals = solution.residuals(Block(X, np.ascontiguousarray(self.rows[:, size])))
+        squares = self.weights * np.square(residuals / (solution.residual_norm or 1.0))
+        once, twice = (
+            np.array([counts, counts * squares]),
+            counts * np.array([counts**0, counts, squares**2]),
+        )
         for rows, _, partial_leverages in leverage.partial_leverages(X):
             partial_leverages *= self.weights[rows, None]
-            sums[0] += counts[rows] @ partial_leverages
-            sums[1:] += np.array([counts[rows], counts[rows] ** 2]) @ np.square(
-                partial_leverages, out=partial_leverages
-            )
+            sums[[0, 3]] += once[:, rows] @ partial_leverages
+            sums[[1, 2, 4]] += twice[:, rows] @ np.square(partial_leverages, out=partial_leverages)
         return sums
 
     def meat(self, solution: Solution, compiled: bool) -> Array:
@@ -115,6 +124,17 @@ class NoiseSample:
     def n_draws(self) -> int:
         return sum(len(piece.rows) for piece in self.pieces or ())
 
+    def noise_sums(self, bins: NoiseBins) -> NoiseSums | None:
+        """What a pass over all the rows would give, from a share of those drawn."""
+        if not self.pieces:
+            return None
+        every = slice(None, None, 1 + self.n_draws // SAMPLE_ROWS)
+        pieces = [[values[every] for values in vars(piece).values()] for piece in self.pieces]
+        rows, weights, frequencies, chances = map(np.concatenate, zip(*pieces, strict=True))
+        block = Block(Matrix(rows[:, :-2], len(rows)), np.ascontiguousarray(rows[:, -1]))
+        counts = frequencies / np.minimum(chances, 1) * every.step
+        return bins.sums_of(block.y, bins.solution.residuals(block), weights, counts)
+
     def shows_homoskedasticity(self, scores: Scores) -> bool:
         """True only if the comparison on all rows is all but sure to agree."""
         solution, pieces = scores.solution, self.pieces or ()
@@ -138,10 +158,11 @@ class NoiseSample:
         )
         kept = scores.solution.kept
         whole = leverage.matrix.diagonal()[kept]
-        (totals, squares, errors) = moments[:, kept] / [whole, whole**2, whole**2]
+        (totals, squares, errors) = moments[:3, kept] / [whole, whole**2, whole**2]
         # A row of great leverage that was not drawn leaves the shares short of their known sum.
         is_whole = np.abs(totals - 1) < np.clip(4 * np.sqrt(errors), *_SHORTFALL)
-        return bool(is_whole.all() and squares.max() * _ROWS_MARGIN * fewest < 1)
+        is_light = effective_count(*moments[3:, scores.deciding_terms]).min() > AMPLE_SCORE_DF
+        return bool(is_whole.all() and is_light and squares.max() * _ROWS_MARGIN * fewest < 1)
 
 
 def can_sample(variables: Variables) -> bool:
@@ -214,7 +235,7 @@ def _sample(block: Block, draws: Draws) -> NoiseSample:
         np.ones(draws.count) if given is None else given[positions.astype(np.intp)]
         for given in (block.weights, block.frequencies)
     )
-    # A view would keep alive all the spare room.
+    # A view would keep alive all the unused room.
     rows = draws.rows[: draws.count, : block.X.n_columns + 2].copy()
     drawn = _Drawn(rows, weights, frequencies, chances)
     return NoiseSample((drawn,), is_worth_a_kernel(block.X))

@@ -98,27 +98,33 @@ def effective_count(totals: Array, squares: Array) -> Array:
     return np.divide(totals**2, squares, out=np.full(len(squares), np.inf), where=squares > 0)
 
 
-def score_df(totals: Array, squares: Array) -> Array:
-    """Degrees of freedom from the sums of a term's squared influences, and of their squares.
+def score_df(design_df: Array, totals: Array, squares: Array) -> Array:
+    """The design's degrees of freedom, lowered where a few residuals make up a term's variance.
 
-    Normal noise has a kurtosis of 3, so n equal shares give an effective count of (n + 2) / 3.
-    This undoes that, and falls to 1 where one residual makes up the whole variance.
+    From the sums of its squared influences and of their squares, c rows or clusters do so, and
+    the design's count over c is the noise's kurtosis. Up to the normal's 3, nothing changes. From
+    9 on the result is c - 1, which "Skewed outcomes" in docs/studies/least-squares.md tests.
     """
-    return 3 * effective_count(totals, squares) - 2
+    counts = np.minimum(effective_count(totals, squares), design_df + 1)
+    with np.errstate(invalid="ignore"):
+        return np.fmin(design_df, np.fmax(counts - 1, (3 * counts) ** 2 / (design_df + 1) - 1))
 
 
 def leverage_moments(
     partial_leverages: Iterator[PartialLeverages], weights: Array, counts: Array, size: int
 ) -> Array:
-    """Each term's sum of shares and of their squares. A row is repeated ``counts`` times."""
-    moments, once, twice = np.zeros((2, size)), weights * counts, weights**2 * counts
+    """Each term's sum of shares and of their squares. A row is repeated ``counts`` times.
+
+    ``weights`` may have several rows, and each moment then has as many.
+    """
+    once, twice = weights * counts, weights**2 * counts
+    moments = np.zeros((2, *weights.shape[:-1], size))
     for rows, terms, values in partial_leverages:
         if values.ndim == 1:
             assert not isinstance(terms, slice)
-            moments += [
-                np.bincount(terms, summed, size) for summed in (once * values, twice * values**2)
-            ]
+            summed = np.array([once * values, twice * values**2]).reshape(-1, len(values))
+            moments += np.reshape([np.bincount(terms, row, size) for row in summed], moments.shape)
         else:
-            moments[0, terms] += once[rows] @ values
-            moments[1, terms] += twice[rows] @ np.square(values, out=values)
+            moments[0][..., terms] += once[..., rows] @ values
+            moments[1][..., terms] += twice[..., rows] @ np.square(values, out=values)
     return moments

@@ -1,4 +1,7 @@
-"""Covariances for independent rows with uneven noise or uneven weights."""
+"""Heteroskedasticity-consistent covariances: the meat is Σ (w e)² x x' / (1 - h)^power.
+
+The powers 0, 1 and 2 are HC0 (White, 1980), and HC2 and HC3 (MacKinnon and White, 1985).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,6 +28,7 @@ from oblong.linear.covariance.leverage import (
     effective_count,
     leverage_moments,
     loses_digits,
+    score_df,
 )
 from oblong.linear.covariance.sandwich import (
     Covariance,
@@ -48,7 +52,8 @@ class Robust(Covariance):
     """Each squared residual over (1 - leverage) to a power, and times n / (n - k) if ``scaled``.
 
     If ``adjusted``, a term's degrees of freedom are the effective number of rows behind it, less
-    one. A row's share in a term is its partial leverage.
+    one, or fewer if a few residuals make up most of its variance. A row's share in a term is its
+    partial leverage.
     """
 
     name: str
@@ -57,7 +62,7 @@ class Robust(Covariance):
     adjusted: bool = False
 
     def meat(self, scores: Scores) -> Meat:
-        solution, term_df, confined = scores.solution, None, None
+        solution, term_df, design_df, confined = scores.solution, None, None, None
         if self.leverage_power and scores.n_absorbed and scores.absorbed_leverage is None:
             raise InputError(
                 f"{self.name.upper()} errors need each row's leverage, which these absorbed "
@@ -68,7 +73,8 @@ class Robust(Covariance):
         summarise = partial(self._sums, solution, leverage, scores.absorbed_leverage, whiten)
         products, moments = scores.rows.reduce(summarise, _add_pairs, "Robust errors")
         if self.adjusted:
-            term_df = np.clip(effective_count(*moments) - 1, 1, scores.df)
+            design_df = np.clip(effective_count(*moments[:, 0]) - 1, 1, scores.df)
+            term_df = np.maximum(score_df(design_df, *moments[:, 1]), 1)
         # A triangle times a triangle is the cheapest way to the root, where that has full rank.
         factor = None if whiten else cholesky(products)
         factor = None if factor is None else root.T @ factor
@@ -78,7 +84,7 @@ class Robust(Covariance):
         if scores.effects and (scores.error_ratios(solution.root @ factor) < _SMALL_RATIO).any():
             confined = join_bases([confined, _confined_beside_effects(scores)])
         scale = scores.n_rows / scores.df if self.scaled else 1.0
-        return Meat(factor * scale**0.5, scores.row_df, term_df, confined)
+        return Meat(factor * scale**0.5, scores.row_df, term_df, confined, design_df=design_df)
 
     def _sums(
         self,
@@ -99,7 +105,11 @@ class Robust(Covariance):
             partial_leverages = leverage.partial_leverages(
                 block.X, own if self.leverage_power else None
             )
-            moments = leverage_moments(partial_leverages, weights, counts, len(solution.kept))
+            by_design = weights[None]
+            if self.adjusted:
+                residuals = solution.residuals(block) / (solution.residual_norm or 1.0)
+                by_design = np.array([weights, np.square(weights * residuals)])
+            moments = leverage_moments(partial_leverages, by_design, counts, len(solution.kept))
             if self.leverage_power:
                 left = 1 - own * weights - (absorbed_leverage(block) if absorbed_leverage else 0.0)
                 left[left < _NO_ROOM] = np.inf

@@ -27,6 +27,8 @@ class Meat:
 
     ``term_df`` is as in ``Uncertainty``, and ``details`` holds more of its fields. The columns of
     ``confined`` are orthonormal, and span the directions that move one ``unit`` alone.
+    ``design_df`` are what ``term_df`` would be under normal noise. ``cautions`` already explain the
+    terms that are ``withheld``.
     """
 
     root: Array
@@ -36,6 +38,8 @@ class Meat:
     unit: str = "row (of leverage 1)"
     details: dict[str, Any] = field(default_factory=dict)
     cautions: tuple[Caution, ...] = ()
+    design_df: Array | None = None
+    withheld: Array | None = None
 
 
 class Covariance:
@@ -85,7 +89,8 @@ def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
     if meat.confined is not None:
         basis = np.linalg.qr(meat.confined, mode="complete")[0]
         found = replace(found, design_root=solution.root @ basis, n_confined=meat.confined.shape[1])
-    lacking = np.flatnonzero(solution.kept & np.isnan(coefficient_df(found)))
+    unexplained = solution.kept if meat.withheld is None else solution.kept & ~meat.withheld
+    lacking = np.flatnonzero(unexplained & np.isnan(coefficient_df(found)))
     if not len(lacking):
         return found, meat.cautions
     labels = [INTERCEPT, *scores.rows.labels]

@@ -1,4 +1,8 @@
-"""Covariances for noise that is correlated over time: Newey-West and Driscoll-Kraay."""
+"""Heteroskedasticity- and autocorrelation-consistent (HAC) covariances.
+
+The meat is Σ (1 - |t - u| / (L + 1)) s_t s_u' over periods at most L apart, where s_t is a row's
+score (Newey and West, 1987) or the sum of a period's (Driscoll and Kraay, 1998).
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from oblong.core.errors import InputError
-from oblong.core.linalg.buckets import KeySums, combine_sums
+from oblong.core.linalg.buckets import KeySums, bucket_sums, combine_sums
 from oblong.core.option_names import option
 from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
@@ -25,6 +29,7 @@ from oblong.linear.covariance.groups import (
 )
 from oblong.linear.covariance.leave_out import confined_to
 from oblong.linear.covariance.leverage import Leverage, effective_count
+from oblong.linear.covariance.persistence import allow_for_persistence
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
 from oblong.linear.grouping import GroupOf, group_ids
 from oblong.linear.scores import Scores
@@ -43,7 +48,7 @@ class SerialCorrelation(Covariance):
     of clusters, with the periods for G.
 
     If ``adjusted``, the default window is long, and a term's degrees of freedom are the effective
-    number of windows behind it, less one.
+    number of windows behind it, less one. Persistent noise widens the errors further.
     """
 
     name: str = "hac"
@@ -59,7 +64,8 @@ class SerialCorrelation(Covariance):
         leverage = Leverage.of(solution) if self.adjusted or scores.effects else None
         summarise = partial(_sum_cells, solution, leverage, cell_of)
         summed = scores.rows.reduce(summarise, Pieces.merge, "Summing periods").combined()
-        sums, partial_leverages = np.split(summed.sums.sums, [len(solution.shift) + 1], axis=1)
+        width = len(solution.shift) + 1
+        sums, plain, partial_leverages = np.split(summed.sums.sums, [width, 2 * width], axis=1)
         counted, whitened = whiten_scores(solution, sums)
         units, unit = np.unique(summed.units[counted], return_inverse=True)
         period = period_ranks(summed.periods.select(np.flatnonzero(counted)))
@@ -98,7 +104,11 @@ class SerialCorrelation(Covariance):
         confined = join_bases([find_confined(scores, products, cell_of), beside_effects])
         # As in fixest, no effect counts as nested.
         root = square_root(products * scores.clustered_by(()).group_factor(n_periods))
-        return Meat(root, n_periods - 1, term_df, confined, "period", details)
+        meat = Meat(root, n_periods - 1, term_df, confined, "period", details)
+        if not self.adjusted or roles.clusters:
+            return meat
+        plain = plain[counted][order]
+        return allow_for_persistence(scores, meat, plain[:, 0], plain @ scores.whitened.multipliers)
 
     def _lags(self, scores: Scores, n_periods: int, series: Array | None) -> int:
         if self.lags is not None:
@@ -165,7 +175,10 @@ def _sum_cells(
     index, codes = KeyIndex.of(cell_of(block))
     sums = sum_scores(block, score_factors(solution, block), solution.shift, codes, len(index.ids))
     if leverage is not None:
-        sums = np.hstack([sums, sum_partial_leverages(leverage, block, codes, len(index.ids))])
+        weights = np.ones(len(codes)) if block.total_weights is None else block.total_weights
+        plain = bucket_sums(block, codes, weights, solution.shift, len(index.ids))
+        shares = sum_partial_leverages(leverage, block, codes, len(index.ids))
+        sums = np.hstack([sums, plain, shares])
     units = block.clusters[0].ids[index.firsts] if block.clusters else np.zeros_like(index.ids)
     cells = _Cells(KeySums(index.ids, sums), units, block.time[0].select(index.firsts))
     return Pieces((cells,), _combine, _WAITING_CELLS)

@@ -50,7 +50,7 @@ class WildBootstrap(Covariance):
         placebo = np.full(len(root), np.nan)
         for j in np.flatnonzero(scores.deciding_terms & np.isnan(coefficient_df(found))):
             placebo[j] = _placebo_p_value(sums, meat, root[j], solution.coefficients[j])
-        if names := [scores.rows.labels[j - 1] for j in np.flatnonzero(~np.isnan(placebo))]:
+        if names := [scores.rows.labels[j - 1] for j in np.flatnonzero(placebo > 0).tolist()]:
             cautions = (*_without_p_value(cautions), _placebo_caution(names, len(ids)))
         return replace(found, bootstrap=Bootstrap(root, _moments(sums), placebo)), cautions
 

@@ -1,7 +1,9 @@
 """The test of Anderson and Rubin, which keeps its level however weak the instruments are.
 
 At the true slope, the instruments explain nothing of the residual. The confidence set is the
-slopes at which that passes a test, and it may be unbounded or empty.
+slopes at which that passes a test, and it may be unbounded or empty. With g(b) the
+instruments' coefficients for y - b x and V(b) their covariance, the statistic is g' V⁻¹ g
+(Anderson and Rubin, 1949).
 """
 
 from itertools import pairwise
@@ -89,5 +91,5 @@ def _crossings(form: ReducedForm, critical: float) -> Array:
     roots = eigvals(
         np.block([[zero, one], [-constant, -linear]]), np.block([[one, zero], [zero, square]])
     )
-    # Rounding can split a double root into a complex pair, and a spare edge does no harm.
+    # Rounding can split a double root into a complex pair, and an extra edge does no harm.
     return np.unique(roots[np.isfinite(roots)].real)

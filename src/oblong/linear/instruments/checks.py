@@ -15,8 +15,8 @@ from oblong.linear.factor import JointFactor, fitted
 from oblong.linear.finish import finish
 from oblong.linear.hypotheses import joint_test
 from oblong.linear.instruments.anderson_rubin import confidence_set
-from oblong.linear.instruments.records import InstrumentChecks, ReducedForm
-from oblong.linear.records import LinearFit, Uncertainty
+from oblong.linear.instruments.records import InstrumentChecks, ReducedForm, WeakSlopes
+from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
@@ -101,6 +101,8 @@ def check_instruments(
     if len(stages) == 1 and not is_strong and has_noise and df > 0:
         form = _reduced_form(errors, stages[0], fits[0].uncertainty, residual, fit, float(df))
         checks = replace(checks, reduced_form=form)
+    if not is_strong and has_noise:
+        checks = replace(checks, weak_slopes=_weak_slopes(factor, base, stages, residual, fit))
     weak = [
         fit.labels[stage.column] for stage, f in zip(stages, strengths, strict=True) if f < _WEAK_F
     ]
@@ -186,17 +188,52 @@ def _reduced_form(
     )
 
 
+def _weak_slopes(
+    factor: JointFactor, base: Scores, stages: Sequence[FirstStage], residual: Array, fit: LinearFit
+) -> WeakSlopes | None:
+    from scipy.linalg import eigh
+
+    first, k, m = stages[0], len(stages[0].instruments), len(stages)
+    df = base.n_rows - base.n_absorbed - first.solution.rank
+    if df <= 0:
+        return None
+    controls = whitened_by(first.design, first.solution)[:, :-k]
+    positions = [1 + stage.column for stage in stages]
+    own = np.column_stack([*(stage.design[:, -1] for stage in stages), residual])
+    explained = controls @ factor.products(controls, own)
+    own -= explained
+    norms = np.array([factor.norm(column) for column in own.T])
+    coordinates = factor.products(first.basis, own / norms)
+    products, total = coordinates.T @ coordinates, factor.products(own / norms, own / norms)
+    least = max(float(eigh(products, total, eigvals_only=True)[0]), 0.0)
+    axes = np.eye(m + 1)
+    axes[:m, :m] = eigh(products[:m, :m], total[:m, :m])[1]
+    units = axes[:m, :m] * (norms[-1] / norms[:m, None])
+    # A rise in an instrumented slope lowers the controls' by its column's regression on them.
+    changes = -explained[: len(fit.kept), :m]
+    changes[positions] = np.eye(m)
+    changes = unshifted(changes, factor.shift[: len(fit.slopes)])
+    reading = np.zeros((m, len(fit.kept)))
+    reading[:, positions] = np.linalg.inv(units)
+    return WeakSlopes(
+        changes @ units,
+        reading,
+        axes.T @ products @ axes,
+        axes.T @ (total - products) @ axes / df,
+        df * least / (1 - least),
+        float(fit.uncertainty.sigma / norms[-1]) ** 2,
+        k,
+        float(df),
+    )
+
+
 def _cautions(checks: InstrumentChecks, weak: Sequence[str]) -> list[Caution]:
     found, form, test = [], checks.reduced_form, checks.overidentification
     if weak:
-        result = (
-            "Its estimate and error mislead, as do those of columns that move with it, but its "
-            "own interval allows for this."
-            if form is not None
-            else "The estimates are biased, and their intervals are too narrow."
-        )
         found.append(
-            f"The instruments are weak for {quote_names(weak)} (F below {_WEAK_F}). {result}"
+            f"The instruments are weak for {quote_names(weak)} (F below {_WEAK_F}). The estimates "
+            "and errors mislead, also of the columns that move with it, but the intervals and "
+            "p-values allow for this."
         )
     if form is not None and not confidence_set(form):
         found.append(

@@ -25,11 +25,32 @@ class ReducedForm(Record):
 
 
 @dataclass(frozen=True)
+class WeakSlopes(Record):
+    """What the subset Anderson-Rubin test needs, in coordinates δ of the instrumented slopes.
+
+    ``changes`` says how each moves all the coefficients, and ``coordinates`` reads δ from those.
+    The instruments leave the covariance ``unexplained``, on ``df``, of the instrumented columns and
+    then the residual, and explain the products ``explained``. Both are diagonal in δ.
+    ``least_statistic`` is the test's at LIML's estimate, and ``variance`` is the residual's.
+    """
+
+    changes: Array
+    coordinates: Array
+    explained: Array
+    unexplained: Array
+    least_statistic: float
+    variance: float
+    n_instruments: int
+    df: float
+
+
+@dataclass(frozen=True)
 class InstrumentChecks(Record):
     """``columns`` are the positions in X of the instrumented columns that were kept.
 
     ``first_stages`` tests the instruments for each; None if the errors cannot. ``reduced_form`` is
-    there if one column is instrumented, and too weakly for the usual interval.
+    there if one column is instrumented, and too weakly for the usual interval. ``weak_slopes``
+    is there if any is.
     """
 
     columns: tuple[int, ...]
@@ -37,3 +58,8 @@ class InstrumentChecks(Record):
     first_stages: tuple[HypothesisTest | None, ...]
     overidentification: HypothesisTest | None
     reduced_form: ReducedForm | None = None
+    weak_slopes: WeakSlopes | None = None
+
+    @property
+    def are_weak(self) -> bool:
+        return self.reduced_form is not None or self.weak_slopes is not None

@@ -42,7 +42,7 @@ def instrument_checks(fit: LinearFit) -> dict[str, str]:
     name = "Sargan" if fit.uncertainty.cov_type == "classical" else "Hansen's J"
     missing = "these errors cannot test the instruments"
     if len(checks.instruments) == len(checks.columns):
-        missing = "there is no spare instrument"
+        missing = "the model is exactly identified"
     found[f"Test of overidentification ({name})"] = str(
         checks.overidentification or f"none: {missing}"
     )
@@ -50,13 +50,20 @@ def instrument_checks(fit: LinearFit) -> dict[str, str]:
 
 
 def instrument_notes(fit: LinearFit) -> list[str]:
-    if fit.instruments is None or fit.instruments.reduced_form is None:
+    if fit.instruments is None or not fit.instruments.are_weak:
         return []
+    if fit.instruments.reduced_form is None:
+        return [
+            "The first stages are not strong enough to rely on the standard errors, so intervals "
+            "and p-values come from the subset Anderson-Rubin test."
+        ]
     name = fit.labels[fit.instruments.columns[0]]
     return [
         f"The interval and p-value of {name!r} are Anderson and Rubin's, which hold however weak "
         "the instruments are. Its first stage is not strong enough to rely on those from its "
         "standard error."
+        + " Those of the other terms allow for its uncertainty."
+        * bool(fit.instruments.weak_slopes)
     ]
 
 

@@ -21,21 +21,25 @@ RECORDS: dict[str, Stored] = {
         "linear.absorb.records:AbsorbedEffects",
         "categories rank n_singletons n_unfixed within_r_squared",
     ),
-    "Noise": Stored("linear.records:Noise", "fitted deviations df"),
+    "Noise": Stored("linear.records:Noise", "fitted deviations df quantiles"),
     "ColumnRelations": Stored("linear.records:ColumnRelations", "vectors slack"),
     "ReducedForm": Stored(
         "linear.instruments.records:ReducedForm",
         "estimate unit residual first_stage covariances df is_classical",
     ),
+    "WeakSlopes": Stored(
+        "linear.instruments.records:WeakSlopes",
+        "changes coordinates explained unexplained least_statistic variance n_instruments df",
+    ),
     "InstrumentChecks": Stored(
         "linear.instruments.records:InstrumentChecks",
-        "columns instruments first_stages overidentification reduced_form",
+        "columns instruments first_stages overidentification reduced_form weak_slopes",
     ),
     "LinearFit": Stored(
         "linear.records:LinearFit",
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
         "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded "
-        "relations noise unweighted_noise typical_weight absorbed instruments",
+        "relations noise unweighted_noise typical_weight absorbed instruments never_negative",
         {"triangle": "r_factor"},
     ),
 }

@@ -1,0 +1,122 @@
+"""Errors for series whose noise is too persistent for any window of lags.
+
+Cosine transforms of a series are nearly independent, and the k-th has a variance S_k that follows
+its spectrum (Müller and Watson, Low-Frequency Econometrics, 2017). With Z_k those of a term's
+weights on y, its variance is Σ Z_k² S_k. We fit the shapes S_k ∝ 1 / (c² + (πk)²) + floor, of an
+autoregression near a unit root plus white noise, to the residuals' first transforms by restricted
+likelihood. A term takes the largest variance of any shape that fits about as well as the best, if
+that widens its interval. "Series" in docs/studies/fixed-effects.md has the rates that these
+constants reach.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oblong.core.errors import Caution, quote_names
+from oblong.core.inference import INTERCEPT, critical_values
+from oblong.core.records import Array
+from oblong.linear.covariance.sandwich import Meat
+from oblong.linear.scores import Scores
+
+_N_COSINES, _MIN_COSINES = 40, 8
+_MAX_POINTS = 2048  # Longer series are summed in runs, over which those cosines barely change.
+# c runs from a random walk to white noise. A floor takes over past one of these frequencies.
+_DECAYS, _FLOORS = (
+    grid.ravel()
+    for grid in np.meshgrid([0, 3, 6, 10, 16, 25, 40, 70, 150, 1e4], [np.inf, 10, 25, 60])
+)
+_IS_FLAT, _IS_RANDOM_WALK = _DECAYS > 1000, (_DECAYS == 0) & np.isinf(_FLOORS)
+_NEAR_UNIT_ROOT = 6
+# In log likelihood: how far below the best a shape still fits, and how far it must beat a flat one.
+_SLACK, _GAIN = 1.0, 0.5
+_SLOW_SHARE = 0.1  # A direction with less of its variation in these cosines does not disturb them.
+# A trend has 99.8% of its variation in three cosines, and a random walk 83% on average.
+_TREND_COSINES, _TREND_SHARE = 3, 0.8
+
+
+def allow_for_persistence(scores: Scores, meat: Meat, weights: Array, sums: Array) -> Meat:
+    """``sums`` has each period's weighted sums of the whitened columns and of the residual."""
+    solution, n_periods = scores.solution, len(weights)
+    if (n_cosines := min(_N_COSINES, n_periods - 1)) < _MIN_COSINES:
+        return meat
+    transforms = _cosine_transforms(sums / np.sqrt(weights)[:, None], n_cosines)
+    columns, residuals = transforms[:, :-1], transforms[1:, -1] / (solution.residual_norm or 1.0)
+    slow, sizes, _ = np.linalg.svd(columns[1:], full_matrices=False)
+    slow = slow[:, sizes**2 > _SLOW_SHARE][:, : n_cosines // 2]
+    spectra, df = _spectra(n_cosines, n_periods), n_cosines - slow.shape[1]
+    if residuals @ residuals < 1e-12:  # The periods' own effects have taken them.
+        return meat
+    likelihoods = _restricted_likelihoods(spectra[:, 1:], slow, residuals)
+    if likelihoods.max() < likelihoods[_IS_FLAT].max() + _GAIN:
+        return meat
+    fits = likelihoods > likelihoods.max() - _SLACK
+
+    # The terms' unit directions. The intercept's is the mean's, which no column's zero moves.
+    directions = solution.root[solution.kept]
+    if solution.kept[0]:
+        directions[0] = np.eye(solution.rank)[0]
+    directions /= np.hypot.reduce(directions, axis=1)[:, None]
+    shares = np.square(columns @ directions.T)
+    # The scale comes from the fit's own residuals, in which a spurious slope leaves its mark.
+    scales = (residuals**2 / spectra[fits, 1:]).sum(axis=1) / df
+    errors = (
+        np.sqrt((scales[:, None] * spectra[fits] @ shares).max(axis=0)) * solution.residual_norm
+    )
+    assert meat.term_df is not None
+    own, term_df = np.hypot.reduce(directions @ meat.root, axis=1), meat.term_df[solution.kept]
+    is_wider = errors * critical_values(0.95, df) > own * critical_values(0.95, term_df)
+    is_wider &= own > 0
+    factors = np.divide(errors, own, np.ones(len(own)), where=is_wider)
+    root = np.linalg.solve(directions, np.maximum(factors, 1)[:, None] * (directions @ meat.root))
+    is_deciding = scores.deciding_terms[solution.kept]
+    term_df[is_wider & is_deciding & (factors > 1)] = df
+
+    may_wander = (fits & _IS_RANDOM_WALK).any() or _DECAYS[fits].max() <= _NEAR_UNIT_ROOT
+    is_trend = shares[: _TREND_COSINES + 1].sum(axis=0) > _TREND_SHARE
+    withheld, all_df = np.zeros(len(solution.kept), dtype=bool), meat.term_df.copy()
+    withheld[solution.kept], all_df[solution.kept] = may_wander & is_trend & is_deciding, term_df
+    all_df[withheld] = 0
+    names = [[INTERCEPT, *scores.rows.labels][j] for j in np.flatnonzero(withheld)]
+    cautions = [_spurious(names)] if names else [_WIDENED] * int((factors > 1)[is_deciding].any())
+    return replace(meat, root=root, term_df=all_df, withheld=withheld, cautions=tuple(cautions))
+
+
+def _cosine_transforms(series: Array, n_cosines: int) -> Array:
+    """The first terms of the orthonormal DCT-II, with the mean's before them."""
+    length = len(series)
+    edges = np.linspace(0, length, min(length, _MAX_POINTS) + 1).astype(np.intp)
+    angles = np.outer(np.arange(n_cosines + 1), np.pi * (edges[:-1] + edges[1:]) / (2 * length))
+    transforms = np.cos(angles) @ np.add.reduceat(series, edges[:-1]) * np.sqrt(2 / length)
+    transforms[0] /= np.sqrt(2)
+    return transforms
+
+
+def _spectra(n_cosines: int, n_periods: int) -> Array:
+    """A row for each shape. The mean, whose variance has no bound, counts as half a frequency."""
+    frequencies = 2 * n_periods * np.sin(np.pi * np.r_[0.5, 1 : n_cosines + 1] / (2 * n_periods))
+    return 1 / np.add.outer(_DECAYS**2, frequencies**2) + 1 / (_DECAYS**2 + _FLOORS**2)[:, None]
+
+
+def _restricted_likelihoods(spectra: Array, columns: Array, residuals: Array) -> Array:
+    whitened = np.column_stack([columns, residuals]) / np.sqrt(spectra)[:, :, None]
+    pivots = np.abs(np.linalg.qr(whitened)[1].diagonal(axis1=1, axis2=2))
+    logs = np.log(np.maximum(pivots, 1e-300))
+    df = len(residuals) - columns.shape[1]
+    return -df * logs[:, -1] - logs[:, :-1].sum(axis=1) - np.log(spectra).sum(axis=1) / 2
+
+
+_WIDENED = Caution(
+    "note",
+    "The noise is persistent, so the errors are wider than Newey and West's: they allow for the "
+    "most persistent noise that fits the residuals.",
+)
+
+
+def _spurious(names: list[str]) -> Caution:
+    return Caution(
+        "model",
+        f"No standard error or p-value for {quote_names(names, 4)}: it trends, and the residuals "
+        "may wander as a random walk does, so no test could tell a relation from a spurious "
+        "regression. Fit the changes instead, as in diff(y) ~ diff(x), or add the lagged response.",
+    )
