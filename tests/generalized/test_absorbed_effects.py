@@ -20,7 +20,7 @@ def panel(seed, family, n_rows=300):
 
 
 def check_against_dummies(data, family, terms="x + d", **options):
-    options |= {"family": family, "cov_type": "classical"}
+    options |= {"family": family, "cov_type": "classical", "bias_reduction": False}
     model = oblong.fit(f"y ~ {terms} | g + t", data, **options)
     plain = oblong.fit(f"y ~ {terms} + C(g) + C(t)", data, **options)
     found = model.tidy().set_index("term")
@@ -99,3 +99,17 @@ def test_a_column_that_the_effects_explain_is_dropped_and_not_called_separated()
     data = panel(0, "poisson").assign(size=lambda it: np.sqrt(it.g))
     model = oblong.fit("y ~ x + size | g + t", data, family="poisson")
     assert (model.dropped_, model.separated_) == (["size"], [])
+
+
+@pytest.mark.parametrize("seed", [3, 5, 18])
+def test_sparse_three_way_flows_of_very_different_sizes_converge(seed):
+    rng = np.random.default_rng(seed)
+    i, j, year = np.indices((9, 9, 4)).reshape(3, -1)
+    data = pd.DataFrame({"it": i * 10 + year, "jt": j * 10 + year, "ij": i * 10 + j})
+    data["x"] = rng.normal(size=len(i))
+    sizes = rng.normal(0, 3, 9)[i] + rng.normal(0, 3, 9)[j] + 0.2 * data.x + rng.normal(size=len(i))
+    data["y"] = np.exp(sizes) * (rng.random(len(i)) < 0.5)
+    gaps = oblong.fit("y ~ x | it + jt + ij", data, family="poisson").residuals(data)
+    data["gap"] = np.nan_to_num(gaps) / data.y.sum()  # The score equations hold.
+    for total in (data.gap @ data.x, *(data.groupby(key).gap.sum() for key in ("it", "jt", "ij"))):
+        assert_allclose(total, 0, atol=1e-9)

@@ -6,9 +6,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
+from sklearn.model_selection import cross_val_score
 
 import oblong
 from oblong.cli import main
@@ -94,3 +98,20 @@ def test_the_names_that_people_bring(study, family, expected, tmp_path, capsys):
     assert main(["regress", str(path), *options]) == 0
     printed = json.loads(capsys.readouterr().out)
     assert (printed.get("family"), printed.get("link")) == expected
+
+
+def test_a_binomial_fit_serves_scorers_and_calibration(study):
+    X, y = study[list("abcd")], study.status
+    model = oblong.GeneralizedLinearRegressor(family="logit")
+    ours, theirs = (
+        cross_val_score(each, X, y, scoring="roc_auc")
+        for each in (model, LogisticRegression(C=1e9))
+    )
+    assert_allclose(ours, theirs, atol=0.01)
+    calibrated = CalibratedClassifierCV(model).fit(X, y).predict_proba(X)
+    assert_allclose(calibrated, model.fit(X, y).predict_proba(X), atol=0.1)
+    assert (model.event_, set(model.tidy().event)) == ("case", {"case"})
+    assert_allclose(model.predict_proba(X)[:, 0], model.predict(X))
+    assert not hasattr(oblong.GeneralizedLinearRegressor(), "predict_proba")
+    false, true = oblong.plot(model, Figure().add_subplot(), kind="roc").lines[-1].get_data()
+    assert_allclose(np.trapezoid(true, false), get_scorer("roc_auc")(model, X, y), atol=0.002)

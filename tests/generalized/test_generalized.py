@@ -84,7 +84,15 @@ def test_real_tables_match_statsmodels(kind, weighted):
 def test_real_tables_match_fixest(case):
     (name, formula, family, link, roles), peer = CASES[case], json.loads(FIGURES.read_text())[case]
     cov_type = "cluster" if "clusters" in roles else "hc1"
-    model = oblong.fit(formula, table(name), family=family, link=link, cov_type=cov_type, **roles)
+    model = oblong.fit(
+        formula,
+        table(name),
+        family=family,
+        link=link,
+        cov_type=cov_type,
+        bias_reduction=False,
+        **roles,
+    )
     # fixest's Fisher scoring stops some 4e-9 short on the probit, at its least tolerance.
     assert_allclose(model.tidy().estimate, peer["estimates"], rtol=1e-7, atol=1e-8)
     assert_allclose(model.std_errors_, peer["std_errors"], rtol=1e-5)
@@ -193,7 +201,7 @@ def test_files_and_dask_give_the_fit_in_memory(family, tmp_path, monkeypatch):
     y = 1.0 * (rng.logistic(size=40_000) < X[:, 0]) * (1 - X[:, 2])
     frame = pd.DataFrame(X, columns=["x0", "x1", "x2"]).assign(y=y)
     frame.to_csv(path := tmp_path / "t.csv", index=False)
-    estimator = GeneralizedLinearRegressor(family=family, cov_type="hc1")
+    estimator = GeneralizedLinearRegressor(family=family, cov_type="hc1", bias_reduction=False)
     with pytest.warns(oblong.DataWarning, match="Separation"):
         expected, *others = [
             oblong.fit("y ~ .", frame, estimator),

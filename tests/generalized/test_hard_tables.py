@@ -16,7 +16,9 @@ FAMILIES = {"logit": "binomial", "probit": "binomial", "poisson": "poisson", "ga
 
 def fitted(kind, X, y, **roles):
     link = kind if kind == "probit" else None
-    model = GeneralizedLinearRegressor(family=FAMILIES[kind], link=link, cov_type="classical")
+    model = GeneralizedLinearRegressor(
+        family=FAMILIES[kind], link=link, cov_type="classical", bias_reduction=False
+    )
     return model.fit(X, y, **roles)
 
 

@@ -7,8 +7,10 @@ import numpy as np
 from oblong.core.records import Array, Record
 from oblong.core.rows.block import weighted
 
-# Rows are tallied on a fixed grid of the predictor, so that the tallies of blocks add up.
+# Rows are tallied on a fixed grid of the predictor, so that the tallies of blocks add up. A bin
+# spans at most 0.4 points of probability, and the grid reaches odds 1e7 times those of the mean.
 _BINS_PER_UNIT, _HALF_BINS = 64, 1024
+# Hosmer and Lemeshow's tenths, or fewer while a group's share would be good only to a quarter.
 _MAX_GROUPS, _ROWS_PER_GROUP = 10, 15
 
 
@@ -40,6 +42,13 @@ def join_bins(bins: Array, n_rows: int) -> Calibration:
     weights, predicted, observed, squares = np.add.reduceat(bins, starts, axis=1)
     sizes = weights / weights.sum() * n_rows
     return Calibration(sizes, predicted / weights, observed / weights, np.sqrt(squares) / weights)
+
+
+def binned_roc(bins: Array) -> Array:
+    """The false and true positive rates of a tally, as the threshold falls through its bins."""
+    weights, _, yes, _ = bins[:, bins[0] > 0][:, ::-1]
+    rates = np.pad(np.cumsum([weights - yes, yes], axis=1), ((0, 0), (1, 0)))
+    return rates / rates[:, -1:]
 
 
 def calibrate(means: Array, y: Array, weights: Array | None = None) -> Calibration:

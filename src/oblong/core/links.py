@@ -24,7 +24,14 @@ class Link:
         """The derivative of the mean."""
         raise NotImplementedError
 
+    def log_slope_derivative(self, predictor: Array) -> Array:
+        """The second derivative over the first."""
+        raise NotImplementedError
+
     def second_derivative(self, predictor: Array) -> Array:
+        return self.slope(predictor) * self.log_slope_derivative(predictor)
+
+    def third_derivative(self, predictor: Array) -> Array:
         raise NotImplementedError
 
 
@@ -39,7 +46,7 @@ class Identity(Link):
     def slope(self, predictor: Array) -> Array:
         return np.ones_like(predictor)
 
-    def second_derivative(self, predictor: Array) -> Array:
+    def log_slope_derivative(self, predictor: Array) -> Array:
         return np.zeros_like(predictor)
 
 
@@ -56,8 +63,11 @@ class Logit(Link):
         odds = np.exp(-np.abs(predictor))
         return odds / np.square(1 + odds)
 
-    def second_derivative(self, predictor: Array) -> Array:
-        return self.slope(predictor) * np.tanh(-predictor / 2)
+    def log_slope_derivative(self, predictor: Array) -> Array:
+        return np.tanh(-predictor / 2)
+
+    def third_derivative(self, predictor: Array) -> Array:
+        return (slope := self.slope(predictor)) * (1 - 6 * slope)
 
 
 @dataclass(frozen=True)
@@ -71,8 +81,11 @@ class Probit(Link):
     def slope(self, predictor: Array) -> Array:
         return np.exp(-np.square(predictor) / 2) / np.sqrt(2 * np.pi)
 
-    def second_derivative(self, predictor: Array) -> Array:
-        return -predictor * self.slope(predictor)
+    def log_slope_derivative(self, predictor: Array) -> Array:
+        return -predictor
+
+    def third_derivative(self, predictor: Array) -> Array:
+        return (np.square(predictor) - 1) * self.slope(predictor)
 
 
 @dataclass(frozen=True)
@@ -83,4 +96,7 @@ class Log(Link):
     def predictor(self, mean: Array) -> Array:
         return np.log(mean)
 
-    slope = second_derivative = mean
+    def log_slope_derivative(self, predictor: Array) -> Array:
+        return np.ones_like(predictor)
+
+    slope = second_derivative = third_derivative = mean

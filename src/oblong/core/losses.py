@@ -36,6 +36,10 @@ class Loss:
         """The second derivative itself."""
         return self.curvatures(predictor)
 
+    def log_curvature_slopes(self, predictor: Array) -> Array:
+        """The derivative of the logarithm of ``curvatures``, here under a canonical link."""
+        return self.link.log_slope_derivative(predictor)
+
 
 class SquaredLoss(Loss):
     """Half the squared residual."""
@@ -78,6 +82,10 @@ class ProbitLoss(Loss):
         found = y * yes * (yes + predictor) + (1 - y) * no * (no - predictor)
         return np.clip(found, 0.0, 1.0)  # The differences cancel far in the tails.
 
+    def log_curvature_slopes(self, predictor: Array) -> Array:
+        yes, no = _mills_ratios(predictor)
+        return no - yes - 2 * predictor
+
 
 def _mills_ratios(predictor: Array) -> tuple[Array, Array]:
     """The normal density over the chance of yes, and over that of no, exact in both tails."""
@@ -94,6 +102,30 @@ class PoissonLoss(Loss):
 
     def values(self, y: Array, predictor: Array) -> Array:
         return np.exp(predictor) - y * predictor
+
+
+class NegativeBinomialLoss(Loss):
+    """For a response of 0 or more whose variance is μ + μ² / ``theta``, with the log link."""
+
+    link, is_canonical = Log(), False
+
+    def __init__(self, theta: float) -> None:
+        self.theta = theta
+
+    def values(self, y: Array, predictor: Array) -> Array:
+        return (y + self.theta) * np.log1p(np.exp(predictor) / self.theta) - y * predictor
+
+    def residuals(self, y: Array, predictor: Array) -> Array:
+        means = np.exp(predictor)
+        return (y - means) * self.theta / (self.theta + means)
+
+    def curvatures(self, predictor: Array) -> Array:
+        means = np.exp(predictor)
+        return means * self.theta / (self.theta + means)
+
+    def observed_curvatures(self, y: Array, predictor: Array) -> Array:
+        means = np.exp(predictor)
+        return (y + self.theta) * self.theta * means / np.square(self.theta + means)
 
 
 class GammaLoss(Loss):

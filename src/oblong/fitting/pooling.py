@@ -30,9 +30,10 @@ from oblong.fitting.estimable import Estimable, Gaps, find_estimable
 from oblong.fitting.incomplete import RawColumns, gather_cells
 from oblong.generalized.families import choose_family
 from oblong.generalized.method import GeneralizedMethod
+from oblong.generalized.pooling import needs_reduction, pool_generalized, with_one_method
 from oblong.generalized.records import GeneralizedFit
 from oblong.linear.estimates import shown_terms
-from oblong.linear.pooling import mean_of, missing_information, pool_fits
+from oblong.linear.pooling import missing_information, pool_fits
 from oblong.linear.records import LinearFit
 from oblong.tables.dataset import Dataset
 from oblong.tables.formula.design import inputs_of, width_of
@@ -233,13 +234,23 @@ class _Completed:
         rows = MemoryRows(self.block(k), self.dataset.variables)
         return copy.copy(method).fit_rows(rows).result_
 
-    def fit_each(self, method: Method) -> list[Any]:
-        """All get the kind of errors that most of them choose."""
+    def _fit_all(self, method: Method) -> list[Any]:
         results, count = [], len(self.draws.fills)
         with progress("Fitting each table", count) as advance:
             for result in map_threads(partial(self.fit, method), range(count)):
                 results.append(result)
                 advance(1)
+        return results
+
+    def fit_each(self, method: Method) -> list[Any]:
+        """All get the treatment of bias and the kind of errors that most of them choose."""
+        if isinstance(method, GeneralizedMethod):
+            method = copy.copy(method)
+            method.finds_profiles = False
+        results = self._fit_all(method)
+        if isinstance(method, GeneralizedMethod) and any(fit.reduction for fit in results):
+            method.set_options(bias_reduction=needs_reduction(results))
+            results = with_one_method(results, partial(self.fit, method))
         kinds = [_linear_part(result).uncertainty.cov_type for result in results]
         usual, named = Counter(kinds).most_common(1)[0][0], copy.copy(method)
         named.set_options(cov_type=usual)
@@ -267,14 +278,4 @@ def _linear_part(result: LinearFit | GeneralizedFit) -> LinearFit:
 def _pool_results(results: Sequence[Any], estimable: Estimable) -> Any:
     first, linear = results[0], pool_fits([_linear_part(result) for result in results])
     linear = estimable.for_new_rows(linear)
-    if isinstance(first, LinearFit):
-        return linear
-
-    always_separated = all(result.separation is not None for result in results)
-    return replace(
-        first,
-        linear=linear,
-        log_likelihood=np.nan,
-        separation=first.separation if always_separated else None,
-        **{name: mean_of(results, name) for name in ("deviance", "null_deviance", "pearson")},
-    )
+    return linear if isinstance(first, LinearFit) else pool_generalized(results, linear)

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,8 +30,7 @@ from oblong.linear.absorb.slopes import with_values
 
 _MAX_PRUNING_PASSES = 100  # Rows that a longer chain leaves in are fitted exactly, at no harm.
 _MOVED = 1e-3  # A hundred times what the rows that have converged may still move.
-_OUTWARD = 0.05
-_SHORT_PANEL = 30  # Rows for each effect. The bias is then some 3% of a slope.
+_OUTWARD = 0.05  # Less than any step moves a separated row, as in ``separation``.
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,9 @@ class AbsorbedLikelihood(Likelihood):
     """``levels`` marks the levels whose rows are left out, and ``rows`` gives those no weight."""
 
     levels: Levels
+    # The effects are solved to a share of the working response's norm, which must not be inflated.
+    # This floor moves variances by about its inverse, which is within Newton's tolerance.
+    most_working_residual: ClassVar[float] = 1e5
 
     @classmethod
     def of(cls, rows: Rows, family: Family, mean: float) -> "AbsorbedLikelihood":
@@ -108,23 +111,20 @@ class AbsorbedLikelihood(Likelihood):
                 f"{self.dropped.n_constant_rows:,} row(s), whose response {how}. They say "
                 "nothing of the slopes.",
             )
-        per_effect = self.levels.n_rows / sum(self.levels.sizes)
-        if isinstance(self.family, Binomial) and per_effect < _SHORT_PANEL:
-            yield Caution(
-                "model",
-                f"There are only {per_effect:.3g} rows for each absorbed effect. In such short "
-                "panels the slopes of a yes/no response are biased away from zero, roughly by one "
-                "part in that number, and their intervals do not allow for it.",
-            )
+
+    def rarer_counts(self) -> Array:
+        """Each level's count of the rarer of yes and no."""
+        counts, sides = self._tally()
+        return (counts - np.abs(sides)) / 2
 
     def _tally(self) -> Array:
         summarise = partial(_level_tally, self.family, self.levels.codes)
         return self.rows.reduce(
-            summarise, operator.add, "Checking the groups", longest=self._longest
+            summarise, operator.add, "Checking the groups", longest=self.longest_block
         )
 
     @property
-    def _longest(self) -> int:
+    def longest_block(self) -> int:
         """A summary has an entry for each level, so a block should have as many rows."""
         return max(2**17, self.levels.codes.n_levels)
 

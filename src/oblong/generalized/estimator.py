@@ -4,6 +4,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import ClassifierTags
+from sklearn.utils.metaestimators import available_if
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.options import check_choice
@@ -12,24 +14,25 @@ from oblong.core.rows.arguments import as_classes, check_aligned
 from oblong.core.rows.classes import declared_levels
 from oblong.core.rows.inputs import as_vector
 from oblong.generalized import prediction
-from oblong.generalized.families import choose_family
+from oblong.generalized.families import is_binomial
 from oblong.generalized.method import GeneralizedMethod
 from oblong.generalized.records import GeneralizedFit
 from oblong.linear.estimator import LinearModel
 
 
 class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
-    """Logit, probit, Poisson and gamma regression by maximum likelihood, with standard errors.
+    """Logit, probit, Poisson, negative binomial and gamma regression, with standard errors.
 
-    The mean is the link's inverse of ``intercept_ + X @ coef_ + offset``. A coefficient that
-    separation leaves without a finite estimate is NaN, and is named in a warning. Complete
-    separation, and a fit that does not converge, raise an ``InputError``.
+    The mean is the link's inverse of ``intercept_ + X @ coef_ + offset``. A coefficient that has
+    no finite estimate is NaN, and is named in a warning. A fit that does not converge raises an
+    ``InputError``. With the binomial family it is also a classifier for scikit-learn's scorers and
+    calibration, but ``predict`` still gives the probability of yes.
 
     Parameters
     ----------
-    family : {"poisson", "binomial", "gamma"}, default="poisson"
-        "binomial" takes 0 and 1, booleans, two text levels, or shares. "poisson" takes any response
-        that is not negative, and "gamma" a positive one.
+    family : {"poisson", "binomial", "negative-binomial", "gamma"}, default="poisson"
+        "binomial" takes 0 and 1, booleans, two levels, or shares. "gamma" takes a positive
+        response, and the others any that is not negative. Names such as "logit" work too.
     link : {"logit", "probit", "log"}, optional
         The default is "logit" for the binomial family. The others have only "log".
     fit_intercept : bool, default=True
@@ -89,6 +92,40 @@ class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
         check_choice("kind", kind, ("mean",))
         return self._limits(X, level, kind, offset=offset)
 
+    @property
+    def _is_binomial(self) -> bool:
+        return is_binomial(self.family)
+
+    @property
+    def _classes(self) -> Array:
+        """No, and then yes."""
+        if not self._is_binomial:
+            raise AttributeError("Only the binomial family has classes.")
+        return np.arange(2) if (classes := self.variables_.classes) is None else classes
+
+    @property
+    def classes_(self) -> Array:
+        """The two labels, sorted, as scikit-learn's scorers need."""
+        return np.sort(self._classes)
+
+    @property
+    def event_(self) -> Any:
+        """The label that counts as yes."""
+        return self._classes[1]
+
+    @available_if(lambda self: self._is_binomial)
+    def predict_proba(self, X: Any, *, offset: Any = None, absorb: Any = None) -> Array:
+        """The probability of each of ``classes_``, of shape (n_samples, 2)."""
+        yes = self.predict(X, offset=offset, absorb=absorb)
+        return np.column_stack([1 - yes, yes])[:, np.argsort(self._classes)]
+
+    @available_if(lambda self: self._is_binomial)
+    def decision_function(self, X: Any, *, offset: Any = None, absorb: Any = None) -> Array:
+        """The linear predictor, with the sign that favours ``classes_[1]``."""
+        block = self._new_block(X, absorb, offset=offset)
+        predictor = self._estimable(block, self.mean_model.predictor(block))
+        return predictor if self.event_ == self.classes_[1] else -predictor
+
     def score(
         self,
         X: Any,
@@ -122,10 +159,6 @@ class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
     def _has_classes(self, y: Any) -> bool:
         is_named = self.event is not None or len(declared_levels(y) or ()) == 2
         return (is_named and self._is_binomial) or super()._has_classes(y)
-
-    @property
-    def _is_binomial(self) -> bool:
-        return choose_family(self.family, self.link).name == "binomial"
 
     @property
     def coef_(self) -> Array:
@@ -167,7 +200,20 @@ class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
         """Pearson's chi-square over its degrees of freedom. Above 1, counts are overdispersed."""
         return self.result_.dispersion
 
+    @property
+    def theta_(self) -> float | None:
+        """The negative binomial's shape: the variance is mean + mean² / ``theta_``."""
+        return self.result_.theta
+
+    @property
+    def bias_reduction_(self) -> str | None:
+        """What the fit used: "firth", "conditional", "conditional-firth", "analytical" or None."""
+        return None if self.result_.reduction is None else self.result_.reduction.method
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
+        if self._is_binomial:
+            tags.estimator_type, tags.regressor_tags = "classifier", None
+            tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags

@@ -6,7 +6,14 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from oblong.core.losses import LOGISTIC, GammaLoss, Loss, PoissonLoss, ProbitLoss
+from oblong.core.losses import (
+    LOGISTIC,
+    GammaLoss,
+    Loss,
+    NegativeBinomialLoss,
+    PoissonLoss,
+    ProbitLoss,
+)
 from oblong.core.option_names import option
 from oblong.core.options import check_choice, plain_spelling
 from oblong.core.records import Array
@@ -101,6 +108,37 @@ class Poisson(Family):
         return -weights * frequencies * special.gammaln(y + 1)
 
 
+@dataclass(frozen=True)
+class NegativeBinomial(Family):
+    """With the shape ``theta`` held fixed. Poisson is its limit."""
+
+    name = "negative-binomial"
+    links: ClassVar = Poisson.links
+
+    theta: float = np.inf
+
+    @property
+    def loss(self) -> Loss:
+        return PoissonLoss() if np.isinf(self.theta) else NegativeBinomialLoss(self.theta)
+
+    @property
+    def range(self) -> ResponseRange:
+        return ResponseRange(0.0, np.inf, "A negative binomial response cannot be negative.")
+
+    def variances(self, means: Array) -> Array:
+        return means * (1 + means / self.theta)
+
+    def least_losses(self, y: Array) -> Array:
+        spread = y if np.isinf(self.theta) else (y + self.theta) * np.log1p(y / self.theta)
+        return spread + special.entr(y)
+
+    def constants(self, y: Array, weights: Array, frequencies: Array, dispersion: float) -> Array:
+        found, theta = -special.gammaln(y + 1), self.theta
+        if np.isfinite(theta):
+            found += special.gammaln(y + theta) - special.gammaln(theta) - y * np.log(theta)
+        return weights * frequencies * found
+
+
 class Gamma(Family):
     name = "gamma"
     links: ClassVar = {"log": GammaLoss()}
@@ -123,7 +161,9 @@ class Gamma(Family):
         return frequencies * np.where(shapes > 0, found, 0.0)
 
 
-FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Binomial, Poisson, Gamma)}
+FAMILIES: dict[str, type[Family]] = {
+    kind.name: kind for kind in (Binomial, Poisson, NegativeBinomial, Gamma)
+}
 # The names that R, Stata and statsmodels use, each with any link that it implies.
 _SPELLINGS: dict[str, tuple[str, str | None]] = {
     **{plain_spelling(name): (name, None) for name in FAMILIES},
@@ -146,3 +186,7 @@ def choose_family(name: str, link: str | None) -> Family:
     link = links[0] if link is None else plain_spelling(link)
     check_choice(f"link for the {name} family", link, links)
     return kind(link)
+
+
+def is_binomial(name: str) -> bool:
+    return _SPELLINGS.get(plain_spelling(name), ("",))[0] == Binomial.name

@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from oblong.core.calibration import join_bins
+from oblong.core.calibration import binned_roc, join_bins
 from oblong.core.rows.passes import Rows
 from oblong.generalized.assessment import Assessment
-from oblong.generalized.families import Family
+from oblong.generalized.families import Binomial, Family
 from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.totals import ResponseTotals, likelihood_constant
 from oblong.linear.records import LinearFit
@@ -30,6 +30,7 @@ def with_goodness(
         if df > 0 and (dispersion := at.pearson / df) > 0:
             summarise = partial(likelihood_constant, family, dispersion)
             log_likelihood = rows.reduce(summarise, operator.add) - at.loss / dispersion
+    has_roc = isinstance(family, Binomial) and (totals.is_whole or n_trials is not None)
     return GeneralizedFit(
         linear,
         family.name,
@@ -41,4 +42,5 @@ def with_goodness(
         linear.n_rows - df,
         join_bins(at.bins, n_trials or linear.n_rows),
         n_trials,
+        roc=binned_roc(at.bins) if has_roc else None,
     )

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from oblong.linear.solution import Solution
 
 # A badly missed row has almost no curvature, and its working response would swamp the others'
 # digits. A floor on the curvature bounds it. The gradient, and so the estimate, stays the same.
-_MOST_WORKING_RESIDUAL = 1e12
+_MOST_WORKING_RESIDUAL = 1e12  # Its weight is then 1e-12 too, so its square costs twelve digits.
 _MOST_DAMPED_RESIDUAL = 4.0  # Then a rare level moves about so far, and not by millions.
 _LEAST_CURVATURE = 1e-100  # A weight of zero would take the row out of the count.
 
@@ -100,7 +100,7 @@ class DroppedGroups:
 class Likelihood:
     """Some rows under a family. Without an intercept, the first parameter stays 0.
 
-    ``mean`` is the response's.
+    ``mean`` is the response's. If coefficients are ``held``, only the effects are fitted.
     """
 
     rows: Rows
@@ -109,6 +109,8 @@ class Likelihood:
     effects: Effects
     mean: float
     dropped: DroppedGroups = field(default=DroppedGroups(), kw_only=True)
+    held: Array | None = field(default=None, kw_only=True)
+    most_working_residual: ClassVar[float] = _MOST_WORKING_RESIDUAL
 
     @property
     def fit_intercept(self) -> bool:
@@ -127,7 +129,7 @@ class Likelihood:
         self, parameters: Array, *, expected: bool = False, damped: bool = False
     ) -> Rows:
         """The rows whose weighted least-squares fit is Newton's next estimate, or Fisher's."""
-        most = _MOST_DAMPED_RESIDUAL if damped else _MOST_WORKING_RESIDUAL
+        most = _MOST_DAMPED_RESIDUAL if damped else self.most_working_residual
         loss = self.family.loss
         working = self.rows.map(partial(_working, loss, self.predictor, parameters, expected, most))
         # Robust errors pass over these rows again. Holding them costs two numbers a row.
@@ -150,7 +152,15 @@ class Likelihood:
         solution = factor.solve()
         coefficients = self.predictor.coefficients_of(solution)
         parameters = np.append(coefficients, factor.effect_values(solution.slopes))
-        return WorkingFit(parameters, factor, solution)
+        fit = WorkingFit(parameters, factor, solution)
+        return fit if self.held is None else self.held_at(fit, self.held)
+
+    def held_at(self, fit: WorkingFit, coefficients: Array) -> WorkingFit:
+        """The same working rows under other coefficients, with the effects that suit those."""
+        solution = replace(fit.solution, coefficients=coefficients.copy())
+        solution.coefficients[0] += coefficients[0] - self.predictor.coefficients_of(solution)[0]
+        parameters = np.append(coefficients, fit.factor.effect_values(coefficients[1:]))
+        return WorkingFit(parameters, fit.factor, solution)
 
     def used(self, rows: Rows) -> Rows:
         """The same object, or those rows with no weight in the groups that were ``dropped``."""

@@ -25,9 +25,12 @@ _WIDE = 500  # From here on, the algebra between passes gains from BLAS's thread
 class GeneralizedMethod(LinearMethod[GeneralizedFit]):
     public_name = "GeneralizedLinearRegressor"
     row_methods = LinearMethod.row_methods | {
+        "predict_proba": ("offset", "absorb"),
+        "decision_function": ("offset", "absorb"),
         "predict_interval": ("offset",),
         "score": ("y", "weights", "frequencies", "offset", "absorb"),
     }
+    finds_profiles = True  # Rubin's rules have no use for them, so pooling turns this off.
 
     family: str = "poisson"
     link: str | None = None
@@ -54,6 +57,11 @@ class GeneralizedMethod(LinearMethod[GeneralizedFit]):
     def check_options(self) -> None:
         family = choose_family(self.family, self.link)
         check_choice("bias_reduction", self.bias_reduction, ("auto", True, False))
+        is_asked = self.bias_reduction not in ("auto", False)
+        if is_asked and family.name not in ("binomial", "poisson"):
+            raise InputError(
+                f"The {family.name} family takes no {option('bias_reduction', 'true')}."
+            )
         if self.event is not None and family.name != "binomial":
             raise InputError(f"The {family.name} family takes no {option('event')}.")
         read_cov_type(self.cov_type)
@@ -68,6 +76,8 @@ class GeneralizedMethod(LinearMethod[GeneralizedFit]):
                 fit_intercept=self.fit_intercept,
                 cov_type=read_cov_type(self.cov_type),
                 lags=self.lags,
+                bias_reduction=self.bias_reduction,
+                profiles=self.finds_profiles,
             )
 
     @property

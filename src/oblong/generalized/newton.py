@@ -1,4 +1,8 @@
-"""Newton's method on all rows, until it has converged or has shown that it cannot."""
+"""Newton's method on all rows, until it has converged or has shown that it cannot.
+
+Each step is β + H⁻¹ score, found by weighted least squares as in ``likelihood``, and shortened
+until the loss falls (McCullagh and Nelder 1989, section 2.5).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,9 +22,10 @@ from oblong.linear.records import ColumnRelations
 # variances, are then right to this share, and the coefficients to about its square. A step below 1
 # also proves that nothing is separated: its residuals solve the score equations with right signs.
 TOLERANCE = 1.5e-5
-_MAX_STEPS = 100
-_SHORT = 0.25  # So short a Newton step lowers the loss, even if rounding hides that.
-_WILD = 1.0  # Damping goes on until the steps are shorter than this.
+_MAX_STEPS = 100  # Only to end a search that has failed. R's glm allows 25.
+# A move of d changes a row's curvature by about exp(d) at most, and Newton's step lowers the loss
+# while that is under 2. So a short one does, even if rounding hides that, and a wild one may not.
+_SHORT, _WILD = 0.25, 1.0
 _FAR = 0.1  # After a longer step the next cannot be the last, so it may be rough.
 
 
@@ -59,11 +64,11 @@ class SeparationWatch(Protocol[Kind]):
 
 
 def maximise(
-    likelihood: Kind, start: Start, watch: SeparationWatch[Kind]
+    likelihood: Kind, start: Start, watch: SeparationWatch[Kind] | None
 ) -> tuple[Kind, NewtonStep]:
     """The likelihood of the rows that are not separated, and the last step."""
     parameters, loss, fit, is_rough = start.parameters, start.loss, start.fit, not start.is_close
-    is_damped = False
+    is_damped, last = False, np.inf
     for count in range(1, _MAX_STEPS + 1):
         working = likelihood.working_rows(parameters, damped=is_damped)
         fit = likelihood.least_squares(working, fit, rough=is_rough)
@@ -73,12 +78,15 @@ def maximise(
             is_damped = is_rough = True
             continue
         found, parameters = step.assessment, step.parameters
-        if share == 1 and found.change < TOLERANCE and not is_rough:
+        # A step this short should have been squared. If the next is no shorter, it is rounding.
+        is_noise = last <= found.change < TOLERANCE**0.5
+        last = found.change if share == 1 and not is_rough else np.inf
+        if last < TOLERANCE or (is_noise and np.isfinite(last)):
             if not likelihood.family.loss.is_canonical:  # Errors use the expected information.
                 working = likelihood.working_rows(parameters, expected=True)
                 fit = likelihood.least_squares(working, fit)
             return likelihood, NewtonStep(count, fit, fit.parameters, step.moved, found, False)
-        remaining = watch.examine(likelihood, step)
+        remaining = watch.examine(likelihood, step) if watch else None
         if remaining is not None:
             likelihood, fit = remaining, None
         elif step.is_stuck:

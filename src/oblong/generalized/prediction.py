@@ -1,15 +1,48 @@
 """Means for new rows, and the deviance that they explain."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 from oblong.core.linalg.vector_products import shifted_products
+from oblong.core.links import Link
 from oblong.core.records import Array
 from oblong.core.rows.block import Block, weighted
 from oblong.generalized.records import GeneralizedFit, Separation
 from oblong.generalized.separation import limits
+from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.mean import MeanModel, effects_of
+
+
+@dataclass(frozen=True, eq=False)
+class _Corrected(Link):
+    """F - b F' - v F'' / 2, for rows whose absorbed effects have the bias b and the variance v.
+
+    Its average is free of their first-order bias (Fernández-Val 2009).
+    """
+
+    link: Link
+    bias: Array
+    variance: Array
+    varies: Array
+
+    def _less_bias(self, value: Array, first: Array, second: Array) -> Array:
+        return self.varies * (value - self.bias * first - self.variance * second / 2)
+
+    def mean(self, predictor: Array) -> Array:
+        link = self.link
+        return self._less_bias(
+            *(f(predictor) for f in (link.mean, link.slope, link.second_derivative))
+        )
+
+    def slope(self, predictor: Array) -> Array:
+        derivatives = (self.link.slope, self.link.second_derivative, self.link.third_derivative)
+        return self._less_bias(*(f(predictor) for f in derivatives))
+
+    def second_derivative(self, predictor: Array) -> Array:
+        """Only errors need this, and they need no correction."""
+        return self.varies * self.link.second_derivative(predictor)
 
 
 @dataclass(frozen=True)
@@ -17,10 +50,31 @@ class GeneralizedMean(MeanModel):
     """Rows like those that were separated have an infinite predictor."""
 
     separation: Separation | None = None
+    effect_biases: AbsorbedEffects | None = None
+    effect_variances: AbsorbedEffects | None = None
 
     @classmethod
     def of(cls, fit: GeneralizedFit) -> "GeneralizedMean":
-        return cls(fit.linear, fit.family.loss.link, fit.separation)
+        return cls(
+            fit.linear,
+            fit.family.loss.link,
+            fit.separation,
+            fit.effect_biases,
+            fit.effect_variances,
+        )
+
+    def for_averaging(self, block: Block) -> tuple[Link, Array]:
+        """Groups that were dropped for never varying count, with effects of zero."""
+        predictor = self.predictor(block)
+        if self.effect_biases is None or self.effect_variances is None:
+            return self.link, predictor
+        with warnings.catch_warnings(action="ignore"):  # The predictor has told of unknown levels.
+            bias, variance = (
+                effects_of(each, block) for each in (self.effect_biases, self.effect_variances)
+            )
+        is_constant = np.isnan(predictor) & ~np.isnan(bias)
+        link = _Corrected(self.link, np.nan_to_num(bias), np.nan_to_num(variance), ~is_constant)
+        return link, np.where(is_constant, 0.0, predictor)
 
     def predictor(self, block: Block) -> Array:
         values = super().predictor(block)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from oblong.core.calibration import Calibration
 from oblong.core.errors import Caution
 from oblong.core.records import Array, Record
-from oblong.generalized.families import Family, choose_family
+from oblong.generalized.families import Family, NegativeBinomial, choose_family
 from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.records import LinearFit
 
@@ -24,6 +24,15 @@ class Separation(Record):
 
 
 @dataclass(frozen=True)
+class BiasReduction(Record):
+    """``method`` is "firth", "conditional", "conditional-firth" or "analytical"."""
+
+    method: str
+    reason: str
+    is_separated: bool = False
+
+
+@dataclass(frozen=True)
 class GeneralizedFit(Record):
     """``linear`` is the fit of the linear predictor.
 
@@ -31,6 +40,9 @@ class GeneralizedFit(Record):
     are not separated. ``pearson`` is the sum of squared Pearson residuals. ``n_trials`` sums the
     frequencies of a response of shares, whose rows count once each. The constant groups are the
     absorbed levels that were dropped because their responses all lie on one bound.
+
+    ``theta`` is the negative binomial's shape. ``roc`` holds false and true positive rates.
+    Marginal effects are corrected for the absorbed effects' biases and variances, if it has those.
     """
 
     linear: LinearFit
@@ -46,9 +58,17 @@ class GeneralizedFit(Record):
     separation: Separation | None = None
     n_constant_groups: int = 0
     n_constant_rows: int = 0
+    reduction: BiasReduction | None = None
+    effect_biases: AbsorbedEffects | None = None
+    effect_variances: AbsorbedEffects | None = None
+    theta: float | None = None
+    theta_error: float | None = None
+    roc: Array | None = None
 
     @property
     def family(self) -> Family:
+        if self.theta is not None:
+            return NegativeBinomial(self.link, self.theta)
         return choose_family(self.family_name, self.link)
 
     @property
@@ -57,7 +77,7 @@ class GeneralizedFit(Record):
 
     @property
     def aic(self) -> float:
-        return 2 * self.n_parameters - 2 * self.log_likelihood
+        return 2 * (self.n_parameters + (self.theta is not None)) - 2 * self.log_likelihood
 
     @property
     def dispersion(self) -> float:

@@ -2,7 +2,9 @@
 
 Such a direction moves some rows towards the bound that their response is on, and no row in any
 other way. In the limit those rows are fitted exactly, and the others decide what they can. A
-linear programme finds one, from only those rows that contradict its earlier answers.
+linear programme finds one, from only those rows that contradict its earlier answers: it
+maximises Σ s x'd over -1 ≤ d ≤ 1 with every s x'd ≥ 0, where s is the side of a row's bound (Albert
+and Anderson 1984; Konis 2007).
 """
 
 import operator
@@ -14,6 +16,7 @@ import numpy as np
 from oblong.core.errors import InputError, quote_names
 from oblong.core.linalg.r_factor import RFactor, factorise
 from oblong.core.linalg.vector_products import transposed_product
+from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
@@ -24,11 +27,19 @@ from oblong.linear.solution import Solution, precedence, solve
 
 # A direction moves a typical row by about 1, and a move below this is a tie, or rounding.
 TIE = 1e-8
-_MAX_ROUNDS = 200
+_MAX_ROUNDS = 200  # Only to end a search that has failed.
 _MOST_NAMED = 8
+# These three decide only when to search, never what is found. Newton's step moves a separated row
+# by about 1, or under a probit by 1 / |η|, which is more than this until its loss is below 1e-80.
 _ONE_SIDED = 0.05
 _PATIENCE = 20  # Steps before the exhaustive search, which can cost many passes.
 _SATURATED = 1e-6  # A mean this near its bound, as a share of the overall mean's distance.
+
+
+class CompleteSeparationError(InputError):
+    """``names`` are those of the columns that are chiefly responsible."""
+
+    names = ""
 
 
 class ProgrammeWatch:
@@ -181,13 +192,14 @@ class Separator:
             if _find_direction(likelihood, self._axes(np.append(intercept, order[:size] + 1))):
                 order = np.sort(order[:size])
                 break
-        names = [likelihood.rows.labels[j] for j in order]
-        return InputError(
-            f"Complete separation: the response can be predicted perfectly, chiefly from "
-            f"{quote_names(names)}, so no coefficient "
-            "has a finite estimate. Leave out any column that gives the response away, or use "
-            "fewer columns. PenalizedLogistic gives finite coefficients, without errors."
+        names = quote_names([likelihood.rows.labels[j] for j in order])
+        error = CompleteSeparationError(
+            f"Complete separation: the response can be predicted perfectly, chiefly from {names}, "
+            "so no coefficient has a finite estimate. Leave out any column that gives the response "
+            f"away. For a yes/no response, {option('bias_reduction', 'auto')} gives finite ones."
         )
+        error.names = names
+        return error
 
 
 def _unweighted(block: Block, used: Array | None = None) -> Block:
@@ -217,11 +229,10 @@ def _find_direction(likelihood: Likelihood, basis: Array) -> tuple[Array, int] |
             bounds=(-1, 1),
             options={"primal_feasibility_tolerance": TIE / 100},
         )
-        if not answer.success:  # The programme is bounded and 0 is feasible, so this is no verdict.
-            raise InputError(
-                f"The check for separation failed ({answer.message}), so there is no result. Look "
-                "for nearly collinear columns and for extreme values."
-            )
+        # SciPy's status is 0 for an optimum. The programme is bounded and 0 is feasible, so a limit
+        # (1), "infeasible" (2), "unbounded" (3) and numerical trouble (4) are all no verdict.
+        if answer.status:
+            raise _undecided(answer.message)
         if gains @ answer.x <= TIE:
             return None
         direction = (answer.x / np.abs(answer.x).max()) @ basis
@@ -231,7 +242,14 @@ def _find_direction(likelihood: Likelihood, basis: Array) -> tuple[Array, int] |
         added = verdict.rows @ basis.T
         added /= np.abs(added).max(axis=1, keepdims=True)
         constraints = np.vstack([constraints, added])
-    return None
+    raise _undecided(f"no answer in {_MAX_ROUNDS} rounds")
+
+
+def _undecided(cause: str) -> InputError:
+    return InputError(
+        f"The check for separation failed ({cause}), so there is no result. Look for nearly "
+        "collinear columns and for extreme values."
+    )
 
 
 def _verdict_on(likelihood: Likelihood, direction: Array, most: int) -> "_Verdict":

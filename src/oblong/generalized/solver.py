@@ -16,28 +16,36 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.memory import HeldRows
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Roles
-from oblong.generalized.families import Binomial, Family
+from oblong.generalized.bias import reduce_bias
+from oblong.generalized.estimate import Estimate, likelihood_of, maximum_likelihood
+from oblong.generalized.families import Binomial, Family, NegativeBinomial
 from oblong.generalized.goodness import with_goodness
-from oblong.generalized.likelihood import Likelihood, Predictor
-from oblong.generalized.newton import NewtonStep, SeparationWatch, maximise
+from oblong.generalized.likelihood import Likelihood
+from oblong.generalized.negative_binomial import fit_negative_binomial
 from oblong.generalized.records import GeneralizedFit, Separation
-from oblong.generalized.separation import ProgrammeWatch
-from oblong.generalized.start import Start, find_start
 from oblong.generalized.totals import ResponseTotals, sum_response
+from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.covariance.choice import choose_covariance
 from oblong.linear.covariance.sandwich import Classical
-from oblong.linear.effects import Effects
 from oblong.linear.finish import finish
 
 # A design of so few cells is expanded once, not in every pass. Plain columns are never copied.
-_HELD_CELLS, _HELD_CELLS_OF_A_FRAME = 2**21, 2**26
+_HELD_CELLS, _HELD_CELLS_OF_A_FRAME = 2**21, 2**26  # One block of a file, and 512 MB.
+_SHORT_PANEL = 30  # Rows for each effect. The bias is then some 3% of a slope.
 _OVERDISPERSION_LEVEL = 0.1  # Lenient, since robust errors are safe when the test is wrong.
 
 
 def fit_generalized(
-    rows: Rows, family: Family, *, fit_intercept: bool, cov_type: str, lags: int | None
+    rows: Rows,
+    family: Family,
+    *,
+    fit_intercept: bool,
+    cov_type: str,
+    lags: int | None,
+    bias_reduction: bool | str,
+    profiles: bool = True,
 ) -> GeneralizedFit:
-    """Maximum likelihood on every row."""
+    """A fit to every row. Without ``profiles``, a penalised one keeps Wald's intervals."""
     check_width(len(rows.labels))
     _check_classes(rows, family)
     roles = rows.variables.roles
@@ -45,58 +53,93 @@ def fit_generalized(
     if not (rows.labels or fit_intercept or roles.absorb):
         raise InputError("There is nothing to fit: no columns and no intercept.")
     rows, observations, totals = _with_totals(rows, family)
-    first, start, watch = _prepare(observations, family, totals, fit_intercept)
-    likelihood, step = maximise(first, start, watch)
-    if (used := likelihood.used(rows)) is not rows:
-        rows, totals = used, replace(sum_response(used, family), is_whole=totals.is_whole)
+    whole = likelihood_of(observations, family, totals, fit_intercept)
+    estimate = _estimate(whole, totals, bias_reduction)
+    likelihood, separated, factor = estimate.likelihood, estimate.separated, estimate.fit.factor
+    used, used_totals = likelihood.used(rows), totals
+    if used is not rows or likelihood.family != family:
+        used_totals = replace(sum_response(used, likelihood.family), is_whole=totals.is_whole)
 
-    factor, dropped = step.fit.factor, likelihood.dropped
-    scores = replace(factor.scores(step.fit.solution, cov_type), dispersion=family.dispersion)
-    if cov_type == "auto" and (reason := _why_classical(family, roles, totals, step, scores.df)):
+    is_free = cov_type == "auto" and not (roles.weights or roles.clusters or roles.time)
+    if is_free and estimate.why_classical:
+        cov_type, covariance = "classical", Classical(estimate.why_classical)
+    scores = replace(factor.scores(estimate.fit.solution, cov_type), dispersion=family.dispersion)
+    if is_free and (reason := _why_classical(family, roles, totals, estimate, scores.df)):
         covariance = Classical(reason)
-    cautions = list(likelihood.cautions())
+    cautions = [*estimate.cautions, *likelihood.cautions()]
     details: dict[str, Any] = {}
-    if separated := watch.separated(step.fit):
+    if separated:
         n_separated = (
             likelihood.used(observations).reduce(Block.count, operator.add) - scores.n_rows
         )
         cautions.insert(0, _separation_caution(rows.labels, n_separated, separated.unbounded))
         details = {"unbounded": separated.unbounded, "relations": separated.relations}
+    if not bias_reduction and roles.absorb and isinstance(family, Binomial):
+        cautions += _short_panel(scores.n_rows / scores.n_absorbed)
     linear = finish(
         "generalized",
         scores,
         covariance,
         factor,
         cautions=cautions,
-        n_iter=step.count,
+        n_iter=estimate.n_steps,
         weighted=bool(roles.weights),
         **details,
     )
-    effects = linear.absorbed and replace(linear.absorbed, n_singletons=dropped.n_singletons)
+    effects = linear.absorbed and replace(
+        linear.absorbed, n_singletons=likelihood.dropped.n_singletons
+    )
     linear, separation = replace(linear, absorbed=effects), None
+    if estimate.with_intervals:
+        linear = estimate.with_intervals(linear, profiles)
     if separated:
         moves = separated.level_moves(effects) if effects and separated.level_moves else ()
-        separation = Separation(separated.directions, first.predictor.shift, n_separated, moves)
+        separation = Separation(separated.directions, whole.predictor.shift, n_separated, moves)
+        if bias_reduction:
+            from oblong.generalized.bounds import with_bounds
+
+            linear = with_bounds(whole, estimate, totals, scores, linear)
     return replace(
-        with_goodness(linear, scores.df, family, rows, totals, step.assessment),
+        with_goodness(linear, scores.df, likelihood.family, used, used_totals, estimate.assessment),
         separation=separation,
-        n_constant_groups=dropped.n_constant,
-        n_constant_rows=dropped.n_constant_rows,
+        n_constant_groups=likelihood.dropped.n_constant,
+        n_constant_rows=likelihood.dropped.n_constant_rows,
+        **estimate.details,
+        **_effect_errors(estimate, effects),
     )
 
 
-def _prepare(
-    rows: Rows, family: Family, totals: ResponseTotals, fit_intercept: bool
-) -> tuple[Likelihood, Start, SeparationWatch[Any]]:
-    """The likelihood, a start, and the search for separation that suits its size."""
-    if rows.variables.roles.absorb:  # Numba loads only for the fits that use it.
-        from oblong.generalized.absorbed import AbsorbedLikelihood, DriftWatch
+def _estimate(whole: Likelihood, totals: ResponseTotals, bias_reduction: bool | str) -> Estimate:
+    family, roles = whole.family, whole.rows.variables.roles
+    if isinstance(family, NegativeBinomial):
+        return fit_negative_binomial(whole, totals)
+    is_asked = bias_reduction != "auto" and bool(bias_reduction)
+    if isinstance(family, Binomial):  # A fractional response has no trials to be few.
+        applies = is_asked or (bias_reduction and (totals.is_whole or roles.frequencies))
+    else:  # Absorbed effects do not bias Poisson's slopes.
+        applies = is_asked and not roles.absorb
+    return reduce_bias(whole, totals, is_asked) if applies else maximum_likelihood(whole, totals)
 
-        absorbed = AbsorbedLikelihood.of(rows, family, totals.mean)
-        return absorbed, absorbed.start(totals.mean_offset), DriftWatch()
-    predictor = Predictor(totals.shift * fit_intercept)
-    likelihood = Likelihood(rows, family, predictor, Effects(fit_intercept), totals.mean)
-    return likelihood, find_start(likelihood, totals), ProgrammeWatch()
+
+def _effect_errors(estimate: Estimate, effects: AbsorbedEffects | None) -> dict[str, Any]:
+    if effects is None or estimate.effect_errors is None:
+        return {}
+    from oblong.generalized.absorbed import AbsorbedLikelihood
+    from oblong.linear.absorb.slopes import with_values
+
+    assert isinstance(estimate.likelihood, AbsorbedLikelihood)
+    codes = estimate.likelihood.levels.codes
+    biases, variances = (with_values(effects, codes, each) for each in estimate.effect_errors)
+    return {"effect_biases": biases, "effect_variances": variances}
+
+
+def _short_panel(per_effect: float) -> list[Caution]:
+    message = (
+        f"There are only {per_effect:.3g} rows for each absorbed effect, so the slopes are biased "
+        "away from zero, roughly by one part in that number, and their intervals do not allow for "
+        f"it. {option('bias_reduction', 'auto')} removes the bias."
+    )
+    return [Caution("model", message)] if per_effect < _SHORT_PANEL else []
 
 
 def _separation_caution(labels: Sequence[str], n_rows: int, unbounded: Array) -> Caution:
@@ -112,7 +155,7 @@ def _separation_caution(labels: Sequence[str], n_rows: int, unbounded: Array) ->
 
 
 def _with_totals(rows: Rows, family: Family) -> tuple[Rows, Rows, ResponseTotals]:
-    """The rows, the same as independent observations, and their survey."""
+    """The rows, the same as independent observations, and their totals."""
     totals = sum_response(rows, family)
     room = _HELD_CELLS_OF_A_FRAME if rows.in_memory else _HELD_CELLS
     if totals.n_cells <= room and not rows.is_expanded:
@@ -143,15 +186,14 @@ def _check_classes(rows: Rows, family: Family) -> None:
 
 
 def _why_classical(
-    family: Family, roles: Roles, totals: ResponseTotals, step: NewtonStep, df: int
+    family: Family, roles: Roles, totals: ResponseTotals, estimate: Estimate, df: int
 ) -> str | None:
     """Independent trials have a known variance, which robust errors would only estimate."""
-    is_grouped = roles.clusters or roles.time or roles.absorb
-    if not isinstance(family, Binomial) or roles.weights or is_grouped:
+    if not isinstance(family, Binomial) or roles.absorb:
         return None
     if totals.is_whole:
         return "a yes/no response's mean fixes its variance"
     if not roles.frequencies or df <= 0:
         return None
-    test = HypothesisTest.chi_square(step.assessment.pearson, df)
+    test = HypothesisTest.chi_square(estimate.assessment.pearson, df)
     return "the shares show no overdispersion" if test.p_value > _OVERDISPERSION_LEVEL else None

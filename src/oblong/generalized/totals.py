@@ -15,8 +15,8 @@ from oblong.core.rows.response_range import row_number
 from oblong.core.rows.variables import Roles
 from oblong.generalized.families import Binomial, Family
 
-_MOST_COUNTED = 4096
-_SHIFT_ROWS = 15
+_MOST_COUNTED = 4096  # The shortest block's length, so that a tally is never longer than its rows.
+_SHIFT_ROWS = 15  # The range of so many normal values is over one deviation but once in 100,000.
 # A column whose mean is this many times its spread loses six digits in products with itself.
 _LARGE_MEAN = 1e3
 
@@ -26,8 +26,8 @@ class ResponseTotals:
     """Weighted sums over the rows of 1, the response, the offset and the least loss.
 
     ``n_rows`` and ``n_cells`` count what the blocks hold, and ``count`` the observations.
-    ``is_whole`` says that the
-    response holds only whole numbers. ``shift`` is zero but for columns with a large mean.
+    ``is_whole`` says that the response holds only whole numbers. ``shift`` is zero but for columns
+    with a large mean.
     """
 
     n_rows: int
@@ -52,6 +52,10 @@ class ResponseTotals:
     @property
     def weight(self) -> float:
         return float(self.sums[0])
+
+    @property
+    def mean_weight(self) -> float:
+        return self.weight / self.count
 
     @property
     def mean(self) -> float:
@@ -94,10 +98,8 @@ def _block_totals(family: Family, name: str | None, block: Block) -> ResponseTot
     ones = np.ones(1)
     offset = 0.0 if block.offset is None else _total(block.offset, weights)
     is_whole = bool((np.rint(y) == y).all())
-    if is_whole and y.max() < _MOST_COUNTED:  # Logarithms are then taken of a few values only.
-        weights = np.bincount(y.astype(np.intp), weights).astype(np.float64)
-        y = np.flatnonzero(weights).astype(np.float64)
-        weights = weights[weights > 0]
+    if is_whole and y.max() < _MOST_COUNTED:
+        y, weights = _counted(y, weights)
         constant = family.constants(y, weights, ones, 1.0).sum()
     else:
         constant = likelihood_constant(family, 1.0, block) if family.dispersion else 0.0
@@ -109,6 +111,18 @@ def _block_totals(family: Family, name: str | None, block: Block) -> ResponseTot
     return ResponseTotals(
         n_rows, n_rows * (block.X.n_held + 1), block.count(), sums, float(constant), is_whole, shift
     )
+
+
+def _counted(y: Array, weights: Array | None) -> tuple[Array, Array]:
+    counts = np.bincount(y.astype(np.intp), weights).astype(np.float64)
+    return np.flatnonzero(counts).astype(np.float64), counts[counts > 0]
+
+
+def tallied(y: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Values and their weights. Small counts come once each, which spares special functions."""
+    if y.max() < _MOST_COUNTED and (np.rint(y) == y).all():
+        return _counted(y, weights)
+    return y, np.ones(len(y)) if weights is None else weights
 
 
 def _total(values: Array, weights: Array | None) -> float:

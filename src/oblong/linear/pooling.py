@@ -53,7 +53,7 @@ def pool_fits(fits: Sequence[LinearFit]) -> LinearFit:
         r_squared=mean_of(fits, "r_squared"),
         r_factor=None,
         profile=None,
-        absorbed=first.absorbed and _pooled_effects([fit.absorbed for fit in fits if fit.absorbed]),
+        absorbed=first.absorbed and pooled_effects([fit.absorbed for fit in fits if fit.absorbed]),
         unbounded=np.any(unbounded, axis=0) if unbounded else None,
     )
 
@@ -97,7 +97,7 @@ def _inverse_observed_df(shares: Any, complete_df: Any) -> Any:
     return inverse * (1 + 3 * inverse) / ((1 + inverse) * (1 - shares))
 
 
-def _pooled_effects(absorbed: Sequence[AbsorbedEffects]) -> AbsorbedEffects:
+def pooled_effects(absorbed: Sequence[AbsorbedEffects]) -> AbsorbedEffects:
     categories = tuple(
         replace(each[0], values=np.mean([table.values for table in each], axis=0))
         for each in zip(*(effects.categories for effects in absorbed), strict=True)

@@ -15,7 +15,7 @@ from oblong.generalized.records import GeneralizedFit
 from oblong.generalized.summary import WORDS
 from oblong.penalized.held_out import wilson_limits
 from oblong.report.drawing import Panel
-from oblong.report.prediction_panels import draw_calibration
+from oblong.report.prediction_panels import draw_calibration, roc_panel
 from oblong.report.regression_panels import coefficient_panel
 
 
@@ -47,9 +47,24 @@ def calibration_on(estimator: GeneralizedLinearRegressor, means: Array, y: Any) 
     return _calibration_panel(calibrate(means[known], observed[known]), fit)
 
 
+def roc_on(estimator: GeneralizedLinearRegressor, means: Array, y: Any) -> dict[str, Panel]:
+    """For a yes/no response, if the rows have both."""
+    observed = estimator.response_values(y, len(means), allow_nan=True)
+    known = np.isfinite(means + observed)
+    if estimator.result_.family_name != "binomial" or set(np.unique(observed[known])) != {0, 1}:
+        return {}
+    return {"roc": roc_panel(observed[known], means[known])}
+
+
 def generalized_panels(fit: GeneralizedFit, summary: Summary) -> dict[str, Panel]:
     _, scale, _ = WORDS[fit.family_name, fit.link]
-    return {
+    panels = {
         "calibration": _calibration_panel(fit.calibration, fit),
         "coefficients": coefficient_panel(summary, scale=scale),
     }
+    if fit.roc is not None:  # Each bin of the tally is a weighted no and a weighted yes.
+        weights, (false, true) = np.diff(fit.roc).clip(0), fit.roc
+        events, ranks = np.indices(weights.shape).reshape(2, -1)
+        title = f"ROC curve on the fitted rows, AUC {np.trapezoid(true, false):.2f}"
+        panels["roc"] = roc_panel(events, -ranks, weights.ravel(), title)
+    return panels

@@ -4,6 +4,7 @@ A model keeps its classes in the order that their source declares, or else sorte
 ``event`` last. Of two, it gives the log-odds of the later.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.variables import Variables
+from oblong.core.summary import Summary
 
 _MOST_CLASSES = 100  # Each has its own slopes, and its own line and column in a confusion table.
 
@@ -100,3 +102,13 @@ def _comparable(label: Any) -> float | str:
 def level_name(label: Any) -> str:
     """A class as summaries print it."""
     return label if isinstance(label, str) else str(label).removesuffix(".0")
+
+
+def naming_event(summary: Summary, classes: Array | None) -> Summary:
+    """Of two classes, name the one that is modelled in ``tidy()`` and for tables."""
+    if classes is None or len(classes) != 2:
+        return summary
+    name, estimates = level_name(classes[1]), dict(summary.estimates)
+    if "term" in estimates:
+        estimates["event"] = [name] * len(estimates["term"])
+    return replace(summary, estimates=estimates, extras={**summary.extras, "yes": name})

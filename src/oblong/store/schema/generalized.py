@@ -11,10 +11,12 @@ ESTIMATORS: dict[str, Stored] = {
 
 RECORDS: dict[str, Stored] = {
     "Separation": Stored("generalized.records:Separation", "directions shift n_rows level_moves"),
+    "BiasReduction": Stored("generalized.records:BiasReduction", "method reason is_separated"),
     "GeneralizedFit": Stored(
         "generalized.records:GeneralizedFit",
         "linear family_name link deviance null_deviance log_likelihood pearson n_parameters "
-        "calibration n_trials separation n_constant_groups n_constant_rows",
+        "calibration n_trials separation n_constant_groups n_constant_rows reduction "
+        "effect_biases effect_variances theta theta_error roc",
     ),
 }
 

@@ -1,0 +1,117 @@
+"""The analytical correction of a logit or probit with absorbed effects.
+
+Each level's effect has a variance of about 1 / Σw over its rows. With v the sum of those for a
+row's levels and F the inverse link, the first-order bias of all the parameters is the weighted
+regression of -½ v F''(η) / F'(η) on the columns and the effects. The slopes lose theirs, and the
+effects and errors are then found again (Fernández-Val 2009; Fernández-Val and Weidner 2016).
+"""
+
+import operator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oblong.core.errors import Caution, quote_names
+from oblong.core.losses import Loss
+from oblong.core.records import Array
+from oblong.core.rows.block import Block, weighted
+from oblong.generalized.absorbed import AbsorbedLikelihood
+from oblong.generalized.estimate import Estimate
+from oblong.generalized.likelihood import Predictor
+from oblong.generalized.newton import maximise
+from oblong.generalized.start import Start
+from oblong.linear.absorb.levels import LevelCodes
+from oblong.linear.estimates import coefficient_df, standard_errors
+from oblong.linear.records import LinearFit
+
+# With T rows for each effect, the correction leaves about this share of the bias, over T. The rows
+# of "What the correction leaves" in docs/studies/generalized-linear-models.md measure it.
+_REMAINDER = 1.0
+_MOST_REMAINDER = 0.5  # In standard errors. A 95% interval then covers 92.1%.
+_FEWEST_ROWS = 3.5  # For each effect. With three, the same study finds the expansion failing.
+
+
+@dataclass(frozen=True)
+class Bias:
+    """That of the ``slopes``, that of the ``effects`` at the true slopes, and their variances."""
+
+    slopes: Array
+    effects: Array
+    variances: Array
+
+
+def find_bias(estimate: Estimate, has_sampling_weights: bool) -> Bias:
+    """Sampling weights s make a level's variance Σs²w / (Σsw)², which is free of their scale."""
+    likelihood, parameters = estimate.likelihood, estimate.fit.parameters
+    assert isinstance(likelihood, AbsorbedLikelihood)
+    given = likelihood.family.loss, likelihood.predictor, parameters, likelihood.levels.codes
+    sums, squares = likelihood.rows.reduce(
+        partial(_level_information, *given, has_sampling_weights),
+        operator.add,
+        "Reducing bias",
+        longest=likelihood.longest_block,
+    )
+    variances = np.divide(squares, sums**2, out=np.zeros(len(sums)), where=sums**2 > 0)
+    rows = likelihood.rows.map(partial(_bias_rows, *given, variances))
+    factor = likelihood.effects.factorise(rows)
+    slopes = factor.solve().slopes
+    return Bias(slopes, factor.effect_values(np.zeros_like(slopes)), variances)
+
+
+def _level_information(
+    loss: Loss, of: Predictor, parameters: Array, codes: LevelCodes, squared: bool, block: Block
+) -> Array:
+    weights = weighted(loss.curvatures(of.values(block, parameters)[0]), block.total_weights)
+    both = (weights, weighted(weights, block.weights if squared else None))
+    levels = codes.of(block)
+    return np.array([sum(np.bincount(at, each, codes.n_levels) for at in levels) for each in both])
+
+
+def _bias_rows(
+    loss: Loss, of: Predictor, parameters: Array, codes: LevelCodes, variances: Array, block: Block
+) -> Block:
+    [predictor] = of.values(block, parameters)
+    y = -variances[codes.of(block)].sum(axis=0) * loss.link.log_slope_derivative(predictor) / 2
+    weights = weighted(loss.curvatures(predictor), block.weights)
+    return replace(block, y=y, weights=weights, offset=None)
+
+
+def corrected(estimate: Estimate, bias: Bias) -> Estimate:
+    """The estimate without its bias, and with the effects that suit the new slopes."""
+    likelihood, fit = estimate.likelihood, estimate.fit
+    assert isinstance(likelihood, AbsorbedLikelihood)
+    coefficients = np.append(0.0, fit.solution.slopes - bias.slopes)
+    start = Start(likelihood.held_at(fit, coefficients).parameters, np.inf, False, fit)
+    _, step = maximise(replace(likelihood, held=coefficients), start, None)
+    levels = likelihood.levels
+    return replace(
+        estimate,
+        plain=estimate,
+        fit=step.fit,
+        assessment=step.assessment,
+        with_intervals=partial(_where_reliable, bias.slopes, levels.n_rows / sum(levels.sizes)),
+    )
+
+
+def _where_reliable(bias: Array, rows_per_effect: float, fit: LinearFit, _: bool) -> LinearFit:
+    """Without the errors of the slopes whose remaining bias would spoil their intervals."""
+    remainders = _REMAINDER * np.abs(bias) / rows_per_effect
+    spoilt = remainders > _MOST_REMAINDER * standard_errors(fit)[1:]
+    if rows_per_effect < _FEWEST_ROWS:
+        spoilt = fit.estimated[1:]
+    if not spoilt.any():
+        return fit
+    df = np.where(np.append(False, spoilt) | np.isnan(df := coefficient_df(fit.uncertainty)), 0, df)
+    message = (
+        f"No standard error, interval or p-value for "
+        f"{quote_names([fit.labels[j] for j in np.flatnonzero(spoilt)], 4)}: with "
+        f"{rows_per_effect:.3g} rows for each absorbed effect, the bias that the correction leaves "
+        "is too large beside the error. A logit that absorbs one category, with any other written "
+        "as C(name), is fitted conditionally and has no such bias."
+    )
+    return replace(
+        fit,
+        uncertainty=replace(fit.uncertainty, term_df=df),
+        cautions=(*fit.cautions, Caution("model", message)),
+    )
