@@ -38,12 +38,12 @@ def test_each_draw_is_a_refit_with_effects_and_weights(firms, monkeypatch):
     model = oblong.fit(FORMULA, firms, clusters="firm", weights="w", cov_type="wild")
 
     def statistic(table):
-        fit = smf.wls("inv ~ value + capital + C(firm) + C(year)", table, table.w)
+        fit = smf.wls("inv ~ value + capital + C(firm) + C(year)", table, weights=table.w)
         fit = fit.fit(cov_type="cluster", cov_kwds={"groups": table.firm})
         return abs(fit.tvalues["value"])
 
     moved = firms.assign(inv=firms.inv - 0.1 * firms.value)
-    null = smf.wls("inv ~ capital + C(firm) + C(year)", moved, firms.w).fit()
+    null = smf.wls("inv ~ capital + C(firm) + C(year)", moved, weights=firms.w).fit()
     fitted = null.predict(firms).to_numpy()
     residuals = moved.inv.to_numpy() - fitted
     [(_, weights)] = bootstrap._draws(10)
