@@ -33,6 +33,7 @@ nav:
       - least-squares.md
       - standard-errors.md
       - fixed-effects.md
+      - panel-studies.md
       - generalized-linear-models.md
       - model-averaging.md
       - factor-regression.md
@@ -50,6 +51,7 @@ nav:
       - benchmarks.md
       - studies/least-squares.md
       - studies/fixed-effects.md
+      - studies/panel-studies.md
       - studies/generalized-linear-models.md
       - studies/model-averaging.md
       - studies/factor-regression.md

@@ -18,6 +18,7 @@ from oblong import InputError
 from oblong.cli import main
 from oblong.core.estimator import Estimator
 from oblong.core.records import Record
+from oblong.staggered.estimator import StaggeredTreatment
 from oblong.store.schema import ESTIMATORS, FORMAT_VERSION, RECORDS
 
 HERE = Path(__file__).parent
@@ -60,7 +61,7 @@ def test_samples_of_every_version_give_what_they_gave_before_saving(path, tmp_pa
 
 def public_estimators():
     public = [getattr(oblong, name) for name in dir(oblong) if name[0].isupper()]
-    return {kind for kind in public if issubclass(kind, Estimator)}
+    return {StaggeredTreatment, *(kind for kind in public if issubclass(kind, Estimator))}
 
 
 def test_every_estimator_has_a_sample():

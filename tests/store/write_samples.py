@@ -23,6 +23,8 @@ SAMPLES = {
     "least-squares": ("y ~ x0 + x1", oblong.LeastSquares()),
     "absorbed": ("y ~ x0 + x1 | g:k + k", oblong.LeastSquares(cov_type="hc1")),
     "instruments": ("y ~ x0 + [x1 ~ x2 + x3]", oblong.LeastSquares()),
+    "lags": ("y ~ lag(x0) | unit[period]", oblong.LeastSquares()),
+    "staggered": ("y ~ x0", oblong.LeastSquares()),
     "uneven": ("I(y * exp(x0)) ~ x0 + I(2 * x0) + I(x1 > 3.5)", oblong.LeastSquares()),
     "averaging": ("y ~ x0 + x1", oblong.DataAveragingRegressor()),
     "averaging-unrefined": ("y ~ x0 + x1", oblong.DataAveragingRegressor(refine=False)),
@@ -60,6 +62,8 @@ SAMPLES = {
     "adaptive-lasso": ("y ~ x0 + x1 + x2", oblong.AdaptiveLasso()),
     "clusters": ("~ far + x0 + x1", oblong.ErrorControlledKMeans(max_clusters=4)),
 }
+PANEL = {"panel": ("unit", "period")}
+OPTIONS = {"lags": PANEL, "staggered": PANEL | {"treatment": "law"}}
 
 
 def table(n_rows=200):
@@ -72,6 +76,9 @@ def table(n_rows=200):
             "y": y,
             "g": np.where(y + rng.normal(size=n_rows) > 0, "high", "low"),
             "k": row % 3,
+            "unit": row // 5,
+            "period": row % 5,
+            "law": 1.0 * (row % 5 > 1 + row // 5 % 4),
             "far": X[:, 5] + 20 * (row % 2),
             "some_y": np.where(row % 5 == 0, np.nan, y),
             "some_x": np.where(row % 4 == 0, np.nan, X[:, 4]),
@@ -100,7 +107,9 @@ def main():
     for name, (formula, estimator) in SAMPLES.items():
         gaps = "impute" if name == "pooled" else "drop"
         data = table().head(24 if name == "imputer-wide" else 200)
-        model = oblong.fit(formula, data, estimator, gaps=gaps, missing="-999")
+        model = oblong.fit(
+            formula, data, estimator, gaps=gaps, missing="-999", **OPTIONS.get(name, {})
+        )
         oblong.save(model, folder / f"{name}.npz")
         expected[name] = {method: it.tolist() for method, it in results(model, rows).items()}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -17,6 +17,7 @@ from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.options import check_choice
 from oblong.core.progress import progress
+from oblong.core.rows.calendar import Calendar
 from oblong.core.rows.keys import combine_ids
 from oblong.core.threads import one_blas_thread
 from oblong.fitting.api import Plan, as_names, cautions_of, fit, plan_fit
@@ -30,7 +31,6 @@ from oblong.tables.dataset import Dataset, open_scan
 from oblong.tables.formula.condition import at_level, picking
 from oblong.tables.formula.design import slope_terms
 from oblong.tables.formula.draft import Draft, Request
-from oblong.tables.lags.calendar import Calendar
 from oblong.tables.lags.names import shifts_among
 from oblong.tables.lags.source import with_lags
 from oblong.tables.read.scan import Scan, Selection

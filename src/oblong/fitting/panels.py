@@ -9,12 +9,14 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.records import Array
+from oblong.linear.covariance.choice import read_cov_type
 from oblong.linear.records import LinearFit
 from oblong.tables.dataset import Dataset
 from oblong.tables.formula.design import inputs_of
 from oblong.tables.formula.draft import Draft
 from oblong.tables.lags.names import Shift
 from oblong.tables.read.cells import Cells
+from oblong.tall.method import ExactMethod
 
 # Judson and Owen (1999) find that the bias can still be a fifth of the slope with 30 periods.
 # With 100 it is at most 0.03.
@@ -33,11 +35,13 @@ def suit_panel(method: Method, draft: Draft, *, imputes: bool) -> tuple[Method, 
             f"{option('gaps', 'impute')} takes no lags, absorbed slopes or treatment: the "
             "imputations would ignore them."
         )
+    if roles.treatment:
+        return _staggered(method, draft)
     if not roles.panel or "clusters" not in method.accepts.roles:
         return method, draft
     *unit, period = roles.panel
     options = method.options()
-    cov_type = options.get("cov_type", "auto")
+    cov_type = read_cov_type(options.get("cov_type", "auto"))
     is_serial = cov_type == "hac" or (cov_type == "auto" and not unit and not roles.clusters)
     if is_serial and not roles.time and "time" in method.accepts.roles and not imputes:
         roles = replace(roles, time=(period,))
@@ -45,6 +49,31 @@ def suit_panel(method: Method, draft: Draft, *, imputes: bool) -> tuple[Method, 
     if unit and is_open and cov_type in ("auto", "cluster", "jackknife", "wild"):
         roles = replace(roles, clusters=tuple(unit))
     return method, replace(draft, roles=roles)
+
+
+def _staggered(method: Method, draft: Draft) -> tuple[Method, Draft]:
+    """The unit and the period are absorbed, whether or not the formula names them."""
+    from oblong.staggered.method import StaggeredMethod
+
+    roles, named = draft.roles, option("treatment").removesuffix("=")
+    if not isinstance(method, ExactMethod | StaggeredMethod):
+        raise InputError(f"{method.title} takes no {named}, which is fitted by least squares.")
+    if len(roles.panel) < 2:
+        raise InputError(
+            f"{named} needs each row's unit and period: give both in {option('panel')}."
+        )
+    if len(roles.clusters) > 1 or method.options().get("lags") is not None:
+        raise InputError("A staggered treatment takes only clustered errors, of one kind.")
+    if any(roles.treatment in names for names in inputs_of(draft.terms)):
+        raise InputError(
+            f"{roles.treatment!r} is the treatment, so it cannot also be a term. With no "
+            "covariates, write y ~ 1 | unit + period."
+        )
+    staggered = StaggeredMethod(cov_type=read_cov_type(method.options()["cov_type"]))
+    staggered.check_options()
+    absorb = tuple(dict.fromkeys([*roles.absorb, *roles.panel]))
+    roles = replace(roles, absorb=absorb, clusters=roles.clusters or roles.panel[:1])
+    return staggered, replace(draft, roles=roles)
 
 
 def _shifts(draft: Draft) -> list[Shift]:

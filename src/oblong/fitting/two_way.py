@@ -16,7 +16,7 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import Keys
 from oblong.core.rows.matrix import take_columns
-from oblong.core.rows.periods import period_ranks
+from oblong.core.rows.periods import looks_like_periods, period_ranks
 from oblong.core.rows.shelf import Shelf
 from oblong.core.rows.variables import Key
 from oblong.tables.dataset import Dataset
@@ -63,16 +63,17 @@ def _binary_columns(dataset: Dataset) -> list[str]:
 
 def _orders(
     absorbed: Sequence[Key], panel: Sequence[Key], levels: Sequence[Keys]
-) -> Iterator[tuple[int, Key, Array]]:
-    """Each category, a part of it that may be the period, and the ranks of its levels by that."""
+) -> Iterator[tuple[int, Key, Array, bool]]:
+    """Each category, a part that may be the period, its levels' ranks, and if it looks like one."""
     for f, (key, keys) in enumerate(zip(absorbed, levels, strict=True)):
         parts = dict(zip(key, keys.parts, strict=True))
         for period in panel[-1:] or [(name,) for name in key]:
             if set(period) <= set(key):
                 try:
-                    yield f, period, period_ranks(Keys.of([parts[name] for name in period]))
+                    ranks = period_ranks(Keys.of([parts[name] for name in period]))
                 except InputError:  # Labels with no order in time.
                     continue
+                yield f, period, ranks, looks_like_periods(period[0], parts[period[0]])
 
 
 def _staggered(
@@ -85,13 +86,13 @@ def _staggered(
     columns = list(map(dataset.variables.labels.index, names))
     shelf = Shelf.of(dataset, partial(_switches, indexes, columns), "Looking for a treatment")
     is_binary = np.all([checked for _, _, checked in shelf], axis=0)
-    for f, period, ranks in _orders(roles.absorb, roles.panel, levels):
+    orders = sorted(_orders(roles.absorb, roles.panel, levels), key=lambda order: not order[3])
+    for f, period, ranks, _ in orders:
         for unit in (g for g, key in enumerate(roles.absorb) if not set(period) & set(key)):
             for j in np.flatnonzero(is_binary):
                 parts = ((codes[unit], codes[f], is_on[j]) for codes, is_on, _ in shelf)
                 timing = Timing.of(parts, len(levels[unit].ids), ranks)
-                starts = timing.first_on[timing.is_adopter]
-                if len(starts) and np.ptp(starts) and not len(timing.switched_off):
+                if timing.is_staggered and not len(timing.switched_off):
                     yield names[j], unit, period
 
 

@@ -173,7 +173,7 @@ def _coefficient_tables(
     folded: dict[str, list[int]] = {}
     for term in terms:
         most = _MAX_LISTED_LEVELS if term.factors == term.categories else _MAX_LISTED_SLOPES
-        if term.categories and term.stop - term.start > most:
+        if term.categories and term.stop - term.start > most and not term.is_event_time:
             folded.setdefault(term.name, []).extend(range(term.start, term.stop))
     listed = np.ones(len(fit.kept), dtype=bool)
     for positions in folded.values():

@@ -1,6 +1,6 @@
 """The colours and the few kinds of chart that every family's pictures are made of."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,8 @@ BLUE, RED, GREEN, ORANGE, PINK, SKY = (
 )
 PALETTE = (BLUE, RED, GREEN, ORANGE, PINK, SKY, "#000000")
 GREY = "#8a8a8a"
+# How an estimate without a standard error is marked, so that it cannot pass for a precise one.
+NO_ERROR: dict[str, Any] = {"marker": "x", "s": 24, "color": GREY, "linewidths": 1.2, "zorder": 3}
 MAX_NAMED = 20
 _MAX_LABEL = 30
 
@@ -50,6 +52,12 @@ def finish(ax: Axes, title: str, x_label: str = "", y_label: str = "") -> None:
 
 def legend(ax: Axes, **options: Any) -> None:
     ax.legend(**{"fontsize": "small", "framealpha": 0.85, "edgecolor": "none", **options})
+
+
+def legend_below(ax: Axes, handles: Mapping[str, Any]) -> None:
+    """In a row under the axis's label, where it hides no point."""
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "ncols": len(handles)}
+    legend(ax, handles=handles.values(), labels=handles, columnspacing=1, handlelength=1.2, **place)
 
 
 def whole_ticks(ax: Axes) -> None:
@@ -106,7 +114,11 @@ def intervals(ax: Axes, names: Collection[object], points: Array, low: Array, hi
         linewidth=1.5,
     )
     faces = np.where((low > 0) | (high < 0), BLUE, "white")
-    ax.scatter(points, rows, s=26, c=faces.tolist(), edgecolors=BLUE, zorder=3)
+    is_lone = np.isnan(low) & ~np.isnan(points) & ~np.isnan(low).all()
+    if is_lone.any():
+        ax.scatter(points[is_lone], rows[is_lone], **NO_ERROR)
+    shown = np.where(is_lone, np.nan, points)
+    ax.scatter(shown, rows, s=26, c=faces.tolist(), edgecolors=BLUE, zorder=3)
     write_values(ax, ["dropped" if np.isnan(point) else f"{point:.3g}" for point in points])
 
 

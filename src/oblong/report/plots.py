@@ -23,6 +23,7 @@ from oblong.generalized.records import GeneralizedFit
 from oblong.report.block_panels import block_panels, imputed_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
+from oblong.report.event_panels import event_panels
 from oblong.report.generalized_panels import calibration_on, generalized_panels
 from oblong.report.prediction_panels import class_panels, held_out_panels
 from oblong.report.regression_panels import coefficient_panel, level_panel, path_panel
@@ -31,6 +32,7 @@ from oblong.report.slope_panels import spread_panel
 from oblong.report.terms import Terms, choose_terms
 from oblong.report.wide_panels import average_panels, score_panel
 from oblong.slopes.records import AdaptiveLassoFit, RandomCoefficientFit
+from oblong.staggered.records import StaggeredFit
 from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage
 
 PANEL_INCHES = (5.4, 3.9)
@@ -108,6 +110,8 @@ def _family_panels(estimator: Estimator, summary: Summary) -> dict[str, Panel]:
             return {"coefficients": coefficient_panel(summary), "path": path}
         case GeneralizedFit():
             return generalized_panels(fit, summary)
+        case StaggeredFit():
+            return event_panels(fit, summary)
         case ClusterFit():
             return cluster_panels(fit)
     return {"coefficients": coefficient_panel(summary)}

@@ -1,6 +1,7 @@
 """Pictures of coefficients and penalty paths."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,8 +15,8 @@ from oblong.core.summary import Summary
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
 
-_MAX_ROWS = 32
-_MAX_TICKS = 21
+# As many labels as fit down and across a picture of the default size, in small type.
+_MAX_ROWS, _MAX_TICKS = 32, 21
 
 
 def _slope_rows(estimates: Mapping[str, Any]) -> dict[str, Array]:
@@ -64,22 +65,43 @@ def _coefficients(summary: Summary, title: str, scale: str, ax: Axes) -> None:
 def coefficient_panel(
     summary: Summary, title: str = "Coefficients", scale: str = "response"
 ) -> Panel:
+    variables = summary.variables
+    for span in variables.terms if variables else ():
+        if span.is_event_time and variables is not None:
+            rows = np.isin(summary.estimates["term"], variables.labels[span.start : span.stop])
+            own = {name: np.asarray(cells)[rows] for name, cells in summary.estimates.items()}
+            if rows.sum() == span.stop - span.start:
+                return level_panel(replace(summary, estimates=own), span, "Event study")
     caption = "Each estimate with its 95% interval. A filled point's interval leaves out zero."
     return Panel(partial(_coefficients, summary, title, scale), caption)
 
 
 def _levels(estimates: Mapping[str, Any], span: TermSpan, title: str, ax: Axes) -> None:
     table = {name: np.asarray(cells) for name, cells in estimates.items()}
-    columns = np.array([table["estimate"], *_limits(table)])
-    if span.reference is not None:
-        columns = np.insert(columns, span.reference, [0.0, np.nan, np.nan], axis=1)
+    columns = np.array([table["estimate"], *_limits(table), np.zeros(len(table["term"]))])
     for column in span.base_columns:  # A reference that the fit itself dropped.
-        columns[0, column - span.start] = np.nan_to_num(columns[0, column - span.start])
-    (points, low, high), places = columns, np.arange(len(span.levels))
+        columns[3, column - span.start] = np.isnan(columns[0, column - span.start])
+    if span.reference is not None:
+        columns = np.insert(columns, span.reference, [np.nan, np.nan, np.nan, 1.0], axis=1)
+    (points, low, high), places = columns[:3], np.arange(len(span.levels))
+    is_reference, is_lone = columns[3] == 1, np.isnan(low) & ~np.isnan(points)
     ax.axhline(0, color=draw.GREY, linewidth=0.8)
     ax.vlines(places, low, high, color=draw.BLUE, linewidth=1.5)
+    marks = {}
+    if is_reference.any():
+        zeros = np.zeros(is_reference.sum())
+        marks["Reference"] = ax.scatter(
+            places[is_reference], zeros, s=22, c="black", marker="D", zorder=4
+        )
+    if is_lone.any():
+        marks["No standard error"] = ax.scatter(places[is_lone], points[is_lone], **draw.NO_ERROR)
     faces = np.where((low > 0) | (high < 0), draw.BLUE, "white").tolist()
-    ax.scatter(places, points, s=26, c=faces, edgecolors=draw.BLUE, zorder=3)
+    shown = np.where(is_reference, 0.0, np.where(is_lone, np.nan, points))
+    ax.scatter(
+        places, shown, s=np.where(is_reference, 0, 26), c=faces, edgecolors=draw.BLUE, zorder=3
+    )
+    if marks:
+        draw.legend(ax, handles=marks.values(), labels=marks)
     ticks = places[:: -(-len(places) // _MAX_TICKS)]
     names = [draw.plain(span.levels[k]) for k in ticks]
     slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if len("".join(names)) > 45 else {}
@@ -88,7 +110,7 @@ def _levels(estimates: Mapping[str, Any], span: TermSpan, title: str, ax: Axes) 
 
 
 def level_panel(summary: Summary, span: TermSpan, title: str) -> Panel:
-    caption = "Each level's estimate and 95% interval, in order. The reference level is at zero."
+    caption = "Each level's estimate and 95% interval, in order, against the reference level."
     return Panel(partial(_levels, summary.estimates, span, title), caption)
 
 

@@ -2,7 +2,7 @@
 
 from oblong.simulate.blocks import BlockData, missing_blocks
 from oblong.simulate.clusters import ClusterData, clustered_rows
-from oblong.simulate.panels import worker_firm_panel
+from oblong.simulate.panels import staggered_panel, worker_firm_panel
 from oblong.simulate.slopes import SlopeData, random_slopes
 from oblong.simulate.tall import TallData, tall_regression
 from oblong.simulate.wide import WideData, missing_responses
@@ -17,6 +17,7 @@ __all__ = [
     "missing_blocks",
     "missing_responses",
     "random_slopes",
+    "staggered_panel",
     "tall_regression",
     "worker_firm_panel",
 ]

@@ -1,10 +1,11 @@
-"""Panels of workers and firms, from well to thinly connected."""
+"""Panels: of workers and firms, from well to thinly connected, and of a staggered treatment."""
 
 import numpy as np
 
 from oblong.core.options import as_generator, check_choice, check_count
 from oblong.core.records import Array
 
+# These only shape the examples. The docstring of worker_firm_panel says what they stand for.
 _YEARS, _ROWS_PER_FIRM = 10, 230
 _MOVING, _MOVING_FAR, _MARKET_WIDTH = 0.1, 0.02, 8
 
@@ -43,3 +44,27 @@ def worker_firm_panel(
         columns[f"x{j}"] = rng.normal(size=n_samples) + 0.3 * effects
         y += slope * columns[f"x{j}"]
     return {**columns, "y": y, **keys}
+
+
+def staggered_panel(
+    n_units: int, n_periods: int = 20, *, random_state: int | None = 0
+) -> dict[str, Array]:
+    """A balanced panel, as the columns y, treated, unit and period, and the true ``effect``.
+
+    Cohorts start in every other period from the fifth, and two shares of the units never do. The
+    effect is 0.1 in the first treated period, and grows by as much in each later one.
+
+    Parameters
+    ----------
+    n_units, n_periods : int
+    random_state : int or None, default=0
+    """
+    check_count("n_units", n_units, 2)
+    check_count("n_periods", n_periods, 7)
+    rng = as_generator(random_state)
+    unit, period = np.divmod(np.arange(n_units * n_periods), n_periods)
+    start = rng.choice([*range(4, n_periods - 2, 2), n_periods, n_periods], n_units)[unit]
+    effect = 0.1 * np.maximum(period - start + 1, 0)
+    y = rng.normal(size=n_units)[unit] + np.sin(period) + effect + rng.normal(size=len(unit))
+    treated = 1.0 * (period >= start)
+    return {"y": y, "treated": treated, "unit": unit, "period": period, "effect": effect}

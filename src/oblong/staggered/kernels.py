@@ -1,4 +1,4 @@
-"""Loops over a panel's rows. Empty ``weights`` are ones."""
+"""Loops over a panel's rows."""
 
 import numpy as np
 
@@ -7,13 +7,34 @@ from oblong.core.records import Array
 
 
 @lean_kernel
-def mark_periods(
-    units: Array, periods: Array, ranks: Array, is_on: Array, first_on: Array, last_off: Array
-) -> None:
-    """Lower each unit's first treated rank, and raise its last untreated one."""
+def mark_periods(units: Array, periods: Array, ranks: Array, is_on: Array, marks: Array) -> None:
+    """Each unit's first treated rank, and its first and last untreated ones."""
     for i in range(len(units)):
         unit, rank = np.uint64(units[i]), ranks[np.uint64(periods[i])]
         if is_on[i]:
-            first_on[unit] = min(first_on[unit], rank)
+            marks[unit, 0] = min(marks[unit, 0], rank)
         else:
-            last_off[unit] = max(last_off[unit], rank)
+            marks[unit, 1] = min(marks[unit, 1], rank)
+            marks[unit, 2] = max(marks[unit, 2], rank)
+
+
+@lean_kernel
+def add_to_clusters(
+    clusters: Array, codes: Array, offset: int, factors: Array, vectors: Array, sums: Array
+) -> None:
+    """Add each row's factor, times its level's row of ``vectors``, to its cluster's sums."""
+    for i in range(len(codes)):
+        if factors[i] != 0:
+            cluster, place = np.uint64(clusters[i]), np.uint64(codes[i] + offset)
+            for j in range(vectors.shape[1]):
+                sums[cluster, j] += factors[i] * vectors[place, j]
+
+
+@lean_kernel
+def add_powers(table: Array, sums: Array) -> None:
+    """Each column's sum of squares, and of fourth powers."""
+    for i in range(len(table)):
+        for j in range(table.shape[1]):
+            square = table[i, j] * table[i, j]
+            sums[0, j] += square
+            sums[1, j] += square * square

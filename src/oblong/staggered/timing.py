@@ -12,12 +12,13 @@ from oblong.staggered import kernels
 
 @dataclass(frozen=True)
 class Timing:
-    """Each unit's first treated period and last untreated one, as ranks among ``n_periods``.
+    """Each unit's first treated period, and its first and last untreated ones, as ranks.
 
-    A unit without the first has ``n_periods``, and one without the second has -1.
+    Where it has none, a first is ``n_periods`` and a last is -1.
     """
 
     first_on: Array
+    first_off: Array
     last_off: Array
     n_periods: int
 
@@ -27,11 +28,11 @@ class Timing:
     ) -> "Timing":
         """From the rows' units, periods and treatment. ``ranks`` puts the periods in order."""
         n_periods, ranks = int(ranks.max()) + 1, read_only(ranks.astype(np.int32))
-        first_on, last_off = (np.full(n_units, start, np.int32) for start in (n_periods, -1))
+        marks = np.tile(np.array([n_periods, n_periods, -1], dtype=np.int32), (n_units, 1))
         for units, periods, is_on in parts:
             given = (read_only(units), read_only(periods), ranks, read_only(is_on))
-            kernels.mark_periods(*given, first_on, last_off)
-        return cls(first_on, last_off, n_periods)
+            kernels.mark_periods(*given, marks)
+        return cls(marks[:, 0], marks[:, 1], marks[:, 2], n_periods)
 
     @property
     def switched_off(self) -> Array:
@@ -42,3 +43,9 @@ class Timing:
     def is_adopter(self) -> Array:
         """Marks the units that are seen both before and under the treatment."""
         return (self.first_on < self.n_periods) & (self.last_off >= 0)
+
+    @property
+    def is_staggered(self) -> bool:
+        """Whether one of those is still untreated when another has started."""
+        first = self.first_on[self.is_adopter].min(initial=self.n_periods)
+        return bool((self.last_off[self.is_adopter] >= first).any())

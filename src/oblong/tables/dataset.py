@@ -12,6 +12,7 @@ from oblong.core.linalg.r_factor import MAX_COLUMNS, check_width
 from oblong.core.method import Accepts, Method
 from oblong.core.option_names import on_command_line
 from oblong.core.rows.block import Block
+from oblong.core.rows.calendar import Calendar
 from oblong.core.rows.memory import HeldRows, MemoryRows
 from oblong.core.rows.passes import DerivedColumns, Part, Rows, block_length
 from oblong.core.rows.variables import Key, Variables
@@ -38,7 +39,6 @@ from oblong.tables.formula.draft import (
 from oblong.tables.formula.parser import draft_formula
 from oblong.tables.formula.settle import settle
 from oblong.tables.formula.survival import reading_numbers
-from oblong.tables.lags.calendar import Calendar
 from oblong.tables.lags.source import with_lags
 from oblong.tables.read.scan import DaskScan, Scan, Selection
 from oblong.tables.read.source import Source

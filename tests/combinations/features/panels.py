@@ -1,4 +1,4 @@
-"""Lags equal columns made by hand, and absorbed slopes equal their interactions."""
+"""Lags, absorbed slopes and a staggered treatment equal their versions by hand."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import oblong
 from tests.combinations import checks
+from tests.combinations.dense import dummies, matrix
 from tests.combinations.entries import fit_case
 
 OPTIONS = ("panel", "treatment")
@@ -14,8 +15,10 @@ REFUSALS = [("takes no absorbed slopes", "fixed-effects", "A yes/no response tak
 
 
 def check(case, rng):
-    case = case.tidied()
-    checks_of_panels = [_lags, _slopes] if case.effects else [_lags]
+    case = replace(case.tidied(), entry=case.entry.replace("arrays", "pandas"))
+    checks_of_panels = [_lags, *[_slopes] * bool(case.effects)]
+    if not (case.instruments or "family" in case.options):
+        checks_of_panels.append(_treatment)
     checks_of_panels[rng.integers(len(checks_of_panels))](case)
 
 
@@ -27,6 +30,23 @@ def _lags(case):
     theirs = fit_case(replace(case, terms=(*case.terms, "before")))
     figures = (checks.estimated(model)[checks.FIGURES] for model in (ours, theirs))
     assert_allclose(*figures, rtol=checks.ERROR_TOLERANCE, atol=1e-5)
+
+
+def _treatment(case):
+    """The average effect is the mean coefficient of a dummy for each treated row."""
+    table = case.table.dropna()
+    table = table.assign(d=1.0 * ((table.f % 3 == 0) & (table.t > 2004 + table.f % 4)))
+    kept = {name: case.options[name] for name in ("weights", "frequencies") if name in case.options}
+    case = replace(case, table=table, options=kept)
+    ours = fit_case(case.with_options(treatment="d", panel=("f", "t")))
+    weights = table[list(kept.values())].prod(axis=1).to_numpy()
+    Z = np.hstack([matrix(table, ours.labels), dummies(table, [*case.effects, "f", "t"])])
+    off, roots = (table.d == 0).to_numpy(), np.sqrt(weights)[:, None]
+    inverse = np.linalg.pinv(Z[off] * roots[off], 1e-10)
+    is_fixed = np.abs(Z @ inverse @ (Z[off] * roots[off]) - Z).max(axis=1) < 1e-6
+    effects = table.y - Z @ inverse @ (table.y[off] * roots[off, 0])
+    expected = np.average(effects, weights=weights * (~off & is_fixed))
+    assert_allclose(ours.tidy().estimate[0], expected, rtol=1e-6)
 
 
 def _slopes(case):

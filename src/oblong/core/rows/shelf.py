@@ -5,7 +5,7 @@ import pickle
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,7 @@ from typing import IO, Any, Generic, TypeVar
 from oblong.core.errors import InputError
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
+from oblong.core.threads import map_threads
 
 Item = TypeVar("Item")
 Mapped = TypeVar("Mapped")
@@ -47,13 +48,13 @@ class Shelf(Generic[Item]):
         return shelf
 
     def map(self, change: Callable[[Item], Mapped]) -> "Shelf[Mapped]":
-        return self.like(map(change, self))
-
-    def like(self, items: Iterable[Mapped]) -> "Shelf[Mapped]":
-        """Other items, kept where these are."""
+        """The changed items, kept where these are."""
         shelf = Shelf[Mapped](self.on_disk)
-        shelf.tickets = list(map(shelf.put, items))
+        shelf.tickets = list(map_threads(lambda item: shelf.put(change(item)), self))
         return shelf
+
+    def add(self, item: Item) -> None:
+        self.tickets.append(self.put(item))
 
     def put(self, item: Item) -> Any:
         """The item's ticket, which the caller adds to ``tickets`` in the order that it wants."""
@@ -73,6 +74,12 @@ class Shelf(Generic[Item]):
                     f"({error.strerror}). Set TMPDIR to a folder with more room."
                 ) from error
         return ticket
+
+    def __len__(self) -> int:
+        return len(self.tickets)
+
+    def __getitem__(self, position: int) -> Item:
+        return self._get(self.tickets[position])
 
     def __iter__(self) -> Iterator[Item]:
         return map(self._get, self.tickets)

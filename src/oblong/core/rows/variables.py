@@ -66,6 +66,14 @@ class TermSpan(Record):
     levels: tuple[str, ...] = ()
     reference: int | None = None
 
+    @property
+    def is_event_time(self) -> bool:
+        """Whether its levels count periods on both sides of an event."""
+        times = [int(level) for level in self.levels if level.removeprefix("-").isdecimal()]
+        n_before = sum(time < 0 for time in times)
+        # One negative level is more often a code for "unknown", and -2 to 2 a scale of opinion.
+        return len(self.levels) == len(times) > max(n_before, 5) and n_before > 1
+
 
 @dataclass(frozen=True)
 class Variables(Record):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.vectors import padded_zeros
 from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
@@ -18,7 +19,8 @@ from oblong.linear.absorb import row_kernels
 from oblong.linear.absorb.levels import EffectTerm, LevelCodes
 
 ONES = read_only(np.empty(0))
-_TILE_CELLS = 2**15  # 256 kB, so that a tile stays in the cache while each term reads it.
+TILE_CELLS = 2**15  # 256 kB, so that a tile stays in the cache while each term reads it.
+_SCRATCH_ROWS = 256  # 16 kB for each register's width, which the first cache holds.
 
 
 def product(*factors: Array) -> Array:
@@ -57,6 +59,12 @@ class CodedRows:
         values = tuple(column[rows] for column in self.values)
         return CodedRows(self.codes[:, rows], values, self.weights[rows])
 
+    def take(self, rows: Array) -> "CodedRows":
+        *values, weights = (
+            each.take(rows) if len(each) else ONES for each in (*self.values, self.weights)
+        )
+        return CodedRows(self.codes.take(rows, axis=1), tuple(values), weights)
+
     def with_values(self, term: EffectTerm, values: Array) -> "CodedRows":
         k = term.number
         return replace(self, values=(*self.values[:k], values, *self.values[k + 1 :]))
@@ -85,23 +93,36 @@ class CodedRows:
             row_kernels.add_tile(*self.arguments(term), weights, tile, sums)
 
     def zero_tiles(self, width: int) -> Iterator[tuple[slice, "CodedRows", Array]]:
-        for rows in ranges_of(max(_TILE_CELLS // max(width, 1), 256), len(self)):
+        for rows in ranges_of(max(TILE_CELLS // max(width, 1), 256), len(self)):
             part = self.select(rows)
             yield rows, part, np.zeros((len(part), width))
+
+    def _for_kernels(self, terms: Sequence[EffectTerm]) -> row_kernels.Coded:
+        slopes = [self.values[term.number] for term in terms if term.slope is not None]
+        values = slopes[0][None] if len(slopes) == 1 else np.array(slopes).reshape(-1, len(self))
+        table = np.array(
+            [(t.category, t.offset, max(t.number - len(self.codes), -1)) for t in terms]
+        )
+        return read_only(self.codes), table, read_only(values), read_only(self.weights)
 
     def add_column_sums(
         self, terms: Sequence[EffectTerm], X: Matrix, y: Array, shift: Array, sums: Array
     ) -> None:
-        """Add D'W([X, y] - shift)."""
-        for rows, part in _tiles(X):
-            tile = np.empty((len(part), len(shift)))
-            row_kernels.fill_tile(part, read_only(y[rows]), read_only(shift), tile)
-            self.select(rows).add_sums(terms, tile, sums)
+        """Add D'W([X, y] - shift), over all the terms, to sums that are padded to registers."""
+        coded, y, shift = self._for_kernels(terms), read_only(y), read_only(shift)
+        scratch = padded_zeros(_SCRATCH_ROWS, len(shift))
+        for rows, tile in row_major_tiles(X):
+            row_kernels.add_columns(tile, y, rows.start, coded, shift, scratch, sums)
 
-
-def _tiles(X: Matrix) -> Iterator[tuple[slice, Array]]:
-    """Short ones, even of an array that the kernels could read whole."""
-    for outer, whole in row_major_tiles(X):
-        for rows in ranges_of(max(_TILE_CELLS // (X.n_columns + 1), 256), len(whole)):
-            part = whole[rows]
-            yield slice(outer.start + rows.start, outer.start + rows.start + len(part)), part
+    def without_effects(
+        self, terms: Sequence[EffectTerm], X: Matrix, y: Array, effects: Array
+    ) -> tuple[Array, Array]:
+        """[X, y] less D times effects that are padded to registers."""
+        coded, y, effects = self._for_kernels(terms), read_only(y), read_only(effects)
+        scratch = padded_zeros(_SCRATCH_ROWS, effects.shape[1])
+        new_X, new_y = np.empty((len(y), X.n_columns)), np.empty(len(y))
+        for rows, tile in row_major_tiles(X):
+            row_kernels.subtract_from_columns(
+                tile, y, rows.start, coded, effects, scratch, new_X, new_y
+            )
+        return new_X, new_y

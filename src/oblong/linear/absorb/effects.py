@@ -17,7 +17,7 @@ from oblong.linear.absorb.equations import TOLERANCE
 from oblong.linear.absorb.levels import LevelCodes, Levels
 from oblong.linear.absorb.nesting import Nesting
 from oblong.linear.absorb.normalisation import normalised_effects
-from oblong.linear.absorb.projection import Projection, demeaned, project
+from oblong.linear.absorb.projection import Projection, project, without_effects
 from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.absorb.row_equations import RowEquations
 from oblong.linear.absorb.slopes import effects_with_slopes
@@ -84,8 +84,7 @@ class AbsorbedFactor(JointFactor):
     @property
     def rows(self) -> Rows:
         """Singletons have a weight of zero."""
-        change = partial(demeaned, self.projection.levels.codes, self.projection.effects)
-        return self.source.map(change, copies=True)
+        return without_effects(self.source, self.projection.levels.codes, self.projection.effects)
 
     @property
     def norms(self) -> Array:

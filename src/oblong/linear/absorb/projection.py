@@ -23,6 +23,7 @@ from oblong.core.linalg.r_factor import (
     invert_triangle,
 )
 from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.vectors import padded_zeros
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
@@ -32,7 +33,7 @@ from oblong.core.rows.passes import Rows, block_length
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.rows.shelf import Shelf
 from oblong.core.threads import one_blas_thread
-from oblong.linear.absorb import kernels, row_kernels
+from oblong.linear.absorb import kernels
 from oblong.linear.absorb.coded_rows import CodedRows
 from oblong.linear.absorb.cross_table import CrossTable, check_pairs, disjoint_tables, in_pieces
 from oblong.linear.absorb.equations import TOLERANCE, LevelEquations
@@ -76,9 +77,16 @@ class Projection:
         return Projection(self.levels, self.equations, effects, r_factor, *by_column)
 
 
+def without_effects(rows: Rows, level_codes: LevelCodes, effects: Array) -> Rows:
+    """The rows less D times a column of effects for each of [X, y]. Singletons get no weight."""
+    if not level_codes.slopes:
+        return rows.map(partial(demeaned, level_codes, effects), copies=True)
+    padded = padded_zeros(*effects.shape)
+    padded[:, : effects.shape[1]] = effects
+    return rows.map(partial(_detrended, level_codes, padded), copies=True)
+
+
 def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
-    if level_codes.slopes:
-        return _detrended(level_codes, effects, block)
     codes, (y, effects) = level_codes.of(block), map(read_only, (block.y, effects))
     X, new_y = np.empty((block.X.n_rows, block.X.n_columns)), np.empty(len(y))
     for rows, tile in row_major_tiles(block.X):
@@ -88,15 +96,10 @@ def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
 
 
 def _detrended(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
-    coded, (y, effects) = CodedRows.of(level_codes, block), map(read_only, (block.y, effects))
-    X, new_y = np.empty((block.X.n_rows, block.X.n_columns)), np.empty(len(y))
-    for rows, tile in row_major_tiles(block.X):
-        part, left, left_y = coded.select(rows), X[rows], new_y[rows]
-        left[:], left_y[:] = tile, y[rows]
-        for term in level_codes.terms:
-            row_kernels.subtract_from_columns(*part.arguments(term), effects, left, left_y)
+    coded = CodedRows.of(level_codes, block)
+    X, y = coded.without_effects(level_codes.terms, block.X, block.y, effects)
     block = level_codes.without_singletons(block, coded.codes)
-    return replace(block, X=Matrix(X, len(X), block.X.names), y=new_y)
+    return replace(block, X=Matrix(X, len(X), block.X.names), y=y)
 
 
 @dataclass(frozen=True)
@@ -180,7 +183,6 @@ def _project(
     start = None if previous is None else previous.effects
     effects, within, squares = _solved(equations, total, sums, start)
     del sums
-    left = rows.map(partial(demeaned, codes, effects), copies=True)
     sizes = np.sqrt(_raw_squares(total) + equations.effect_squares(effects))
     for _ in range(_MAX_ROUNDS):
         remaining = np.maximum(within.diagonal(), _NOISE_SHARE * squares)
@@ -190,13 +192,14 @@ def _project(
         if r_factor or (is_settled.all() and equations.tolerance <= TOLERANCE):
             break
         equations.tolerance = TOLERANCE
-        gram, sums, _ = summed(left, levels, equations)
+        gram, sums, _ = summed(without_effects(rows, codes, effects), levels, equations)
         corrections, within, squares = _solved(equations, gram, sums, None, _CARRIED * sizes)
         effects = effects + corrections
-        left = rows.map(partial(demeaned, codes, effects), copies=True)
     else:
         raise InputError("The absorbed effects did not converge, so there is no result.")
-    r_factor = r_factor or replace(factorise(left), weighted=total.weighted)
+    if r_factor is None:
+        left = without_effects(rows, codes, effects)
+        r_factor = replace(factorise(left), weighted=total.weighted)
     if len(codes.order) > 1:  # An exact combination of columns keeps the iteration's error.
         sizes += 30 * TOLERANCE / ROUNDING * np.sqrt(remaining)
     products = total.products
@@ -236,10 +239,10 @@ def _from_rows(
     coded.tickets, columns.tickets = map(list, zip(*tickets, strict=True))
     shift = _finite(gram).shift
     if known is not None:
-        sums = known.column_sums(zip(coded, columns, strict=True), shift)
+        sums = known.column_sums(coded, columns, shift)
         return gram, known.as_orthogonal(sums), known
     equations = RowEquations(levels.codes, coded)
-    return gram, equations.column_sums(zip(equations.rows, columns, strict=True), shift), equations
+    return gram, equations.column_sums(equations.rows, columns, shift), equations
 
 
 def _shelve_block(

@@ -11,21 +11,23 @@ A small S is formed and decomposed. A large one is applied through the rows, by 
 Either way the later effects are the solution with the least weighted sum of squares.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import combinations
+from operator import iadd
 
 import numpy as np
 
 from oblong.core.linalg.vectors import padded_zeros
-from oblong.core.ranges import ranges_of
+from oblong.core.ranges import ranges_of, ranges_within
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.shelf import Shelf
+from oblong.core.threads import map_threads
 from oblong.linear.absorb import row_kernels
-from oblong.linear.absorb.coded_rows import CodedRows, product
+from oblong.linear.absorb.coded_rows import TILE_CELLS, CodedRows, product
 from oblong.linear.absorb.equations import ZERO_EIGENVALUE, LevelEquations, inverse_of
 from oblong.linear.absorb.levels import EffectTerm, LevelCodes
 
@@ -38,6 +40,7 @@ _NO_VARIATION = 1e-11
 # operations a row each, or less than a second. Its decomposition takes 10 n³ operations.
 _MOST_DENSE_EFFECTS, _DENSE_WORK_PER_ROW, _DENSE_WORK = 1500, 5000, 2**32
 _CROSS_CELLS = 2**23  # 64 MB of C at a time.
+_MOST_TASKS, _TASK_CELLS = 4, 2**20  # Clearing 8 MB of sums takes as long as 100,000 rows do.
 # Random vectors whose parts in the null space of S span it, if it has fewer dimensions.
 _PROBES = (8, 64)
 # Such parts have norms near 1. The solver leaves its tolerance over the least eigenvalue of S.
@@ -110,11 +113,19 @@ class RowEquations(LevelEquations):
             sums[step.term.span] -= step.multiples[:, None] * sums[step.pivot.span]
         return sums
 
-    def column_sums(self, parts: Iterable[tuple[CodedRows, Columns]], shift: Array) -> Array:
-        sums = np.zeros((len(self.weights), len(shift)))
-        for rows, (X, y) in parts:
-            rows.add_column_sums(self.codes.terms, X, y, shift, sums)
-        return sums
+    def column_sums(self, rows: Shelf[CodedRows], columns: Shelf[Columns], shift: Array) -> Array:
+        """D'W([X, y] - shift). While the sums are small, each of a few tasks has its own."""
+        n_tasks = min(_MOST_TASKS, len(rows), 1 + _TASK_CELLS // (len(self.weights) * len(shift)))
+
+        def task(first: int) -> Array:
+            sums = padded_zeros(len(self.weights), len(shift))
+            for k in range(first, len(rows), n_tasks):
+                rows[k].add_column_sums(self.codes.terms, *columns[k], shift, sums)
+            return sums
+
+        return np.ascontiguousarray(
+            reduce(iadd, map_threads(task, range(n_tasks)))[:, : len(shift)]
+        )
 
     def solve(
         self, totals: Array, shift: Array, squares: Array, sizes: Array, start: Array | None
@@ -128,22 +139,64 @@ class RowEquations(LevelEquations):
     def effects_of(self, sums: Array) -> Array:
         """(D'WD)⁻ times some sums over the given terms, which are overwritten."""
         sums = self.as_orthogonal(sums)
-        squares = np.einsum("i,ij,ij->j", inverse_of(self.weights, 0.0), sums, sums)
+        squares = np.zeros(sums.shape[1])
+        if not self.is_dense:  # Only the iteration needs them, to know when to stop.
+            squares = np.einsum("i,ij,ij->j", inverse_of(self.weights, 0.0), sums, sums)
         self._solve_in_place(sums, 2 * squares, squares)
         return self.as_given(sums)
 
+    def null_part(self, effects: Array) -> Array:
+        """What the rows leave open of a vector: D times it is zero where they have weight."""
+        orthogonal = effects.copy()
+        for step in self.steps:
+            orthogonal[step.pivot.span] += step.multiples * orthogonal[step.term.span]
+        sums = np.zeros(len(effects))
+        for rows in self.rows:
+            weighted = product(rows.weights, rows.times(self.codes.terms, orthogonal))
+            for term in self.codes.terms:
+                row_kernels.add_values(*rows.arguments(term), weighted, sums)
+        squares = np.array([self.weights @ orthogonal**2])
+        self._solve_in_place(found := sums[:, None], len(self.codes.spans) * squares, squares)
+        return effects - self.as_given(found)[:, 0]
+
     def _solve_in_place(self, sums: Array, squares: Array, sizes: Array) -> Array:
         """Turn the sums into effects, and give the products that those explain."""
-        means = sums[self.first] * self.inverses
-        explained = means.T @ sums[self.first]
+        explained, target = np.zeros((sums.shape[1],) * 2), sums[self.later].copy()
+        for places, rows in self._first_ranges(sums.shape[1]):
+            means = sums[places] * self.inverses[rows]
+            explained += means.T @ sums[places]
+            sums[places] = means
+            if self._cross is not None:
+                target -= self._cross[rows].T @ means
         if self.later_terms:
-            target = sums[self.later] - self._to_later(means)
+            if self._cross is None:
+                target += self._product(self.first_terms, self.later_terms, sums)[self.later]
             later, residuals = self._solve_later(target, squares - explained.diagonal(), sizes)
             explained += target.T @ later + later.T @ residuals
-            means -= self._first_means(later)
             sums[self.later] = later
-        sums[self.first] = means
+            self._take_from_first(sums)
         return (explained + explained.T) / 2
+
+    def _first_ranges(self, width: int) -> Iterator[tuple[slice, slice]]:
+        """Places of the first category's effects and their rows of C, as many as stay in cache."""
+        for k, term in enumerate(self.first_terms):
+            for levels in ranges_within(
+                TILE_CELLS, self.low, max(width, len(self.later_inverses)), 256
+            ):
+                places, rows = (
+                    slice(levels.start + start, levels.stop + start)
+                    for start in (term.span.start, k * self.low)
+                )
+                yield places, rows
+
+    def _take_from_first(self, effects: Array) -> None:
+        """From the first category's effects, take those that it has in D₂ times the later ones."""
+        if self._cross is None:
+            sums = self._product(self.later_terms, self.first_terms, effects)
+        later = effects[self.later]
+        for places, rows in self._first_ranges(effects.shape[1]):
+            taken = -sums[places] if self._cross is None else self._cross[rows] @ later
+            effects[places] -= taken * self.inverses[rows]
 
     def _solve_later(self, target: Array, left: Array, sizes: Array) -> tuple[Array, Array]:
         if (root := self.inverse_root) is not None:
@@ -155,43 +208,29 @@ class RowEquations(LevelEquations):
         return later[:, :width], residuals[:, :width]
 
     def _product(
-        self, sources: Sequence[EffectTerm], targets: Sequence[EffectTerm], negated: Array
+        self, sources: Sequence[EffectTerm], targets: Sequence[EffectTerm], vectors: Array
     ) -> Array:
-        """A block of D'WD times minus some vectors."""
-        sums = np.zeros_like(negated)
+        """Minus a block of D'WD times some vectors."""
+        sums = np.zeros(vectors.shape)
         for rows in self.rows:
-            for _, part, tile in rows.zero_tiles(negated.shape[1]):
-                part.subtract(sources, negated, tile)
+            for _, part, tile in rows.zero_tiles(vectors.shape[1]):
+                part.subtract(sources, vectors, tile)
                 part.add_sums(targets, tile, sums)
         return sums
 
-    def _placed(self, places: slice | Array, values: Array) -> Array:
-        vectors = np.zeros((len(self.weights), values.shape[1]))
-        vectors[places] = values
-        return vectors
-
-    def _to_later(self, first: Array) -> Array:
-        """C' times some vectors."""
-        if self._cross is not None:
-            return self._cross.T @ first
-        negated = self._placed(self.first, -first)
-        return self._product(self.first_terms, self.later_terms, negated)[self.later]
-
-    def _first_means(self, later: Array) -> Array:
-        """The first category's effects in D₂ times some vectors."""
-        if self._cross is not None:
-            means = self._cross @ later
-        else:
-            negated = self._placed(self.later, -later)
-            means = self._product(self.later_terms, self.first_terms, negated)[self.first]
-        means *= self.inverses
-        return means
+    def _beside_first(self, later: Array) -> Array:
+        """Effects that give what the first category leaves of D₂ times some vectors."""
+        effects = np.zeros((len(self.weights), later.shape[1]))
+        effects[self.later] = later
+        if self.later_terms:
+            self._take_from_first(effects)
+        return effects
 
     def _residuals(self, later: Array, sums: Array | None = None) -> Array:
         """Minus S times some vectors."""
-        vectors = self._placed(self.later, later)
-        vectors[self.first] = -self._first_means(later)
-        return self._product(self.codes.terms, self.later_terms, vectors)[self.later]
+        return self._product(self.codes.terms, self.later_terms, self._beside_first(later))[
+            self.later
+        ]
 
     def _preconditioned(self, residuals: Array) -> Array:
         return residuals * self.later_inverses
@@ -206,7 +245,8 @@ class RowEquations(LevelEquations):
     def _cross(self) -> Array | None:
         """C, if it is small enough to keep."""
         is_small = len(self.inverses) * len(self.later_inverses) <= _CROSS_CELLS
-        return self._cross_of(slice(0, self.low)) if is_small and self.is_dense else None
+        is_wanted = is_small and self.is_dense and self.later_terms
+        return self._cross_of(slice(0, self.low)) if is_wanted else None
 
     def _cross_of(self, levels: slice) -> Array:
         """The rows of C for some levels, term after term."""
@@ -225,7 +265,6 @@ class RowEquations(LevelEquations):
             return
         by_term = self.inverses.reshape(len(self.first_terms), -1)
         for levels in ranges_of(_CROSS_CELLS // len(by_term) // len(self.later_inverses), self.low):
-            levels = slice(levels.start, min(levels.stop, self.low))
             yield self._cross_of(levels), by_term[:, levels].reshape(-1, 1)
 
     @cached_property
@@ -248,8 +287,9 @@ class RowEquations(LevelEquations):
                 _add_pairs(rows, term, row, other, column, matrix)
         matrix += matrix.T + np.diag(self.weights[self.later])
         for cross, inverses in self._crosses() if self.later_terms else ():
-            scaled = cross * np.sqrt(inverses)
-            matrix -= scaled.T @ scaled
+            for rows_of_c in ranges_within(TILE_CELLS, len(cross), len(matrix), 1024):
+                scaled = cross[rows_of_c] * np.sqrt(inverses[rows_of_c])
+                matrix -= scaled.T @ scaled
         scales = np.sqrt(self.later_inverses)
         values, vectors = np.linalg.eigh(matrix * scales * scales.T)
         kept = values > ZERO_EIGENVALUE
@@ -279,11 +319,8 @@ class RowEquations(LevelEquations):
     def leverage(self) -> "RowLeverage | None":
         if (root := self.inverse_root) is None:
             return None
-        whitened = self._placed(self.later, root)
-        if self.later_terms:
-            whitened[self.first] = -self._first_means(root)
         inverses = inverse_of(self.weights, 0.0)
-        return RowLeverage(self.codes, self.steps, inverses, whitened)
+        return RowLeverage(self.codes, self.steps, inverses, self._beside_first(root))
 
 
 @dataclass(frozen=True)

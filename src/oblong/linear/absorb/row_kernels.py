@@ -1,4 +1,4 @@
-"""Products with one term of the effects, a row at a time.
+"""Products with the terms of the effects, a row at a time.
 
 A row's place in a vector of effects is its code plus ``offset``. Empty ``values`` or ``weights``
 are ones.
@@ -7,7 +7,11 @@ are ones.
 import numpy as np
 
 from oblong.core.jit import lean_kernel, subroutine
+from oblong.core.linalg.vectors import WIDTH, load, splat, store
 from oblong.core.records import Array
+
+# Codes by category; each term's category, offset and row of values or -1; those values; weights.
+Coded = tuple[Array, Array, Array, Array]
 
 
 @subroutine
@@ -59,22 +63,61 @@ def add_pairs(
 
 
 @lean_kernel
-def fill_tile(X: Array, y: Array, shift: Array, tile: Array) -> None:
-    """[X, y] less ``shift``."""
-    last = X.shape[1]
-    for i in range(len(X)):
-        for j in range(last):
-            tile[i, j] = X[i, j] - shift[j]
-        tile[i, last] = y[i] - shift[last]
+def add_columns(
+    X: Array, y: Array, first: int, coded: Coded, shift: Array, scratch: Array, sums: Array
+) -> None:
+    """Add D'W([X, y] - shift) for the rows from ``first`` on. The last two arrays are padded."""
+    codes, terms, values, weights = coded
+    last, stride = X.shape[1], sums.strides[0]
+    for begin in range(0, len(X), len(scratch)):
+        count = min(len(scratch), len(X) - begin)
+        for i in range(count):
+            for j in range(last):
+                scratch[i, j] = X[begin + i, j] - shift[j]
+            scratch[i, last] = y[first + begin + i] - shift[last]
+        for t in range(len(terms)):
+            category, slope = terms[t, 0], terms[t, 2]
+            for offset in range(0, stride, 8 * WIDTH):
+                source = np.int64(scratch.ctypes.data) + offset
+                origin = np.int64(sums.ctypes.data) + terms[t, 1] * stride + offset
+                for i in range(count):
+                    row = np.uint64(first + begin + i)
+                    factor = _entry(weights, row) * (values[slope, row] if slope >= 0 else 1.0)
+                    target = origin + codes[category, row] * stride
+                    store(target, load(target) + splat(factor) * load(source + i * stride))
 
 
 @lean_kernel
 def subtract_from_columns(
-    codes: Array, offset: int, values: Array, effects: Array, X: Array, y: Array
+    X: Array,
+    y: Array,
+    first: int,
+    coded: Coded,
+    effects: Array,
+    scratch: Array,
+    new_X: Array,
+    new_y: Array,
 ) -> None:
-    last = X.shape[1]
-    for i in range(len(codes)):
-        place, factor = np.uint64(codes[i] + offset), _entry(values, i)
-        for j in range(last):
-            X[i, j] -= factor * effects[place, j]
-        y[i] -= factor * effects[place, last]
+    """[X, y] - D ``effects``, for the rows from ``first`` on. ``scratch`` and those are padded."""
+    codes, terms, values, _ = coded
+    last, stride = X.shape[1], effects.strides[0]
+    for begin in range(0, len(X), len(scratch)):
+        count = min(len(scratch), len(X) - begin)
+        for t in range(len(terms)):
+            category, slope = terms[t, 0], terms[t, 2]
+            for offset in range(0, stride, 8 * WIDTH):
+                held = np.int64(scratch.ctypes.data) + offset
+                origin = np.int64(effects.ctypes.data) + terms[t, 1] * stride + offset
+                for i in range(count):
+                    row = np.uint64(first + begin + i)
+                    factor = splat(values[slope, row] if slope >= 0 else 1.0)
+                    total = load(held + i * stride) if t else splat(0.0)
+                    store(
+                        held + i * stride,
+                        total + factor * load(origin + codes[category, row] * stride),
+                    )
+        for i in range(count):
+            row = np.uint64(first + begin + i)
+            for j in range(last):
+                new_X[row, j] = X[begin + i, j] - scratch[i, j]
+            new_y[row] = y[row] - scratch[i, last]

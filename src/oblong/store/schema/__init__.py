@@ -14,6 +14,7 @@ from oblong.store.schema import (
     linear,
     penalized,
     slopes,
+    staggered,
     tables,
     tall,
     wide,
@@ -21,7 +22,19 @@ from oblong.store.schema import (
 
 FORMAT_VERSION = 2
 
-_PARTS = (core, tables, linear, penalized, tall, generalized, wide, blocks, slopes, clusters)
+_PARTS = (
+    core,
+    tables,
+    linear,
+    penalized,
+    tall,
+    generalized,
+    wide,
+    blocks,
+    slopes,
+    clusters,
+    staggered,
+)
 ESTIMATORS: dict[str, Stored] = {
     k: estimator for part in _PARTS for k, estimator in part.ESTIMATORS.items()
 }

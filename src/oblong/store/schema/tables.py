@@ -14,7 +14,7 @@ RECORDS: dict[str, Stored] = {
         "terms response intercept missing not_missing slopes calendar",
     ),
     "AbsorbedSlope": Stored("tables.formula.records:AbsorbedSlope", "key factor"),
-    "Calendar": Stored("tables.lags.calendar:Calendar", "unit step part"),
+    "Calendar": Stored("core.rows.calendar:Calendar", "unit step part"),
 }
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from oblong.core.records import Array, Record
+from oblong.core.rows.calendar import Calendar
 from oblong.core.rows.variables import Key
 from oblong.tables.formula.expressions import UserCode
-from oblong.tables.lags.calendar import Calendar
 
 
 @dataclass(frozen=True)

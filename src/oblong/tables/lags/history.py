@@ -10,13 +10,13 @@ import polars as pl
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.core.records import Array
+from oblong.core.rows.calendar import Calendar
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import Keys, stack_keys
 from oblong.core.rows.labels import Labels
 from oblong.core.rows.passes import merge_all
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.rows.variables import Key
-from oblong.tables.lags.calendar import Calendar
 from oblong.tables.lags.names import Shift
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan, Selection

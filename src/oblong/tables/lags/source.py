@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from oblong.core.errors import InputError
+from oblong.core.rows.calendar import Calendar
 from oblong.core.rows.variables import Key
-from oblong.tables.lags.calendar import Calendar
 from oblong.tables.lags.names import shifts_among
 from oblong.tables.read.cells import Cells, Chunk, InputTable
 from oblong.tables.read.scan import Selection
