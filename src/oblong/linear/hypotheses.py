@@ -9,7 +9,7 @@ from scipy import special
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.inference import INTERCEPT, Contrast, HypothesisTest
-from oblong.core.linalg.r_factor import invert_triangle, triangulate
+from oblong.core.linalg.r_factor import invert_triangle, triangle_times, triangulate
 from oblong.core.records import Array
 from oblong.core.rows.variables import TermSpan
 from oblong.linear.bootstrap import joint_p_value
@@ -166,7 +166,9 @@ def _f_test(
         whitener = _whitener(restrict(uncertainty.design_root))
         if whitener is None:
             return None
-        return _rao_scott(gaps @ whitener, whitener.T @ root, joint_df, uncertainty.df)
+        return _rao_scott(
+            gaps @ whitener, triangle_times(whitener.T, root), joint_df, uncertainty.df
+        )
     n_tables = uncertainty.n_imputations if count > 1 else 0
     root, between = np.split(root, [root.shape[1] - n_tables], axis=1)
     if (whitener := _whitener(root)) is None:
@@ -206,7 +208,8 @@ def _rao_scott(gaps: Array, root: Array, df: float, most_df: float) -> Hypothesi
     Both arguments are whitened as classical errors would have it. Only traces are needed.
     """
     scale = float(np.hypot.reduce(column_norms(root)))
-    covariance = (root / scale) @ (root / scale).T
+    root = root / scale
+    covariance = root @ root.T  # With one array on both sides, NumPy does half the work.
     # The covariance's own noise adds at least 1 / 2 df to the sum of its squares.
     squares = float(np.square(covariance).sum()) - 0.5 / df
     statistic, count = float(np.square(gaps / scale).sum()), 1 / max(squares, 1 / len(gaps))

@@ -24,6 +24,7 @@ from oblong.linear.records import RELATION_TOLERANCE, ColumnRelations, unshifted
 ROUNDING = 1e-13
 _MAX_CANCELLATION = 1e4  # In units of a typical residual.
 _LARGEST_RESPONSE = 1e120  # Its square, times a squared column, still fits a double.
+_MANY_CELLS = 2**16
 _HOLDS_CONSTANT = 1e-9
 _SINGLE_RELATION_TOLERANCE = 1e-5  # Forty times what single precision leaves of a typical row.
 
@@ -182,6 +183,13 @@ def _relations(vectors: Array, typical: Array, tolerance: float) -> ColumnRelati
 
 def column_norms(matrix: Array) -> Array:
     """Euclidean norms that neither overflow nor underflow."""
+    if matrix.size > _MANY_CELLS:  # One pass and no copy, where the squares stay in range.
+        with np.errstate(over="ignore"):
+            squares = np.einsum("ij,ij->j", matrix, matrix)
+        if not (unsafe := ~((squares > 1e-280) & (squares < np.inf))).all():
+            norms = np.sqrt(squares)
+            norms[unsafe] = column_norms(matrix[:, unsafe])
+            return norms
     largest = np.abs(matrix).max(axis=0, initial=1e-300)
     return largest * np.linalg.norm(matrix / largest, axis=0)
 

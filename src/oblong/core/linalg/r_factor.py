@@ -30,6 +30,7 @@ _SHIFT_ROWS = 15
 _NULL_TILE_CELLS = 2**18
 # NumPy solves these as quickly, and importing scipy.linalg adds 6% to a small command's time.
 _SMALL_TRIANGLE = 64
+_BAND_ROWS = 256  # Enough rows for a matrix product to run at full speed.
 # The Gram matrix's rounding is below the jitter, and a column that the earlier ones leave this
 # share of is past the inflation allowed.
 _JITTER, _REPEAT_SHARE = 1e-12, 1e-7
@@ -253,4 +254,25 @@ def solve_triangle(upper: Array, right: Array) -> Array:
 
 
 def invert_triangle(upper: Array) -> Array:
-    return solve_triangle(upper, np.eye(len(upper)))
+    if len(upper) <= _SMALL_TRIANGLE:
+        return solve_triangle(upper, np.eye(len(upper)))
+    from scipy.linalg.lapack import dtrtri  # A third of the work of solving for the identity.
+
+    with one_blas_thread():
+        inverse, zero_at = dtrtri(np.triu(upper).T, lower=True, overwrite_c=True)
+    if zero_at:
+        raise np.linalg.LinAlgError("The triangle is singular.")
+    return inverse.T
+
+
+def triangle_times(triangle: Array, right: Array) -> Array:
+    """``triangle @ right``, in bands of rows that each skip their leading and trailing zeros."""
+    if len(triangle) <= _BAND_ROWS:
+        return triangle @ right
+    product = np.zeros((len(triangle), right.shape[1]))
+    for start in range(0, len(triangle), _BAND_ROWS):
+        rows = slice(start, start + _BAND_ROWS)
+        if len(used := np.flatnonzero(triangle[rows].any(axis=0))):
+            span = slice(used[0], used[-1] + 1)
+            np.matmul(triangle[rows, span], right[span], out=product[rows])
+    return product

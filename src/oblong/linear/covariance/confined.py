@@ -8,13 +8,16 @@ from operator import add
 
 import numpy as np
 
+from oblong.core.linalg.r_factor import solve_triangle, triangle_times
 from oblong.core.linalg.vector_products import product_tiles
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import scrambled
+from oblong.core.threads import one_blas_thread
 from oblong.linear.covariance.sandwich import cholesky
 from oblong.linear.grouping import GroupOf
 from oblong.linear.scores import Scores
+from oblong.linear.solution import column_norms
 
 _SILENT = 1e-6  # Far above rounding, as a share of the classical variance. It only prompts a look.
 _NO_SPREAD = 1e-10  # The marks lie in [-1, 1], so this is rounding.
@@ -34,7 +37,37 @@ def find_confined(scores: Scores, products: Array, group_of: GroupOf | None = No
     if not floor or cholesky(products - floor * np.eye(len(products))) is not None:
         return None
     values, vectors = np.linalg.eigh(products)
-    silent = vectors[:, values <= floor]
+    return _confined_among(scores, vectors[:, values <= floor], group_of)
+
+
+def singular_root(scores: Scores, products: Array) -> tuple[Array, Array | None]:
+    """The meat's root and its confined directions, from the products of single rows' raw scores.
+
+    A pivoted Cholesky factor shows the rank far more cheaply than eigenvectors do. Each column is
+    scaled by its classical error, so a small pivot bounds the variance in its direction.
+    """
+    from scipy.linalg.lapack import dpstrf
+
+    root = scores.solution.root[scores.solution.kept]
+    scales = column_norms(root.T)
+    scaled = products * scales * scales[:, None]
+    with one_blas_thread():
+        lower, order, rank, _ = dpstrf(scaled.T, 1e-14 * scaled.diagonal().max(), 1, True)
+    lower, order = np.tril(lower), order - 1
+    lower[:, rank:] = 0.0
+    factor = np.empty(lower.shape)
+    factor[order] = lower / scales[order, None]
+    n_large = np.count_nonzero(lower.diagonal() > _SILENT**0.5 * scores.sigma)
+    confined = None
+    if scores.sigma and (n_silent := len(lower) - n_large):
+        leading = solve_triangle(lower[:n_large, :n_large].T, lower[n_large:, :n_large].T)
+        silent = np.empty((len(lower), n_silent))
+        silent[order] = np.vstack([-leading, np.eye(n_silent)]) * scales[order, None]
+        confined = _confined_among(scores, np.linalg.qr(solve_triangle(root, silent))[0], None)
+    return triangle_times(root.T, factor), confined
+
+
+def _confined_among(scores: Scores, silent: Array, group_of: GroupOf | None) -> Array | None:
     summarise = partial(_marked, scores.solution.root @ silent, scores.solution.shift, group_of)
     first, second = scores.rows.reduce(summarise, add, "Checking errors")
     means, axes = np.linalg.eigh(first)

@@ -12,6 +12,7 @@ import numpy as np
 
 from oblong.core.errors import InputError
 from oblong.core.linalg.gram import score_products
+from oblong.core.linalg.r_factor import triangle_times
 from oblong.core.linalg.tiles import design_tiles
 from oblong.core.option_names import option
 from oblong.core.records import Array
@@ -22,6 +23,7 @@ from oblong.linear.covariance.confined import (
     find_confined,
     has_full_rank,
     join_bases,
+    singular_root,
 )
 from oblong.linear.covariance.leverage import (
     Leverage,
@@ -77,10 +79,12 @@ class Robust(Covariance):
             term_df = np.maximum(score_df(design_df, *moments[:, 1]), 1)
         # A triangle times a triangle is the cheapest way to the root, where that has full rank.
         factor = None if whiten else cholesky(products)
-        factor = None if factor is None else root.T @ factor
-        if factor is None or not has_full_rank(scores, factor):
-            products = products if whiten else root.T @ products @ root
+        factor = None if factor is None else triangle_times(root.T, factor)
+        if whiten:
             factor, confined = square_root(products), find_confined(scores, products)
+        elif factor is None or not has_full_rank(scores, factor):
+            factor, confined = singular_root(scores, products)
+        assert factor is not None
         if scores.effects and (scores.error_ratios(solution.root @ factor) < _SMALL_RATIO).any():
             confined = join_bases([confined, _confined_beside_effects(scores)])
         scale = scores.n_rows / scores.df if self.scaled else 1.0

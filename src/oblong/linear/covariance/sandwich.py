@@ -10,6 +10,7 @@ import numpy as np
 
 from oblong.core.errors import Caution, quote_names
 from oblong.core.inference import INTERCEPT
+from oblong.core.linalg.r_factor import triangle_times
 from oblong.core.records import Array
 from oblong.linear.estimates import coefficient_df
 from oblong.linear.records import Uncertainty
@@ -80,15 +81,15 @@ class Given(Covariance):
 def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
     """The errors from a meat, and a warning that names the terms that are left without."""
     solution, term_df = scores.solution, meat.term_df
-    root, origin = solution.root @ meat.root, solution.shift[:-1]
+    root, origin = triangle_times(solution.root, meat.root), solution.shift[:-1]
     if (vanishes := scores.error_ratios(root) < _ROUNDING_ERROR).any():
         term_df = np.where(vanishes, 0.0, meat.df if term_df is None else term_df)
     found = Uncertainty(name, root, origin, scores.sigma, meat.df, term_df=term_df, **meat.details)
     if meat.term_df is not None:
         found = replace(found, design_root=solution.root, adjusted=True)
     if meat.confined is not None:
-        basis = np.linalg.qr(meat.confined, mode="complete")[0]
-        found = replace(found, design_root=solution.root @ basis, n_confined=meat.confined.shape[1])
+        turned = _turned_to(solution.root, meat.confined)
+        found = replace(found, design_root=turned, n_confined=meat.confined.shape[1])
     unexplained = solution.kept if meat.withheld is None else solution.kept & ~meat.withheld
     lacking = np.flatnonzero(unexplained & np.isnan(coefficient_df(found)))
     if not len(lacking):
@@ -99,6 +100,17 @@ def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
         f"rests on a single {meat.unit} or on residuals of zero, so the data cannot show its noise."
     )
     return found, (*meat.cautions, Caution("data", message))
+
+
+def _turned_to(root: Array, directions: Array) -> Array:
+    """``root @ Q``, where Q is orthogonal and its first columns span the directions.
+
+    Q = I - V T V' is a product of reflections, with T⁻¹ + T⁻ᵀ = V'V, and is never formed.
+    """
+    packed, weights = np.linalg.qr(directions, mode="raw")
+    vectors = (np.tril(packed.T, -1) + np.eye(*directions.shape))[:, weights != 0]
+    inverse = np.triu(vectors.T @ vectors, 1) + np.diag(1 / weights[weights != 0])
+    return root - (root @ vectors) @ np.linalg.solve(inverse, vectors.T)
 
 
 def classical(solution: Solution, n_rows: int) -> Uncertainty:
