@@ -29,6 +29,10 @@ class MeanModel:
             values += effects_of(self.fit.absorbed, block)
         return values
 
+    def for_averaging(self, block: Block) -> tuple[Link, Array]:
+        """The link and the predictor whose derivatives marginal effects average."""
+        return self.link, self.predictor(block)
+
     def means(self, predictor: Array) -> Array:
         with np.errstate(over="ignore"):
             return self.link.mean(predictor)

@@ -24,7 +24,7 @@ from oblong.report.block_panels import block_panels, imputed_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
 from oblong.report.event_panels import event_panels
-from oblong.report.generalized_panels import calibration_on, generalized_panels
+from oblong.report.generalized_panels import calibration_on, generalized_panels, roc_on
 from oblong.report.prediction_panels import class_panels, held_out_panels
 from oblong.report.regression_panels import coefficient_panel, level_panel, path_panel
 from oblong.report.residual_panels import residual_panels
@@ -129,7 +129,8 @@ def data_panels(model: Any, data: Any, y: Any) -> dict[str, Panel]:
     fitted = model.predict(data)
     if isinstance(estimator, GeneralizedLinearRegressor):
         given = model.response(data) if y is None else y
-        return {"calibration": calibration_on(estimator, fitted, given)}
+        panels = {"calibration": calibration_on(estimator, fitted, given)}
+        return panels | roc_on(estimator, fitted, given)
     observed = model.response(data) if y is None else as_vector(y, "y", len(fitted), allow_nan=True)
     return residual_panels(fitted, observed)
 

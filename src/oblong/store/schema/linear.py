@@ -35,11 +35,15 @@ RECORDS: dict[str, Stored] = {
         "linear.instruments.records:InstrumentChecks",
         "columns instruments first_stages overidentification reduced_form weak_slopes",
     ),
+    "ProfileIntervals": Stored(
+        "linear.records:ProfileIntervals", "name statistics p_values lower upper overall"
+    ),
     "LinearFit": Stored(
         "linear.records:LinearFit",
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
         "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded "
-        "relations noise unweighted_noise typical_weight absorbed instruments never_negative",
+        "relations noise unweighted_noise typical_weight absorbed instruments never_negative "
+        "profile",
         {"triangle": "r_factor"},
     ),
 }
