@@ -112,7 +112,7 @@ def _compare_errors(model, table, dense, effect):
     wald = gaps @ np.linalg.solve(covariance[np.ix_(tested, tested)], gaps)
     statistic = test.statistic * (1 if test.df_denominator is None else test.df)
     assert_allclose(statistic, wald, rtol=3 * ERROR_TOLERANCE, atol=1e-6)
-    if not (dense.family and dense.case.effects):
+    if not (dense.family and dense.case.effects):  # test_marginal_effects.py has those.
         steps = (
             1e-4 * np.eye(len(dense.coefficients))[: len(table)] / np.abs(dense.design).max(axis=0)
         )

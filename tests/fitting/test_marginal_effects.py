@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from numpy.testing import assert_allclose
 
 import oblong
 from oblong.cli import main
+from tests.fitting.write_marginal_reference import visits
+
+REFERENCE = json.loads(Path(__file__).with_name("marginal_reference.json").read_text())
 
 FAMILIES = {
     None: ("n", None, sm.families.Gaussian()),
@@ -134,3 +138,77 @@ def test_the_command_averages_over_the_rows_of_the_fit(table, tmp_path, capsys):
     model = oblong.fit("n ~ x * g", data, family="poisson", offset="t")
     pd.testing.assert_frame_equal(printed, model.marginal_effects(path))
     pd.testing.assert_frame_equal(printed, model.marginal_effects(data.dropna().drop(columns="n")))
+
+
+@pytest.mark.parametrize(
+    ("case", "options"),
+    [
+        ("by", {"by": "gender"}),
+        ("at", {"at": {"age": [7, 8.5]}}),
+        ("absorbed", {}),
+        ("absorbed_by", {"by": "gender"}),
+    ],
+)
+def test_effects_and_errors_match_marginaleffects(case, options):
+    data, formula, family = visits(), "visits ~ age * gender + income | school", "poisson"
+    if "absorbed" not in case:
+        formula, family = "I(visits > 0) ~ age * gender + log(school + 1) + health", "binomial"
+    model = oblong.fit(formula, data, family=family, cov_type="classical", bias_reduction=False)
+    ours, theirs = model.marginal_effects(data, **options), pd.DataFrame(REFERENCE[case])
+    ours["term"] = ours.term.str.partition("[")[0]
+    both = theirs.assign(contrast=theirs.contrast.replace("dY/dX", "slope")).merge(
+        ours, on=["term", "contrast", *{"gender", "age"} & {*theirs}]
+    )
+    assert len(both) == len(theirs)
+    assert_allclose(both.estimate_y, both.estimate_x, rtol=1e-5)
+    assert_allclose(both.std_error, both["std.error"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "hc1"}, {"cov_type": "cluster", "clusters": "k"}])
+def test_errors_under_absorbed_effects_are_those_of_dummies(table, options):
+    data = table.assign(k=np.arange(600) % 40, f=np.arange(600) % 7)
+    options = options | {"family": "binomial", "weights": "w", "bias_reduction": False}
+    absorbed = oblong.fit("y ~ x * d + g | f + h", data, **options)
+    dummies = oblong.fit("y ~ x * d + g + C(f) + h", data, **options)
+    ours, theirs = (m.marginal_effects(data, at={"x": 1}, by="d") for m in (absorbed, dummies))
+    assert_allclose(ours[["estimate", "std_error"]], theirs[["estimate", "std_error"]][:8], 1e-4)
+    with pytest.warns(oblong.DataWarning, match="only the rows of the fit"):
+        assert absorbed.marginal_effects(data[:99]).std_error.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("terms", "link"), [("x + C(k)", "logit"), ("x + C(k) + C(j)", "log"), ("x * C(j)", "probit")]
+)
+def test_many_levels_match_setting_each_in_turn(terms, link):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"k": np.arange(9000) % 150, "j": rng.integers(40, size=9000)})
+    data["x"] = rng.normal(size=9000)
+    data["y"] = data["n"] = 1 * (rng.logistic(size=9000) < data.x / 2 + np.sin(data.k))
+    options = {"family": FAMILIES[link][1], "link": link, "cov_type": "classical"}
+    model = oblong.fit(f"y ~ {terms}", data, bias_reduction=False, **options)
+    peer = smf.glm(f"y ~ {terms}", data, family=FAMILIES[link][2])
+    effects, rows = model.marginal_effects(data[:300]), data[:300]
+    b = model.tidy().set_index("term").estimate[peer.exog_names].to_numpy()
+    order = pd.Index(model.tidy().term).get_indexer(peer.exog_names)
+    covariance, shape = model.covariance_[np.ix_(order, order)], peer.fit(b, maxiter=0)
+    for row in effects.iloc[[0, 1, 17, -1]].itertuples():
+        ends, width = moved(rows, row.term, row.contrast)
+        X = [np.asarray(shape._transform_predict_exog(end)[0]) for end in ends]
+        before, after = (peer.family.link.inverse_deriv(each @ b) @ each for each in X)
+        gradient = (after - before) / width / len(rows)
+        expected = np.mean(model.predict(ends[1]) - model.predict(ends[0])) / width
+        assert_allclose(row.estimate, expected, rtol=1e-7)
+        assert_allclose(row.std_error, (gradient @ covariance @ gradient) ** 0.5, rtol=1e-6)
+
+
+def test_bad_settings_are_named(table):
+    model = oblong.fit("n ~ x + g", table)
+    for options, message in [
+        ({"at": {"z": 1}}, "terms use only 'x', 'g'"),
+        ({"at": {"x": "high"}}, "finite numbers"),
+        ({"at": {"g": "d"}}, "a level that the model does not have"),
+        ({"at": {"g": "a"}, "by": "g"}, "by= alone"),
+        ({"by": "sex"}, "no column 'sex'"),
+    ]:
+        with pytest.raises(oblong.InputError, match=message):
+            model.marginal_effects(table, **options)

@@ -84,15 +84,16 @@ def test_separation_by_the_effects_alone():
     assert model.summary().extras["n_separated"] == (data.y == 0).sum()
 
 
-def test_marginal_effects_have_estimates_but_no_errors():
+def test_marginal_effects_are_those_of_dummies_through_both_doors():
     data = panel(0, "poisson").assign(y=lambda it: it.y + 1)
     model, plain = (
-        oblong.fit(f"y ~ x * d {it}", data, family="poisson") for it in ("| t", "+ C(t)")
+        oblong.fit(f"y ~ x + d {it}", data, family="poisson", cov_type="classical")
+        for it in ("| t", "+ C(t)")
     )
-    with pytest.warns(oblong.DataWarning, match="they have none either"):
-        effects = model.marginal_effects(data)
-    assert_allclose(effects.estimate, plain.marginal_effects(data).estimate[:2], rtol=1e-7)
-    assert effects.std_error.isna().all()
+    expected = plain.marginal_effects(data)[["estimate", "std_error"]][:2]
+    bare = model.estimator_.marginal_effects(data[["x", "d"]], absorb=data.t)
+    for effects in (model.marginal_effects(data), bare):
+        assert_allclose(effects[["estimate", "std_error"]], expected, rtol=1e-4)
 
 
 def test_a_column_that_the_effects_explain_is_dropped_and_not_called_separated():

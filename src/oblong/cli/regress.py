@@ -1,23 +1,26 @@
 """``oblong regress``: linear models on files of any length."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from oblong.cli.many import (
+    EVERY_COLUMN_ONCE,
+    NO_TABLE,
+    Specifications,
+    TableOptions,
+    print_many,
+    with_marginal_effects,
+)
 from oblong.cli.options import (
-    EVERY_COLUMN,
     PRINT_ONLY,
-    ColumnOptions,
     Files,
     Names,
     Output,
-    Response,
     Seed,
 )
-from oblong.cli.steps import finish, fit_files, open_files
+from oblong.cli.steps import finish, open_files, split_names
 
 if TYPE_CHECKING:
-    from oblong.core.summary import Summary
     from oblong.fitting.route import TableFit
     from oblong.tall.method import TallMethod
 
@@ -39,7 +42,7 @@ def regress(
     files: Files,
     /,
     *,
-    y: Response = None,
+    y: str | None = None,
     family: str | None = None,
     link: str | None = None,
     event: str | None = None,
@@ -63,13 +66,16 @@ def regress(
     sketch_size: int | None = None,
     seed: Seed = None,
     scheduler: str | None = None,
-    columns: ColumnOptions = EVERY_COLUMN,
+    columns: Specifications = EVERY_COLUMN_ONCE,
     output: Output = PRINT_ONLY,
+    table: TableOptions = NO_TABLE,
 ) -> None:
     """Fit a linear, logit, probit, Poisson or gamma model to any number of rows.
 
     Parameters
     ----------
+    y
+        The column to explain, or several separated by commas.
     family
         For a response that is yes/no or a share (binomial), a count (poisson or
         negative-binomial), or positive (gamma). Other usual names, such as logit, work too.
@@ -122,13 +128,13 @@ def regress(
     from oblong.core.errors import InputError
     from oblong.core.options import check_count
     from oblong.fitting.choice import choose_regression
-    from oblong.fitting.route import choose_imputer, connect
+    from oblong.fitting.route import choose_imputer, connect, fit_table
 
     regression = choose_regression(
         _approximation(method),
         family,
         link,
-        columns.formula,
+        next(iter(columns.formula), None),
         event=event,
         bias_reduction=bias_reduction,
     )
@@ -141,29 +147,52 @@ def regress(
         if imputer is None:
             raise InputError("--draws needs --gaps impute.")
         check_count("draws", draws, 2)
-    if out is not None and not (absorb or treatment or "|" in (columns.formula or "")):
+    if out is not None and not (absorb or treatment or "|" in "".join(columns.formula)):
         raise InputError("--out writes absorbed effects, so it needs --absorb or | in the formula.")
     source = open_files(files, columns, output, out, copies=False)
+    table.check(source, [output.save, output.report, out])
+    requests = columns.requests(
+        source,
+        y,
+        auxiliary=auxiliary,
+        weights=weights,
+        frequencies=frequencies,
+        clusters=clusters,
+        time=time,
+        absorb=absorb,
+        panel=panel,
+        treatment=treatment,
+        offset=offset,
+    )
     with connect(scheduler):
-        fitted = fit_files(
-            regression,
-            source,
-            columns,
-            output,
-            y=y,
-            on_dask=bool(scheduler),
-            imputer=imputer,
-            auxiliary=auxiliary,
-            weights=weights,
-            frequencies=frequencies,
-            clusters=clusters,
-            time=time,
-            absorb=absorb,
-            panel=panel,
-            treatment=treatment,
-            offset=offset,
+        if len(requests) > 1 or columns.by:
+            from oblong.fitting.many import Batch
+
+            if output.save or output.report or out:
+                raise InputError("--save, --report and --out take one fit. Use --table or --json.")
+            asked = {name: (regression, request) for name, request in requests.items()}
+            by = split_names(source, columns.by)
+            batch = Batch(source, imputer, by, columns.common_rows, bool(scheduler))
+            is_named = len(columns.formula) < 2
+            print_many(
+                *batch.fit(asked),
+                table,
+                is_named=is_named,
+                marginal_effects=marginal_effects,
+                as_json=output.json,
+            )
+            return
+        [request], to_save = requests.values(), output.save is not None
+        fitted = fit_table(
+            regression, source, request, on_dask=bool(scheduler), to_save=to_save, imputer=imputer
         )
-        summary = _with_marginal_effects(fitted) if marginal_effects else None
+        summary, effects = with_marginal_effects(fitted) if marginal_effects else (None, None)
+    if table.table is not None:
+        shown = effects and {
+            "Coefficients": fitted.model,
+            "Marginal effects": fitted.model.effects_frame(effects),
+        }
+        table.made_of(shown or fitted.model)
     if out is not None:
         _write_effects(fitted, out)
     finish(fitted.model, output, summary)
@@ -181,21 +210,6 @@ def _write_effects(fitted: "TableFit", out: Path) -> None:
         pl.Series(name, effect.to_numpy(), nan_to_null=True) for name, effect in effects.items()
     ]
     writer.write([OutputRows(pl.DataFrame(), writer.spelling, columns)])
-
-
-def _with_marginal_effects(fitted: "TableFit") -> "Summary":
-    from oblong.core.summary import Table, as_records
-    from oblong.fitting.marginal import average_effects_of, table_effects
-
-    summary, dataset = fitted.model.summary(), fitted.dataset
-    model = average_effects_of(fitted.model.method)
-    columns = table_effects(model, dataset.recipe, dataset.scan)
-    return replace(
-        summary,
-        tables=[*summary.tables, Table("Average marginal effects, with 95% intervals", columns)],
-        cautions=[*summary.cautions, *model.cautions],
-        extras={**summary.extras, "marginal_effects": as_records(columns)},
-    )
 
 
 def _approximation(method: str) -> "TallMethod | None":

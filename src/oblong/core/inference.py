@@ -1,7 +1,7 @@
 """Tests and intervals from estimates and their standard errors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,11 @@ class HypothesisTest(Record):
 
 @dataclass(frozen=True)
 class Contrast:
-    """A linear combination of coefficients. The attributes are ``tidy()``'s columns, and ``df``."""
+    """A function of the coefficients. The attributes are ``tidy()``'s columns, and ``df``.
+
+    Where the coefficients are logs of ratios, a linear combination has a ``ratio`` with its limits.
+    That also goes by its name in ``tidy()``, such as ``odds_ratio``.
+    """
 
     term: str
     estimate: float
@@ -61,9 +65,28 @@ class Contrast:
     conf_low: float
     conf_high: float
     df: float
+    ratio: float | None = None
+    ratio_low: float | None = None
+    ratio_high: float | None = None
+    ratio_name: str | None = None
+
+    def with_ratio(self, name: str) -> "Contrast":
+        with np.errstate(over="ignore"):
+            ratio, low, high = np.exp([self.estimate, self.conf_low, self.conf_high]).tolist()
+        return replace(self, ratio=ratio, ratio_low=low, ratio_high=high, ratio_name=name)
+
+    def __getattr__(self, name: str) -> float | None:
+        if name != self.ratio_name:
+            raise AttributeError(f"This contrast has no {name}.")
+        return self.ratio
 
     def __str__(self) -> str:
-        return repr(Table("Contrast", {name: [value] for name, value in vars(self).items()}))
+        columns = {
+            self.ratio_name if name == "ratio" else name: [value]
+            for name, value in vars(self).items()
+            if value is not None and name != "ratio_name"
+        }
+        return repr(Table("Contrast", columns))  # type: ignore[arg-type]
 
 
 def critical_value(level: float, df: float = np.inf) -> float:

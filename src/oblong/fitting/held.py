@@ -69,6 +69,50 @@ def _stacked(pieces: Sequence[Labels]) -> Labels:
     return Labels(np.concatenate(codes), pl.concat([piece.names for piece in pieces], rechunk=True))
 
 
+def gathered(scan: Scan) -> Cells:
+    """All of a scan's rows as one piece."""
+    selection, n_bytes = scan.selection, 0
+    numbers = {name: _Column() for name in selection.numbers}
+    parts: list[Cells] = []
+    for cells in scan.complete_cells("Reading"):
+        n_bytes += cells.n_bytes
+        for name, column in numbers.items():
+            column.pieces.append(cells.numbers[name])
+            if parts and n_bytes > MOST_BYTES_IN_MEMORY:
+                column.spill()
+        parts.append(replace(cells, numbers={}))
+    if not parts:
+        raise scan.no_rows()
+    starts = np.cumsum([0, *(part.n_rows for part in parts)])
+    places = [replace(part, labels={}) for part in parts]
+
+    def locate(row: int) -> str:
+        k = starts.searchsorted(row, "right") - 1
+        return places[k].where(row - starts[k])
+
+    values = {name: column.whole() for name, column in numbers.items()}
+    labels = {name: _stacked([p.labels[name] for p in parts]) for name in selection.labels}
+    return Cells(int(starts[-1]), values, labels, locate)
+
+
+def group_rows(columns: Sequence[Labels]) -> Iterator[tuple[tuple[str, ...], Array]]:
+    """The rows at each combination of some labels, in the order of a category's levels."""
+    known = np.flatnonzero(~np.any([column.is_missing() for column in columns], axis=0))
+    if not len(known):
+        return
+    from oblong.core.rows.key_index import KeyIndex  # It loads Numba.
+
+    index, codes = KeyIndex.of(combine_ids([column.ids() for column in columns])[known])
+    # NumPy sorts short integers by radix, in linear time.
+    order = known[codes.astype(np.min_scalar_type(len(index.ids))).argsort(kind="stable")]
+    spans = list(pairwise([0, *np.bincount(codes).cumsum().tolist()]))
+    firsts = known[index.firsts]
+    names = [column.names_at(firsts).to_list() for column in columns]
+    ranks = [_ranks(*each, firsts) for each in zip(columns, names, strict=True)]
+    for k in np.lexsort(ranks[::-1]).tolist():
+        yield tuple(each[k] for each in names), order[slice(*spans[k])]
+
+
 @dataclass(frozen=True)
 class HeldTable:
     """Some rows with their gaps. ``scan`` has read them, and any others."""
@@ -85,49 +129,15 @@ class HeldTable:
     def read(cls, source: Source, selection: Selection) -> "HeldTable":
         every = frozenset([*selection.numbers, *selection.labels])
         scan = Scan(source, replace(selection, optional=every, keys=(), counts_every_gap=True))
-        scan.spills, n_bytes = False, 0
-        numbers = {name: _Column() for name in selection.numbers}
-        parts: list[Cells] = []
-        for cells in scan.complete_cells("Reading"):
-            n_bytes += cells.n_bytes
-            for name, column in numbers.items():
-                column.pieces.append(cells.numbers[name])
-                if parts and n_bytes > MOST_BYTES_IN_MEMORY:
-                    column.spill()
-            parts.append(replace(cells, numbers={}))
-        if not parts:
-            raise scan.no_rows()
-        starts = np.cumsum([0, *(part.n_rows for part in parts)])
-        places = [replace(part, labels={}) for part in parts]
-
-        def locate(row: int) -> str:
-            k = starts.searchsorted(row, "right") - 1
-            return places[k].where(row - starts[k])
-
-        values = {name: column.whole() for name, column in numbers.items()}
-        labels = {name: _stacked([p.labels[name] for p in parts]) for name in selection.labels}
-        return cls(Cells(int(starts[-1]), values, labels, locate), scan)
+        scan.spills = False
+        return cls(gathered(scan), scan)
 
     def select(self, rows: slice | Array) -> "HeldTable":
         return HeldTable(self.cells.select(rows), self.scan)
 
     def split(self, by: Sequence[str]) -> Iterator[tuple[tuple[str, ...], "HeldTable"]]:
-        """The rows at each combination of some labels, in the order of a category's levels."""
-        columns = [self.cells.labels[name] for name in by]
-        known = np.flatnonzero(~np.any([column.is_missing() for column in columns], axis=0))
-        if not len(known):
-            return
-        from oblong.core.rows.key_index import KeyIndex  # It loads Numba.
-
-        index, codes = KeyIndex.of(combine_ids([column.ids() for column in columns])[known])
-        # NumPy sorts short integers by radix, in linear time.
-        order = known[codes.astype(np.min_scalar_type(len(index.ids))).argsort(kind="stable")]
-        spans = list(pairwise([0, *np.bincount(codes).cumsum().tolist()]))
-        firsts = known[index.firsts]
-        names = [column.names_at(firsts).to_list() for column in columns]
-        ranks = [_ranks(*each, firsts) for each in zip(columns, names, strict=True)]
-        for k in np.lexsort(ranks[::-1]).tolist():
-            yield tuple(each[k] for each in names), self.select(order[slice(*spans[k])])
+        for levels, rows in group_rows([self.cells.labels[name] for name in by]):
+            yield levels, self.select(rows)
 
     def gaps_among(self, selection: Selection) -> frozenset[str]:
         """The columns that decide which rows a selection keeps."""

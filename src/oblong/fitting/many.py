@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,12 +20,12 @@ from oblong.core.progress import progress
 from oblong.core.rows.calendar import Calendar
 from oblong.core.rows.keys import combine_ids
 from oblong.core.threads import one_blas_thread
-from oblong.fitting.api import Plan, as_names, cautions_of, fit, plan_fit
+from oblong.fitting.api import as_names, cautions_of, fit, plan_fit
 from oblong.fitting.held import HeldScan, HeldTable, united
 from oblong.fitting.joint import shared_rows
 from oblong.fitting.model import TableModel
 from oblong.fitting.one_kind import Stricter, same_groups, same_kind
-from oblong.fitting.route import TableFit, connect, draft_table, fit_dataset, open_draft
+from oblong.fitting.route import Choice, TableFit, connect, draft_table, fit_dataset, open_draft
 from oblong.tables.blocks import select_columns
 from oblong.tables.dataset import Dataset, open_scan
 from oblong.tables.formula.condition import at_level, picking
@@ -35,6 +35,9 @@ from oblong.tables.lags.names import shifts_among
 from oblong.tables.lags.source import with_lags
 from oblong.tables.read.scan import Scan, Selection
 from oblong.tables.read.source import Source
+
+if TYPE_CHECKING:
+    from oblong.blocks.multiple.method import MultipleMethod
 
 _FEW_NAMED = 5
 
@@ -93,11 +96,13 @@ def fit_many(
     named = _named(formulas)
     bound = inspect.signature(fit).bind(next(iter(named.values())), data, estimator, **options)
     bound.apply_defaults()
-    plan = plan_fit(given := SimpleNamespace(**bound.arguments), sys._getframe(1))
-    requests = {name: replace(plan.request, formula=text) for name, text in named.items()}
-    batch = Batch(plan, plan.open(), as_names(by or ()), common_rows, given.scheduler is not None)
-    with connect(given.scheduler):
-        fits, failures = batch.fit(requests)
+    caller, scheduler, asked = sys._getframe(1), bound.arguments["scheduler"], {}
+    for name, text in named.items():
+        plan = plan_fit(SimpleNamespace(**bound.arguments | {"formula": text}), caller)
+        asked[name] = plan.method, plan.request
+    batch = Batch(plan.open(), plan.imputer, as_names(by or ()), common_rows, scheduler is not None)
+    with connect(scheduler):
+        fits, failures = batch.fit(asked)
     models = {name: fitted.model for name, fitted in fits.items()}
     warn_all([*_failure_cautions(failures), *_named_cautions(models)])
     is_named = isinstance(formulas, Mapping) or (bool(by) and len(named) == 1)
@@ -160,41 +165,43 @@ class _Job:
 
 
 class Batch:
-    """Fits with one ``plan``, which differ in their requests and in their levels of ``by``."""
+    """Fits to one source, which differ in their formulas and in their levels of ``by``."""
 
     def __init__(
         self,
-        plan: Plan,
         source: Source,
+        imputer: "MultipleMethod | None",
         by: Sequence[str] = (),
         common_rows: bool = False,
         on_dask: bool = False,
     ) -> None:
-        self.plan, self.source, self.on_dask = plan, source, on_dask
+        self.imputer, self.source, self.on_dask = imputer, source, on_dask
         self.by = list(dict.fromkeys(map(source.resolve, by)))
         self.common_rows, self.common = common_rows, list[Selection]()
         self.tables: dict[tuple[str, ...], HeldTable | None] = {}
         self.failures: dict[str, str] = {}
         self.calendar: Calendar | None = None
-        if common_rows and plan.imputer is not None:
+        if common_rows and imputer is not None:
             raise InputError(
                 f"{option('gaps', 'impute')} keeps every row, so it needs no "
                 f"{option('common_rows').removesuffix('=')}."
             )
 
-    def fit(self, requests: Mapping[str, Request]) -> tuple[dict[str, TableFit], dict[str, str]]:
+    def fit(
+        self, asked: Mapping[str, tuple[Choice, Request]]
+    ) -> tuple[dict[str, TableFit], dict[str, str]]:
         """The fits, and the reason for each failure. It is an error if there is no fit at all."""
         drafted = {}
-        for name, request in requests.items():
+        for name, (method, request) in asked.items():
             request = replace(request, drop=[*request.drop, *self.by])
             try:
-                chosen = copy.deepcopy(self.plan.method)
+                chosen = copy.deepcopy(method)
                 drafted[name] = _Job(
-                    *draft_table(chosen, self.source, request, self.plan.imputer), request
+                    *draft_table(chosen, self.source, request, self.imputer), request
                 )
             except ValueError as error:
                 self.failures[name] = str(error)
-        jobs = self._split(drafted, is_single=len(requests) == 1) if drafted else {}
+        jobs = self._split(drafted, is_single=len(asked) == 1) if drafted else {}
         fits = self._run(jobs)
         for rule in (same_groups, same_kind):
             if stricter := rule({name: fitted.model.method for name, fitted in fits.items()}):
@@ -281,7 +288,7 @@ class Batch:
 
     def _fit_sample(self, jobs: Mapping[str, _Job]) -> Iterator[tuple[str, TableFit]]:
         opened: dict[str, tuple[Method, Dataset]] = {}
-        imputer = self.plan.imputer
+        imputer = self.imputer
         for name, job in jobs.items():
             try:
                 method, scanner = _fresh(job.method), partial(self._scan, job)

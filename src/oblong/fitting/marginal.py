@@ -1,246 +1,215 @@
-"""Marginal effects of a table's own columns, through a formula's transforms and interactions."""
+"""Marginal effects of a table's own columns, at chosen values and within groups of rows."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from oblong.core.errors import InputError
+from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.method import Method
 from oblong.core.options import check_fraction
 from oblong.core.records import Array
-from oblong.linear.marginal import (
-    SLOPE,
-    ZERO_TO_ONE,
-    AverageEffects,
-    Change,
-    EffectSums,
-    Piece,
-    is_zero_or_one,
-)
+from oblong.fitting.held import gathered, group_rows
+from oblong.fitting.identified import absorbed_variables
+from oblong.fitting.variables import Kinds, Values, Variable, placed, with_values
+from oblong.linear.changes import Change
+from oblong.linear.marginal import AverageEffects, EffectSums
+from oblong.linear.marginal_absorbed import LevelNoise
 from oblong.linear.method import LinearMethod
 from oblong.tables.blocks import Recipe
-from oblong.tables.formula.derivatives import derivative_of
-from oblong.tables.formula.design import COLUMN, Term, factor_columns, width_of
-from oblong.tables.formula.draft import column_factor
-from oblong.tables.formula.records import Factor
+from oblong.tables.formula.coded import held_width
+from oblong.tables.formula.design import inputs_of
 from oblong.tables.read.cells import Cells
-from oblong.tables.read.scan import Scan
+from oblong.tables.read.scan import Scan, Selection
+from oblong.tables.read.source import Source
 
-# A term's factors, and the positions of its columns with one axis for each factor.
-Placed = tuple[tuple[Factor, ...], Array]
-_AT_ZERO_AND_ONE = np.array([[0.0], [1.0]])
+_MAX_SETTINGS = 10_000
+_FIGURES = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
+
+Group = tuple[str, ...]
+GroupSums = dict[tuple[int, Group], EffectSums]  # By the position of a setting, and a group.
 
 
 def average_effects_of(method: Method[Any]) -> AverageEffects:
     if not isinstance(method, LinearMethod):
         raise InputError(f"{method.title} has no marginal effects.")
-    return AverageEffects(method.mean_model)
+    return method.average_effects
+
+
+@dataclass(frozen=True)
+class Margins:
+    """Where to average: with all rows ``at`` some values, and ``by`` some columns' labels."""
+
+    at: Mapping[str, Any] = field(default_factory=dict)
+    by: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, source: Source, at: Mapping[str, Any] | None, by: str | Sequence[str]) -> "Margins":
+        if not isinstance(at, Mapping | None):
+            raise InputError("at= must be a dict, such as {'age': [30, 50]}.")
+        names = map(source.resolve, [by] if isinstance(by, str) else by or ())
+        return cls(
+            {source.resolve(k): v for k, v in (at or {}).items()}, list(dict.fromkeys(names))
+        )
+
+    def reading(self, selection: Selection) -> Selection:
+        """With the groups' labels. A row without one still counts among those of the fit."""
+        added = [name for name in self.by if name not in selection.labels]
+        optional = selection.optional | ({*added} - {*selection.numbers})
+        return replace(selection, labels=[*selection.labels, *added], optional=optional)
+
+    def settings(self, recipe: Recipe, model: AverageEffects) -> list[dict[str, Any]]:
+        """Each combination of the values."""
+        (numbers, labels), roles = inputs_of(recipe.design.terms), recipe.variables.roles
+        known = [*dict.fromkeys([*numbers, *labels]), *filter(None, [roles.offset])]
+        if unknown := [name for name in self.at if name not in known]:
+            raise InputError(
+                f"at= sets {quote_names(unknown)}, but the terms use only {quote_names(known)}."
+            )
+        fixed = {name for key in roles.absorb for name in key} if model.needs_level_noise else set()
+        if clashing := [name for name in self.at if name in {*self.by, *fixed}]:
+            raise InputError(f"{quote_names(clashing)} groups the rows, so give it in by= alone.")
+        if taken := [
+            name for name in (*self.at, *self.by) if name in ("term", "contrast", *_FIGURES)
+        ]:
+            raise InputError(
+                f"The result has a column {quote_names(taken)} of its own. Rename yours."
+            )
+        lists = {
+            name: np.ravel(np.array(values, dtype=object)).tolist()
+            for name, values in self.at.items()
+        }
+        for name, values in lists.items():
+            if not values or (name not in labels and not all(map(_is_number, values))):
+                raise InputError(
+                    f"at= needs one or more finite numbers for {name!r}, not {self.at[name]!r}."
+                )
+        if np.prod([float(len(values)) for values in lists.values()]) > _MAX_SETTINGS:
+            raise InputError(f"at= gives more than {_MAX_SETTINGS:,} combinations of values.")
+        return [dict(zip(lists, each, strict=True)) for each in product(*lists.values())]
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number | np.bool_) and bool(np.isfinite(value))
+
+
+@dataclass(frozen=True)
+class _Averaging:
+    """It travels to Dask's workers."""
+
+    model: AverageEffects
+    recipe: Recipe
+    variables: Sequence[Variable]
+    settings: Sequence[Mapping[str, Any]]
+    by: Sequence[str]
+
+    def groups(self, cells: Cells) -> Iterator[tuple[Group, Array | slice]]:
+        return (
+            group_rows([cells.labels[name] for name in self.by])
+            if self.by
+            else iter([((), slice(None))])
+        )
+
+    def changes(self, cells: Cells) -> Iterator[Change]:
+        values = Values(cells)
+        return (variable.change(values) for variable in self.variables)
+
+    def sums(self, cells: Cells, start: int) -> GroupSums:
+        found = {}
+        for group, rows in self.groups(cells):
+            for k, setting in enumerate(self.settings):
+                moved = with_values(cells.select(rows), setting)
+                found[k, group] = self.model.sum_effects(
+                    self.recipe.block(moved), self.changes(moved)
+                )
+        return found
+
+    def sensitivities(self, cells: Cells, k: int, rows: Array | slice, n_effects: int) -> Array:
+        moved, found = (
+            with_values(cells.select(rows), self.settings[k]),
+            np.zeros((n_effects, cells.n_rows)),
+        )
+        found[:, rows] = self.model.sensitivities(self.recipe.block(moved), self.changes(moved))
+        return found
+
+
+def _merged(left: GroupSums, right: GroupSums) -> GroupSums:
+    return left | {
+        key: left[key].merge(sums) if key in left else sums for key, sums in right.items()
+    }
 
 
 def table_effects(
-    model: AverageEffects, recipe: Recipe, scan: Scan, level: float = 0.95, discrete: bool = True
-) -> dict[str, Any]:
-    """The columns of a table with one row for each number, and for each level but the first."""
-    check_fraction("level", level)
-    terms = list(_placed(recipe.design.terms))
-    factors = list({factor.label: factor for factors, _ in terms for factor in factors}.values())
-    kinds = scan.reduce(partial(_Kinds.of, factors), _Kinds.merge, "Finding the variables")
-    variables = list(
-        {variable.key: variable for variable in kinds.variables(factors, terms, discrete)}.values()
-    )
-    summarise = partial(_sum_effects, model, recipe, variables)
-    sums = scan.reduce(summarise, EffectSums.merge, "Averaging", longest=model.block_rows)
-    return model.effect_columns(
-        sums, [name for variable in variables for name in variable.names()], level
-    )
-
-
-def _placed(terms: Sequence[Term]) -> Iterator[Placed]:
-    start = 0
-    for term in terms:
-        factors = (column_factor(term, False),) if isinstance(term, str) else term
-        shape = [1] if isinstance(term, str) else [len(factor.names) for factor in term]
-        positions = np.arange(start, start := start + width_of([term]))
-        if len(positions):  # A category of one level has no column.
-            yield factors, positions.reshape(shape, order="F")
-
-
-def _key(factor: Factor) -> tuple[str, str]:
-    """``g`` and ``C(g)`` are one variable."""
-    return "factor", factor.columns[0] if factor.expression == COLUMN else factor.label
-
-
-def _numbers(factor: Factor) -> list[str]:
-    return (
-        [] if factor.levels else [column for column in factor.columns if column not in factor.texts]
-    )
-
-
-class _Values:
-    """The factors' columns on some rows, each computed once."""
-
-    def __init__(self, cells: Cells) -> None:
-        self.cells = cells
-        self.known: dict[tuple[str, ...], Array] = {}
-
-    def of(self, factor: Factor) -> Array:
-        if (key := (factor.label, *factor.names)) not in self.known:
-            self.known[key] = np.array(factor_columns(factor, self.cells), dtype=float)
-        return self.known[key]
-
-    def product(self, factors: Sequence[Factor], *last: Array) -> Array:
-        """The first factor varies slowest."""
-        found = np.ones((1, 1))
-        for values in (*map(self.of, factors), *last):
-            found = (found[:, None] * values).reshape(len(found) * len(values), -1)
-        return found
-
-    def with_column(self, name: str, value: float) -> "_Values":
-        column = np.full(self.cells.n_rows, value)
-        return _Values(replace(self.cells, numbers={**self.cells.numbers, name: column}))
-
-
-@dataclass(frozen=True)
-class _Number:
-    """A column of numbers, and the terms that use it."""
-
-    name: str
-    terms: Sequence[Placed]
-    is_binary: bool
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return "number", self.name
-
-    def names(self) -> list[tuple[str, str]]:
-        return [(self.name, ZERO_TO_ONE if self.is_binary else SLOPE)]
-
-    def change(self, values: _Values) -> Change:
-        return Change(list(self._ends(values) if self.is_binary else self._derivatives(values)))
-
-    def _ends(self, values: _Values) -> Iterator[Piece]:
-        for value, coding in enumerate(np.eye(2)):
-            at_end = values.with_column(self.name, value)
-            for factors, positions in self.terms:
-                yield Piece(positions.reshape(-1, 1), coding[:, None], at_end.product(factors))
-
-    def _derivatives(self, values: _Values) -> Iterator[Piece]:
-        """The product rule."""
-        for factors, positions in self.terms:
-            for k, factor in enumerate(factors):
-                if self.name not in _numbers(factor):
-                    continue
-                slopes: Array | None = np.ones((1, 1))
-                if factor.expression != COLUMN:
-                    slopes = derivative_of(factor, values.cells, self.name)
-                if slopes is not None:
-                    rest = values.product([*factors[:k], *factors[k + 1 :]], slopes)
-                    yield Piece(np.moveaxis(positions, k, -1).reshape(-1, 1), np.ones((1, 1)), rest)
-
-
-@dataclass(frozen=True)
-class _Whole:
-    """A factor that changes as a whole: a category, or a step such as ``I(age > 65)``."""
-
-    factor: Factor
-    terms: Sequence[Placed]
-    is_binary: bool = False
-
-    @property
-    def key(self) -> tuple[str, str]:
-        return _key(self.factor)
-
-    @property
-    def levels(self) -> list[str]:
-        """The reference level first."""
-        factor, levels = self.factor, list(self.factor.levels or ())
-        first = factor.reference if factor.contrasts is None else None
-        return [levels.pop(first or factor.base or 0), *levels]
-
-    def names(self) -> list[tuple[str, str]]:
-        label = self.factor.label
-        if not self.factor.levels:
-            return [(label, ZERO_TO_ONE if self.is_binary else SLOPE)]
-        first, *others = self.levels
-        return [(f"{label}[T.{level}]", f"{level} - {first}") for level in others]
-
-    def change(self, values: _Values) -> Change:
-        pieces = [
-            Piece(
-                np.moveaxis(positions, k, -1).reshape(-1, positions.shape[k]),
-                self._coding(factor),
-                values.product([*factors[:k], *factors[k + 1 :]]),
-            )
-            for factors, positions in self.terms
-            for k, factor in enumerate(factors)
-            if self._is_same(factor)
-        ]
-        return Change(pieces)
-
-    def _is_same(self, factor: Factor) -> bool:
-        return _key(factor) == self.key and bool(factor.levels) == bool(self.factor.levels)
-
-    def _coding(self, factor: Factor) -> Array:
-        if not factor.levels:
-            return _AT_ZERO_AND_ONE if self.is_binary else np.ones((1, 1))
-        coding = np.eye(len(factor.levels)) if factor.contrasts is None else factor.contrasts
-        if factor.reference is not None:
-            coding = np.delete(coding, factor.reference, axis=1)
-        positions = {level: k for k, level in enumerate(factor.levels)}
-        return coding[[positions[level] for level in self.levels]]
-
-
-@dataclass(frozen=True)
-class _Kinds:
-    """The columns and factors that are only 0 or 1, and each factor's differentiable columns."""
-
-    binary: frozenset[str]
-    smooth: Mapping[str, list[str]]
-
-    @classmethod
-    def of(cls, factors: Sequence[Factor], cells: Cells, start: int) -> "_Kinds":
-        binary = {name for name, column in cells.numbers.items() if is_zero_or_one(column)}
-        smooth, first = {}, cells.select(slice(0, 1))
-        for factor in (factor for factor in factors if not factor.levels):
-            names = _numbers(factor)
-            smooth[factor.label] = [
-                name for name in names if derivative_of(factor, first, name) is not None
-            ]
-            if not smooth[factor.label] and is_zero_or_one(factor_columns(factor, cells)[0]):
-                binary.add(factor.label)
-        return cls(frozenset(binary), smooth)
-
-    def merge(self, other: "_Kinds") -> "_Kinds":
-        return replace(self, binary=self.binary & other.binary)
-
-    def variables(
-        self, factors: Sequence[Factor], terms: Sequence[Placed], discrete: bool
-    ) -> Iterator[_Number | _Whole]:
-        binary = self.binary if discrete else frozenset()
-        using: defaultdict[str, list[Placed]] = defaultdict(list)
-        for term in terms:
-            for name in {name for factor in term[0] for name in _numbers(factor)}:
-                using[name].append(term)
-        for factor in factors:
-            smooth = self.smooth.get(factor.label, ())
-            names = [name for name in _numbers(factor) if name in smooth or name in binary]
-            yield from (_Number(name, using[name], name in binary) for name in names)
-            if factor.levels or (not names and len(factor.names) == 1):
-                yield _Whole(factor, terms, factor.label in binary)
-
-
-def _sum_effects(
     model: AverageEffects,
     recipe: Recipe,
-    variables: Sequence[_Number | _Whole],
-    cells: Cells,
-    start: int,
-) -> EffectSums:
-    values = _Values(cells)
-    return model.sum_effects(
-        recipe.block(cells, start), (variable.change(values) for variable in variables)
-    )
+    scan: Scan,
+    level: float = 0.95,
+    discrete: bool = True,
+    margins: Margins | None = None,
+) -> tuple[dict[str, Any], list[Caution]]:
+    """A table's columns, with a row for each number and each level but the first; and warnings."""
+    check_fraction("level", level)
+    margins = margins or Margins()
+    settings, terms = margins.settings(recipe, model), list(placed(recipe.design.terms))
+    factors = list({factor.label: factor for factors, _ in terms for factor in factors}.values())
+    kinds = scan.reduce(partial(Kinds.of, factors), Kinds.merge, "Finding the variables")
+    variables = kinds.variables(terms, discrete)
+    job = _Averaging(model, recipe, variables, settings, margins.by)
+    longest = model.block_rows(held_width(recipe.design.terms))
+    found = scan.reduce(job.sums, _merged, "Averaging", longest=longest)
+    if not (found := {key: sums for key, sums in found.items() if sums.weight}):
+        raise InputError("No row has both a weight and a prediction to average over.")
+    names = [name for variable in variables for name in variable.names()]
+    tables = {key: model.effect_columns(sums, names, level) for key, sums in found.items()}
+    unknown, cautions = absorbed_variables(variables, terms, recipe, scan)
+    if model.needs_level_noise:
+        cells = gathered(scan)
+        noise = LevelNoise(model.model, recipe.block(cells), recipe.variables.roles)
+        members = dict(job.groups(cells))
+        for (k, group), sums in found.items():
+            rates = partial(job.sensitivities, cells, k, members[group], len(names))
+            allowed = noise.allow_for(sums.gradients, rates)
+            tables[k, group] = model.with_level_noise(tables[k, group], sums, allowed, level)
+        cautions += noise.cautions
+    columns = _stacked(tables, settings, margins.by)
+    is_unknown = np.isin(columns["term"], [name for each in unknown for name, _ in each.names()])
+    return columns | {
+        name: np.where(is_unknown, np.nan, columns[name]) for name in _FIGURES
+    }, cautions
+
+
+def _stacked(
+    tables: Mapping[tuple[int, Group], Mapping[str, Any]],
+    settings: Sequence[Mapping[str, Any]],
+    by: Sequence[str],
+) -> dict[str, Any]:
+    """Each effect's rows together, in the order of the groups and then of the settings."""
+    levels = [_typed({group[j] for _, group in tables}) for j in range(len(by))]
+    groups = {
+        group: [own[name] for own, name in zip(levels, group, strict=True)] for _, group in tables
+    }
+    keys = sorted(tables, key=lambda key: (groups[key[1]], key[0]))
+    first = tables[keys[0]]
+    places = [{**dict(zip(by, groups[group], strict=True)), **settings[k]} for k, group in keys]
+    return {
+        **{
+            name: [cell for cell in first[name] for _ in keys]
+            for name in first
+            if name not in _FIGURES
+        },
+        **{name: [place[name] for place in places] * len(first["term"]) for name in places[0]},
+        **{name: np.array([tables[key][name] for key in keys]).T.ravel() for name in _FIGURES},
+    }
+
+
+def _typed(names: set[str]) -> dict[str, Any]:
+    """Labels as numbers, if they all spell different ones."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            if len(set((values := {name: kind(name) for name in names}).values())) == len(names):
+                return values
+    return {name: name for name in names}

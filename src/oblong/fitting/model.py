@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oblong.core.errors import Caution, InputError
+from oblong.core.errors import Caution, InputError, warn_all
 from oblong.core.method import Method
 from oblong.core.records import Array
 from oblong.core.rows.block import Block, stack_blocks
@@ -21,6 +21,7 @@ from oblong.core.rows.variables import ARGUMENTS, Roles
 from oblong.core.summary import Summary
 from oblong.fitting.new_rows import NewRows
 from oblong.tables.blocks import Recipe, select_columns
+from oblong.tables.formula.condition import picking
 from oblong.tables.formula.design import COLUMN, slope_terms
 from oblong.tables.formula.records import Design, Factor
 from oblong.tables.lags.source import with_lags
@@ -193,33 +194,68 @@ class TableModel:
         return float(self.on_blocks("score")(stack_blocks(blocks)))
 
     def marginal_effects(
-        self, data: Any, *, level: float = 0.95, discrete: bool = True, **reading: Any
+        self,
+        data: Any,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] = (),
+        level: float = 0.95,
+        discrete: bool = True,
+        **reading: Any,
     ) -> "pd.DataFrame":
         """Each variable's effect on the mean, averaged over some rows, with delta-method errors.
 
         A number gets its slope, through every term that uses it, and each level of a category its
-        difference from the reference level. The frame has the columns of ``tidy()``, and
-        ``contrast``.
+        difference from the reference level. The frame has the columns of ``tidy()``, ``contrast``,
+        and those named in ``at`` and ``by``. It can be a column of `oblong.compare`.
 
         Parameters
         ----------
         data : what `oblong.fit` takes
             Its rows are weighted as in the fit. If it has the response, rows that lack one are
-            left out.
+            left out, as are those outside the fit's ``where`` or subsample.
+        at : dict, optional
+            For some columns, a value or a list of them. Every row is set to each combination.
+        by : str or list of str, optional
+            Average apart over the rows at each level of these columns.
         level : float, default=0.95
         discrete : bool, default=True
             For a column of 0 and 1, give the change from 0 to 1 and not the slope.
         """
-        import pandas as pd
-
-        from oblong.fitting.marginal import average_effects_of, table_effects
+        from oblong.fitting.marginal import Margins, average_effects_of, table_effects
 
         model, response = average_effects_of(self.method), self.design_.response
         source = self.open(data, read_options(reading, self.marginal_effects))
+        margins = Margins.of(source, at, by)
         has_response = response is not None and all(map(source.has, response.columns))
         rows = self.new_rows(source, [*ARGUMENTS, *["y"] * has_response])
-        scan = Scan(rows.source, rows.selection)
-        return pd.DataFrame(table_effects(model, rows.recipe, scan, level, discrete))
+        is_picked = has_response and self.where_ and all(map(source.has, self.where_.columns))
+        selection = picking(margins.reading(rows.selection), self.where_ if is_picked else None)
+        scan = Scan(rows.source, selection)
+        columns, cautions = table_effects(model, rows.recipe, scan, level, discrete, margins)
+        warn_all(cautions)
+        return self.effects_frame(columns, [*margins.by, *margins.at])
+
+    def effects_frame(
+        self, columns: Mapping[str, Any], settings: Sequence[str] = ()
+    ) -> "pd.DataFrame":
+        from oblong.linear.frames import facts_for_tables
+
+        about = {"title": "Average marginal effects", "settings": list(settings)}
+        return self._frame(columns, about | facts_for_tables(self.method))
+
+    def _frame(self, columns: Mapping[str, Any], about: Mapping[str, Any]) -> "pd.DataFrame":
+        """Its ``attrs`` are what a table says of it at the foot."""
+        import pandas as pd
+
+        frame = pd.DataFrame(columns)
+        frame.attrs = {
+            **about,
+            "where": self.where_ and self.where_.label,
+            "n_imputations": self.pooling_ and self.pooling_.n_imputations,
+            "dummies": {name: sorted(columns) for name, columns in self.dummies_.items()},
+        }
+        return frame
 
     def open(self, data: Any, options: ReadOptions) -> Source:
         """Open a table, with the codes for missing values that the model remembers."""

@@ -61,6 +61,7 @@ class GeneralizedMean(MeanModel):
             fit.separation,
             fit.effect_biases,
             fit.effect_variances,
+            loss=fit.family.loss,
         )
 
     def for_averaging(self, block: Block) -> tuple[Link, Array]:

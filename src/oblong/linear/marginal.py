@@ -1,69 +1,38 @@
-"""Average marginal effects: how the mean responds to each variable, with delta-method errors."""
+"""Average marginal effects: how the mean responds to each variable, with delta-method errors.
+
+With μ the inverse link and η a row's predictor, a number's effect is the mean of μ'(η) ∂η/∂x. A
+level's is the mean of μ(η) with every row at that level, less the same at the reference. With g
+its gradient in the coefficients, its variance is g'Vg (Wooldridge, Econometric Analysis of Cross
+Section and Panel Data, chapter 15).
+"""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from oblong.core.errors import Caution, InputError, warn_all
-from oblong.core.links import Identity, Link
+from oblong.core.errors import InputError, warn_all
+from oblong.core.inference import estimate_columns
+from oblong.core.linalg.products import linear_predictor
+from oblong.core.links import Identity
 from oblong.core.options import check_fraction
+from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
-from oblong.linear.estimates import combination_columns
+from oblong.linear.changes import Change as Change, MaybeSparse, column_change
+from oblong.linear.estimates import combination_columns, combination_df
+from oblong.linear.marginal_absorbed import LevelNoise
 from oblong.linear.mean import MeanModel
 from oblong.linear.records import LinearFit
 
 SLOPE, ZERO_TO_ONE = "slope", "1 - 0"
 _BLOCK_CELLS = 2**19  # A block is held as floats, and read once for each variable.
-_FEW_COLUMNS = 16
-_ONE = np.ones((1, 1))
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Columns of X as products: at level l, column ``positions[c, j]`` is coding[l, j] × rest[c].
-
-    ``rest`` has an entry for each row, or one for all.
-    """
-
-    positions: Array
-    coding: Array
-    rest: Array
-
-
-@dataclass(frozen=True)
-class Change:
-    """How the columns of X depend on a variable.
-
-    With one level, the pieces sum to the columns' derivatives. With more, they sum to the columns
-    at each level, and every later level is compared with the first.
-    """
-
-    pieces: Sequence[Piece]
-
-    @property
-    def n_levels(self) -> int:
-        return len(self.pieces[0].coding)
-
-    def times(self, coefficients: Array) -> Array:
-        """For each level and row, these columns times their coefficients."""
-        return np.asarray(
-            sum(
-                piece.coding @ coefficients[piece.positions + 1].T @ piece.rest
-                for piece in self.pieces
-            )
-        )
-
-    def add_sums(self, factors: Array, sums: Array, *, absolute: bool = False) -> None:
-        """Add these columns, summed over the rows with each level's factors, to its ``sums``."""
-        for piece in self.pieces:
-            rest = np.abs(piece.rest) if absolute else piece.rest
-            totals = factors if rest.shape[1] > 1 else factors.sum(axis=1, keepdims=True)
-            sums[:, piece.positions + 1] += (totals @ rest.T)[:, :, None] * piece.coding[:, None, :]
+_LEVELS_AT_ONCE = 32
+_LOG_ACCURACY = 30  # Interpolation errs by about e to the minus this, which is 1e-13.
 
 
 @dataclass(frozen=True)
@@ -72,8 +41,8 @@ class EffectSums:
 
     weight: float
     values: Array
-    gradients: Array
-    moves: Array
+    gradients: MaybeSparse
+    moves: MaybeSparse
 
     def merge(self, other: "EffectSums") -> "EffectSums":
         return EffectSums(
@@ -92,40 +61,28 @@ class AverageEffects:
         return self.model.fit
 
     @property
-    def _is_linear(self) -> bool:
-        """Then no effect depends on a row's predictor."""
-        return isinstance(self.model.link, Identity)
+    def needs_level_noise(self) -> bool:
+        """Under a link, each effect depends on the absorbed effects, which are estimates too."""
+        return self.fit.absorbed is not None and not isinstance(self.model.link, Identity)
 
-    @property
-    def cautions(self) -> tuple[Caution, ...]:
-        """Why the effects have no errors, if so."""
-        if self.fit.absorbed is None or self._is_linear:
-            return ()
-        message = (
-            "The marginal effects depend on the absorbed effects, which have no standard errors, "
-            "so they have none either. Write the categories as C(name) to get them."
-        )
-        return (Caution("data", message),)
-
-    @property
-    def block_rows(self) -> int:
-        return max(_BLOCK_CELLS // len(self.fit.kept), 256)
+    def block_rows(self, n_held: int) -> int:
+        return max(_BLOCK_CELLS // max(n_held, _LEVELS_AT_ONCE), 256)
 
     def sum_effects(self, block: Block, changes: Iterable[Change]) -> EffectSums:
-        X, weights = block.X.checked(), block.total_weights
-        weights = np.ones(len(X)) if weights is None else weights
-        predictor = np.zeros(len(X)) if self._is_linear else self.model.predictor(block)
-        if not (known := np.isfinite(predictor)).all():  # The fit left out such rows too.
-            weights, predictor = weights * known, np.where(known, predictor, 0.0)
-        rows = _Averaged(self.model.link, np.append(0.0, self.fit.slopes), X, weights, predictor)
+        rows = _Averaged(self.model, block)
         with np.errstate(over="ignore", invalid="ignore"):
-            parts = [
-                rows.slope(change) if change.n_levels == 1 else rows.differences(change)
-                for change in changes
-            ]
+            parts = list(map(rows.sums, changes))
         if not parts:
             raise InputError("The model has no variables, so it has no marginal effects.")
-        return EffectSums(weights.sum(), *map(np.concatenate, zip(*parts, strict=True)))
+        values, gradients, moves = zip(*parts, strict=True)
+        stacked = (sparse.vstack(each, format="csr") for each in (gradients, moves))
+        return EffectSums(rows.weights.sum(), np.concatenate(values), *stacked)
+
+    def sensitivities(self, block: Block, changes: Iterable[Change]) -> Array:
+        """For each effect and row, how the effect's sum responds to that row's predictor."""
+        rows = _Averaged(self.model, block)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.vstack(list(map(rows.sensitivities, changes)))
 
     def effect_columns(
         self, sums: EffectSums, names: Sequence[tuple[str, str]], level: float
@@ -133,69 +90,198 @@ class AverageEffects:
         """A table's columns. An effect that moves a column without an estimate has none itself."""
         if not sums.weight:
             raise InputError("No row has both a weight and a prediction to average over.")
-        values, gradients = sums.values / sums.weight, sums.gradients / sums.weight
-        is_known = np.isfinite(values) & ~sums.moves[:, ~self.fit.estimated].any(axis=1)
-        gradients[~is_known] = 0.0
+        values, gradients = sums.values / sums.weight, sparse.csr_array(sums.gradients)
+        is_known = np.isfinite(values) & (abs(sums.moves) @ (1.0 * ~self.fit.estimated) == 0)
+        parts, restriction = [], _Restriction(self.fit)
+        for rows in ranges_of(2 * _LEVELS_AT_ONCE, len(values)):
+            part = np.where(is_known[rows, None], gradients[rows].toarray() / sums.weight, 0.0)
+            fit, part = restriction.to(part)
+            parts.append(combination_columns(fit, [], values[rows], part, level))
+        figures = {
+            name: np.where(is_known, np.concatenate([part[name] for part in parts]), np.nan)
+            for name in list(parts[0])[1:]
+        }
         terms, contrasts = map(list, zip(*names, strict=True))
-        _, *columns = combination_columns(self.fit, terms, values, gradients, level).items()
-        blanked = {name: np.where(is_known, cells, np.nan) for name, cells in columns}
-        if self.cautions:
-            warn_all(self.cautions, stacklevel=5)
-            blanked |= {name: np.full(len(terms), np.nan) for name in list(blanked)[1:]}
-        return {"term": terms, "contrast": contrasts, **blanked}
+        return {"term": terms, "contrast": contrasts, **figures}
+
+    def with_level_noise(
+        self,
+        columns: dict[str, Any],
+        sums: EffectSums,
+        found: tuple[Array, Array] | None,
+        level: float,
+    ) -> dict[str, Any]:
+        """With the errors that `LevelNoise` has ``found``, or else with none."""
+        errors = df = np.full(len(sums.values), np.nan)
+        if found is not None:
+            gradients, inflation = found
+            df = combination_df(self.fit.uncertainty, gradients)
+            own = combination_columns(self.fit, [], columns["estimate"], gradients, level)
+            errors = own["std_error"] * inflation / sums.weight
+        errors = np.where(np.isnan(columns["estimate"]), np.nan, errors)
+        return columns | estimate_columns(columns["term"], columns["estimate"], errors, df, level)
+
+
+class _Restriction:
+    """The errors of those coefficients alone that some gradients use, which may be few of many."""
+
+    def __init__(self, fit: LinearFit) -> None:
+        self.fit, errors = fit, fit.uncertainty
+        roots = {"root": errors.root, "design_root": errors.design_root}
+        self.roots = {name: root for name, root in roots.items() if root is not None}
+        self.intercepts = {name: r[0] - errors.origin @ r[1:] for name, r in self.roots.items()}
+
+    def to(self, gradients: Array) -> tuple[LinearFit, Array]:
+        fit, errors = self.fit, self.fit.uncertainty
+        if fit.instruments is not None or errors.bootstrap is not None:
+            return fit, gradients
+        used = np.append(0, 1 + np.flatnonzero(gradients[:, 1:].any(axis=0)))
+        rows: dict[str, Any] = {
+            name: np.vstack([self.intercepts[name], root[used[1:]]])
+            for name, root in self.roots.items()
+        }
+        term_df = None if errors.term_df is None else errors.term_df[used]
+        errors = replace(errors, origin=np.zeros(len(used) - 1), term_df=term_df, **rows)
+        return replace(fit, uncertainty=errors), gradients[:, used]
 
 
 class _Averaged:
-    """The rows of one block. Each method gives the three sums of some effects."""
+    """The rows of one block. Each of `sums` has a row for each effect."""
 
-    def __init__(
-        self, link: Link, coefficients: Array, X: Array, weights: Array, predictor: Array
-    ) -> None:
-        self.link, self.coefficients, self.X = link, coefficients, X
-        self.weights, self.predictor = weights, predictor
-        self.slopes = weights * link.slope(predictor)
-        self.curvatures = weights * link.second_derivative(predictor)
-        self.curvature_sums = self._column_sums(self.curvatures)
-
-    def _column_sums(self, factors: Array) -> Array:
-        return np.append(factors.sum(), factors @ self.X)
-
-    def slope(self, change: Change) -> tuple[Array, Array, Array]:
-        [rates] = change.times(self.coefficients)
-        curved = (
-            rates * self.curvature_sums
-            if len(rates) == 1
-            else self._column_sums(rates * self.curvatures)
+    def __init__(self, model: MeanModel, block: Block) -> None:
+        self.link, self.X, weights = model.link, block.X, block.total_weights
+        self.coefficients, self.is_linear = (
+            np.append(0.0, model.fit.slopes),
+            self.link == Identity(),
         )
-        gradients, moves = curved[None], np.zeros((1, len(curved)))
-        change.add_sums(self.slopes[None], gradients)
-        change.add_sums(self.weights[None], moves, absolute=True)
-        return np.array([(self.slopes * rates).sum()]), gradients, moves
+        self.all_estimated, self.width = model.fit.estimated[1:].all(), len(self.coefficients)
+        self.dense = (self.X.coded.dense if self.X.coded else self.X).checked()
+        self.weights = np.ones(self.X.n_rows) if weights is None else weights
+        self.predictor = np.zeros(self.X.n_rows)
+        if not self.is_linear:
+            self.link, self.predictor = model.for_averaging(block)
+        if not (known := np.isfinite(self.predictor)).all():  # The fit left out such rows too.
+            self.weights, self.predictor = (
+                self.weights * known,
+                np.where(known, self.predictor, 0.0),
+            )
 
-    def differences(self, change: Change) -> tuple[Array, Array, Array]:
-        own = np.unique(np.concatenate([piece.positions.ravel() for piece in change.pieces]))
-        base = self.predictor - self.X[:, own] @ self.coefficients[own + 1]
-        predictors = base + change.times(self.coefficients)
-        slopes = self.link.slope(predictors) * self.weights
-        gradients, moves = np.zeros((2, change.n_levels, len(self.coefficients)))
-        others: Any = slice(None)
-        if len(own) > _FEW_COLUMNS:
-            others = np.setdiff1d(np.arange(self.X.shape[1]), own)
-        gradients[:, 0], gradients[:, 1:][:, others] = (
-            slopes.sum(axis=1),
-            slopes @ self.X[:, others],
+    @cached_property
+    def slopes(self) -> Array:
+        return self.weights * self.link.slope(self.predictor)
+
+    @cached_property
+    def curvatures(self) -> Array:
+        return self.weights * self.link.second_derivative(self.predictor)
+
+    @cached_property
+    def curvature_sums(self) -> Array:
+        return self._column_sums(self.curvatures[None])
+
+    def _column_sums(self, factors: Array, skipped: Array | None = None) -> Array:
+        """Of [1, X], with each row of factors. Those of the ``skipped`` columns are zero."""
+        sums, coded = np.zeros((len(factors), self.width)), self.X.coded
+        sums[:, 0] = factors.sum(axis=1)
+        sums[:, slice(1, None) if coded is None else coded.places + 1] = factors @ self.dense
+        for columns, values in zip(coded.columns, coded.values, strict=True) if coded else ():
+            if skipped is None or columns[0] + 1 not in skipped:
+                starts = np.arange(len(columns) + 1)
+                sums += factors @ sparse.csr_array(
+                    (values, columns + 1, starts), (len(columns), self.width)
+                )
+        if skipped is not None:
+            sums[:, skipped] = 0.0
+        return sums
+
+    def sums(self, change: Change) -> tuple[Array, MaybeSparse, MaybeSparse]:
+        """The values, gradients and moves of `EffectSums`."""
+        moves = sparse.csr_array((change.n_levels, self.width))
+        if not self.all_estimated:
+            moves = change.summed(self.weights[None], self.width, absolute=True)
+        if self.is_linear or change.n_levels == 1:
+            gradients = change.summed(self.slopes[None], self.width)
+            values = gradients @ self.coefficients
+        else:
+            values, gradients = self._at_each_level(change)
+        if change.n_levels > 1:
+            first = np.zeros(change.n_levels - 1, dtype=np.intp)
+            return (
+                values[1:] - values[0],
+                gradients[1:] - gradients[first],
+                moves[1:] - moves[first],
+            )
+        if not self.is_linear:
+            rates = change.times(self.coefficients)
+            curved = (
+                rates * self.curvature_sums
+                if change.is_uniform
+                else self._column_sums(rates * self.curvatures)
+            )
+            gradients = gradients + sparse.csr_array(curved)
+        return values, gradients, moves
+
+    def _without(self, change: Change) -> Array:
+        """The predictor less the part of the columns that change."""
+        own = np.zeros(self.width)
+        own[change.columns] = self.coefficients[change.columns]
+        return self.predictor - linear_predictor(self.X, own[1:], 0.0)
+
+    def _at_each_level(self, change: Change) -> tuple[Array, MaybeSparse]:
+        base, own, mixing = self._without(change), change.columns, None
+        others = np.setdiff1d(np.arange(self.width), own)
+        shifts = (
+            change.times(self.coefficients, at)
+            for at in ranges_of(_LEVELS_AT_ONCE, change.n_levels)
         )
-        gradients[:, own + 1] = 0.0
-        change.add_sums(slopes, gradients)
-        change.add_sums(self.weights[None], moves, absolute=True)
-        means = self.link.mean(predictors) @ self.weights
-        return means[1:] - means[0], gradients[1:] - gradients[0], moves[1:] - moves[0]
+        if change.is_uniform and (found := _interpolation(change.times(self.coefficients)[:, 0])):
+            nodes, mixing = found
+            shifts = (nodes[at, None] for at in ranges_of(_LEVELS_AT_ONCE, len(nodes)))
+        parts = []
+        for shift in shifts:
+            slopes = self.link.slope(predictors := base + shift) * self.weights
+            totals = [piece.totals(slopes) for piece in change.pieces]
+            fixed = self._column_sums(slopes, own)[:, others]
+            parts.append((self.link.mean(predictors) @ self.weights, fixed, *totals))
+        means, fixed, *totals = (
+            np.concatenate(each) if mixing is None else mixing @ np.concatenate(each)
+            for each in zip(*parts, strict=True)
+        )
+        starts = np.arange(len(fixed) + 1) * len(others)
+        shape = len(fixed), self.width
+        held = sparse.csr_array((fixed.ravel(), np.tile(others, len(fixed)), starts), shape)
+        return means, held + change.sums(totals, self.width)
+
+    def sensitivities(self, change: Change) -> Array:
+        moves = change.times(self.coefficients)
+        if change.n_levels == 1:
+            return moves * self.curvatures
+        slopes = self.link.slope(self._without(change) + moves) * self.weights
+        return slopes[1:] - slopes[0]
 
 
-def column_change(position: int, is_binary: bool) -> Change:
-    """For a variable that is one column of X and in no other."""
-    coding = np.array([[0.0], [1.0]]) if is_binary else _ONE
-    return Change([Piece(np.array([[position]]), coding, _ONE)])
+def _interpolation(shifts: Array) -> tuple[Array, Array] | None:
+    """Fewer shifts, and the weights that give a sum over rows at each of these from its own there.
+
+    Such a sum is analytic in the shift, and the logit's poles at ±iπ are the nearest of any link.
+    So on Chebyshev's nodes the error falls by exp(arcsinh(π / half the range)) with each
+    (Trefethen, Approximation Theory and Approximation Practice, chapter 8). Pieces of length 4
+    keep the exponential's relative error as small.
+    """
+    low, high = shifts.min(), shifts.max()
+    n_pieces, half = int((high - low) // 4) + 1, 2.0
+    degree = int(_LOG_ACCURACY / np.arcsinh(np.pi / half))
+    if 2 * n_pieces * (degree + 1) > len(shifts):
+        return None
+    chebyshev = np.polynomial.chebyshev
+    piece, within = np.divmod(shifts - low, 2 * half)
+    used, places = np.unique(piece, return_inverse=True)
+    nodes = chebyshev.chebpts1(degree + 1)
+    weights = chebyshev.chebvander(within / half - 1, degree) @ np.linalg.inv(
+        chebyshev.chebvander(nodes, degree)
+    )
+    mixing = np.zeros((len(shifts), len(used), degree + 1))
+    mixing[np.arange(len(shifts)), places] = weights
+    return (low + half * (2 * used[:, None] + 1 + nodes)).ravel(), mixing.reshape(len(shifts), -1)
 
 
 def is_zero_or_one(values: Array) -> Array:
@@ -208,14 +294,20 @@ def column_effects(
 ) -> dict[str, Any]:
     """The effect of each column of X, with the others held as they are."""
     check_fraction("level", level)
-    is_binary = np.zeros(len(model.fit.labels), dtype=bool)
+    is_binary, longest = np.zeros(len(rows.labels), dtype=bool), model.block_rows(len(rows.labels))
     if discrete:
-        is_binary = rows.reduce(_binary_columns, np.logical_and, longest=model.block_rows)
+        is_binary = rows.reduce(_binary_columns, np.logical_and, longest=longest)
     changes = [column_change(j, binary) for j, binary in enumerate(is_binary)]
     summarise = partial(model.sum_effects, changes=changes)
-    sums = rows.reduce(summarise, EffectSums.merge, "Averaging", longest=model.block_rows)
+    sums = rows.reduce(summarise, EffectSums.merge, "Averaging", longest=longest)
     contrasts = [ZERO_TO_ONE if binary else SLOPE for binary in is_binary]
-    return model.effect_columns(sums, list(zip(model.fit.labels, contrasts, strict=True)), level)
+    columns = model.effect_columns(sums, list(zip(rows.labels, contrasts, strict=True)), level)
+    if not model.needs_level_noise:
+        return columns
+    noise = LevelNoise(model.model, block := rows.gather(), rows.variables.roles)
+    found = noise.allow_for(sums.gradients, partial(model.sensitivities, block, changes))
+    warn_all(noise.cautions, stacklevel=4)
+    return model.with_level_noise(columns, sums, found, level)
 
 
 def _binary_columns(block: Block) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from oblong.core.errors import InputError
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.links import Identity, Link
+from oblong.core.losses import Loss, SquaredLoss
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.linear.absorb.records import AbsorbedEffects
@@ -20,6 +21,7 @@ class MeanModel:
 
     fit: LinearFit
     link: Link = field(default_factory=Identity)
+    loss: Loss = field(default_factory=SquaredLoss, kw_only=True)
 
     def predictor(self, block: Block) -> Array:
         values = linear_predictor(block.X, self.fit.slopes, self.fit.intercept)

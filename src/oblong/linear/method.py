@@ -1,9 +1,13 @@
 """A method whose result holds a linear predictor with errors."""
 
+from typing import TYPE_CHECKING
+
 from oblong.core.method import Method, Result
-from oblong.linear.marginal import AverageEffects
 from oblong.linear.mean import MeanModel
 from oblong.linear.records import LinearFit
+
+if TYPE_CHECKING:
+    from oblong.linear.marginal import AverageEffects
 
 
 class LinearMethod(Method[Result]):
@@ -23,5 +27,7 @@ class LinearMethod(Method[Result]):
         return self.mean_model.fit
 
     @property
-    def average_effects(self) -> AverageEffects:
+    def average_effects(self) -> "AverageEffects":
+        from oblong.linear.marginal import AverageEffects  # It loads SciPy's sparse arrays.
+
         return AverageEffects(self.mean_model)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any
 
 from oblong.core.errors import InputError
-from oblong.core.rows.variables import Variables
+from oblong.core.rows.variables import Roles, TermSpan, Variables
 from oblong.core.summary import as_records, format_value
+from oblong.linear.frames import coefficient_facts, facts_for_tables
+from oblong.linear.method import LinearMethod
 from oblong.report.terms import variables_of
 
 _ABBREVIATIONS = {"odds_ratio": "OR", "rate_ratio": "IRR", "hazard_ratio": "HR"}
@@ -63,12 +66,14 @@ def results_of(name: str, model: Any) -> Iterator[tuple[str, Result]]:
     """Its column with a heading, or one for each of its equations."""
     if hasattr(model, "attrs") and hasattr(model, "columns"):
         estimates, about = model.to_dict("list"), model.attrs
-        result = Result(about.get("title", ""), {}, about, about.get("variables", Variables([])))
-        result = replace(result, dummies=about.get("dummies", {}))
+        dummies = {term: frozenset(names) for term, names in about.get("dummies", {}).items()}
+        result = Result(about.get("title", ""), {}, about, _variables_in(estimates, about), dummies)
     else:
         variables, summary = variables_of(model), model.summary()
         estimates, dummies = summary.estimates, getattr(model, "dummies_", {})
         extras = {"response": variables.response, **summary.extras, "n_obs": summary.n_obs}
+        if isinstance(method := getattr(model, "method", model), LinearMethod):
+            extras = facts_for_tables(method) | coefficient_facts(method) | extras
         result = Result(summary.title, {}, extras, variables, dummies)
     if not {"term", "estimate"} <= estimates.keys():
         raise InputError(
@@ -85,6 +90,22 @@ def results_of(name: str, model: Any) -> Iterator[tuple[str, Result]]:
         own = [record for record in records if record[key] == equation]
         heading = f"{name} {equation}" if len(equations) > 1 else name
         yield heading, _with_rows(name, replace(result, extras=extras), own)
+
+
+def _variables_in(estimates: Mapping[str, Any], about: Mapping[str, Any]) -> Variables:
+    """A frame's categories, from the names of its rows and their contrasts."""
+    labels = list(dict.fromkeys(map(str, estimates.get("term", ()))))
+    contrasts = dict(zip(estimates.get("term", ()), estimates.get("contrast", ()), strict=False))
+    spans, start = [], 0
+    for name, run in groupby(labels, lambda label: label.partition("[T.")[0]):
+        columns = list(run)
+        if columns != [name] and not any(":" in column[len(name) :] for column in columns):
+            levels = [column[len(name) + 3 : -1] for column in columns]
+            first = contrasts.get(columns[0], "").removeprefix(f"{levels[0]} - ")
+            span = TermSpan(name, start, start + len(columns), (name,), (name,))
+            spans.append(replace(span, levels=(first, *levels), reference=0) if first else span)
+        start += len(columns)
+    return Variables(labels, terms=tuple(spans), roles=Roles(weights=about.get("weights")))
 
 
 def _with_rows(name: str, result: Result, records: Sequence[Mapping[str, Any]]) -> Result:
