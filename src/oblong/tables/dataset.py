@@ -76,6 +76,12 @@ class Dataset(Rows):
 
         return find_derived(self.design.terms, self.scan, self.variables.roles.weights)
 
+    def gather(self) -> Block:
+        if self.scan.source.headers[0].matrix:  # It is one chunk, and may be sparse.
+            for cells in list(self.scan.complete_cells("Reading")):
+                return self.recipe.block(cells)
+        return super().gather()
+
     def rows(self) -> Rows:
         """For a fit. A frame's plain columns come as they are, and its terms are expanded once."""
         parts = list(self.scan.complete_cells("Reading")) if self.in_memory else []
@@ -199,5 +205,7 @@ def open_dataset(
     )
     if repeated := [name for name, count in Counter(variables.labels).items() if count > 1]:
         raise InputError(f"The design has several columns named {quote_names(repeated)}.")
-    recipe = Recipe(design, variables, settled.instruments, accepts.response_range)
+    recipe = Recipe(
+        design, variables, settled.instruments, accepts.response_range, sparse=accepts.sparse
+    )
     return Dataset(recipe, scan, settled.cautions)
