@@ -20,6 +20,8 @@ from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.variables import ARGUMENTS, Roles
 from oblong.core.summary import Summary
 from oblong.fitting.new_rows import NewRows
+from oblong.linear.frames import facts_for_tables, first_stage_frame
+from oblong.linear.method import LinearMethod
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.condition import picking
 from oblong.tables.formula.design import COLUMN, slope_terms
@@ -239,18 +241,23 @@ class TableModel:
     def effects_frame(
         self, columns: Mapping[str, Any], settings: Sequence[str] = ()
     ) -> "pd.DataFrame":
-        from oblong.linear.frames import facts_for_tables
-
-        about = {"title": "Average marginal effects", "settings": list(settings)}
-        return self._frame(columns, about | facts_for_tables(self.method))
-
-    def _frame(self, columns: Mapping[str, Any], about: Mapping[str, Any]) -> "pd.DataFrame":
-        """Its ``attrs`` are what a table says of it at the foot."""
         import pandas as pd
 
+        about = {"title": "Average marginal effects", "settings": list(settings)}
+        assert isinstance(self.method, LinearMethod)
         frame = pd.DataFrame(columns)
-        frame.attrs = {
-            **about,
+        frame.attrs = about | facts_for_tables(self.method)
+        return self._described(frame)
+
+    def first_stage(self, instrumented: str | None = None) -> "pd.DataFrame":
+        """The coefficients of each instrumented column's first stage, or of the one named."""
+        if not isinstance(self.method, LinearMethod):
+            raise InputError(f"{self.method.title} takes no instruments.")
+        return self._described(first_stage_frame(self.method, instrumented))
+
+    def _described(self, frame: "pd.DataFrame") -> "pd.DataFrame":
+        """Its ``attrs`` are what a table says of it at the foot."""
+        frame.attrs |= {
             "where": self.where_ and self.where_.label,
             "n_imputations": self.pooling_ and self.pooling_.n_imputations,
             "dummies": {name: sorted(columns) for name, columns in self.dummies_.items()},

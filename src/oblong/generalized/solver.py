@@ -84,6 +84,7 @@ def fit_generalized(
         cautions=cautions,
         n_iter=estimate.n_steps,
         weighted=bool(roles.weights),
+        response_mean=float(used_totals.mean),
         **details,
     )
     effects = linear.absorbed and replace(

@@ -17,9 +17,11 @@ from oblong.core.rows.keys import Keys
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.variables import TermSpan
 from oblong.linear import estimates, hypotheses
+from oblong.linear.frames import first_stage_frame
 from oblong.linear.marginal import column_effects
 from oblong.linear.method import LinearMethod
 from oblong.linear.prediction import blank_inestimable
+from oblong.linear.restrictions import NotLinearError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,16 +82,27 @@ class CoefficientModel(Estimator, LinearMethod[Any]):
         return hypotheses.wald_test(self.linear_fit, self._terms, hypothesis, value)
 
     def contrast(self, combination: Any, level: float = 0.95) -> Contrast:
-        """Estimate one linear combination of the coefficients, with its error and interval.
+        """Estimate one function of the coefficients, with its error and interval.
+
+        Where coefficients are logs of ratios, a linear combination also gives its ``ratio``.
 
         Parameters
         ----------
         combination : str, or array of shape (n_terms,)
-            Such as ``"a + 2 * b"``, or a multiplier for each row of ``tidy()``.
+            Such as ``"a + 2 * b"``, or a multiplier for each row of ``tidy()``. Text may also use
+            ``*``, ``/``, ``^``, ``exp``, ``log``, ``sqrt``, ``abs`` and ``expit`` on coefficients,
+            and then gets its error by the delta method.
         level : float, default=0.95
         """
         check_is_fitted(self)
-        return hypotheses.contrast(self.linear_fit, self._terms, combination, level)
+        fit = self.linear_fit
+        try:
+            found = hypotheses.contrast(fit, self._terms, combination, level)
+        except NotLinearError:
+            return hypotheses.smooth_contrast(fit, self._terms, combination, level)
+        names = () if fit is self.result_ else self.describe().estimates
+        ratio = next((name for name in names if name.endswith("_ratio")), None)
+        return found if ratio is None else found.with_ratio(ratio)
 
 
 class LinearModel(LinearRegressor, CoefficientModel):
@@ -119,6 +132,20 @@ class LinearModel(LinearRegressor, CoefficientModel):
 
     def _estimable(self, block: Block, values: Array) -> Array:
         return blank_inestimable(self.linear_fit, self.variables_.terms, block.X, values)
+
+    def first_stage(self, instrumented: str | None = None) -> "pd.DataFrame":
+        """The regression of each instrumented column on the others and the instruments.
+
+        The frame has the columns of ``tidy()``, and ``instrumented``. Its errors are of the fit's
+        own kind, and it can be a column of `oblong.compare`.
+
+        Parameters
+        ----------
+        instrumented : str, optional
+            Give this column's first stage alone.
+        """
+        check_is_fitted(self)
+        return first_stage_frame(self, instrumented)
 
     def effects(self) -> "pd.DataFrame":
         """The absorbed effects, with a row for each level of each category.

@@ -59,6 +59,11 @@ class JointFactor:
         return column_norms(self.r_factor.shifted_to(np.zeros_like(self.shift)))[1:]
 
     @property
+    def means(self) -> Array:
+        """The weighted means of the same."""
+        return self.r_factor.means
+
+    @property
     def sizes(self) -> Array:
         """The norms whose rounding those columns carry now."""
         return self.norms

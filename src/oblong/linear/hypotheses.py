@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from oblong.core.errors import InputError, quote_names
+from oblong.core.errors import Caution, InputError, quote_names, warn_all
 from oblong.core.inference import INTERCEPT, Contrast, HypothesisTest
 from oblong.core.linalg.r_factor import invert_triangle, triangle_times, triangulate
 from oblong.core.records import Array
@@ -54,8 +54,14 @@ def wald_test(
     return test
 
 
-def contrast(fit: LinearFit, terms: Sequence[TermSpan], combination: Any, level: float) -> Contrast:
-    matrix, constants = _restrictions(fit, terms, combination)
+def contrast(
+    fit: LinearFit,
+    terms: Sequence[TermSpan],
+    combination: Any,
+    level: float,
+    at: Array | None = None,
+) -> Contrast:
+    matrix, constants = _restrictions(fit, terms, combination, at)
     if len(matrix) != 1:
         raise InputError(
             f"A contrast is one combination of coefficients, but this is {len(matrix):,}. Use "
@@ -65,6 +71,18 @@ def contrast(fit: LinearFit, terms: Sequence[TermSpan], combination: Any, level:
     estimate = matrix @ np.append(fit.intercept, fit.slopes) + constants
     _, *columns = combination_columns(fit, [name], estimate, matrix, level).values()
     return Contrast(name, *(float(column[0]) for column in (*columns, df)))
+
+
+def smooth_contrast(fit: LinearFit, terms: Sequence[TermSpan], text: Any, level: float) -> Contrast:
+    """By the delta method: the contrast of the function's tangent at the estimates."""
+    at = np.append(fit.intercept, fit.slopes)
+    found = contrast(fit, terms, text, level, at)
+    if fit.instruments is None or not fit.instruments.are_weak:
+        return found
+    # Weak instruments leave the estimates too far from the truth for a tangent to serve.
+    message = "The instruments are too weak for the delta method, so this has no interval."
+    warn_all([Caution("model", message)], stacklevel=4)
+    return replace(found, p_value=np.nan, conf_low=np.nan, conf_high=np.nan)
 
 
 def overall_test(fit: LinearFit) -> HypothesisTest | None:
@@ -96,12 +114,14 @@ def joint_test(fit: LinearFit, columns: Array) -> HypothesisTest | None:
     return _f_test(fit.uncertainty, gaps, restrict, df) if len(gaps) else None
 
 
-def _restrictions(fit: LinearFit, terms: Sequence[TermSpan], given: Any) -> tuple[Array, Array]:
+def _restrictions(
+    fit: LinearFit, terms: Sequence[TermSpan], given: Any, at: Array | None = None
+) -> tuple[Array, Array]:
     """Rows of multipliers for the intercept and the slopes, and a constant to add to each."""
     labels, shown = shown_terms(fit)
     items = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
     if items and all(isinstance(item, str) for item in items):
-        rows = read_restrictions(items, _positions(fit, terms), len(fit.kept))
+        rows = read_restrictions(items, _positions(fit, terms), len(fit.kept), at)
     else:
         try:
             matrix = np.atleast_2d(np.asarray(given, dtype=np.float64))

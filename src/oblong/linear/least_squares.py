@@ -116,6 +116,7 @@ def _with_goodness(fit: LinearFit, factor: JointFactor, solution: Solution) -> L
     return replace(
         fit,
         weighted=factor.r_factor.weighted,
+        response_mean=float(factor.means[-1]),
         r_squared=r_squared(solution.residual_norm, factor.total_norm(solution)),
         absorbed=fit.absorbed and replace(fit.absorbed, within_r_squared=within),
     )

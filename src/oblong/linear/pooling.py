@@ -51,6 +51,7 @@ def pool_fits(fits: Sequence[LinearFit]) -> LinearFit:
         # Each table words its own; those of the worst stand for all.
         cautions=max((fit.cautions for fit in fits), key=len),
         r_squared=mean_of(fits, "r_squared"),
+        response_mean=mean_of(fits, "response_mean"),
         r_factor=None,
         profile=None,
         absorbed=first.absorbed and pooled_effects([fit.absorbed for fit in fits if fit.absorbed]),

@@ -153,6 +153,7 @@ class LinearFit(Record):
     instruments: InstrumentChecks | None = None
     never_negative: bool = False
     profile: ProfileIntervals | None = None
+    response_mean: float | None = None
 
     @property
     def estimated(self) -> Array:

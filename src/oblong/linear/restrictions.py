@@ -42,6 +42,10 @@ def read_restrictions(
     Only ``at`` some coefficients may the texts be other than linear.
     """
     known = {format_value(name).strip(): own for name, own in names.items()} | dict(names)
+    # A formula's I(x^2) is printed as I(x ** 2).
+    known = {
+        n.replace(" ** ", mark): own for n, own in known.items() for mark in ("^", "**")
+    } | known
     rows = []
     for text in texts:
         if text in known:

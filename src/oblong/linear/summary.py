@@ -63,6 +63,7 @@ def describe_linear(
         f"Test that {tested}": test,
         **instruments.instrument_facts(fit),
     }
+    source = fit.profile.name if fit.profile else name_inverted_test(fit)
     return Summary(
         title=title + ", weighted" * fit.weighted,
         n_obs=fit.n_rows,
@@ -85,7 +86,7 @@ def describe_linear(
         extras={
             "method": fit.method,
             **_design_extras(fit, variables),
-            **({"p_values_from": fit.profile.name} if fit.profile else {}),
+            **({"p_values_from": source} if source else {}),
             **extras,
             **instruments.instrument_extras(fit),
         },
@@ -98,6 +99,13 @@ def _ratios(columns: Mapping[str, Any], name: str | None) -> dict[str, Any]:
     sources = {name: "estimate", "ratio_low": "conf_low", "ratio_high": "conf_high"}
     with np.errstate(over="ignore"):
         return {label: np.exp(columns[source]) for label, source in sources.items()}
+
+
+def name_inverted_test(fit: LinearFit) -> str | None:
+    """The test that gives p-values and intervals in place of Student's, if there is one."""
+    if fit.instruments is not None and fit.instruments.are_weak:
+        return "Anderson-Rubin"
+    return None if fit.uncertainty.bootstrap is None else "wild bootstrap"
 
 
 def name_errors(uncertainty: Uncertainty) -> str:

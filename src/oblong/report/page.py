@@ -14,6 +14,7 @@ from oblong.core.files import PathLike, atomic_write
 from oblong.core.summary import Summary, Table
 from oblong.fitting.model import TableModel
 from oblong.report.drawing import Panel
+from oblong.report.forest import forest_panels
 from oblong.report.plots import PANEL_INCHES, data_panels, estimator_of, model_panels
 from oblong.tables.read.paths import files_named
 
@@ -57,7 +58,8 @@ def write_page(
     y: Any = None,
 ) -> None:
     """A command's ``summary`` may hold more than the model's own, such as marginal effects."""
-    panels = model_panels(model) | ({} if data is None else data_panels(model, data, y))
+    panels = model_panels(model) | forest_panels(model)
+    panels |= {} if data is None else data_panels(model, data, y)
     is_table = isinstance(model, TableModel)
     response = model.design_.response if is_table else None
     templates = jinja2.Environment(

@@ -24,6 +24,7 @@ from oblong.report.block_panels import block_panels, imputed_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
 from oblong.report.event_panels import event_panels
+from oblong.report.forest import forest_panels
 from oblong.report.generalized_panels import calibration_on, generalized_panels, roc_on
 from oblong.report.prediction_panels import class_panels, held_out_panels
 from oblong.report.regression_panels import coefficient_panel, level_panel, path_panel
@@ -155,6 +156,7 @@ def plot(
         all of them go on a new figure.
     kind : str or list of str, optional
         Which pictures to draw. An unknown name gives an error that lists the model's own.
+        ``"forest"``, for a model with ratios, is drawn only when it is named.
     data, y : optional
         Rows to draw residuals for, in place of the model's pictures. A model from `oblong.fit`
         finds the response in ``data``; an estimator needs ``y``.
@@ -167,6 +169,8 @@ def plot(
     The Axes if there is one picture, or else an array of them.
     """
     panels = model_panels(model, terms, labels) if data is None else data_panels(model, data, y)
+    if kind is not None and data is None:
+        panels |= forest_panels(model, terms, labels)
     kinds = list(panels) if kind is None else [kind] if isinstance(kind, str) else list(kind)
     for name in kinds:
         check_choice("kind" if data is not None else "kind (without data)", name, panels)

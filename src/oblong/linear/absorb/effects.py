@@ -91,6 +91,10 @@ class AbsorbedFactor(JointFactor):
         return self.projection.norms
 
     @property
+    def means(self) -> Array:
+        return self.projection.means
+
+    @property
     def sizes(self) -> Array:
         return self.projection.sizes
 

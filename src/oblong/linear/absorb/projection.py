@@ -70,11 +70,14 @@ class Projection:
     norms: Array
     centred_norms: Array
     sizes: Array
+    means: Array
 
     def select(self, columns: list[int], r_factor: RFactor) -> "Projection":
         by_column = self.norms[columns], self.centred_norms[columns], self.sizes[columns]
         effects = self.effects.take(columns, axis=1)
-        return Projection(self.levels, self.equations, effects, r_factor, *by_column)
+        return Projection(
+            self.levels, self.equations, effects, r_factor, *by_column, self.means[columns]
+        )
 
 
 def without_effects(rows: Rows, level_codes: LevelCodes, effects: Array) -> Rows:
@@ -205,7 +208,8 @@ def _project(
     products = total.products
     centred = np.maximum(products.diagonal() - products[0] * (products[0] / products[0, 0]), 0.0)
     norms = np.sqrt(_raw_squares(total)), np.sqrt(centred[1:])
-    return Projection(levels, equations, effects, r_factor, *norms, sizes)
+    means = total.shift + products[0, 1:] / products[0, 0]
+    return Projection(levels, equations, effects, r_factor, *norms, sizes, means)
 
 
 def _from_tables(

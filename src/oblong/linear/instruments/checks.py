@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,12 +11,17 @@ from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
 from oblong.linear.covariance.choice import ROBUST_TYPES
 from oblong.linear.covariance.same_kind import SameKind, with_clusters_of
-from oblong.linear.estimates import degrees_of_freedom
+from oblong.linear.estimates import coefficient_columns, degrees_of_freedom
 from oblong.linear.factor import JointFactor, fitted
 from oblong.linear.finish import finish
 from oblong.linear.hypotheses import joint_test
 from oblong.linear.instruments.anderson_rubin import confidence_set
-from oblong.linear.instruments.records import InstrumentChecks, ReducedForm, WeakSlopes
+from oblong.linear.instruments.records import (
+    InstrumentChecks,
+    ReducedForm,
+    StageEstimates,
+    WeakSlopes,
+)
 from oblong.linear.records import LinearFit, Uncertainty, unshifted
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
@@ -88,6 +94,11 @@ def check_instruments(
         if has_noise
         else None,
     )
+    checks = replace(
+        checks,
+        stages=tuple(map(partial(_stage_estimates, fit, factor), stages, fits)),
+        endogeneity=_endogeneity(errors, fit, stages) if has_noise else None,
+    )
     # A first stage that fits exactly has no test, and could not be stronger.
     plain = _conditional_f(factor, base, stages, coordinates)
     strengths = plain if len(stages) > 1 else np.full(1, np.inf)
@@ -107,6 +118,29 @@ def check_instruments(
         fit.labels[stage.column] for stage, f in zip(stages, strengths, strict=True) if f < _WEAK_F
     ]
     return replace(fit, instruments=checks, cautions=(*fit.cautions, *_cautions(checks, weak)))
+
+
+def _stage_estimates(
+    fit: LinearFit, factor: JointFactor, stage: FirstStage, first: LinearFit
+) -> StageEstimates:
+    exogenous = stage.design[1:, : -1 - len(stage.instruments)].argmax(axis=0)
+    labels = [*(fit.labels[j] for j in exogenous), *stage.instruments]
+    columns = coefficient_columns(replace(first, labels=labels))
+    return StageEstimates(columns, first.uncertainty.cov_type, float(factor.means[stage.column]))
+
+
+def _endogeneity(
+    errors: _Auxiliary, fit: LinearFit, stages: Sequence[FirstStage]
+) -> HypothesisTest | None:
+    """Whether the first stages' residuals add to least squares (Wu, 1973; Hausman, 1978)."""
+    factor, own = errors.factor, [*np.flatnonzero(fit.kept[1:]).tolist(), -1]
+    design = factor.columns(own)
+    leftovers = [stage.design[:, -1] - fitted(stage.design, stage.solution) for stage in stages]
+    design = np.column_stack([design[:, :-1], *leftovers, design[:, -1]])
+    solution = factor.regress(design)
+    if not solution.kept[-len(stages) :].any():
+        return None
+    return joint_test(errors.fit(design, solution), len(own) - 1 + np.arange(len(stages)))
 
 
 def _conditional_f(

@@ -1,6 +1,7 @@
 """What a fit with instruments keeps about them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array, Record
@@ -45,6 +46,15 @@ class WeakSlopes(Record):
 
 
 @dataclass(frozen=True)
+class StageEstimates(Record):
+    """A first stage's ``columns`` of ``tidy()``, its kind of errors, and its response's mean."""
+
+    columns: dict[str, Any]
+    errors: str
+    mean: float
+
+
+@dataclass(frozen=True)
 class InstrumentChecks(Record):
     """``columns`` are the positions in X of the instrumented columns that were kept.
 
@@ -59,6 +69,8 @@ class InstrumentChecks(Record):
     overidentification: HypothesisTest | None
     reduced_form: ReducedForm | None = None
     weak_slopes: WeakSlopes | None = None
+    stages: tuple[StageEstimates, ...] = ()
+    endogeneity: HypothesisTest | None = None
 
     @property
     def are_weak(self) -> bool:

@@ -46,6 +46,8 @@ def instrument_checks(fit: LinearFit) -> dict[str, str]:
     found[f"Test of overidentification ({name})"] = str(
         checks.overidentification or f"none: {missing}"
     )
+    if checks.endogeneity is not None:
+        found["Test of endogeneity (Wu-Hausman)"] = str(checks.endogeneity)
     return found
 
 
@@ -79,5 +81,6 @@ def instrument_extras(fit: LinearFit) -> dict[str, Any]:
         "instruments": list(checks.instruments),
         "first_stage": dict(zip(names, map(plain, checks.first_stages), strict=True)),
         "overidentification": plain(checks.overidentification),
+        "endogeneity": plain(checks.endogeneity),
         "anderson_rubin": None if form is None else confidence_set(form),
     }

@@ -31,9 +31,11 @@ RECORDS: dict[str, Stored] = {
         "linear.instruments.records:WeakSlopes",
         "changes coordinates explained unexplained least_statistic variance n_instruments df",
     ),
+    "StageEstimates": Stored("linear.instruments.records:StageEstimates", "columns errors mean"),
     "InstrumentChecks": Stored(
         "linear.instruments.records:InstrumentChecks",
-        "columns instruments first_stages overidentification reduced_form weak_slopes",
+        "columns instruments first_stages overidentification reduced_form weak_slopes stages "
+        "endogeneity",
     ),
     "ProfileIntervals": Stored(
         "linear.records:ProfileIntervals", "name statistics p_values lower upper overall"
@@ -43,7 +45,8 @@ RECORDS: dict[str, Stored] = {
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
         "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded "
         "relations noise unweighted_noise typical_weight absorbed instruments never_negative "
-        "profile",
+        "profile "
+        "response_mean",
         {"triangle": "r_factor"},
     ),
 }
