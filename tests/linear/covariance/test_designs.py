@@ -104,6 +104,13 @@ def test_a_term_on_one_group_gets_no_error_beside_effects(panel, term, options):
     assert model.tidy().p_value.isna().tolist() == [False, True]
 
 
+def test_the_jackknife_keeps_its_digits_on_nearly_collinear_columns(panel):
+    options = {"clusters": "unit", "cov_type": "jackknife"}
+    close = oblong.fit("y ~ x + I(x + 1e-5 * z) | year", panel, **options)
+    apart = oblong.fit("y ~ x + z | year", panel, **options)
+    assert_allclose(1e-5 * close.std_errors_[1], apart.std_errors_[1], rtol=1e-7)
+
+
 def test_random_walks_are_seldom_related_and_stationary_series_keep_their_tests(rng):
     def p_values(root):
         for _ in range(60):

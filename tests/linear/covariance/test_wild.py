@@ -46,7 +46,7 @@ def test_each_draw_is_a_refit_with_effects_and_weights(firms, monkeypatch):
     null = smf.wls("inv ~ capital + C(firm) + C(year)", moved, weights=firms.w).fit()
     fitted = null.predict(firms).to_numpy()
     residuals = moved.inv.to_numpy() - fitted
-    [(_, weights)] = bootstrap._draws(10)
+    [(_, weights)] = bootstrap._draws(10, 39)
     drawn = [
         statistic(firms.assign(inv=fitted + residuals * draw[firms.firm - 1])) for draw in weights.T
     ]

@@ -88,10 +88,7 @@ class Clustered(Covariance):
         needs_leverages = self.adjusted or (may_cross and scores.effects is not None)
         found = _sum_scores(scores, [(k,) for k in range(len(names))], len(names) * needs_leverages)
         for name, clusters in zip(names, found, strict=True):
-            if len(clusters.ids) < 2:
-                raise InputError(
-                    f"Clustered errors need at least 2 clusters, but all rows have one {name!r}."
-                )
+            check_cluster_count(name, len(clusters.ids))
         return scores, found
 
     def meat_of(self, scores: Scores, kinds: Sequence[ClusterScores]) -> Meat:
@@ -123,6 +120,13 @@ class Clustered(Covariance):
             "cluster",
             {"groups": groups, "n_groups": counts},
             tuple(cautions),
+        )
+
+
+def check_cluster_count(name: str, count: int) -> None:
+    if count < 2:
+        raise InputError(
+            f"Clustered errors need at least 2 clusters, but all rows have one {name!r}."
         )
 
 

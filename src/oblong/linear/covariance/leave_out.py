@@ -15,17 +15,18 @@ from typing import Any
 import numpy as np
 
 from oblong.core.linalg.buckets import KeySums, key_sums
-from oblong.core.linalg.tiles import design_tiles
-from oblong.core.linalg.vectors import WIDTH, padded_zeros
+from oblong.core.linalg.tiles import design_tiles, row_major_tiles
+from oblong.core.linalg.vectors import padded_zeros
 from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.alongside import Alongside
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
-from oblong.core.rows.matrix import read_only
+from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.pieces import Pieces
 from oblong.core.rows.variables import Key
 from oblong.linear.covariance.kernels import add_outer_products
+from oblong.linear.covariance.leverage import loses_digits
 from oblong.linear.grouping import GroupOf, group_ids
 from oblong.linear.scores import Combinations, CrossedLevels, Scores
 
@@ -37,6 +38,7 @@ SINGULAR, RIDGE = 1e-7, 1e-11
 # Solving for the effects takes about as long as this many multiplications, and as many for each
 # cell of the table. They only choose between two routes to one answer.
 _SOLVE_WORK, _WORK_PER_CELL = 10**8, 500
+_ROWS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class Groups:
         if self.work == self.solve_work:
             yield np.array([self._refitted(columns, each) for each in ids])
             return
-        levels, width = self.crossed_levels, len(columns.products)
+        levels, width = self.crossed_levels, len(columns.multipliers)
         size = width + (levels.n_crossed if levels else 0)
         for part in ranges_of(max(MAX_CELLS // size**2, 1), len(ids)):
             yield self.sums(columns, ids[part]).left_out(columns.products)
@@ -116,14 +118,17 @@ class Groups:
     def sums(self, columns: Combinations, ids: Array) -> GroupSums:
         """One pass."""
         place = partial(_positions, self._group_of(columns), KeyIndex.of(ids)[0])
-        grams = partial(_grams, place, len(ids), columns.shift, columns.multipliers)
+        shift, multipliers = columns.shift, columns.multipliers
+        grams = partial(
+            _grams, place, len(ids), shift, multipliers, loses_digits(self.scores.solution)
+        )
         if (levels := self.crossed_levels) is None:
-            return GroupSums(_symmetric(columns.rows.reduce(grams, add, "Summing by cluster")))
+            return GroupSums(columns.rows.reduce(grams, add, "Summing by cluster"))
         rows = Alongside(columns.rows, grams, add)
-        summarise = partial(_LevelSums.of, place, len(ids) + 1, levels, columns.shift)
+        summarise = partial(_LevelSums.of, place, len(ids) + 1, levels, shift)
         summed = rows.reduce(summarise, _LevelSums.merge, "Summing by cluster")
         assert rows.found is not None
-        return GroupSums(_symmetric(rows.found), *summed.dense(levels, columns.multipliers))
+        return GroupSums(rows.found, *summed.dense(levels, multipliers))
 
 
 def row_numbers(block: Block) -> Array:
@@ -145,17 +150,25 @@ def _weights(block: Block) -> Array:
     return np.ones(block.X.n_rows) if (weights := block.total_weights) is None else weights
 
 
-def _grams(place: GroupOf, n_groups: int, shift: Array, multipliers: Array, block: Block) -> Array:
-    width, positions, weights = multipliers.shape[1], place(block), read_only(_weights(block))
-    padded = np.pad(multipliers, ((0, 0), (0, -width % WIDTH)))
-    grams = padded_zeros(n_groups * width, width).reshape(n_groups, width, -1)
-    for rows, tile in design_tiles(block.X, shift, block.y):
-        add_outer_products(tile @ padded, positions[rows], weights[rows], grams)
-    return grams[:, :, :width]
-
-
-def _symmetric(lower: Array) -> Array:
-    return np.tril(lower) + np.tril(lower, -1).mT
+def _grams(
+    place: GroupOf, n_groups: int, shift: Array, multipliers: Array, whiten: bool, block: Block
+) -> Array:
+    """Only the last combination holds y. The others apply to the sums, unless ``whiten``."""
+    positions, weights, X, y = place(block), read_only(_weights(block)), block.X, block.y
+    if whiten:
+        values = np.vstack([tile @ multipliers for _, tile in design_tiles(X, shift, y)])
+        X, y = Matrix(values[:, :-1], len(y)), values[:, -1].copy()
+        shift, multipliers = np.zeros(values.shape[1]), np.eye(values.shape[1] + 1)[:, 1:]
+    width, last = len(multipliers), multipliers[:, -1].copy()
+    scratch, y, shift = padded_zeros(_ROWS_AT_ONCE, width), read_only(y), read_only(shift)
+    sums = padded_zeros(n_groups * width, width).reshape(n_groups, width, -1)
+    for rows, tile in row_major_tiles(X):
+        add_outer_products(
+            tile, y[rows], shift, last, positions[rows], weights[rows], scratch, sums
+        )
+    lower, applied = np.tril(sums[:, :, :width]), multipliers.copy()
+    applied[:, -1] = np.arange(width) == width - 1
+    return applied.T @ (lower + np.tril(lower, -1).mT) @ applied
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ _DECAYS, _FLOORS = (
 )
 _IS_FLAT, _IS_RANDOM_WALK = _DECAYS > 1000, (_DECAYS == 0) & np.isinf(_FLOORS)
 _NEAR_UNIT_ROOT = 6
+_YEAR_LENGTHS = (4, 12, 52)
 # In log likelihood: how far below the best a shape still fits, and how far it must beat a flat one.
 _SLACK, _GAIN = 1.0, 0.5
 _SLOW_SHARE = 0.1  # A direction with less of its variation in these cosines does not disturb them.
@@ -47,7 +48,8 @@ def allow_for_persistence(scores: Scores, meat: Meat, weights: Array, sums: Arra
     spectra, df = _spectra(n_cosines, n_periods), n_cosines - slow.shape[1]
     if residuals @ residuals < 1e-12:  # The periods' own effects have taken them.
         return meat
-    likelihoods = _restricted_likelihoods(spectra[:, 1:], slow, residuals)
+    nuisances = np.hstack([slow, _seasons(n_periods, n_cosines)])
+    likelihoods = _restricted_likelihoods(spectra[:, 1:], nuisances, residuals)
     if likelihoods.max() < likelihoods[_IS_FLAT].max() + _GAIN:
         return meat
     fits = likelihoods > likelihoods.max() - _SLACK
@@ -90,6 +92,15 @@ def _cosine_transforms(series: Array, n_cosines: int) -> Array:
     transforms = np.cos(angles) @ np.add.reduceat(series, edges[:-1]) * np.sqrt(2 / length)
     transforms[0] /= np.sqrt(2)
     return transforms
+
+
+def _seasons(n_periods: int, n_cosines: int) -> Array:
+    """The transforms of yearly cycles, whose peak in the spectrum would pass for white noise."""
+    lengths = [each for each in _YEAR_LENGTHS if _MIN_COSINES <= 2 * n_periods / each <= n_cosines]
+    if not lengths:
+        return np.empty((n_cosines, 0))
+    angles = np.outer(np.arange(n_periods), 2 * np.pi / np.array(lengths))
+    return _cosine_transforms(np.hstack([np.sin(angles), np.cos(angles)]), n_cosines)[1:]
 
 
 def _spectra(n_cosines: int, n_periods: int) -> Array:

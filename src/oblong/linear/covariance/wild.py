@@ -7,7 +7,10 @@ import numpy as np
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.option_names import option
 from oblong.core.records import Array
-from oblong.linear.covariance.clustered import Clustered
+from oblong.core.rows.block import Block
+from oblong.core.rows.key_index import KeyIndex
+from oblong.linear.covariance.clustered import Clustered, ClusterScores, check_cluster_count
+from oblong.linear.covariance.confined import DOMINANT_SHARE
 from oblong.linear.covariance.leave_out import MAX_CELLS, SINGULAR, Groups, GroupSums
 from oblong.linear.covariance.sandwich import Covariance, Estimate, Meat, sandwich
 from oblong.linear.estimates import coefficient_df
@@ -32,8 +35,12 @@ class WildBootstrap(Covariance):
             )
         if scores.df <= 0 or not solution.rank:
             return scores.classical(), ()
-        scores, [clusters] = Clustered().sum_scores(scores, most=1)
-        ids, width = np.sort(clusters.ids), solution.rank + 1  # Draws then ignore the rows' order.
+        if len(scores.candidates) > 1:
+            scores, _ = Clustered().sum_scores(scores, most=1)
+        # Sorted, so that the draws ignore the rows' order.
+        ids = scores.rows.reduce(_cluster_ids, np.union1d, "Finding clusters")
+        check_cluster_count(scores.rows.variables.roles.key_names("clusters")[0], len(ids))
+        width = len(solution.shift) + 1
         if len(ids) > min(_MAX_CLUSTERS, MAX_CELLS // width**2):
             raise InputError(
                 f"With {solution.rank:,} coefficients, the wild bootstrap takes at most "
@@ -44,15 +51,23 @@ class WildBootstrap(Covariance):
         if (levels := groups.crossed_levels) and len(ids) * levels.n_crossed**2 > 4 * MAX_CELLS:
             groups = replace(groups, held=True)
         sums = groups.sums(scores.whitened, ids)
+        root = unshifted(solution.root, solution.shift[:-1])
+        shares = np.vecdot(root @ sums.grams[:, :-1, :-1], root)
+        dominant = ids[(shares > DOMINANT_SHARE * shares.sum(axis=0)).any(axis=1)]
+        clusters = ClusterScores(ids, sums.grams[:, :-1, -1], np.empty(0), dominant)
         meat = replace(Clustered().meat_of(scores, [clusters]), cautions=())
         found, cautions = sandwich(self.name, scores, meat)
-        root = unshifted(solution.root, solution.shift[:-1])
         placebo = np.full(len(root), np.nan)
         for j in np.flatnonzero(scores.deciding_terms & np.isnan(coefficient_df(found))):
             placebo[j] = _placebo_p_value(sums, meat, root[j], solution.coefficients[j])
         if names := [scores.rows.labels[j - 1] for j in np.flatnonzero(placebo > 0).tolist()]:
             cautions = (*_without_p_value(cautions), _placebo_caution(names, len(ids)))
         return replace(found, bootstrap=Bootstrap(root, _moments(sums), placebo)), cautions
+
+
+def _cluster_ids(block: Block) -> Array:
+    ids, weights = block.clusters[0].ids, block.total_weights
+    return np.sort(KeyIndex.of(ids if weights is None else ids[weights > 0])[0].ids)
 
 
 def _moments(sums: GroupSums) -> Array:
