@@ -35,7 +35,6 @@ Method = Literal[
     "srht",
     "vanilla",
 ]
-Covariance = Literal["auto", "classical", "hc0", "hc1", "hc2", "hc3", "cluster", "jackknife", "hac"]
 
 
 def regress(
@@ -48,7 +47,7 @@ def regress(
     event: str | None = None,
     bias_reduction: str | None = None,
     method: Method = "exact",
-    cov: Covariance | None = None,
+    cov: str | None = None,
     weights: str | None = None,
     frequencies: str | None = None,
     clusters: Names = (),
@@ -88,8 +87,9 @@ def regress(
     method
         Least squares on every row, data averaging, or one of six sketches.
     cov
-        The kind of standard errors. The default, auto, follows --clusters and --time, and without
-        them keeps classical errors only where robust ones agree.
+        The kind of standard errors: classical, hc0 to hc3, cluster, jackknife, wild or hac. The
+        default, auto, follows --clusters and --time, and without them keeps classical errors only
+        where robust ones agree.
     weights
         A column of weights, which are inverse variances up to a factor.
     frequencies
