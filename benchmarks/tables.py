@@ -154,6 +154,7 @@ def breadth():
     yield from _processes()
     yield from _formulas()
     yield from _saved_models()
+    yield from _many_levels()
 
 
 def _processes():
@@ -238,6 +239,29 @@ def _formulas():
             {"statsmodels": lambda n=n_rows: theirs().predict(frame(n))},
             agree=close(1e-8),
         )
+
+
+def _many_levels(n_levels=4000, n_rows=100_000):
+    """Sizes are lognormal, so about one level in thirteen has a single row."""
+    import pyfixest as pf
+
+    @cache
+    def frame():
+        rng = np.random.default_rng(0)
+        shares = rng.lognormal(0, 1.5, n_levels)
+        f = np.r_[:n_levels, rng.choice(n_levels, n_rows - n_levels, p=shares / shares.sum())]
+        x, noise = rng.normal(size=(2, n_rows))
+        y = x + rng.normal(size=n_levels)[f] + noise
+        return pl.DataFrame({"f": f, "x": x, "y": y}).to_pandas()
+
+    yield Case(
+        f"oblong.fit, C(f) with {n_levels:,} uneven levels, each with its error",
+        lambda: oblong.fit("y ~ x + C(f)", frame()).coef_[0],
+        {"pyfixest, absorbing them": lambda: pf.feols("y ~ x | f", frame()).coef().iloc[0]},
+        target=0.0,
+        note="the target is 10 s; the peer only checks the slope",
+        agree=close(1e-8),
+    )
 
 
 def _saved_models():
