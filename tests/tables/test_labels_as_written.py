@@ -57,6 +57,12 @@ def test_codes_stay_apart(formula, form, visits, tmp_path):
     assert_allclose(model.predict(as_form(one_code, form, tmp_path)), expected.predict(one_code))
 
 
+def test_codes_as_units_of_a_panel(visits, tmp_path):
+    visits["t"] = visits.index % 300
+    found = oblong.fit("y ~ lag(x)", as_form(visits, "csv", tmp_path), panel=("code", "t"))
+    assert_allclose(found.coef_, oblong.fit("y ~ lag(x)", visits, panel=("k", "t")).coef_)
+
+
 def test_codes_as_an_argument_and_in_a_comparison(visits):
     X, rows = visits[["x"]], visits.k == 2
     model, expected = (

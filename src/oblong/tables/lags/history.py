@@ -70,7 +70,8 @@ class _Grid:
 class History:
     """``numbers`` and ``codes`` have a value at each place, or NaN. Codes point into ``names``.
 
-    ``earlier`` has, for each count of steps, the period that each period looks back to.
+    ``earlier`` has, for each count of steps, the period that each period looks back to. In the
+    columns ``as_written``, 7.0 is not the label 7.
     """
 
     grid: _Grid
@@ -80,6 +81,7 @@ class History:
     numbers: Mapping[str, Array]
     codes: Mapping[str, Array]
     names: Mapping[str, Labels]
+    as_written: frozenset[str] = frozenset()
 
     @property
     def key_columns(self) -> list[str]:
@@ -89,7 +91,10 @@ class History:
         self, cells: Cells, numbers: Sequence[str], labels: Sequence[str]
     ) -> tuple[dict[str, Array], dict[str, Labels]]:
         """Some shifted columns, for cells that hold the ``key_columns``."""
-        starts, periods = self.grid.positions(cells)
+        keys = {
+            name: cells.labels[name].spelled(name in self.as_written) for name in self.key_columns
+        }
+        starts, periods = self.grid.positions(replace(cells, labels=keys))
         places = {
             steps: self.grid.places(starts, self.earlier[steps].take(periods))
             for steps in {self.shifts[name].steps for name in (*numbers, *labels)}
@@ -140,7 +145,8 @@ def read_history(
         shift.steps: np.append(calendar.earlier(times, shift.steps), len(times))
         for shift in shifts.values()
     }
-    return History(grid, calendar, shifts, earlier, *_filed(scan, grid, numbers, labels))
+    filed = _filed(scan, grid, numbers, labels)
+    return History(grid, calendar, shifts, earlier, *filed, scan.codes.names)
 
 
 def _keys(key: Key, cells: Cells) -> Keys:
