@@ -129,6 +129,7 @@ def _design_facts(fit: LinearFit, variables: Variables) -> dict[str, Any]:
     periods = counts.pop() if uncertainty.cov_type == "hac" else None
     errors = uncertainty.cov_type + (f", {name_errors(uncertainty)}" if periods else "")
     errors += " (approximate)" * (fit.method == "refined")
+    errors += f" ({uncertainty.variant})" * bool(uncertainty.variant and not periods)
     facts = {
         "Response": variables.response,
         "Weights": roles.weights,
