@@ -1,4 +1,8 @@
-"""Wald tests and contrasts of a linear fit, under its own covariance."""
+"""Wald tests and contrasts of a linear fit, under its own covariance.
+
+For q restrictions R b = r, F = (R b - r)'(R V R')⁻¹(R b - r) / q. Where V is too noisy to invert,
+the classical statistic takes the correction of Rao and Scott (1981).
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""Predictions of a linear fit and their intervals, for the rows where the data support them."""
+"""Predictions of a linear fit and their intervals, for the rows where the data support them.
+
+The fitted mean at x has the variance x'Vx, and a new response adds that of its own noise.
+"""
 
 import warnings
 from collections.abc import Sequence

@@ -32,10 +32,11 @@ from oblong.tall.partition import GroupCuts, sequential_partition
 from oblong.tall.rank import solve_sketch
 from oblong.tall.sampling import draw_seed, keys_below, random_share, route
 
+# A cut from m pilot rows a group leaves its size uneven by about 1 / √m: a quarter to an eighth.
 _PILOT_ROWS_PER_GROUP = (16, 64)
 _PILOT_SHARE = 0.02
 _NOISE_ROWS = 2**16  # These give the noise in each of 40 groups of fitted values to about 2%.
-_LACK_OF_FIT_LEVEL = 0.001
+_LACK_OF_FIT_LEVEL = 0.001  # One false warning in a thousand linear fits.
 
 
 def average_groups(

@@ -1,7 +1,7 @@
 """Loops over rows. X is row-major; sums are of [1, X, y] less a shift whose last entry is y's.
 
 ``routing`` is the tuple that ``GroupCuts.routing`` gives, and ``start`` numbers X's first row.
-Unsigned positions spare Numba's test for negative ones.
+Unsigned positions avoid Numba's test for negative ones.
 """
 
 import numpy as np

@@ -25,7 +25,7 @@ from oblong.tall.sampling import block_keys, draw_seed, random_share
 
 Mixed = tuple[Solution, Uncertainty]
 
-_SHIFT_ROWS = 64
+_SHIFT_ROWS = 64  # The shift only has to lie among the data, to save digits.
 _MIN_WINDOW_ROWS = 1024
 
 

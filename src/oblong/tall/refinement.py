@@ -26,8 +26,8 @@ from oblong.linear.scores import Scores
 from oblong.tall.rank import LostColumnsError, solve_sketch
 from oblong.tall.sampling import block_keys, draw_seed
 
-_MAX_STEPS = 30
-_ROWS_PER_BUCKET = 8
+_MAX_STEPS = 30  # Ten times the steps of every design in docs/studies/least-squares.md.
+_ROWS_PER_BUCKET = 8  # The sketch's Gram matrix then costs an eighth of the exact one.
 # Buckets per column that bring the standard errors within a few percent, in a few steps.
 _MIN_BUCKETS_PER_COLUMN = 40
 _WINDOW_ROWS = 8192
@@ -49,7 +49,7 @@ def refine(
 
     Stops once every coefficient is within about ``tol`` standard errors of least squares. Returns
     None where only the exact solver will do: few rows, bad conditioning, an exact fit, or with
-    ``check_noise`` any doubt that classical errors are right.
+    ``check_noise`` any sign that classical errors are wrong.
     """
     per_bucket = _rows_per_bucket(n_rows, len(rows.labels))
     if per_bucket < 2:

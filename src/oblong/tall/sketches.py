@@ -31,8 +31,8 @@ _CHOOSERS: dict[str, Callable[..., Chosen]] = {
     "iboss": partial(choose_extremes, independent=False),
     "iboss-independent": partial(choose_extremes, independent=True),
 }
-_MIN_ROWS_PER_COEFFICIENT = 6
-_MAX_DEFAULT_CELLS = 2**24
+_MIN_ROWS_PER_COEFFICIENT = 6  # Inverting its Gram matrix then adds a fifth to the variances.
+_MAX_DEFAULT_CELLS = 2**24  # 128 MB.
 
 
 def fit_on_sketch(

@@ -34,7 +34,7 @@ from oblong.tall.sampling import (
 
 Chosen = tuple[CopiedRows, Array | None]  # The rows, and their weights in the fit.
 
-_SPARE_DEPTH = 6  # Pilot rows beyond each loose cut, over those that the true cut should leave.
+_EXTRA_DEPTH = 6  # Pilot rows beyond each loose cut, over those that the true cut should leave.
 
 
 def _ample(size: int) -> float:
@@ -90,10 +90,10 @@ def choose_extremes(
     n_columns = len(rows.labels)
     per_side, tie_seed = size // (2 * n_columns), draw_seed(rng)
     # A larger pilot gives tighter cuts. This share copies the fewest rows in all.
-    pilot_share = min((2 * n_columns * _SPARE_DEPTH / n_rows) ** 0.5, 0.05)
+    pilot_share = min((2 * n_columns * _EXTRA_DEPTH / n_rows) ** 0.5, 0.05)
     pilot = random_share(rows, pilot_share, draw_seed(rng))
     pilot_keys = kernels.keys_of(pilot.numbers, tie_seed)
-    depth = int(2.5 * per_side * pilot_share) + _SPARE_DEPTH
+    depth = int(2.5 * per_side * pilot_share) + _EXTRA_DEPTH
     while True:
         loose = None
         if 4 * depth < len(pilot_keys):

@@ -8,7 +8,7 @@ from oblong.core.rows.alongside import Alongside
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 
-_GLANCE = 16
+_FIRST_ROWS = 16
 
 
 def counting_values(rows: Rows) -> Alongside[frozenset[float]]:
@@ -18,7 +18,7 @@ def counting_values(rows: Rows) -> Alongside[frozenset[float]]:
 
 def _few_values(block: Block) -> frozenset[float]:
     y = block.y
-    if len(first := frozenset(y[:_GLANCE].tolist())) > 2:
+    if len(first := frozenset(y[:_FIRST_ROWS].tolist())) > 2:
         return first
     low, high = y.min(), y.max()
     return frozenset([low, high, y[np.argmax((y != low) & (y != high))]])

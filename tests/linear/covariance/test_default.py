@@ -86,7 +86,7 @@ def test_pure_noise_in_many_columns_is_seldom_called_a_finding(n_clusters, rng):
     for _ in range(20):
         model = LeastSquares().fit(rng.normal(size=(200, 60)), rng.normal(size=200), clusters=group)
         findings.append(model.summary().finding)
-    assert sum("are not clearly related" in it and "most" not in it for it in findings) >= 18
+    assert sum("are not clearly related" in each and "most" not in each for each in findings) >= 18
     X = rng.normal(size=(200, 60))
     real = LeastSquares().fit(X, X[:, 7] + rng.normal(size=200), clusters=group)
     assert "most clearly that of 'x7'" in real.summary().finding
@@ -114,7 +114,7 @@ def test_even_noise_on_many_rows_needs_no_second_pass(large, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["difference", "product", "outliers", "rare", "fitted"])
 def test_the_sample_sees_uneven_noise_that_is_easy_to_miss(large, kind):
-    X, mean, noise = (it.copy() for it in large)
+    X, mean, noise = (each.copy() for each in large)
     if kind == "outliers":
         X[[5, 77_777, 200_001], 4], noise[[5, 77_777, 200_001]] = 40, [30, -30, 25]
     elif kind == "rare":
@@ -136,7 +136,8 @@ def test_the_sample_estimates_the_meat_with_weights_frequencies_and_thinning(
     weights, counts = rng.uniform(1, 2, len(y)), rng.integers(3, size=len(y)) * 1.0
     rows = MemoryRows(Block(Matrix(X, len(y)), y, weights, counts))
     sample = rows.reduce(
-        lambda it: heteroskedasticity.gram_and_sample(it)[1], heteroskedasticity.NoiseSample.merge
+        lambda rows: heteroskedasticity.gram_and_sample(rows)[1],
+        heteroskedasticity.NoiseSample.merge,
     )
     solution = solve(factorise(rows))
     found = sum(piece.meat(solution, False) for piece in sample.pieces)

@@ -60,7 +60,7 @@ def test_the_command_and_the_estimator_take_clusters_periods_and_lags(tmp_path, 
     ],
 )
 def test_periods_are_put_in_order_however_they_are_written(spell):
-    frame = table("wagepan").assign(when=lambda it: spell(it.year))
+    frame = table("wagepan").assign(when=lambda rows: spell(rows.year))
     model = oblong.fit(WAGES, frame, cov_type="hac", time="when")
     assert_allclose(model.std_errors_, REFERENCE["Driscoll-Kraay"], rtol=1e-8)
 
@@ -83,9 +83,9 @@ def test_the_jackknife_equals_refitting_even_with_a_dummy_for_one_cluster():
 @pytest.mark.parametrize(
     "keywords",
     [
-        *({"cov_type": it} for it in ("auto", "classical", "hc1", "hc3", "jackknife")),
-        *({"cov_type": it, "clusters": "g"} for it in ("auto", "cluster", "jackknife")),
-        *({"cov_type": it, "time": "t"} for it in ("auto", "hac")),
+        *({"cov_type": kind} for kind in ("auto", "classical", "hc1", "hc3", "jackknife")),
+        *({"cov_type": kind, "clusters": "g"} for kind in ("auto", "cluster", "jackknife")),
+        *({"cov_type": kind, "time": "t"} for kind in ("auto", "hac")),
         {"clusters": ["g", "t"]},
     ],
     ids=str,

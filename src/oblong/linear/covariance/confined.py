@@ -19,7 +19,9 @@ from oblong.linear.grouping import GroupOf
 from oblong.linear.scores import Scores
 from oblong.linear.solution import column_norms
 
-_SILENT = 1e-6  # Far above rounding, as a share of the classical variance. It only prompts a look.
+_NEGLIGIBLE = (
+    1e-6  # Far above rounding, as a share of the classical variance. It only prompts a look.
+)
 _NO_SPREAD = 1e-10  # The marks lie in [-1, 1], so this is rounding.
 # A group that alone determines a term holds about half of its variance or more, since the term
 # contrasts it with the others. This too only prompts a look.
@@ -33,7 +35,7 @@ def find_confined(scores: Scores, products: Array, group_of: GroupOf | None = No
     Mark each group with a random number. A confined direction is an eigenvector of the Gram matrix
     weighted by the marks, and the marks have no variance over the rows that it moves.
     """
-    floor = _SILENT * scores.sigma**2
+    floor = _NEGLIGIBLE * scores.sigma**2
     if not floor or cholesky(products - floor * np.eye(len(products))) is not None:
         return None
     values, vectors = np.linalg.eigh(products)
@@ -57,27 +59,27 @@ def singular_root(scores: Scores, products: Array) -> tuple[Array, Array | None]
     lower[:, rank:] = 0.0
     factor = np.empty(lower.shape)
     factor[order] = lower / scales[order, None]
-    n_large = np.count_nonzero(lower.diagonal() > _SILENT**0.5 * scores.sigma)
+    n_large = np.count_nonzero(lower.diagonal() > _NEGLIGIBLE**0.5 * scores.sigma)
     confined = None
     if scores.sigma and (n_silent := len(lower) - n_large):
         leading = solve_triangle(lower[:n_large, :n_large].T, lower[n_large:, :n_large].T)
-        silent = np.empty((len(lower), n_silent))
-        silent[order] = np.vstack([-leading, np.eye(n_silent)]) * scales[order, None]
-        confined = _confined_among(scores, np.linalg.qr(solve_triangle(root, silent))[0], None)
+        null_space = np.empty((len(lower), n_silent))
+        null_space[order] = np.vstack([-leading, np.eye(n_silent)]) * scales[order, None]
+        confined = _confined_among(scores, np.linalg.qr(solve_triangle(root, null_space))[0], None)
     return triangle_times(root.T, factor), confined
 
 
-def _confined_among(scores: Scores, silent: Array, group_of: GroupOf | None) -> Array | None:
-    summarise = partial(_marked, scores.solution.root @ silent, scores.solution.shift, group_of)
+def _confined_among(scores: Scores, null_space: Array, group_of: GroupOf | None) -> Array | None:
+    summarise = partial(_marked, scores.solution.root @ null_space, scores.solution.shift, group_of)
     first, second = scores.rows.reduce(summarise, add, "Checking errors")
     means, axes = np.linalg.eigh(first)
     is_confined = ((second @ axes) * axes).sum(axis=0) - means**2 < _NO_SPREAD
-    return silent @ axes[:, is_confined] if is_confined.any() else None
+    return null_space @ axes[:, is_confined] if is_confined.any() else None
 
 
 def has_full_rank(scores: Scores, r_factor: Array) -> bool:
     """Whether a triangular root of a meat is clear of the zero that a confined direction leaves."""
-    return bool(np.abs(r_factor.diagonal()).min() > _SILENT**0.5 * scores.sigma)
+    return bool(np.abs(r_factor.diagonal()).min() > _NEGLIGIBLE**0.5 * scores.sigma)
 
 
 def join_bases(bases: list[Array | None]) -> Array | None:
@@ -85,7 +87,7 @@ def join_bases(bases: list[Array | None]) -> Array | None:
     if not present:
         return None
     vectors, sizes, _ = np.linalg.svd(np.hstack(present), full_matrices=False)
-    return vectors[:, sizes > _SILENT**0.5]
+    return vectors[:, sizes > _NEGLIGIBLE**0.5]
 
 
 def _marked(root: Array, shift: Array, group_of: GroupOf | None, block: Block) -> Array:

@@ -1,5 +1,6 @@
 """Whether robust errors would agree with classical ones, exactly or from a sample of the rows.
 
+Under homoskedasticity Σ e² x x' is σ² Σ x x', which is what White's (1980) test compares.
 The sample favours rows with large residuals and takes the largest for certain, so a few thousand
 rows estimate the meat well. It can be drawn in the pass that forms the Gram matrix.
 """

@@ -1,4 +1,8 @@
-"""Each row's leverage, and its partial leverages: its shares in the coefficients' variances."""
+"""Each row's leverage, and its partial leverages: its shares in the coefficients' variances.
+
+With z = (X'WX)⁻¹x, a row's leverage is w x'z, and its partial leverage in term j is w z_j² over the
+sum of those (Velleman and Welsch, 1981). Shares s count as 1 / Σ s² equal rows (Kish, 1965).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -44,7 +44,7 @@ from oblong.linear.records import Uncertainty
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
 
-_NO_ROOM = 1e-8  # A row whose leverage is this near 1 has no residual to speak of.
+_FULL_LEVERAGE = 1e-8  # A row whose leverage is this near 1 has no residual to speak of.
 # A row with no residual hides at least half of the variance of a term that rests on it.
 _SMALL_RATIO = 0.75
 
@@ -116,7 +116,7 @@ class Robust(Covariance):
             moments = leverage_moments(partial_leverages, by_design, counts, len(solution.kept))
             if self.leverage_power:
                 left = 1 - own * weights - (absorbed_leverage(block) if absorbed_leverage else 0.0)
-                left[left < _NO_ROOM] = np.inf
+                left[left < _FULL_LEVERAGE] = np.inf
                 factors = (1.0 if factors is None else factors) / left ** (self.leverage_power / 2)
         if not whiten:
             raw = score_products(block.X, solution.shift, block.y, factors, solution.coefficients)

@@ -29,7 +29,7 @@ from oblong.linear.solution import Solution
 # Above this F, the usual interval from one instrument keeps its level (Lee, McCrary, Moreira and
 # Porter, 2022). With k instruments the bias is up to √(k / F) errors, so F must also grow with k.
 _STRONG_F, _STRONG_F_PER_INSTRUMENT = 104.7, 10
-_WEAK_F = 10
+_WEAK_F = 10  # Staiger and Stock's (1997) rule of thumb.
 _REJECTION_LEVEL = 0.05
 
 
