@@ -35,6 +35,8 @@ nav:
       - fixed-effects.md
       - panel-studies.md
       - generalized-linear-models.md
+      - multinomial.md
+      - survival.md
       - model-averaging.md
       - factor-regression.md
       - multiple-imputation.md
@@ -53,6 +55,7 @@ nav:
       - studies/fixed-effects.md
       - studies/panel-studies.md
       - studies/generalized-linear-models.md
+      - studies/outcomes.md
       - studies/model-averaging.md
       - studies/factor-regression.md
       - studies/multiple-imputation.md

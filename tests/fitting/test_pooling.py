@@ -132,7 +132,7 @@ def test_a_fit_that_drops_many_rows_points_here():
         ("r ~ x | k", {"family": "poisson"}, "only in least squares"),
         ("y ~ x", {"gaps": "drop", "auxiliary": "z"}, "needs gaps"),
         ("y ~ [x ~ z]", {}, "no instruments"),
-        ("y ~ x", {"estimator": oblong.SketchedRegressor()}, "is neither"),
+        ("y ~ x", {"estimator": oblong.SketchedRegressor()}, "is none of those"),
         ("I(y - x) ~ x", {}, "both sides"),
         ("y ~ firm_id", {}, "identifier"),
         ("y ~ early + late", {}, "No row has both"),

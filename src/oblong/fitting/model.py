@@ -264,6 +264,18 @@ class TableModel:
         }
         return frame
 
+    def imputations(self, data: Any, **reading: Any) -> list[Any]:
+        """The completed tables of a fit with ``gaps="impute"``, to pool other models over.
+
+        Given the fit's own table, these are its very draws. Each has the rows that the fit used and
+        all the columns, with those of the formula filled. A Polars frame gives Polars frames, and
+        anything else pandas ones.
+        """
+        from oblong.fitting.imputations import draw_again
+
+        source = self.open(data, read_options(reading, self.imputations))
+        return draw_again(self.method, self.design_, self.pooling_, self.where_, source, data)
+
     def open(self, data: Any, options: ReadOptions) -> Source:
         """Open a table, with the codes for missing values that the model remembers."""
         missing = options.missing + self.design_.missing
@@ -294,6 +306,9 @@ class TableModel:
         selection = select_columns(
             [*terms, *slope_terms(slopes)], left, Roles(**roles), missing_x, False
         )
+        if not (selection.numbers or selection.labels) and accepts.response == "survival":
+            anything = source.columns_except([])[:1]  # Its curve is the same for every row.
+            selection = replace(selection, labels=anything, optional=frozenset(anything))
         if not (selection.numbers or selection.labels):
             raise InputError("The model has only an intercept, which is its one prediction.")
         source, _ = with_lags(source, variables.roles.panel, selection, self.design_.calendar)

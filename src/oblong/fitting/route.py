@@ -78,8 +78,8 @@ def draft_table(
 
         if not method.accepts.pooling:
             raise InputError(
-                f"{option('gaps', 'impute')} pools the exact fits of least squares and of "
-                f"generalised linear models. {method.title} is neither."
+                f"{option('gaps', 'impute')} pools exact least squares, and generalised linear, "
+                f"multinomial and Cox models. {method.title} is none of those."
             )
         pooling.check_poolable(method, imputer, draft)
     elif request.auxiliary:
@@ -119,9 +119,10 @@ def fit_dataset(
     else:
         from oblong.fitting.pooling import fit_pooled
 
-        pooled, dataset = fit_pooled(method, dataset, imputer, request)
+        pooled, dataset = fit_pooled(method, dataset, imputer, request, draft.where)
     paths = tuple(path.absolute() for path in dataset.scan.source.paths)
-    cautions = (*_cautions(method, dataset), *panels.lag_cautions(method, dataset), *filling)
+    own = dataset.cautions if imputer else _cautions(method, dataset)
+    cautions = (*own, *panels.lag_cautions(method, dataset), *filling)
     finding = "" if imputer else staggered_finding(method, dataset)
     model = TableModel(method, design, dataset.n_dropped, cautions, paths, pooled, filler)
     return TableFit(replace(model, where_=draft.where, finding_=finding), dataset)

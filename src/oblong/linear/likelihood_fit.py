@@ -88,6 +88,7 @@ def finish_likelihood(
     *,
     mean_weight: float,
     cause: str,
+    profiles: bool,
     scores_type: type[Scores] = Scores,
     relations: ColumnRelations | None = None,
     intercepts: Array | None = None,
@@ -124,7 +125,7 @@ def finish_likelihood(
         weighted=bool(rows.variables.roles.weights),
         relations=relations,
     )
-    if maximum.profile is None:
+    if maximum.profile is None or not profiles:
         return fit
     is_small = n_rows * solution.rank**2 <= _MOST_PROFILE_WORK
     errors = column_norms(solution.root.T)

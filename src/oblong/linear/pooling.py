@@ -1,4 +1,8 @@
-"""Rubin's rules: one fit from the fits of several imputed tables."""
+"""Rubin's rules: one fit from the fits of several imputed tables.
+
+Over M tables, the estimate is the mean of theirs and its covariance is W + (1 + 1 / M) B, with W
+the mean of their covariances and B that of their estimates (Rubin, 1987).
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -75,8 +79,12 @@ def pooled_degrees_of_freedom(shares: Array, complete_df: Array, count: int) -> 
 
 def missing_information(fit: LinearFit) -> Array:
     """The fraction that the gaps took, for the intercept and each column of a pooled fit."""
-    shares = between_shares(fit.uncertainty)
-    return shares + 2 * (1 - shares) / (degrees_of_freedom(fit) + 3)
+    return missing_share(between_shares(fit.uncertainty), degrees_of_freedom(fit))
+
+
+def missing_share(shares: Array, df: Array) -> Array:
+    """Rubin's fraction of missing information (1987, section 3.1), from the variance's shares."""
+    return shares + 2 * (1 - shares) / (df + 3)
 
 
 def joint_degrees_of_freedom(increase: float, size: int, count: int, complete_df: float) -> float:

@@ -39,6 +39,7 @@ def describe_linear(
     title: str,
     finding: str = "",
     ratio: str | None = None,
+    intercepts: Array | None = None,
     facts: Mapping[str, Any],
     notes: Sequence[str] = (),
     checks: Mapping[str, str],
@@ -47,8 +48,14 @@ def describe_linear(
     """The keywords are the family's parts of each slot. A fact of None is left out.
 
     ``ratio`` names the exponential of a coefficient, such as "odds_ratio", if it has a meaning.
+    ``intercepts`` are the positions of any among the slopes, which the overall test leaves out.
     """
     columns, test = coefficient_columns(fit), overall_test(fit)
+    slopes = {**columns, "p_value": np.array(columns["p_value"])}
+    if intercepts is not None:
+        test = fit.profile and fit.profile.overall
+        test = test or joint_test(fit, np.delete(np.arange(len(fit.labels)), intercepts))
+        slopes["p_value"][intercepts] = np.nan
     tables = _coefficient_tables(fit, variables.terms, columns)
     if ratio and tables and "estimate" in tables[0].columns:
         shown = {"term": tables[0].columns["term"]} | _ratios(tables[0].columns, ratio)
@@ -68,7 +75,7 @@ def describe_linear(
         title=title + ", weighted" * fit.weighted,
         n_obs=fit.n_rows,
         finding=" ".join(
-            filter(None, [_slopes_finding(fit, columns, test), finding, _clusters_finding(fit)])
+            filter(None, [_slopes_finding(fit, slopes, test), finding, _clusters_finding(fit)])
         ),
         facts={label: value for label, value in all_facts.items() if value is not None},
         tables=tables,

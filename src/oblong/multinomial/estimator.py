@@ -1,6 +1,5 @@
 """The estimator for a response of several classes."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -71,9 +70,9 @@ class MultinomialClassifier(Classifier, CoefficientModel, MultinomialMethod):
         matrix, fit = self._new_matrix(X), self.result_
         table = fit.by_class(fit.linear.slopes)
         scores = np.column_stack([linear_predictor(matrix, row[1:], row[0]) for row in table])
-        kept = fit.by_class(fit.linear.kept[1:])[1]
-        one_class = replace(fit.linear, labels=self.labels, kept=kept, relations=fit.relations)
-        scores = blank_inestimable(one_class, self.variables_.terms, matrix, scores)
+        scores = blank_inestimable(
+            fit.one_class(self.labels), self.variables_.terms, matrix, scores
+        )
         return scores[:, 1] if len(table) == 2 else scores
 
     def marginal_effects(

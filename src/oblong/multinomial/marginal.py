@@ -14,7 +14,8 @@ from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.classes import level_name
-from oblong.linear.marginal import AverageEffects, Change, EffectSums
+from oblong.linear.changes import Change
+from oblong.linear.marginal import AverageEffects, EffectSums
 from oblong.multinomial.likelihood import softmax
 from oblong.multinomial.records import MultinomialFit
 
@@ -57,7 +58,7 @@ def _sums(table: Array, design: Array, weights: Array, change: Change) -> list[A
     moves = np.zeros((change.n_levels, width))
     change.add_sums(weights[None], moves, absolute=True)
     if change.n_levels > 1:
-        own = 1 + np.unique(np.concatenate([piece.positions.ravel() for piece in change.pieces]))
+        own = change.columns
         base = predictors - table[:, own] @ design[:, own].T
         chances = np.array([softmax(base + each)[0] for each in rates])
     else:

@@ -24,6 +24,8 @@ class MultinomialMethod(LinearMethod[MultinomialFit]):
     public_name = "MultinomialClassifier"
     row_methods = Method.row_methods | {"marginal_effects": ("weights", "frequencies")}
 
+    finds_profiles = True  # Pooling has no use for them.
+
     reference: Any = None
     fit_intercept: bool = True
     cov_type: str = "auto"
@@ -44,7 +46,7 @@ class MultinomialMethod(LinearMethod[MultinomialFit]):
 
     def solve(self, rows: Rows) -> MultinomialFit:
         with one_blas_thread():
-            return fit_multinomial(rows, **self.options())
+            return fit_multinomial(rows, **self.options(), profiles=self.finds_profiles)
 
     @property
     def linear_fit(self) -> LinearFit:

@@ -37,6 +37,11 @@ class MultinomialFit(Record):
         table = values.reshape(len(self.classes) - 1, -1)
         return np.pad(table, ((1, 0), (1 - self.has_intercept, 0)))
 
+    def one_class(self, labels: list[str]) -> LinearFit:
+        """Which of X's columns were kept, and their relations, as predictions read those."""
+        kept = self.by_class(self.linear.kept[1:])[1]
+        return replace(self.linear, labels=labels, kept=kept, relations=self.relations)
+
     @property
     def null_log_likelihood(self) -> float:
         """That of the classes' shares."""

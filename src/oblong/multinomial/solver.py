@@ -34,7 +34,13 @@ _FAR_MEAN = 100.0  # In standard deviations. A column so far from zero would cos
 
 
 def fit_multinomial(
-    rows: Rows, *, reference: object, fit_intercept: bool, cov_type: str, bias_reduction: bool | str
+    rows: Rows,
+    *,
+    reference: object,
+    fit_intercept: bool,
+    cov_type: str,
+    bias_reduction: bool | str,
+    profiles: bool,
 ) -> MultinomialFit:
     variables = rows.variables
     covariance = choose_errors(cov_type, variables.roles)
@@ -66,6 +72,7 @@ def fit_multinomial(
         covariance,
         mean_weight=mean_weight,
         intercepts=np.arange(0, len(flat.labels) * fit_intercept, len(layout.kept)),
+        profiles=profiles,
         cause="a class is absent from some group, or the columns separate it from another",
     )
     log_likelihood = mean_weight * maximum.at.log_likelihood

@@ -11,6 +11,7 @@ from oblong.blocks.multiple.records import ImputedColumn
 from oblong.blocks.records import Imputation
 from oblong.blocks.summary import source_names
 from oblong.report import drawing as draw
+from oblong.report.chain_panels import chain_panels
 from oblong.report.drawing import Panel
 
 _MISSING = "#e4e4e4"
@@ -113,7 +114,7 @@ def imputed_panels(columns: Sequence[ImputedColumn]) -> dict[str, Panel]:
     panels = {
         f"imputed {column.name}": Panel(partial(_imputed, column), caption) for column in leading
     }
-    return panels or {"imputed": Panel(_nothing_imputed, caption)}
+    return panels | chain_panels(columns) or {"imputed": Panel(_nothing_imputed, caption)}
 
 
 def block_panels(imputation: Imputation, names: Sequence[str]) -> dict[str, Panel]:

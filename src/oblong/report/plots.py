@@ -20,20 +20,24 @@ from oblong.core.summary import Summary
 from oblong.fitting.model import TableModel
 from oblong.generalized.estimator import GeneralizedLinearRegressor
 from oblong.generalized.records import GeneralizedFit
+from oblong.multinomial.records import MultinomialFit
 from oblong.report.block_panels import block_panels, imputed_panels
 from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
 from oblong.report.event_panels import event_panels
 from oblong.report.forest import forest_panels
 from oblong.report.generalized_panels import calibration_on, generalized_panels, roc_on
+from oblong.report.multinomial_panels import multinomial_panels
 from oblong.report.prediction_panels import class_panels, held_out_panels
 from oblong.report.regression_panels import coefficient_panel, level_panel, path_panel
 from oblong.report.residual_panels import residual_panels
 from oblong.report.slope_panels import spread_panel
+from oblong.report.survival_panels import cox_panels, risk_group_panel
 from oblong.report.terms import Terms, choose_terms
 from oblong.report.wide_panels import average_panels, score_panel
 from oblong.slopes.records import AdaptiveLassoFit, RandomCoefficientFit
 from oblong.staggered.records import StaggeredFit
+from oblong.survival.records import CoxFit
 from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage
 
 PANEL_INCHES = (5.4, 3.9)
@@ -113,6 +117,10 @@ def _family_panels(estimator: Estimator, summary: Summary) -> dict[str, Panel]:
             return generalized_panels(fit, summary)
         case StaggeredFit():
             return event_panels(fit, summary)
+        case CoxFit():
+            return cox_panels(fit, summary, estimator.variables_)
+        case MultinomialFit():
+            return multinomial_panels(fit, summary)
         case ClusterFit():
             return cluster_panels(fit)
     return {"coefficients": coefficient_panel(summary)}
@@ -128,6 +136,8 @@ def data_panels(model: Any, data: Any, y: Any) -> dict[str, Panel]:
         given = model.response(data) if y is None else y
         return class_panels(given, model.predict_proba(data), estimator.classes_)
     fitted = model.predict(data)
+    if estimator.accepts.response == "survival":
+        return {"risk groups": risk_group_panel(model.response(data) if y is None else y, fitted)}
     if isinstance(estimator, GeneralizedLinearRegressor):
         given = model.response(data) if y is None else y
         panels = {"calibration": calibration_on(estimator, fitted, given)}

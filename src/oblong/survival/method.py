@@ -27,6 +27,8 @@ class CoxMethod(LinearMethod[CoxFit]):
         "score": ("y", "weights", "frequencies", "offset", "strata"),
     }
 
+    finds_profiles = True  # Pooling has no use for them.
+
     cov_type: str = "auto"
     bias_reduction: bool | str = "auto"
 
@@ -55,7 +57,7 @@ class CoxMethod(LinearMethod[CoxFit]):
         from oblong.survival.solver import fit_cox  # It loads Numba.
 
         with one_blas_thread():
-            return fit_cox(rows, cov_type=self.cov_type, bias_reduction=self.bias_reduction)
+            return fit_cox(rows, **self.options(), profiles=self.finds_profiles)
 
     @property
     def mean_model(self) -> MeanModel:

@@ -37,7 +37,7 @@ class _CoxScores(Scores):
         return 1.0
 
 
-def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str) -> CoxFit:
+def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str, profiles: bool) -> CoxFit:
     variables = rows.variables
     covariance = choose_errors(cov_type, variables.roles)
     sample = arrange(rows)
@@ -61,6 +61,7 @@ def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str) -> CoxFit:
         block.count(),
         covariance,
         mean_weight=sample.mean_weight,
+        profiles=profiles,
         cause="a group has no events, or the columns put the events in perfect order",
         scores_type=_CoxScores,
         relations=sample.relations,

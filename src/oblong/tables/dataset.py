@@ -192,7 +192,7 @@ def open_dataset(
             f"Categories and bases would add {width - len(design.terms):,} columns, and the limit "
             f"is {MAX_COLUMNS:,}. Merge some levels or leave some terms out."
         )
-    elif not width:
+    elif not width and "strata" not in accepts.roles:  # Without columns, Cox still gives curves.
         raise InputError(f"{source.name} has no numeric column left to use.")
     variables = Variables(
         column_names(design.terms),

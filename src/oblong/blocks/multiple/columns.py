@@ -29,6 +29,9 @@ class Numbers:
     def nearest(self, scores: Array) -> Array:
         return self._midpoints.searchsorted(scores)
 
+    def mean(self, cells: Array) -> float:
+        return float(self.values[cells].sum() / len(cells))
+
 
 class LevelDummies:
     """The levels of a category or a binary column, commonest first, as standardised dummies."""
@@ -37,12 +40,24 @@ class LevelDummies:
         self.values, shares = values, counts[1:] / counts.sum()
         self.coding = (np.eye(len(values))[:, 1:] - shares) / np.sqrt(shares * (1 - shares))
 
+    def mean(self, cells: Array) -> float:
+        """The share of the commonest level."""
+        return 1 - np.count_nonzero(cells) / len(cells)
+
 
 class Grouping(LevelDummies):
     """A category of many levels. It enters as clusters do, so it has no dummies."""
 
     def __init__(self, values: Array) -> None:
         self.values, self.coding = values, np.empty((len(values), 0))
+
+
+@dataclass(frozen=True)
+class Draw:
+    """For each incomplete column, the values of its gaps, and their mean after each round."""
+
+    values: dict[int, Array]
+    means: dict[int, Array]
 
 
 @dataclass(frozen=True)

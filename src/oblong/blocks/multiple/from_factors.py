@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from oblong.blocks.multiple.cells import draw_cells
-from oblong.blocks.multiple.columns import Column, Numbers
+from oblong.blocks.multiple.columns import Column, Draw, Numbers
 from oblong.blocks.multiple.regression import Step, regress
 from oblong.blocks.packed import unpack
 from oblong.blocks.patterns import Layout
@@ -18,8 +18,9 @@ from oblong.blocks.variational import fit_variational, score_posteriors
 from oblong.core.records import Array
 from oblong.core.threads import stop_if_abandoned
 
-_MOST_ROUNDS, _TOL = 100, 0.005
-_RESPONSE_ROUNDS = 10
+# Each column is regressed on the factors afresh, so a rough fit of those is enough. The wide tables
+# in docs/studies/multiple-imputation.md give the coverage that these settings reach.
+_MOST_ROUNDS, _TOL, _RESPONSE_ROUNDS = 100, 0.005, 10
 
 
 class FactorDraws:
@@ -50,8 +51,7 @@ class FactorDraws:
                 blocks[column.gaps.tobytes() if is_smooth else j].append(j)
         self.blocks = list(blocks.values())
 
-    def draw(self, rng: np.random.Generator) -> dict[int, Array]:
-        """The values of each incomplete column's gaps."""
+    def draw(self, rng: np.random.Generator) -> Draw:
         X, drawn = self._draw_scores(rng), {}
         if self.response is not None:
             column = self.columns[self.response]
@@ -68,7 +68,7 @@ class FactorDraws:
                 drawn[block[0]] = _draw_alone(columns[0], X, rng)
             else:
                 drawn |= dict(zip(block, _draw_together(columns, X, rng), strict=True))
-        return {j: self.columns[j].support.values[cells] for j, cells in drawn.items()}
+        return Draw({j: self.columns[j].support.values[cells] for j, cells in drawn.items()}, {})
 
     def _draw_scores(self, rng: np.random.Generator) -> Array:
         """A constant, and each row's factors given its cells but not its response."""
@@ -79,7 +79,7 @@ class FactorDraws:
         """One Gibbs round: the response's loadings given the factors, then those given it.
 
         A row that lacks a source learns of that source's own factors only from its response, so
-        the doubt about these loadings must reach the draws.
+        the uncertainty of these loadings must reach the draws.
         """
         rows, size = column.observed, X.shape[1]
         Y = column.support.coding[column.cells[rows]]
@@ -88,10 +88,10 @@ class FactorDraws:
         errors, ratio = fit.draw_errors(rng)
         loadings = (fit.slopes + errors)[:size]
         noise = fit.root[size:, size:] * (ratio / np.sqrt(fit.df))
-        X, reach = self._draw_scores(rng), self.roots[rows].mT @ loadings[1:]
-        surprise = Y - X[rows] @ loadings - rng.standard_normal(Y.shape) @ noise.T
-        pull = np.linalg.solve(reach.mT @ reach + noise @ noise.T, surprise[..., None])
-        X[rows, 1:] += (self.roots[rows] @ reach @ pull)[..., 0]
+        X, cross = self._draw_scores(rng), self.roots[rows].mT @ loadings[1:]
+        residuals = Y - X[rows] @ loadings - rng.standard_normal(Y.shape) @ noise.T
+        solved = np.linalg.solve(cross.mT @ cross + noise @ noise.T, residuals[..., None])
+        X[rows, 1:] += (self.roots[rows] @ cross @ solved)[..., 0]
         return X
 
 

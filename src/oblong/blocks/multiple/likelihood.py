@@ -1,10 +1,12 @@
 """The generalised linear fits inside a chain, which a weak prior keeps finite under separation."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from oblong.core.losses import LOGISTIC, Loss
 from oblong.core.records import Array
-from oblong.penalized.newton import posterior_mode
+from oblong.penalized.newton import minimise, posterior_mode
 
 # A step that moves the linear predictor by less than this, in mean square, all but arrives.
 _NEAR = 0.05
@@ -35,6 +37,24 @@ def weak_prior_mode(
     """
     prior = np.append(1e-6, np.full(X.shape[1] - 1, precision))
     return posterior_mode(loss, X, y, start, prior, weights=weights, offset=offset, tol=_NEAR)
+
+
+def mode_of(
+    log_likelihood: Callable[[Array], float],
+    derivatives: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+) -> Array:
+    """The same for any likelihood, given its gradient and information."""
+
+    def newton_step(at: Array) -> tuple[Array, bool]:
+        gradient, information = derivatives(at)
+        gradient -= _PRIOR_PRECISION * at
+        step = np.linalg.solve(information + _PRIOR_PRECISION * np.eye(len(at)), gradient)
+        return step, gradient @ step < 1  # Within a standard error, a step all but arrives.
+
+    return minimise(
+        start, lambda at: _PRIOR_PRECISION * at @ at / 2 - log_likelihood(at), newton_step
+    )
 
 
 def draw_levels(

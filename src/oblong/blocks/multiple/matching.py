@@ -1,7 +1,7 @@
 """Predictive mean matching: a gap takes its value from a donor row with a like prediction.
 
 Donors and recipients are matched on the same fitted coefficients, so rows that are alike always
-meet. Doubt about those coefficients enters afterwards, as a shift of each recipient's mean. A
+meet. Their uncertainty enters afterwards, as a shift of each recipient's mean. A
 value of a smooth column is moved by that shift. In any other, the choice of donor is tilted.
 """
 
@@ -11,8 +11,8 @@ from oblong.blocks.multiple.columns import Numbers
 from oblong.blocks.multiple.regression import Prediction
 from oblong.core.records import Array
 
-_MIN_POOL = 10
-_TILTED_DONORS = 8
+_MIN_POOL = 10  # Morris, White and Royston (2014) advise a pool of about ten donors.
+_TILTED_DONORS = 8  # Their mean is within about 1 / √8 of a deviation of the pool's.
 
 
 def draw_numbers(

@@ -12,7 +12,7 @@ from oblong.core.losses import LOGISTIC
 from oblong.core.records import Array
 from oblong.penalized.forward import ForwardSelection
 
-_MOST_CAUSES = 8
+_MOST_CAUSES = 8  # A cap on the cost. Each cause must also pass the threshold below.
 # Weights are flattened until the donors are worth this share of themselves, and this many rows
 # for each predictor. Steeper ones would trade a small bias for a large variance.
 _LEAST_SHARE, _ROWS_PER_PREDICTOR = 0.15, 5

@@ -20,6 +20,9 @@ class ImputedColumn(Record):
         Of the observed cells, and of all the draws.
     means : (2,)
         Of the same. A category has NaN.
+    chains : (n_chains, n_rounds), optional
+        The draws' mean after each round of the first chains. A category, or a column of two values,
+        has the share of its commonest level.
     """
 
     name: str
@@ -28,6 +31,7 @@ class ImputedColumn(Record):
     edges: Array
     shares: Array
     means: Array
+    chains: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,16 @@ class Imputations(Record):
 
 @dataclass(frozen=True)
 class Pooling(Record):
-    """How a fit was pooled. ``missing_information`` is in the order of ``tidy()``."""
+    """How a fit was pooled. ``missing_information`` is in the order of ``tidy()``.
+
+    The ``seed`` and the ``auxiliary`` columns, some of them ``categories``, repeat its draws.
+    """
 
     n_imputations: int
     n_rounds: int
     n_incomplete: int
     missing_information: Array
     columns: tuple[ImputedColumn, ...]
+    seed: int | None = None
+    auxiliary: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()

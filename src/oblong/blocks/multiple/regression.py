@@ -11,7 +11,7 @@ from oblong.core.records import Array
 
 # Of the rows' count: it settles collinear columns, and moves no fit that the data determine.
 JITTER = 1e-7
-_BACKFITS = 3
+_BACKFITS = 3  # Gibbs sweeps over several groupings. Balanced ones need only one.
 # One less a row's leverage, below which its residual is too nearly zero to be scaled back up.
 _LEAST_RESIDUAL_SHARE = 0.2
 
@@ -74,7 +74,7 @@ class Prediction:
         The fitted means of the rows that give values, and of those that take them.
     shifts
         How far a draw of the coefficients moves each recipient's mean.
-    stretch
+    noise_scale
         What takes the donors' residuals to the size of a draw of the noise.
     weights
         Each donor's relative chance of being picked, with mean 1.
@@ -119,7 +119,7 @@ class Step:
         left_out = (scaled[:, self.targets[0]] - roots * fitted[self.donors]) / one_minus_leverage
         counts = self.rng.standard_exponential(len(one_minus_leverage))
         errors = inverse_root @ ((left_out * (counts - 1)) @ whitened)
-        # The same bootstrap sizes the noise, which heavy tails and weights leave in much doubt.
+        # The same bootstrap sizes the noise, which heavy tails and weights leave very uncertain.
         squares = np.square(left_out) + JITTER
         ratio = (counts @ squares / squares.sum()) / (counts @ weights / len(one_minus_leverage))
         noise_scale = np.sqrt(ratio * len(one_minus_leverage) / (weights @ one_minus_leverage))

@@ -18,10 +18,10 @@ from oblong.core.threads import map_threads, one_blas_thread
 
 # A round of chained equations costs about the cube of their width, for each incomplete column.
 MOST_CHAINED_COLUMNS = 2000
-_USUAL_WORK = 500**4
+_USUAL_WORK = 500**4  # That of 500 columns, all incomplete.
 # Fewer columns than this cannot pin down factors.
 _LEAST_FOR_FACTORS = 30
-_BINS, _NAMED_VALUES = 24, 10
+_BINS, _NAMED_VALUES, _KEPT_CHAINS = 24, 10, 20  # What a picture has room for.
 # Smaller tables take less time than their threads would spend waiting for the interpreter.
 _THREADED_CELLS = 50_000
 
@@ -62,14 +62,17 @@ def impute(
         problems += _unsupported(equations, missing, labels)
     if strict and problems:
         raise InputError(problems[0])
+    chains: dict[int, list[Array]] = {}
     if incomplete:
         most, rounds = None if table.size > _THREADED_CELLS else 1, source.rounds
         with progress("Imputing", n_imputations) as advance:
             for own, drawn in zip(
                 fills, map_threads(source.draw, rng.spawn(n_imputations), most=most), strict=True
             ):
-                for j, values in drawn.items():
+                for j, values in drawn.values.items():
                     own[edges[j] : edges[j + 1]] = values
+                for j, means in drawn.means.items():
+                    chains.setdefault(j, []).append(means)
                 advance(1)
     spreads = tuple(
         _spread(
@@ -77,6 +80,7 @@ def impute(
             levels.get(labels[j]),
             table[value.observed, j],
             fills[:, edges[j] : edges[j + 1]],
+            np.array(chains[j][:_KEPT_CHAINS]) if chains else None,
         )
         for j, value in incomplete.items()
     )
@@ -129,7 +133,7 @@ def _unsupported(
 
 
 def _spread(
-    name: str, levels: Sequence[str] | None, observed: Array, drawn: Array
+    name: str, levels: Sequence[str] | None, observed: Array, drawn: Array, chains: Array | None
 ) -> ImputedColumn:
     samples, distinct = (observed, drawn.ravel()), np.unique(observed)
     means = np.array([np.nan if levels is not None else sample.mean() for sample in samples])
@@ -151,4 +155,4 @@ def _spread(
     shares = [
         np.bincount(bin_of, minlength=len(names) or len(edges) - 1) / len(bin_of) for bin_of in bins
     ]
-    return ImputedColumn(name, drawn.shape[1], names, edges, np.array(shares), means)
+    return ImputedColumn(name, drawn.shape[1], names, edges, np.array(shares), means, chains)
