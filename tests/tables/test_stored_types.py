@@ -198,6 +198,11 @@ def test_what_a_format_cannot_hold_is_refused_before_the_fit(name, cell, out, ca
     assert [path.name for path in Path().iterdir()] == ["t.parquet"]
 
 
+def test_an_index_with_no_name_goes_to_spss(frame):
+    frame[["y"]].iloc[[5, 2, 3]].to_parquet("t.parquet")
+    assert pyreadstat.read_sav(copy("t.parquet", "o.sav"))[0].index_level_0.tolist() == [5, 2, 3]
+
+
 def test_probabilities_go_to_stata(frame):
     frame.to_csv("t.csv", index=False)
     oblong.save(oblong.fit("h ~ a", frame, oblong.PenalizedLogistic()), "m.npz")

@@ -62,13 +62,19 @@ class Writer:
         """The columns of codes that can be written as their labels."""
         return find_labelled(self.source)
 
+    @cached_property
+    def _index_names(self) -> list[str]:
+        """What PyArrow calls an index with no name."""
+        names = self.source.headers[0].row_names
+        return [name for name in names if name.startswith("__index_level_")]
+
     def check_copy(self, names: Sequence[str]) -> None:
         """Refuse columns that the format cannot hold, before any time is spent on a fit."""
         is_stats = self.suffix in STATS_WRITERS
         if not (is_stats or (self.suffix in _TEXT_SUFFIXES and not self.spelling.is_text)):
             return
         if is_stats:
-            check_names(names, self.suffix)
+            check_names([name for name in names if name not in self._index_names], self.suffix)
         for chunk, (columns,) in self.source.chunks(names) if names else ():
             frame = chunk.verbatim(columns)
             for column in (column for column in frame if not column.dtype.is_numeric()):
@@ -108,17 +114,17 @@ class Writer:
             if name in copied and frame[name].dtype.is_numeric()
             if not is_own_format(form, self.suffix)
         ]
-        added = part.added
+        frame, added = with_columns(frame, shown), part.added
         if self.suffix in STATS_WRITERS:
             added = [column.alias(plain_name(column.name, self.suffix)) for column in added]
-        return replace(part, copied=with_columns(frame, shown), added=added)
+            own = copied.intersection(self._index_names)
+            frame = frame.rename({name: plain_name(name, self.suffix) for name in own})
+        return replace(part, copied=frame, added=added)
 
     def _write_text(self, file: IO[bytes], parts: Iterable[OutputRows], has_new: bool) -> None:
         header, given = self.source.headers[0], self.source.separator
         separator = given if given == ";" or (self.suffix == ".txt" and given in "\t|") else ","
-        unnamed = header.unnamed | {
-            row_name for row_name in header.row_names if row_name.startswith("__index_level_")
-        }
+        unnamed = {*header.unnamed, *self._index_names}
         has_header = has_new or self.source.options.header != "none"
         is_gzip = str(self.path).lower().endswith(".gz")
         stream: Any
