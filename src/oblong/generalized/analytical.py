@@ -25,9 +25,10 @@ from oblong.linear.absorb.levels import LevelCodes
 from oblong.linear.estimates import coefficient_df, standard_errors
 from oblong.linear.records import LinearFit
 
-# With T rows for each effect, the correction leaves about this share of the bias, over T. The rows
-# of "What the correction leaves" in docs/studies/generalized-linear-models.md measure it.
-_REMAINDER = 1.0
+# With T rows for each effect, a correction that takes the share ρ off the slopes leaves about
+# max(0.5 / T, 2ρ²) of itself. That follows the table of "What the correction leaves" in
+# docs/studies/generalized-linear-models.md.
+_REMAINDER_BY_ROWS, _REMAINDER_BY_SHARE = 0.5, 2.0
 _MOST_REMAINDER = 0.5  # In standard errors. A 95% interval then covers 92.1%.
 _FEWEST_ROWS = 3.5  # For each effect. With three, the same study finds the expansion failing.
 
@@ -96,8 +97,11 @@ def corrected(estimate: Estimate, bias: Bias) -> Estimate:
 
 def _where_reliable(bias: Array, rows_per_effect: float, fit: LinearFit, _: bool) -> LinearFit:
     """Without the errors of the slopes whose remaining bias would spoil their intervals."""
-    remainders = _REMAINDER * np.abs(bias) / rows_per_effect
-    spoilt = remainders > _MOST_REMAINDER * standard_errors(fit)[1:]
+    errors = standard_errors(fit)[1:]
+    removed, plain = (np.nansum(np.square(each / errors)) for each in (bias, fit.slopes + bias))
+    squared_share = removed / plain if removed < plain else 1.0
+    left = max(_REMAINDER_BY_ROWS / rows_per_effect, _REMAINDER_BY_SHARE * squared_share)
+    spoilt = left * np.abs(bias) > _MOST_REMAINDER * errors
     if rows_per_effect < _FEWEST_ROWS:
         spoilt = fit.estimated[1:]
     if not spoilt.any():
