@@ -5,6 +5,8 @@ at the loosest tolerance that agrees with oblong to a millionth.
 """
 
 import json
+import os
+import subprocess
 import sys
 from functools import lru_cache, partial
 
@@ -14,7 +16,7 @@ import polars as pl
 from scipy.special import expit
 
 import oblong
-from benchmarks.harness import Case, in_r, process
+from benchmarks.harness import Case, Timed, close, in_r, process
 from benchmarks.tables import folder, polars_scan
 
 PIECE_ROWS = 250_000
@@ -207,6 +209,87 @@ def _agrees_with_a_piece(printed, _):
     return np.allclose(_slopes_in(printed), expected, atol=1e-6)
 
 
+def _firth(n_rows):
+    """One column is a rare dummy that meets no event. Both give every term's profile interval."""
+
+    @lru_cache(maxsize=1)
+    def inputs():
+        X, predictor = design(n_rows, 9)
+        rare = np.arange(n_rows) % 2000 == 0
+        return np.c_[X, rare], response(predictor, "logit") * ~rare
+
+    def fit():
+        tidy = oblong.GeneralizedLinearRegressor(family="logit").fit(*inputs()).tidy()
+        return tidy[["estimate", "conf_low", "conf_high"]].T.to_numpy().ravel()
+
+    def logistf():
+        X, y = inputs()
+        found = "c(coef(fit), fit$ci.lower, fit$ci.upper)"
+        return in_r("library(logistf)", "logistf(y ~ X)", found, 1, X=X, y=y)()
+
+    return Case(f"Firth's logit, {n_rows:,} × 10", fit, {"logistf": logistf}, 5, agree=close(1e-4))
+
+
+def _conditional(n_rows, group_size):
+    def inputs():
+        frame, names = panel(n_rows, 10, n_rows // group_size, 1, "logit")
+        return frame[names].to_numpy(), frame.y, frame.g
+
+    def fit():
+        X, y, g = inputs()
+        model = oblong.GeneralizedLinearRegressor(family="logit", cov_type="classical")
+        return np.append(model.fit(X, y, absorb=g).coef_, model.std_errors_)
+
+    def clogit():
+        found, (X, y, g) = "c(coef(fit), sqrt(diag(vcov(fit))))", inputs()
+        return in_r("library(survival)", "clogit(y ~ X + strata(g))", found, 2, X=X, y=y, g=g)()
+
+    name = f"Conditional logit, {n_rows:,} × 10 in groups of about {group_size}"
+    return Case(name, fit, {"clogit": clogit}, 5, agree=agree)
+
+
+RUSTYSTATS = """
+import sys, time, polars as pl, rustystats
+data = pl.read_parquet(sys.argv[1])
+terms, best = {name: {"type": "linear"} for name in data.columns[:-1]}, float("inf")
+for _ in range(2):
+    started = time.perf_counter()
+    fit = rustystats.glm_dict("y", terms, data, family="negbinomial", theta="estimate").fit()
+    fit.bse()
+    best = min(best, time.perf_counter() - started)
+print(best, *fit.params[1:])
+"""
+
+
+def _negative_binomial(n_rows):
+    """PEER_PYTHON may name another interpreter, which has rustystats."""
+
+    @lru_cache(maxsize=1)
+    def inputs():
+        X, predictor = design(n_rows, 10)
+        return X, response(predictor, "poisson")
+
+    def rustystats():
+        X, y = inputs()
+        pl.DataFrame(X, orient="row").with_columns(y=y).write_parquet(
+            path := folder() / "y.parquet"
+        )
+        command = [os.environ.get("PEER_PYTHON", sys.executable), "-c", RUSTYSTATS, path]
+        seconds, *slopes = map(float, subprocess.check_output(command, text=True).split())
+        return Timed(seconds, answer=slopes)
+
+    def fenegbin():
+        (X, y), setup = inputs(), "library(fixest); setFixest_nthreads(0); d <- data.frame(y, X)"
+        call = "summary(fenegbin(y ~ .[names(d)[-1]], d))"
+        return in_r(setup, call, "coef(fit)[2:11]", 1, X=X, y=y)()
+
+    def fit():
+        return oblong.GeneralizedLinearRegressor(family="negbin").fit(*inputs()).coef_
+
+    peers = {"rustystats": rustystats, "fixest": fenegbin}
+    return Case(f"Negative binomial, {n_rows:,} × 10", fit, peers, 5, agree=close(1e-4))
+
+
 def headline():
     with_fixest = (glum, scikit_learn, fixest)
     yield _arrays("Logit, 2M × 20", 2_000_000, 20, "logit", 6, with_fixest)
@@ -216,6 +299,9 @@ def headline():
     yield _arrays("30 events, 1M × 10", 1_000_000, 10, "rare", 2)
     yield _category("Logit, 1M × 10 and 500 levels", 1_000_000, 500, "logit")
     yield _absorbed("Poisson, 1M × 10, absorbing 50,000 + 500 levels", 1_000_000, 10, 50_000, 500)
+    yield _firth(100_000)
+    yield _conditional(100_000, 5)
+    yield _negative_binomial(1_000_000)
     every_peer = (*with_fixest, statsmodels)
     yield _arrays("Logit, 1,000 × 10", 1000, 10, "logit", 1, every_peer)
     yield _arrays("Poisson, 1,000 × 10", 1000, 10, "poisson", 1, every_peer)

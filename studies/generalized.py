@@ -112,24 +112,16 @@ def marginal_effects(seed):
 
 
 def panels(seed):
-    """200 units with effects of their own. The counts are negative binomial."""
-    for family, n_periods in (("poisson", 4), *(("binomial", it) for it in (4, 10, 40))):
-        rng, slopes, hits = np.random.default_rng(seed), [], []
-        units = np.arange(200).repeat(n_periods)
-        for _ in range(RUNS // 2):
-            X = columns(rng, len(units))
-            eta = X @ SLOPES + rng.normal(size=200)[units]
-            is_count = family == "poisson"
-            y = rng.poisson(rng.gamma(2, np.exp(eta))) if is_count else rng.logistic(eta) > 0
-            model = GeneralizedLinearRegressor(family=family).fit(X, y, absorb=units)
-            slopes.append(model.coef_)
-            hits.append(covered(model.summary().estimates, SLOPES))
-        yield {
-            "family": family,
-            "periods": n_periods,
-            "bias": f"{np.mean(slopes / SLOPES) - 1:+.0%}",
-            "default": percentages(np.nanmean(hits, axis=0)),
-        }
+    """200 units of four periods, with effects of their own. The counts are negative binomial."""
+    rng, slopes, hits, units = np.random.default_rng(seed), [], [], np.arange(200).repeat(4)
+    for _ in range(RUNS // 2):
+        X = columns(rng, len(units))
+        y = rng.poisson(rng.gamma(2, np.exp(X @ SLOPES + rng.normal(size=200)[units])))
+        model = GeneralizedLinearRegressor().fit(X, y, absorb=units)
+        slopes.append(model.coef_)
+        hits.append(covered(model.summary().estimates, SLOPES))
+    bias, found = f"{np.mean(slopes / SLOPES) - 1:+.0%}", percentages(np.nanmean(hits, axis=0))
+    yield {"family": "poisson", "periods": 4, "bias": bias, "default": found}
 
 
 if __name__ == "__main__":

@@ -31,6 +31,12 @@ SAMPLES = {
     "sketch": ("y ~ x0 + x1", oblong.SketchedRegressor(sketch_size=40)),
     "logit": ("g ~ x0 + x1", oblong.GeneralizedLinearRegressor(family="binomial")),
     "separated": ("k ~ x0 + I(k == 0)", oblong.GeneralizedLinearRegressor(family="poisson")),
+    "firth": ("I(x0 > 0) ~ I(x0 > 1) + x1", oblong.GeneralizedLinearRegressor(family="logit")),
+    "conditional": (
+        "g ~ x0 | unit",
+        oblong.GeneralizedLinearRegressor(family="logit", bias_reduction=True),
+    ),
+    "negative-binomial": ("k ~ x0", oblong.GeneralizedLinearRegressor(family="negbin")),
     "model-averaging": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor()),
     "jackknife": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor(method="jackknife")),
     "average-classes": ("g ~ x0 + x1 + some_x", oblong.ModelAveragingClassifier(unpenalized="x1")),

@@ -10,7 +10,7 @@ from oblong.core.rows.block import weighted
 # Rows are tallied on a fixed grid of the predictor, so that the tallies of blocks add up. A bin
 # spans at most 0.4 points of probability, and the grid reaches odds 1e7 times those of the mean.
 _BINS_PER_UNIT, _HALF_BINS = 64, 1024
-# Hosmer and Lemeshow's tenths, or fewer while a group's share would be good only to a quarter.
+# Hosmer and Lemeshow's tenths, or fewer if a group's share would have an error over 0.13.
 _MAX_GROUPS, _ROWS_PER_GROUP = 10, 15
 
 

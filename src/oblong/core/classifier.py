@@ -11,7 +11,9 @@ from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
 from oblong.core.records import Array
 from oblong.core.rows.arguments import as_classes
+from oblong.core.rows.classes import naming_event
 from oblong.core.rows.inputs import as_weights
+from oblong.core.summary import Summary
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -27,6 +29,10 @@ class Classifier(ClassifierMixin, Estimator):
         """Of two classes, the one whose log-odds the coefficients and the summary give."""
         classes = self.result_.classes
         return classes[1] if len(classes) == 2 else None
+
+    def summary(self) -> Summary:
+        """The fit as text, as HTML in a notebook, or as Markdown or LaTeX on request."""
+        return naming_event(super().summary(), self.result_.classes)
 
     def _log_odds(self, X: Any) -> Array:
         raise NotImplementedError

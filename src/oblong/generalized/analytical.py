@@ -4,6 +4,7 @@ Each level's effect has a variance of about 1 / Σw over its rows. With v the su
 row's levels and F the inverse link, the first-order bias of all the parameters is the weighted
 regression of -½ v F''(η) / F'(η) on the columns and the effects. The slopes lose theirs, and the
 effects and errors are then found again (Fernández-Val 2009; Fernández-Val and Weidner 2016).
+With many columns, v also gains the variance that the slopes bring to the row's predictor.
 """
 
 import operator
@@ -25,8 +26,8 @@ from oblong.linear.absorb.levels import LevelCodes
 from oblong.linear.estimates import coefficient_df, standard_errors
 from oblong.linear.records import LinearFit
 
-# With T rows for each effect, a correction that takes the share ρ off the slopes leaves about
-# max(0.5 / T, 2ρ²) of itself. That follows the table of "What the correction leaves" in
+# With T rows for each effect, a correction that takes the share s off the slopes leaves about
+# max(0.5 / T, 2s²) of itself. That follows the table of "What the correction leaves" in
 # docs/studies/generalized-linear-models.md.
 _REMAINDER_BY_ROWS, _REMAINDER_BY_SHARE = 0.5, 2.0
 _MOST_REMAINDER = 0.5  # In standard errors. A 95% interval then covers 92.1%.
@@ -42,8 +43,11 @@ class Bias:
     variances: Array
 
 
-def find_bias(estimate: Estimate, has_sampling_weights: bool) -> Bias:
-    """Sampling weights s make a level's variance Σs²w / (Σsw)², which is free of their scale."""
+def find_bias(estimate: Estimate, has_sampling_weights: bool, root: Array | None = None) -> Bias:
+    """Sampling weights s make a level's variance Σs²w / (Σsw)², which is free of their scale.
+
+    Given a ``root`` of the coefficients' covariance, their own noise counts too.
+    """
     likelihood, parameters = estimate.likelihood, estimate.fit.parameters
     assert isinstance(likelihood, AbsorbedLikelihood)
     given = likelihood.family.loss, likelihood.predictor, parameters, likelihood.levels.codes
@@ -54,7 +58,12 @@ def find_bias(estimate: Estimate, has_sampling_weights: bool) -> Bias:
         longest=likelihood.longest_block,
     )
     variances = np.divide(squares, sums**2, out=np.zeros(len(sums)), where=sums**2 > 0)
-    rows = likelihood.rows.map(partial(_bias_rows, *given, variances))
+    effects_of = estimate.fit.factor.effect_values
+    steps = [
+        np.append(step, effects_of(step[1:]) - effects_of(0 * step[1:]))
+        for step in (() if root is None else root.T)
+    ]
+    rows = likelihood.rows.map(partial(_bias_rows, *given, variances, steps))
     factor = likelihood.effects.factorise(rows)
     slopes = factor.solve().slopes
     return Bias(slopes, factor.effect_values(np.zeros_like(slopes)), variances)
@@ -70,10 +79,17 @@ def _level_information(
 
 
 def _bias_rows(
-    loss: Loss, of: Predictor, parameters: Array, codes: LevelCodes, variances: Array, block: Block
+    loss: Loss,
+    of: Predictor,
+    parameters: Array,
+    codes: LevelCodes,
+    variances: Array,
+    steps: list[Array],
+    block: Block,
 ) -> Block:
-    [predictor] = of.values(block, parameters)
-    y = -variances[codes.of(block)].sum(axis=0) * loss.link.log_slope_derivative(predictor) / 2
+    predictor, *moves = of.values(block, parameters, *steps)
+    noise = variances[codes.of(block)].sum(axis=0) + sum(map(np.square, moves))
+    y = -noise * loss.link.log_slope_derivative(predictor) / 2
     weights = weighted(loss.curvatures(predictor), block.weights)
     return replace(block, y=y, weights=weights, offset=None)
 

@@ -12,8 +12,8 @@ from oblong.generalized.families import Family
 from oblong.generalized.likelihood import Likelihood, Predictor
 
 # Past this size a predictor's last digits change no mean that matters, so its moves count less.
-_SATURATED = 40.0
-_NEGLIGIBLE = 1e-5  # Moves this small are not worth telling apart by their direction.
+_SATURATED = 40.0  # exp(-40) is below a double's precision.
+_NEGLIGIBLE = 1e-5  # Moves within Newton's tolerance need no telling apart by their direction.
 
 
 @dataclass(frozen=True)

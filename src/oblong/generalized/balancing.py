@@ -2,6 +2,7 @@
 
 Given all else, a level's best effect scales its means to add up to its responses. Such sweeps take
 turns with quasi-Newton steps in the slopes, and each turn costs a fraction of a Newton step.
+This is iterative proportional fitting, α ← α + log(Σy / Σμ) (Deming and Stephan 1940).
 """
 
 import numpy as np
@@ -19,7 +20,7 @@ from oblong.linear.absorb.kernels import add_effects
 from oblong.linear.absorb.levels import LevelCodes
 from oblong.linear.absorb.projection import Projection
 
-_MAX_TURNS = 15
+_MAX_TURNS = 15  # Like the next, this sets only the time: Newton's method finishes the fit.
 _SLOW = 0.6  # Thinly connected levels converge at such a pace, and are left to Newton's method.
 
 
@@ -88,7 +89,7 @@ class Balancer:
         return np.sum(list(parts), axis=0)[1:]
 
     def _loss(self) -> float:
-        """Less a constant."""
+        """Σμ - Σyη, without the offset's part, which no parameter moves."""
         linear = self.column_totals @ self.slopes + self.level_totals @ self.effects
         return float(sum(mean.sum() for mean in self.means) - linear)
 

@@ -20,10 +20,14 @@ from oblong.generalized.totals import ResponseTotals
 from oblong.linear.solution import column_norms
 
 if TYPE_CHECKING:
+    from oblong.generalized.analytical import Bias
     from oblong.generalized.conditional import Groups
 
 # In standard errors. A bias of this size costs a 95% interval one point of its coverage.
 MOST_BIAS = 0.3
+# With absorbed effects, the published methods ignore the columns' own bias. They are kept as they
+# are up to this size, at which a 95% interval covers 92.1%.
+_MOST_COLUMN_BIAS = 0.5
 _CHEAP_PASS_CELLS = 2**18  # A pass over so few takes about a millisecond.
 # With T rows a group, maximum likelihood inflates slopes by about 1 / T: here a tenth or more.
 _FEW_ROWS = 10
@@ -65,16 +69,18 @@ def _separation(plain: Estimate) -> str:
 
 
 def _few_events(plain: Estimate, totals: ResponseTotals) -> str:
-    solution, errors = plain.fit.solution, _errors(plain, totals)
-    if totals.n_cells > _CHEAP_PASS_CELLS:
-        # A slope's relative bias is less than the columns over Σw, and a dummy's bias is less than
-        # its variance. A large table that passes both bounds is spared the pass.
-        information = plain.fit.factor.r_factor.total_weight / totals.mean_weight
-        bounds = np.abs(solution.slopes) * solution.rank / information + errors**2
-        if (bounds <= MOST_BIAS * errors).all():
-            return ""
+    errors = _errors(plain, totals)
+    bounds = _bias_bounds(plain, totals) + errors**2  # A rare dummy's is less than its variance.
+    if totals.n_cells > _CHEAP_PASS_CELLS and (bounds <= MOST_BIAS * errors).all():
+        return ""
     bias = first_order_bias(plain.likelihood, plain.fit, totals.mean_weight)
     return _if_large(bias, plain, totals)
+
+
+def _bias_bounds(plain: Estimate, totals: ResponseTotals) -> Array:
+    """The columns inflate a slope by less than their number over Σw, for |tanh(η/2)| < |η|."""
+    solution, information = plain.fit.solution, plain.fit.factor.r_factor.total_weight
+    return np.abs(solution.slopes) * solution.rank * totals.mean_weight / information
 
 
 def _errors(plain: Estimate, totals: ResponseTotals) -> Array:
@@ -82,43 +88,76 @@ def _errors(plain: Estimate, totals: ResponseTotals) -> Array:
     return column_norms(plain.fit.solution.root[1:].T) * totals.mean_weight**0.5
 
 
-def _if_large(bias: Array, plain: Estimate, totals: ResponseTotals) -> str:
+def _if_large(bias: Array, plain: Estimate, totals: ResponseTotals, most: float = MOST_BIAS) -> str:
     errors = _errors(plain, totals)
     ratios = np.divide(np.abs(bias), errors, out=np.zeros(len(bias)), where=errors > 0)
-    if not ratios.max(initial=0.0) > MOST_BIAS:
+    if not ratios.max(initial=0.0) > most:
         return ""
     name = plain.likelihood.rows.labels[int(ratios.argmax())]
     return f"maximum likelihood's bias in {name!r} is about {ratios.max():.2g} standard errors"
 
 
 def _with_effects(likelihood: Likelihood, totals: ResponseTotals, always: bool) -> Estimate:
+    from oblong.generalized.analytical import corrected
+
+    groups, reason = _small_groups(likelihood, totals), _ASKED if always else ""
+    if groups is not None and not always and (size := groups.sizes.mean()) <= _FEW_ROWS:
+        reason = f"maximum likelihood is biased in groups of {size:.3g} rows"
+    if (
+        groups is not None
+        and reason
+        and (found := _conditional(likelihood, groups, totals, reason))
+    ):
+        return found
+    plain = maximum_likelihood(likelihood, totals)
+    bias, _ = _absorbed_bias(plain, totals)
+    reason = reason or _if_large(bias.slopes, plain, totals)
+    reason = reason or ("" if groups is None else _separation(plain))
+    if (
+        groups is not None
+        and reason
+        and (found := _conditional(likelihood, groups, totals, reason))
+    ):
+        return found
+    if not (reason and plain.fit.solution.rank):
+        return replace(plain, effect_errors=(np.zeros_like(bias.effects),) * 2)
+    estimate = corrected(plain, bias)
+    bias, _ = _absorbed_bias(estimate, totals)
+    details = {"reduction": BiasReduction("analytical", reason)}
+    return replace(estimate, details=details, effect_errors=(bias.effects, bias.variances))
+
+
+def _conditional(
+    likelihood: Likelihood, groups: "Groups", totals: ResponseTotals, reason: str
+) -> Estimate | None:
     from oblong.generalized.absorbed import AbsorbedLikelihood
-    from oblong.generalized.analytical import corrected, find_bias
     from oblong.generalized.conditional import fit_conditional
 
     assert isinstance(likelihood, AbsorbedLikelihood)
-    is_sampled = bool(likelihood.rows.variables.roles.weights) and totals.is_whole
-    groups, estimate, method = _small_groups(likelihood, totals), None, "conditional"
-    reason = _ASKED if always else ""
-    if groups is not None and not always and (size := groups.sizes.mean()) <= _FEW_ROWS:
-        reason = f"maximum likelihood is biased in groups of {size:.3g} rows"
-    if groups is not None and reason:
-        estimate = fit_conditional(likelihood, groups)
-    if estimate is None:
-        plain = maximum_likelihood(likelihood, totals)
-        bias = find_bias(plain, is_sampled)
-        reason = reason or _if_large(bias.slopes, plain, totals)
-        reason = reason or ("" if groups is None else _separation(plain))
-        if not reason or not (plain.fit.solution.rank or plain.separated):
-            return replace(plain, effect_errors=(np.zeros_like(bias.effects),) * 2)
-        estimate = groups and fit_conditional(likelihood, groups)
-        if estimate is None:
-            estimate, method = corrected(plain, bias), "analytical"
-    if method == "conditional" and estimate.with_intervals:
-        method, reason = "conditional-firth", f"{reason}, and some columns separate the responses"
-    bias = find_bias(estimate, is_sampled)
-    details = {**estimate.details, "reduction": BiasReduction(method, reason)}
+    if (estimate := fit_conditional(likelihood, groups)) is None:
+        return None
+    bias, has_few_events = _absorbed_bias(estimate, totals)
+    reduction = BiasReduction("conditional", reason)
+    if estimate.with_intervals:
+        reduction = BiasReduction("conditional-firth", f"{reason}, and there is separation", True)
+    elif has_few_events:
+        reduction = BiasReduction("conditional-firth", f"{reason}, and events are few")
+        estimate = fit_conditional(likelihood, groups, is_penalised=True) or estimate
+    details = {**estimate.details, "reduction": reduction}
     return replace(estimate, details=details, effect_errors=(bias.effects, bias.variances))
+
+
+def _absorbed_bias(estimate: Estimate, totals: ResponseTotals) -> tuple["Bias", bool]:
+    """That from the effects, with that from the columns if it is large too, and whether it is."""
+    from oblong.generalized.analytical import find_bias
+
+    is_sampled = bool(estimate.likelihood.rows.variables.roles.weights) and totals.is_whole
+    bias, errors = find_bias(estimate, is_sampled), _errors(estimate, totals)
+    if (_bias_bounds(estimate, totals) <= _MOST_COLUMN_BIAS * errors).all():
+        return bias, False
+    both = find_bias(estimate, is_sampled, estimate.fit.solution.root * totals.mean_weight**0.5)
+    is_large = bool(_if_large(both.slopes - bias.slopes, estimate, totals, _MOST_COLUMN_BIAS))
+    return replace(bias, slopes=both.slopes) if is_large else bias, is_large
 
 
 def _small_groups(likelihood: Likelihood, totals: ResponseTotals) -> "Groups | None":

@@ -29,6 +29,7 @@ _PIECE_CELLS = 2**17  # As in ``firth``.
 _UNBOUNDED_VARIANCE = 1e7
 # Forward differences of a log determinant, which is good to 1e-13, then err by about 1e-7.
 _DIFFERENCE, _PENALISED_GAIN = 1e-6, 1e-11
+_CALL_WORK = 1e5  # The calls around the kernel take as long as so many multiplications a column.
 _LEAST_VARIANCE = 1e-100  # A weight of zero would take the row out of the count.
 
 
@@ -142,8 +143,10 @@ class ConditionalLoss:
         return Point(coefficients, loss + penalty, score - slopes, root @ root.T)
 
 
-def fit_conditional(likelihood: AbsorbedLikelihood, groups: Groups) -> Estimate | None:
-    """None if no column varies within the groups."""
+def fit_conditional(
+    likelihood: AbsorbedLikelihood, groups: Groups, is_penalised: bool = False
+) -> Estimate | None:
+    """None if no column varies within the groups. Separation brings the penalty in any case."""
     variables, block = likelihood.rows.variables, groups.block
     likelihood = replace(likelihood, rows=MemoryRows(block, variables))
     first = likelihood.least_squares(likelihood.starting_rows()).solution
@@ -151,11 +154,14 @@ def fit_conditional(likelihood: AbsorbedLikelihood, groups: Groups) -> Estimate 
         return None
     conditional = ConditionalLoss(groups, first.root[1:] * _mean_weight(block) ** 0.5)
     basis, zeros = first.root * conditional.unit**0.5, np.zeros(first.rank)
-    null_loss, is_penalised = conditional.expand(zeros)[0], False
+    null_loss = conditional.expand(zeros)[0]
     try:
-        least = minimise(conditional.plain, conditional.plain(zeros))
+        if not is_penalised:
+            least = minimise(conditional.plain, conditional.plain(zeros))
     except _NoMaximumError:
-        at, is_penalised = conditional.penalised(zeros), True
+        is_penalised = True
+    if is_penalised:
+        at = conditional.penalised(zeros)
         least = minimise(conditional.penalised, at, None, lambda loss: _PENALISED_GAIN)
     loss, _, root = conditional.expand(least.coefficients)
     assert root is not None
@@ -172,7 +178,7 @@ def fit_conditional(likelihood: AbsorbedLikelihood, groups: Groups) -> Estimate 
         basis,
         classical,
         onward.solution.slopes - slopes,
-        first.rank**2 * float(groups.sizes @ (groups.n_rarer + first.rank)),
+        first.rank**2 * float(groups.sizes @ (groups.n_rarer + first.rank) + _CALL_WORK),
     )
     at_fit = assess(likelihood, fit.parameters, np.zeros_like(fit.parameters))
     return Estimate(

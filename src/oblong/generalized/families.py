@@ -1,4 +1,7 @@
-"""The families of response, and the links that each may take."""
+"""The families of response, and the links that each may take.
+
+Each has the mean μ and the variance φ V(μ) (McCullagh and Nelder 1989, section 2.2).
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar

@@ -2,6 +2,7 @@
 
 A pilot of the rows gives a start and a Hessian, and quasi-Newton steps then read all rows with
 no Hessian of their own. Nothing here has to succeed: ``newton`` decides when a fit has converged.
+So the constants here set only the time. The steps are BFGS's (Nocedal and Wright 2006, ch. 6).
 """
 
 from collections.abc import Iterator
@@ -16,14 +17,16 @@ from oblong.core.rows.passes import Rows
 from oblong.generalized.likelihood import Expansion, Likelihood, WorkingFit
 from oblong.generalized.totals import ResponseTotals, draw_pilot
 
-# With 300 rows a column, each quasi-Newton step leaves about a fifteenth of the distance.
+# With 300 rows a column, each quasi-Newton step leaves about 1 / √300 of the distance.
 _PILOT_ROWS_PER_COLUMN, _LEAST_PILOT_ROWS_PER_COLUMN = 300, 40
 _LEAST_PILOT = 6000
-_ROWS_PER_PILOT_ROW = 8
+_ROWS_PER_PILOT_ROW = 8  # A pilot's own passes, about eight, then cost one pass over all rows.
 # A long table's pilot is larger still: it costs less than one pass, and spares two.
 _ROWS_PER_AMPLE_PILOT_ROW, _AMPLE_PILOT_CELLS = 40, 2**22
 _MAX_NEWTON_STEPS, _MAX_QUASI_NEWTON_STEPS = 20, 12
-# Distances are root mean square changes in the linear predictor.
+# Distances are root mean square changes in the linear predictor. The largest row moves some seven
+# times as far, so a close start is within Newton's tolerance. One step from quadratic gets there,
+# and near is about the pilot's own error.
 _CLOSE, _QUADRATIC, _NEAR = 2e-6, 5e-4, 0.05
 _RIDGE = 1e-11  # Above the rounding in a Hessian, so that collinear columns take no wild step.
 
