@@ -84,6 +84,8 @@ class Dataset(Rows):
 
     def rows(self) -> Rows:
         """For a fit. A frame's plain columns come as they are, and its terms are expanded once."""
+        if self.recipe.sparse and self.scan.source.headers[0].matrix:
+            return MemoryRows(self.gather(), self.variables)
         parts = list(self.scan.complete_cells("Reading")) if self.in_memory else []
         if not parts:
             return self
