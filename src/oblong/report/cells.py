@@ -87,16 +87,21 @@ class NumberFormat:
         return Number(f"{round(float(value), decimals) + 0.0:.{max(decimals, 0)}f}")
 
     def interval(self, point: float, low: float, high: float, is_ratio: bool) -> Number:
-        """A ratio has two decimals, or more where those would hide a limit or the width."""
+        """A ratio has two decimals, or more where those would mislead."""
         decimals = self.decimals
         if decimals is None and is_ratio:
             decimals = _RATIO_DECIMALS
-            while decimals < _MOST_RATIO_DECIMALS and (
-                round(low, decimals) == round(high, decimals) or round(point, decimals) == 0 < point
-            ):
+            while decimals < _MOST_RATIO_DECIMALS and _misleads(point, low, high, decimals):
                 decimals += 1
         estimate, *limits = (self(value, decimals) for value in (point, low, high))
         return Number(f"{estimate} ({limits[0]}, {limits[1]})" if all(limits) else estimate)
+
+
+def _misleads(point: float, low: float, high: float, decimals: int) -> bool:
+    """Whether a ratio would seem to be zero or exact, or to reach 1 when it does not."""
+    limits = round(low, decimals), round(high, decimals)
+    seems_to_reach = 1 in limits and (low > 1 or high < 1)
+    return seems_to_reach or limits[0] == limits[1] or round(point, decimals) == 0 < point
 
 
 def p_value_cell(value: float) -> Number:

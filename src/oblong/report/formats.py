@@ -13,7 +13,8 @@ from oblong.report.layout import Layout, Row, Span
 _GAP = "  "
 _FORMULA_MARKS = ("=", "+", "-", "@")  # A spreadsheet would run a cell that starts with one.
 _LATEX_CELL_CHARACTERS = 14  # Longer words in the foot are stacked, so that six fits fill a page.
-_FEWEST_NOTE_CHARACTERS = 60
+_LATEX_LABEL_CHARACTERS, _FEWEST_NOTE_CHARACTERS = 26, 60
+_ARTICLE_CHARACTERS = 72  # Across the text of LaTeX's article class, at 10 points.
 _STYLE = (
     "body{font-family:Georgia,serif;margin:2rem}table{border-collapse:collapse}"
     "th,td{padding:.15rem .8rem}caption{padding-bottom:.5rem}"
@@ -162,7 +163,9 @@ def as_latex(layout: Layout, booktabs: bool) -> str:
     for rows in filter(None, (layout.body, layout.foot)):
         lines.append(rules[1])
         for row in rows:
-            label = r"\quad " * row.indented + latex_of(row.label)
+            label = r"\quad " * row.indented + _stacked(
+                row.label, _LATEX_LABEL_CHARACTERS, "b", "l"
+            )
             lines.append(_latex_row([label, *map(_stacked, row.cells)]))
     lines += [rules[2], *_latex_notes(layout), r"\end{tabular}"]
     if not layout.caption:
@@ -170,6 +173,9 @@ def as_latex(layout: Layout, booktabs: bool) -> str:
     label = rf"\label{{{layout.label}}}" if layout.label else ""
     caption = rf"\caption{{{latex_of(layout.caption)}}}{label}"
     opening = [r"\begin{table}[htbp]", r"\centering", caption, r"\smallskip"]
+    if _latex_width(layout) > _ARTICLE_CHARACTERS:  # It shrinks, and may then use both margins.
+        opening += [r"\footnotesize\setlength{\tabcolsep}{5pt}", r"\makebox[\linewidth]{%"]
+        lines[-1] += "}"
     return "\n".join([*opening, *lines, r"\end{table}"])
 
 
@@ -185,19 +191,30 @@ def _wrapped(text: str, width: int) -> list[str]:
     return list(map(latex_of, lines))
 
 
-def _stacked(cell: str) -> str:
-    if len(lines := _wrapped(cell, _LATEX_CELL_CHARACTERS)) < 2:
+def _stacked(
+    cell: str, width: int = _LATEX_CELL_CHARACTERS, line: str = "t", side: str = "c"
+) -> str:
+    if len(lines := _wrapped(cell, width)) < 2:
         return "".join(lines)
-    return r"\begin{tabular}[t]{@{}c@{}}" + r"\\".join(lines) + r"\end{tabular}"
+    return rf"\begin{{tabular}}[{line}]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+
+
+def _latex_width(layout: Layout) -> int:
+    """In characters, once long words are stacked."""
+    rows = [["", *layout.head], *([row.label, *row.cells] for row in (*layout.body, *layout.foot))]
+    limits = [_LATEX_LABEL_CHARACTERS, *[_LATEX_CELL_CHARACTERS] * len(layout.head)]
+    return sum(
+        len(_GAP)
+        + max(len(cell) if isinstance(cell, Number) else min(len(cell), most) for cell in cells)
+        for most, cells in zip(limits, zip(*rows, strict=True), strict=True)
+    )
 
 
 def _latex_notes(layout: Layout) -> list[str]:
     """Cut to about the table's width, since a longer line would stretch its last column."""
-    rows = [[row.label, *row.cells] for row in (*layout.body, *layout.foot)]
-    labels, *widths = _widths(layout, rows)
-    width = labels + sum(min(each, _LATEX_CELL_CHARACTERS) + len(_GAP) for each in widths)
+    width = max(_latex_width(layout) - len(layout.head) * len(_GAP), _FEWEST_NOTE_CHARACTERS)
     return [
-        rf"\multicolumn{{{len(rows[0])}}}{{l}}{{\footnotesize {line}}} \\"
+        rf"\multicolumn{{{len(layout.head) + 1}}}{{l}}{{\footnotesize {line}}} \\"
         for note in layout.notes
-        for line in _wrapped(note, max(width, _FEWEST_NOTE_CHARACTERS))
+        for line in _wrapped(note, width)
     ]

@@ -35,7 +35,7 @@ def choose_terms(
     for variables in models:
         for span in variables.terms:
             columns = variables.labels[span.start : span.stop]
-            spans |= dict.fromkeys(columns, span)
+            spans = dict.fromkeys(columns, span) | spans  # The first fit spells them.
             present = [row for column in columns for row in groups.get(column, ())]
             groups[span.name] = list(dict.fromkeys([*groups.get(span.name, ()), *present]))
     for name in list(groups):
