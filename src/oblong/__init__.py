@@ -13,6 +13,7 @@ _HOMES = {
     "GeneralizedLinearRegressor": "generalized.estimator",
     "ModelAveragingClassifier": "wide.estimator",
     "ModelAveragingRegressor": "wide.estimator",
+    "ModelAveragingSurvival": "wide.estimator",
     "MissingResponseScreen": "wide.estimator",
     "PenalizedLogistic": "wide.estimator",
     "ImputedFactorRegressor": "blocks.estimator",
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
         MissingResponseScreen as MissingResponseScreen,
         ModelAveragingClassifier as ModelAveragingClassifier,
         ModelAveragingRegressor as ModelAveragingRegressor,
+        ModelAveragingSurvival as ModelAveragingSurvival,
         PenalizedLogistic as PenalizedLogistic,
     )
 

@@ -96,6 +96,9 @@ def test_a_few_whole_numbers_get_advice(capsys):
     TABLE.assign(y=np.resize([1, 2, 3], 150)).to_csv("genes.csv", index=False)
     assert main(["average", "genes.csv", "--y", "y"]) == 0
     assert "as classes, give --categories y." in " ".join(capsys.readouterr().out.split())
+    result, _ = run(capsys, "--categories y --folds 3 --out risks.csv")
+    assert np.sum(result["held_out"]["confusion"], axis=1).tolist() == [50, 50, 50]
+    assert list(pd.read_csv("risks.csv"))[-3:] == [f"probability[{k}]" for k in (1, 2, 3)]
     with pytest.raises(oblong.InputError, match="use ModelAveragingClassifier"):
         oblong.fit("y ~ .", TABLE.assign(y=LABELS), oblong.ModelAveragingRegressor())
 
@@ -126,3 +129,18 @@ def test_gaps_in_x_are_filled_at_the_fit_and_at_prediction(capsys, share):
         expected = oblong.ModelAveragingRegressor().fit(filled, DATA.y).coef_
         np.testing.assert_allclose(estimates[1:31], expected, atol=1e-7)
         assert f"filled {(hidden < share).sum()} missing" in " ".join(model.summary().notes)
+
+
+def test_survival_times_get_their_own_average(capsys):
+    times, events = np.exp(-DATA.y_complete / 2), np.arange(150) % 4 > 0
+    table = TABLE.drop(columns="y").assign(t=np.where(np.arange(150) == 7, np.nan, times), d=events)
+    table.to_csv("genes.csv", index=False)
+    options = "--unpenalized g1 --max-features 4 --folds 3 --json --out risks.csv --save model.npz"
+    formula = ["--formula", "Surv(t, d) ~ .", "--report", "page.html"]
+    assert main(["average", "genes.csv", *formula, *options.split()]) == 0
+    result, model = json.loads(capsys.readouterr().out), oblong.load("model.npz")
+    assert (result["n_missing"], len(result["selected_features"])) == (1, 4)
+    assert result["held_out"]["concordance"] > result["unpenalized_held_out"]["concordance"] + 0.1
+    np.testing.assert_allclose(model.predict(table), pd.read_csv("risks.csv").prediction)
+    assert model.survival(table, [0.5, 1, 2]).shape == (150, 3)
+    assert model.score(table) > 0.75

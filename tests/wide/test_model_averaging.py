@@ -39,6 +39,7 @@ def model():
         ModelAveragingRegressor(),
         ModelAveragingRegressor(method="jackknife"),
         oblong.ModelAveragingClassifier(),
+        oblong.ModelAveragingSurvival(),
         MissingResponseScreen(),
         PenalizedLogistic(),
     ],
@@ -103,7 +104,6 @@ def test_with_nothing_missing_intervals_are_plain_conformal():
     model = fit(y=DATA.y_complete)
     assert (model.propensity_ == 1).all()
     assert model.effective_sample_size_ == pytest.approx(120)
-    assert not any("weighted" in kind for kind in model.candidates_)
     expected = np.sort(np.abs(model.result_.residuals))[int(np.ceil(0.9 * 121)) - 1]
     for kind in ["observation", "missing"]:
         widths = np.diff(model.predict_interval(DATA.X, 0.9, kind=kind))

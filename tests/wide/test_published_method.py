@@ -103,14 +103,14 @@ def test_leverage_shortcut_equals_refits(awkward):
         assert found[i] == pytest.approx(refit.predict(X[[i]])[0], abs=1e-10)
 
 
-@given(seed=st.integers(0, 10_000), spread_cost=st.sampled_from([0, 0.25, 0.5]))
-def test_weights_are_optimal_with_duplicate_candidates(seed, spread_cost):
+@given(seed=st.integers(0, 10_000), own_share=st.sampled_from([0, 0.25, 0.5]))
+def test_weights_are_optimal_with_duplicate_candidates(seed, own_share):
     rng = np.random.default_rng(seed)
     y = rng.normal(size=12)
     predictions = np.tile(0.3 * y[:, None] + rng.normal(size=(12, 15)), 2)
     gram = (predictions - y[:, None]).T @ (predictions - y[:, None])
-    weights = simplex_weights(gram, spread_cost)
-    gradient = 2 * (1 - spread_cost) * gram @ weights + spread_cost * gram.diagonal()
+    weights = simplex_weights((1 - own_share) * gram, own_share * gram.diagonal())
+    gradient = 2 * (1 - own_share) * gram @ weights + own_share * gram.diagonal()
     assert weights.min() >= 0
     assert weights.sum() == pytest.approx(1)
     assert gradient @ weights - gradient.min() < 1e-6

@@ -14,7 +14,7 @@ from oblong.cli.options import (
     Seed,
 )
 from oblong.cli.steps import finish, fit_files, open_files, split_names, write_rows
-from oblong.wide.method import ClassAveragingMethod, ModelAveragingMethod
+from oblong.wide.method import ClassAveragingMethod, ModelAveragingMethod, SurvivalAveragingMethod
 
 if TYPE_CHECKING:
     from oblong.core.records import Array
@@ -28,6 +28,7 @@ def average(
     y: Response = None,
     event: str | None = None,
     unpenalized: Names = (),
+    max_features: int | None = None,
     weights: str | None = None,
     clusters: str | None = None,
     shapes: bool = ModelAveragingMethod.shapes,
@@ -47,10 +48,11 @@ def average(
     columns: ColumnOptions = EVERY_COLUMN,
     output: Output = PRINT_ONLY,
 ) -> None:
-    """Average models over many columns, for a number or two classes, with gaps anywhere.
+    """Average models over many columns, for a number, classes or survival, with gaps anywhere.
 
-    A response with two values is fitted as classes. With --out, the table is copied with each
-    row's prediction added, and its probabilities or an interval for each missing response.
+    Text, a category or two values are fitted as classes, and --formula "Surv(time, event) ~ ." as
+    survival times. With --out, the table is copied with each row's prediction added, and its
+    probabilities or an interval for each missing response.
 
     Parameters
     ----------
@@ -58,6 +60,8 @@ def average(
         Of two classes, the one whose log-odds are modelled.
     unpenalized
         Columns that enter every candidate and are never shrunk, separated by commas.
+    max_features
+        Use a short list of at most this many columns, besides the unpenalised.
     weights
         A column that says how much of the population each row stands for.
     clusters
@@ -94,8 +98,9 @@ def average(
 
     check_fraction("level", level)
     source = open_files(files, columns, output, out)
-    classifier = ClassAveragingMethod(
+    survival = SurvivalAveragingMethod(
         unpenalized=split_names(source, unpenalized) or None,
+        max_features=max_features,
         shapes=shapes,
         n_imputations=imputations,
         propensity_penalty=propensity_penalty,
@@ -104,15 +109,15 @@ def average(
         n_outer_folds=outer_folds,
         random_state=seed,
     )
+    classifier = ClassAveragingMethod(event=event, **survival.options())
     regressor = ModelAveragingMethod(
         method=method,
         constraint=constraint,
         n_groups=groups,
         group_size=group_size,
-        **classifier.options(),
+        **survival.options(),
     )
-    classifier.set_options(event=event)
-    choice = by_response(regressor, classifier) if method == "crossfit" else regressor
+    choice = by_response(regressor, classifier, survival) if method == "crossfit" else regressor
     fitted = fit_files(
         choice,
         source,
@@ -137,7 +142,7 @@ def _added_columns(fitted: "TableFit", level: float, propensity: str | None) -> 
 
     block, model = fitted.dataset.gather(), fitted.model
     added = block_results(model, None)[0](block)
-    if model.result_.classes is not None:
+    if model.result_.classes is not None or model.result_.is_survival:
         return added
     if block.propensity is not None and np.isnan(block.propensity).any():
         raise InputError(f"Column {propensity!r} has gaps. Give every row its probability.")

@@ -1,4 +1,4 @@
-"""Choosing between a regressor and a classifier by what the response holds."""
+"""Choosing a method by what the response holds."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +13,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.variables import Roles
 from oblong.fitting.route import TableFit
 from oblong.tables.dataset import Dataset, open_dataset
+from oblong.tables.formula.design import is_survival
 from oblong.tables.formula.draft import Draft
 from oblong.tables.read.source import Source
 
@@ -25,8 +26,13 @@ class _AnyResponse(Method):
         return Accepts(response="numbers or classes", missing_y=True, streams=True)
 
 
-def by_response(regressor: Method, classifier: Method) -> Callable[[Source, Draft], Method]:
-    """The classifier for text, a category or two values, and the regressor for other numbers."""
+def by_response(
+    regressor: Method, classifier: Method, survival: Method | None = None
+) -> Callable[[Source, Draft], Method]:
+    """The classifier for text, a category or two values, and the regressor for other numbers.
+
+    ``Surv()`` gets the ``survival`` method. Without one, the regressor refuses it.
+    """
     regressor.check_options()
 
     def choose(source: Source, draft: Draft) -> Method:
@@ -34,6 +40,8 @@ def by_response(regressor: Method, classifier: Method) -> Callable[[Source, Draf
             return regressor
         if classifier.options().get("event") is not None:
             return classifier
+        if is_survival(draft.response):
+            return survival or regressor
         alone = replace(draft, terms=(), roles=Roles(), n_instrumented=0, instruments=())
         rows = open_dataset(source, alone, _AnyResponse())
         is_coded = rows.variables.classes is not None or draft.response.label in draft.codings
@@ -45,7 +53,7 @@ def by_response(regressor: Method, classifier: Method) -> Callable[[Source, Draf
 def advise_on_whole_numbers(fitted: TableFit) -> None:
     """If a few whole numbers were fitted as a quantity, note how to fit them as classes."""
     model = fitted.model
-    if model.method.accepts.response == "classes" or model.design_.response is None:
+    if model.method.accepts.response in ("classes", "survival") or model.design_.response is None:
         return
     values, response = _few_values(fitted.dataset), model.design_.response
     if 2 < len(values) <= _FEW and (values == np.rint(values)).all():

@@ -16,12 +16,13 @@ from scipy.special import expit, logit, softmax
 from oblong.core.folds import number_clusters
 from oblong.core.losses import LOGISTIC, SQUARED
 from oblong.core.records import Array, Record
+from oblong.core.rows.classes import level_name
 from oblong.core.summary import Table
 from oblong.penalized.likelihoods import (
     Likelihood,
     MultinomialLikelihood,
-    PartialLikelihood,
     RowwiseLikelihood,
+    SurvivalLikelihood,
 )
 
 # Folds lend each other their chance patterns, so on pure noise the statistic has a standard
@@ -115,6 +116,27 @@ class HeldOut(Record):
         return confusion_counts(self.y, self.likeliest, n_classes)
 
     @property
+    def survival_likelihood(self) -> SurvivalLikelihood:
+        if self.times is None:
+            raise AttributeError("Only survival times have risk sets and a concordance.")
+        return SurvivalLikelihood(self.y, self.weights, self.times)
+
+    @property
+    def concordance(self) -> float:
+        """Harrell's: of the pairs whose order of events is known, the share predicted rightly."""
+        return self.survival_likelihood.risk_sets.concordance(self.predictor)
+
+    def survival(self, predictor: Array, times: Array) -> Array:
+        """Curves for some predictors, NaN past the last follow-up.
+
+        The baseline hazard suits the held-out predictors, which vary as those of new rows do.
+        """
+        likelihood = self.survival_likelihood
+        hazards = likelihood.cumulative_hazard(self.predictor[:, None], times)
+        hazards[times > likelihood.times.max()] = np.nan
+        return np.exp(-np.outer(np.exp(predictor.clip(max=700)), hazards))
+
+    @property
     def headline(self) -> float:
         """R², AUC, accuracy or concordance, as suits the response."""
         return getattr(self, _key(_WORDS[self.kind][1]))
@@ -168,7 +190,7 @@ def _key(words: str) -> str:
 
 
 def class_names(classes: Array) -> list[str]:
-    return [str(label).removesuffix(".0" * isinstance(label, float)) for label in classes.tolist()]
+    return [level_name(label) for label in classes.tolist()]
 
 
 def confusion_counts(observed: Array, predicted: Array, n_classes: int) -> Array:
@@ -187,7 +209,7 @@ def likelihood_of(y: Array, weights: Array, n_classes: int, times: Array | None)
     weights = weights / weights.max()
     weights = weights / weights.sum()
     if times is not None:
-        return PartialLikelihood(y, weights, times)
+        return SurvivalLikelihood(y, weights, times)
     if n_classes > 2:
         return MultinomialLikelihood(y, weights, n_classes)
     return RowwiseLikelihood(y, weights, LOGISTIC if n_classes else SQUARED)
@@ -239,7 +261,7 @@ def score_held_out(
 
 def _errors(likelihood: Likelihood, predictor: Array) -> Array:
     losses = likelihood.losses(predictor)
-    if isinstance(likelihood, PartialLikelihood):
+    if likelihood.kind == "survival":
         return 2 * (losses + np.log(len(losses)))  # As if the weights had mean 1, and not sum 1.
     return 2 * losses if likelihood.is_quadratic else losses
 
@@ -277,7 +299,7 @@ def _predictor_of_means(likelihood: Likelihood, folds: Sequence[Array]) -> Array
     """For each fold, the mean of the others, on the scale of the link."""
     y, weights, n_predictors = likelihood.y[:, None], likelihood.weights, likelihood.n_predictors
     means = np.zeros((len(y), n_predictors))
-    if not likelihood.has_intercept:
+    if likelihood.kind == "survival":
         return means
     y = y if n_predictors == 1 else y == np.arange(n_predictors)
     for rows in folds:

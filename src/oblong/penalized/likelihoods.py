@@ -6,19 +6,22 @@ With weights a that sum to 1, the value is Σ aᵢ lossᵢ, where
     several classes   lossᵢ = log Σₖ exp(ηᵢₖ) - ηᵢ[yᵢ]
     survival times    lossᵢ = eventᵢ (log Σ aⱼ exp(ηⱼ) - ηᵢ), over the rows j with timeⱼ ≥ timeᵢ
 
-The last is Cox's partial likelihood with Breslow's (1974) treatment of ties. It does not split
-into terms of one row each, which is why the weights belong to the likelihood: a fold is left out by
-giving its rows weight zero.
+The last is Cox's partial likelihood, to which `oblong.core.risk_sets` adds Efron's correction for
+ties. It does not split into terms of one row each, which is why the weights belong to the
+likelihood: a fold is left out by giving its rows weight zero.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from oblong.core.losses import Loss
 from oblong.core.records import Array
+
+if TYPE_CHECKING:
+    from oblong.core.risk_sets import RiskSets
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,10 @@ class Likelihood:
     y: Array
     weights: Array
 
-    has_intercept: ClassVar[bool] = True
+    @property
+    def kind(self) -> str:
+        """Of the response: "numbers", "two classes", "classes" or "survival"."""
+        raise NotImplementedError
 
     @property
     def n_predictors(self) -> int:
@@ -62,6 +68,10 @@ class Likelihood:
     def value(self, predictor: Array) -> float:
         return float(self.weights @ self.losses(predictor))
 
+    def values(self, predictors: Array) -> Array:
+        """For each of several predictors."""
+        return np.array([self.value(predictor) for predictor in predictors])
+
     def value_and_scores(self, predictor: Array) -> tuple[float, Array]:
         """The value, and minus its gradient."""
         return self.value(predictor), self.weights[:, None] * self.residuals(predictor)
@@ -72,11 +82,18 @@ class RowwiseLikelihood(Likelihood):
     row_loss: Loss
 
     @property
+    def kind(self) -> str:
+        return "numbers" if self.is_quadratic else "two classes"
+
+    @property
     def loss(self) -> Loss:
         return self.row_loss
 
     def losses(self, predictor: Array) -> Array:
         return self.row_loss.values(self.y, predictor[:, 0])
+
+    def values(self, predictors: Array) -> Array:
+        return self.row_loss.values(self.y, predictors[..., 0]) @ self.weights
 
     def residuals(self, predictor: Array) -> Array:
         return self.row_loss.residuals(self.y[:, None], predictor)
@@ -92,6 +109,10 @@ class MultinomialLikelihood(Likelihood):
     """y holds positions among the classes. Each class has a predictor; only differences matter."""
 
     n_classes: int
+
+    @property
+    def kind(self) -> str:
+        return "classes"
 
     @property
     def n_predictors(self) -> int:
@@ -130,70 +151,53 @@ class MultinomialLikelihood(Likelihood):
 
 
 @dataclass(frozen=True)
-class _RiskSets:
-    """``latest_first`` orders the rows, and each of the ``events`` has the first ``sizes`` of them
-    at risk. The events are in order of time, and row i was at risk at the first ``n_passed[i]``."""
-
-    latest_first: Array
-    events: Array
-    sizes: Array
-    n_passed: Array
-
-    def totals(self, values: Array) -> Array:
-        """For each event, the sum over its risk set, along the last axis."""
-        return values[..., self.latest_first].cumsum(axis=-1)[..., self.sizes - 1]
-
-
-@dataclass(frozen=True)
-class PartialLikelihood(Likelihood):
-    """y is 1 for an event at the row's time, and 0 for a row that was censored then."""
+class SurvivalLikelihood(Likelihood):
+    """y is 1 for an event and 0 for censoring. ``times`` has the stop, after any start."""
 
     times: Array
 
-    has_intercept: ClassVar[bool] = False
+    @property
+    def kind(self) -> str:
+        return "survival"
 
     def select(self, rows: Array) -> Self:
         return replace(super().select(rows), times=self.times[rows])
 
     @cached_property
-    def _risk_sets(self) -> _RiskSets:
-        order = np.argsort(self.times, kind="stable")
-        events = order[(self.y * self.weights)[order] > 0]
-        sizes = len(order) - self.times[order].searchsorted(self.times[events])
-        n_passed = self.times[events].searchsorted(self.times, side="right")
-        return _RiskSets(order[::-1].copy(), events, sizes, n_passed)
+    def risk_sets(self) -> "RiskSets":
+        from oblong.core.risk_sets import RiskSets
 
-    def _terms(self, predictor: Array) -> tuple[Array, Array, Array, Array]:
-        """Relative risks, their totals at the events, the events' losses, and expected events."""
-        sets, shifted = self._risk_sets, predictor[:, 0] - predictor.max()
-        risks = np.exp(np.maximum(shifted, -300.0))  # No total may underflow to zero.
-        totals = sets.totals(self.weights * risks)
-        hazards = np.zeros(len(totals) + 1)
-        np.cumsum(self.weights[sets.events] / totals, out=hazards[1:])
-        return risks, totals, np.log(totals) - shifted[sets.events], risks * hazards[sets.n_passed]
+        return RiskSets.of(np.column_stack([self.times, self.y]), weights=self.weights)
 
-    def losses(self, predictor: Array) -> Array:
-        return np.bincount(self._risk_sets.events, self._terms(predictor)[2], len(self.y))
-
-    def residuals(self, predictor: Array) -> Array:
-        """The martingale residuals."""
-        return (self.y - self._terms(predictor)[3])[:, None]
+    def value(self, predictor: Array) -> float:
+        return -self.risk_sets.evaluate(predictor[:, 0]).log_likelihood
 
     def value_and_scores(self, predictor: Array) -> tuple[float, Array]:
-        _, _, losses, expected = self._terms(predictor)
-        value = float(self.weights[self._risk_sets.events] @ losses)
-        return value, (self.weights * (self.y - expected))[:, None]
+        with np.errstate(all="ignore"):  # A step so long that risks underflow has no finite value.
+            state = self.risk_sets.evaluate(predictor[:, 0])
+            return -state.log_likelihood, state.residuals[:, None]
+
+    def losses(self, predictor: Array) -> Array:
+        """The events share Efron's correction equally."""
+        sets = self.risk_sets
+        state, events = sets.evaluate(predictor[:, 0]), np.flatnonzero(sets.is_event)
+        losses = np.log(state.sums[0, sets.first[events]]) + state.shift - predictor[events, 0]
+        weights = self.weights[events]
+        losses -= (state.log_likelihood + weights @ losses) / weights.sum()
+        return np.bincount(events, losses, len(self.y))
+
+    def residuals(self, predictor: Array) -> Array:
+        """The martingale residuals, which are zero where there is no weight."""
+        weights = np.where(self.weights > 0, self.weights, 1.0)
+        return self.value_and_scores(predictor)[1] / weights[:, None]
 
     def information(self, predictor: Array, directions: Array) -> Array:
-        sets, changes = self._risk_sets, directions[..., 0]
-        risks, totals, _, expected = self._terms(predictor)
-        means = sets.totals(changes * (self.weights * risks)) / totals
-        squares = (changes * (self.weights * expected)) @ changes.T
-        return squares - (means * self.weights[sets.events]) @ means.T
+        state, changes = self.risk_sets.evaluate(predictor[:, 0]), directions[..., 0]
+        means = state.mean_rows(changes.T)
+        return (changes * state.expected) @ changes.T - means.T @ means
 
     def cumulative_hazard(self, predictor: Array, times: Array) -> Array:
-        """Breslow's estimate at some times, for a row whose predictor is 0."""
-        events, totals = self._risk_sets.events, self._terms(predictor)[1]
-        hazards = np.append(0.0, np.cumsum(self.weights[events] / totals))
-        passed = self.times[events].searchsorted(times, side="right")
-        return hazards[passed] * np.exp(-predictor.max())
+        """At some times, for a row whose predictor is 0."""
+        state = self.risk_sets.evaluate(predictor[:, 0])
+        hazards = np.append(0.0, state.hazards[::-1].cumsum()) * np.exp(-state.shift)
+        return hazards[self.risk_sets.times[::-1].searchsorted(times, side="right")]

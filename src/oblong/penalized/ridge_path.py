@@ -40,7 +40,7 @@ class RidgeProblem:
         return cls(Z, free, Z @ Z.T if Z.shape[1] > len(Z) else None)
 
     @property
-    def _features(self) -> Array:
+    def features(self) -> Array:
         return self.Z if self.kernel is None else self.kernel
 
     def path(
@@ -60,7 +60,7 @@ class RidgeProblem:
         weights = weights / weights.sum()
         if loss.is_quadratic:
             return self._least_squares(y, weights, penalties)
-        fits = np.zeros((len(penalties), 1 + len(self.free) + self._features.shape[1]))
+        fits = np.zeros((len(penalties), 1 + len(self.free) + self.features.shape[1]))
         for k, penalty in enumerate(penalties):
             stop_if_abandoned()
             fits[k] = self._newton(y, weights, penalty, loss, fits[max(k - 1, 0)], tol)
@@ -69,7 +69,7 @@ class RidgeProblem:
     def predictor(self, fits: Array, rows: Array | slice = slice(None)) -> Array:
         """The linear predictor of some rows, with one column for each fit."""
         intercept, free, penalised = self._parts(fits.T)
-        return self._features[rows] @ penalised + self.Z[:, self.free][rows] @ free + intercept
+        return self.features[rows] @ penalised + self.Z[:, self.free][rows] @ free + intercept
 
     def slopes(self, fit: Array) -> tuple[Array, float]:
         """The slopes and the intercept of one fit."""

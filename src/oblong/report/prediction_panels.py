@@ -119,10 +119,36 @@ def _several_class_panels(
     }
 
 
+def _risk_groups(held_out: HeldOut, ax: Axes) -> None:
+    likelihood, predictor = held_out.survival_likelihood, held_out.predictor
+    groups = np.array_split(np.argsort(predictor, kind="stable"), 3)
+    for rows, name, colour in zip(groups, ("low", "middle", "high"), draw.PALETTE, strict=False):
+        own = likelihood.select(rows)
+        state, end = own.risk_sets.evaluate(np.zeros(len(rows))), own.times.max()
+        curve = np.append(1.0, np.cumprod((1 - state.sets.set_weights / state.sums[0])[::-1]))
+        times = np.concatenate([[0.0], state.sets.times[::-1], [end]])
+        ax.step(
+            times, np.append(curve, curve[-1]), where="post", color=colour, label=f"{name} risk"
+        )
+        grid = np.linspace(0, end, 100)
+        predicted = own.weights @ held_out.survival(predictor[rows], grid)
+        ax.plot(grid, predicted, color=colour, linestyle="--", linewidth=0.9)
+    ax.set_ylim(0, 1.02)
+    draw.legend(ax)
+    title = f"Held-out survival, concordance {held_out.concordance:.3f}"
+    draw.finish(ax, title, "Time", "Share without an event")
+
+
 def held_out_panels(held_out: HeldOut | None) -> dict[str, Panel]:
     if held_out is None:
         return {}
     y, predictions, weights = held_out.y, held_out.predictions, held_out.weights
+    if held_out.kind == "survival":
+        caption = (
+            "Rows in thirds by their held-out risk: Kaplan and Meier's curves, and the model's "
+            "dashed. They agree if the model is calibrated, and lie apart if it predicts."
+        )
+        return {"survival": Panel(partial(_risk_groups, held_out), caption)}
     if held_out.classes is not None and not held_out.two_classes:
         return _several_class_panels(y, predictions, weights, held_out.classes, "held-out ")
     if not held_out.two_classes:

@@ -1,4 +1,8 @@
-"""Linear models fitted to the observed rows, where a row of weight zero is left out."""
+"""Linear models fitted to the observed rows, where a row of weight zero is left out.
+
+Each minimises Σ aᵢ (yᵢ - b₀ - zᵢ'b)² over a few columns, with or without a penalty. The unpenalised
+columns are projected out of y and the others first, and then fit what is left (Frisch and Waugh).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,41 +14,48 @@ from oblong.core.records import Array
 from oblong.penalized.forward import ForwardSelection
 from oblong.penalized.lasso_path import PenalizedPath, ScaledColumns, penalized_path
 from oblong.penalized.ridge_path import RidgeProblem, ridge_slopes
+from oblong.penalized.sparse_columns import AnyColumns, SparseColumns
 from oblong.penalized.unpenalized import free_basis
 from oblong.wide.shapes import Shapes
 
-_RANK_CUTOFF = 1e-10
-_JITTER = 1e-9
-_LEAST_UNEXPLAINED = 1e-6
-_LEAST_CURVATURE = 1e-4
+_RANK_CUTOFF = 1e-10  # For singular values of standardised columns, whose own are 1.
+_JITTER = 1e-9  # Keeps the Gram matrix of duplicate columns positive definite.
+_LEAST_UNEXPLAINED = 1e-6  # Of a column's variance, for it to enter. Well above the jitter.
+_LEAST_CURVATURE = 1e-4  # Bounds the working response of a row that is confidently misclassified.
 # Far below the sampling error of a candidate, and met by one or two Newton steps.
 ROUGH_TOL = 2e-3
 
 
 @dataclass(frozen=True)
 class Average:
-    """An average of candidates, on standardised columns.
+    """An average of candidates on standardised columns, with K linear predictors.
 
-    ``predictions`` are of each row by candidates that were fitted without it. For
-    ``blind_predictions`` the candidates' weights were chosen without it too, and
-    ``base_predictions`` use the unpenalised columns alone. All are on the scale of the link.
+    Attributes
+    ----------
+    slopes, intercepts : (K, n_columns), (K,)
+    predictor, fair_predictor, base_predictor : (n_rows, K)
+        Each row's, from candidates that were fitted without it. For the second, the candidates'
+        weights were chosen without it too. The third uses the unpenalised columns alone.
+    columns
+        Those that it may use, if not all.
     """
 
     slopes: Array
-    intercept: float
+    intercepts: Array
     weights: Array
     kinds: list[str]
     criterion: float
-    predictions: Array
-    blind_predictions: Array
-    base_predictions: Array
+    predictor: Array
+    fair_predictor: Array
+    base_predictor: Array
     shapes: Shapes | None = None
     converged: bool = True
+    columns: Array | None = None
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Models on the same ``columns``, with one row of ``slopes`` and one intercept each."""
+    """Models on the same ``columns``. ``intercepts`` is (n_models,), or (n_models, K)."""
 
     kind: str
     columns: Array
@@ -52,32 +63,52 @@ class Candidates:
     intercepts: Array
     converged: bool = True
 
-    def predictor(self, Z: Array, rows: Array | slice = slice(None)) -> Array:
-        """One column per model."""
-        return Z.T[self.columns][:, rows].T @ self.slopes.T + self.intercepts
+    def predictor(self, Z: AnyColumns, rows: Array | slice = slice(None)) -> Array:
+        """One column for each intercept."""
+        is_sparse = isinstance(Z, SparseColumns)
+        values = Z.select(rows)[:, self.columns] if is_sparse else Z.T[self.columns][:, rows].T
+        slopes = self.slopes.reshape(self.intercepts.size, len(self.columns))
+        return values @ slopes.T + self.intercepts.ravel()
 
-    def add_to(self, slopes: Array, shares: Array) -> float:
+    def predictors(self, Z: AnyColumns, rows: Array) -> Array:
+        """Of shape (n_models, n_rows, K)."""
+        return _by_model(self.predictor(Z, rows), len(self.intercepts))
+
+    def add_to(self, slopes: Array, shares: Array) -> Array:
         """Add each model's share of its slopes, and return that of the intercepts."""
-        slopes[self.columns] += shares @ self.slopes
-        return float(shares @ self.intercepts)
+        slopes[..., self.columns] += np.tensordot(shares, self.slopes, 1)
+        return shares @ self.intercepts
 
 
 @dataclass(frozen=True)
 class RidgeCandidates:
-    """Ridge fits on every column, kept in the problem's own short form until they are averaged."""
+    """Ridge fits on every column, kept in the problem's own short form until they are averaged.
+
+    ``fits`` is of shape (n_models, K, ...).
+    """
 
     kind: str
     problem: RidgeProblem
     fits: Array
     converged: bool = True
 
-    def predictor(self, Z: Array, rows: Array | slice = slice(None)) -> Array:
-        return self.problem.predictor(self.fits, rows)
+    def predictors(self, Z: AnyColumns, rows: Array) -> Array:
+        return _by_model(self.problem.predictor(np.vstack(self.fits), rows), len(self.fits))
 
-    def add_to(self, slopes: Array, shares: Array) -> float:
-        own, intercept = self.problem.slopes(shares @ self.fits)
+    def add_to(self, slopes: Array, shares: Array) -> Array:
+        own, intercepts = zip(
+            *map(self.problem.slopes, np.tensordot(shares, self.fits, 1)), strict=True
+        )
         slopes += own
-        return intercept
+        return np.array(intercepts)
+
+
+AnyCandidates = Candidates | RidgeCandidates
+
+
+def _by_model(predictor: Array, n_models: int) -> Array:
+    n_rows, width = predictor.shape
+    return predictor.reshape(n_rows, n_models, width // n_models).transpose(1, 0, 2)
 
 
 @dataclass(frozen=True)
@@ -106,8 +137,8 @@ class TrainingRows:
         """Of each standardised column with what the free columns leave of y."""
         return self._overlaps(self.target)
 
-    def path(
-        self, kind: str, penalty: str, shares: Array, max_nonzero: int, loss: Loss = SQUARED
+    def lasso(
+        self, shares: Array, max_nonzero: int, loss: Loss = SQUARED
     ) -> tuple[Candidates, PenalizedPath]:
         """One fit per share of the largest useful alpha. Past too many slopes, fits repeat."""
         costs = np.ones(len(self.design.columns))
@@ -116,7 +147,6 @@ class TrainingRows:
             self.design,
             self.y,
             shares,
-            penalty=penalty,
             loss=loss,
             column_weights=costs,
             tol=1e-7 if loss.is_quadratic else ROUGH_TOL,
@@ -125,7 +155,7 @@ class TrainingRows:
         )
         fits = np.minimum(np.arange(len(shares)), len(path.alphas) - 1)
         slopes, intercepts = path.slopes[fits], path.intercepts[fits]
-        return Candidates(kind, path.columns, slopes, intercepts, path.converged), path
+        return Candidates("lasso", path.columns, slopes, intercepts, path.converged), path
 
     def ridge(self, kind: str, columns: Array, penalties: Array) -> Candidates:
         """Ridge regressions on some of the columns."""

@@ -8,8 +8,9 @@ from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads
+from oblong.penalized.sparse_columns import AnyColumns, SparseColumns
 
-_CHUNK_CELLS = 2**18
+_CHUNK_CELLS = 2**18  # 2 MB, about a second-level cache.
 
 
 def column_chunks(n_rows: int, n_columns: int, cells: int = _CHUNK_CELLS) -> list[slice]:
@@ -30,6 +31,8 @@ def column_major(X: Matrix, columns: slice = slice(None)) -> Array:
 
 def take_columns(X: Matrix, columns: Array) -> Array:
     """A column-major float64 copy of a few columns."""
+    if X.sparse is not None:
+        return X.sparse[:, columns].astype(np.float64).toarray(order="F")
     taken = np.empty((len(columns), X.n_rows))
     for rows in row_ranges(X.n_rows, X.n_columns):
         taken[:, rows] = X.select(rows).to_numpy().T[columns]
@@ -48,7 +51,25 @@ def standardise(Z: Array, weights: Array | None = None) -> Scaling:
     return scaling
 
 
-def shrink_to_rows(Z: Array, rows: Array) -> Array:
+def standardised(X: Matrix, weights: Array) -> tuple[AnyColumns, Scaling]:
+    """A standardised copy of a dense X, or a view of a sparse one."""
+    if X.sparse is None:
+        return (Z := column_major(X)), standardise(Z, weights)
+    X.check_finite()
+    return (view := SparseColumns.of(X.sparse, weights)), view.scaling
+
+
+def restandardised(
+    Z: AnyColumns, scaling: Scaling, rows: Array, weights: Array
+) -> tuple[AnyColumns, Scaling]:
+    """The same for some of the rows, which ``weights`` are for. A dense Z is used up."""
+    if isinstance(Z, SparseColumns):
+        return (view := SparseColumns.of(Z.values[rows], weights)), view.scaling
+    own = standardise(Z := _shrink_to_rows(Z, rows), weights)
+    return Z, Scaling(scaling.restore(own.mean), scaling.scale * own.scale, own.constant)
+
+
+def _shrink_to_rows(Z: Array, rows: Array) -> Array:
     """``Z[rows]``, column-major, written over Z so that it takes no more memory."""
     n_columns = Z.shape[1]
     kept = Z.T.reshape(-1)[: n_columns * len(rows)].reshape(n_columns, len(rows))

@@ -1,5 +1,6 @@
 """Estimators for many columns and a partly missing response."""
 
+from dataclasses import astuple
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +9,15 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from oblong.core.classifier import BinaryClassifier
+from oblong.core.classifier import BinaryClassifier, Classifier
+from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.options import check_choice, check_fraction
 from oblong.core.records import Array
+from oblong.core.risk_sets import RiskSets
 from oblong.core.rows.inputs import as_vector, as_weights
+from oblong.core.rows.survival import as_survival
 from oblong.penalized.held_out import HeldOut
 from oblong.wide.inference import half_widths
 from oblong.wide.method import (
@@ -21,13 +25,15 @@ from oblong.wide.method import (
     ModelAveragingMethod,
     PenalizedLogisticMethod,
     ScreenMethod,
+    SurvivalAveragingMethod,
 )
 from oblong.wide.records import ColumnScreen, LogisticFit, MeanEstimate, ModelAverage
 from oblong.wide.sample import check_propensity, observed_rows
+from oblong.wide.screening import leading_columns
 
 
 class _Average(Estimator):
-    """What the regressor and the classifier share."""
+    """What the averages share."""
 
     result_: ModelAverage
 
@@ -45,9 +51,10 @@ class _Average(Estimator):
         Parameters
         ----------
         X : (n_samples, n_features)
-            Complete and finite. `oblong.fit` fills gaps first.
+            Complete and finite, and dense or sparse. `oblong.fit` fills gaps first.
         y : (n_samples,)
-            NaN or None where missing. At least 10 values must be present.
+            NaN or None where missing. At least 10 values must be present. Survival times come as in
+            scikit-survival, or as the columns (time, event) or (start, stop, event).
         propensity : (n_samples,), optional
             Each row's known chance that y is observed, used as given instead of a model.
         sample_weight : (n_samples,), optional
@@ -85,29 +92,52 @@ class _Average(Estimator):
 
     @property
     def cv_error_(self) -> float | None:
-        """The mean squared error or log loss from ``n_outer_folds``, or None without them."""
+        """The held-out error from ``n_outer_folds``, or None without them."""
         return self.result_.cv_error
 
     @property
     def held_out_(self) -> HeldOut | None:
         """How well rows were predicted when they were left out, weighted to stand for all rows.
 
-        It has ``error`` (mean squared error or log loss), ``std_error``, ``baseline_error`` (that
-        of the mean), ``beats_baseline``, ``r_squared``, ``auc``, ``y`` and ``predictions``.
+        It has ``error`` (mean squared error, log loss, or deviance per event), ``std_error``,
+        ``baseline_error`` (that of the mean), ``beats_baseline``, ``y`` and ``predictions``; and
+        ``r_squared``, ``auc``, ``accuracy``, ``confusion`` or ``concordance``, as suits y.
         """
         return self.result_.held_out
 
+    @property
+    def unpenalized_held_out_(self) -> HeldOut | None:
+        """The same for the ``unpenalized`` columns alone, if there are any."""
+        return self.result_.unpenalized_held_out
+
+    @property
+    def full_held_out_(self) -> HeldOut | None:
+        """The same for the average of all the columns, if ``max_features`` was set."""
+        return self.result_.full_held_out
+
+    @property
+    def selected_features_(self) -> Array:
+        """The names of the columns that predictions use, with the most influential first."""
+        sizes = self.result_.influences
+        return np.array(self.labels, dtype=object)[leading_columns(sizes, np.count_nonzero(sizes))]
+
+
+class _AverageWithMean(_Average):
     def population_mean(self, level: float = 0.95) -> MeanEstimate:
         """The doubly robust mean of y over all rows, observed or not.
 
-        For two classes it is the prevalence of the second.
-        The result has ``estimate``, ``std_error``, ``conf_low`` and ``conf_high``.
+        For two classes it is the prevalence of the event. For more, each figure is an array that
+        follows ``classes_``. The result has ``estimate``, ``std_error``, ``conf_low`` and
+        ``conf_high``.
         """
         check_is_fitted(self)
-        return self.result_.population_mean(level)
+        found, classes = self.result_.population_mean(level), self.result_.classes
+        if classes is None or len(classes) == 2:
+            return found
+        return MeanEstimate(*(figure[np.argsort(classes)] for figure in astuple(found)))
 
 
-class ModelAveragingRegressor(RegressorMixin, _Average, ModelAveragingMethod):
+class ModelAveragingRegressor(RegressorMixin, _AverageWithMean, ModelAveragingMethod):
     """A weighted average of linear models, for many columns and a response with gaps.
 
     NaN in y means missing. Whether y is missing may depend on X, but not on y itself.
@@ -116,11 +146,14 @@ class ModelAveragingRegressor(RegressorMixin, _Average, ModelAveragingMethod):
     ----------
     unpenalized : list of str or int, optional
         Columns, or a formula's terms, that enter every candidate and are never shrunk.
+    max_features : int, optional
+        Use at most this many columns besides the unpenalised, and no shapes. Each fold chooses its
+        own list, so ``held_out_`` allows for the choice.
     shapes : bool
         Whether to search for squares, products, steps and bends, both in y and in whether y is
         observed. Without any, the prediction is ``intercept_ + X @ coef_``.
     method : {"crossfit", "jackknife"}
-        ``"crossfit"`` averages lasso, SCAD, ridge and subset models by their error on held-out
+        ``"crossfit"`` averages lasso, ridge and subset models by their error on held-out
         rows. ``"jackknife"`` is the procedure of Xie, Yan and Tang (2021): least squares on
         groups of screened columns, weighted by delete-one cross-validation.
     constraint : {"box", "simplex"}
@@ -199,39 +232,85 @@ class ModelAveragingRegressor(RegressorMixin, _Average, ModelAveragingMethod):
         return float(r2_score(y[rows], predictions[rows], sample_weight=weights))
 
 
-class _LogOdds(BinaryClassifier):
+class _LogOdds(Classifier):
     @property
     def coef_(self) -> Array:
-        """The columns' slopes, in log-odds, of shape (1, n_features)."""
-        return self.result_.slopes[None]
+        """The slopes: one row of log-odds for two classes, or a row for each of ``classes_``."""
+        slopes = self.result_.slopes
+        return slopes[None] if slopes.ndim == 1 else slopes[np.argsort(self.result_.classes)]
 
     @property
     def intercept_(self) -> Array:
-        """The intercept, of shape (1,)."""
-        return np.array([self.result_.intercept])
+        """One for each row of ``coef_``."""
+        intercepts = np.atleast_1d(self.result_.intercept)
+        return intercepts if len(intercepts) == 1 else intercepts[np.argsort(self.result_.classes)]
 
 
-class ModelAveragingClassifier(_LogOdds, _Average, ClassAveragingMethod):
-    """A weighted average of logistic models, for many columns and two classes.
+class ModelAveragingClassifier(_LogOdds, _AverageWithMean, ClassAveragingMethod):
+    """A weighted average of logistic or multinomial models, for many columns and any classes.
 
-    It averages the candidates of `ModelAveragingRegressor` by their held-out log loss, and
-    calibrates the result on the same rows. NaN or None in y is a missing label. Whether a label is
-    missing may depend on X, but not on the class itself.
+    It averages lasso, ridge and subset models by their held-out log loss, and calibrates the result
+    on the same rows. NaN or None in y is a missing label. Whether a label is missing may depend on
+    X, but not on the class itself.
 
     Parameters
     ----------
-    unpenalized, shapes, n_imputations, propensity_penalty, propensity_columns
+    unpenalized, max_features, shapes, n_imputations, propensity_penalty, propensity_columns
         As in `ModelAveragingRegressor`.
     n_folds, n_outer_folds, random_state
-        As there too. Each fold gets its share of either class.
+        As there too. Each fold gets its share of every class.
     event : label, optional
-        The class whose log-odds are modelled. By default the later, in declared or sorted order.
+        Of two classes, the one whose log-odds are modelled. By default the later, in declared or
+        sorted order.
     """
 
     def _log_odds(self, X: Any) -> Array:
-        """The log-odds of the second class, one per row."""
         matrix = self._new_matrix(X)
         return self.result_.predictor(matrix)
+
+
+class ModelAveragingSurvival(_Average, SurvivalAveragingMethod):
+    """A weighted average of Cox models, for many columns and censored times.
+
+    It averages lasso and ridge fits by the partial likelihood of their held-out predictions, and
+    calibrates the result on the same rows.
+
+    Parameters
+    ----------
+    unpenalized, max_features, shapes, n_imputations, propensity_penalty, propensity_columns
+        As in `ModelAveragingRegressor`. Give clinical columns as ``unpenalized``, and the summary
+        says whether the others add to them.
+    n_folds, n_outer_folds, random_state
+        As there too. Each fold gets its share of the events.
+    """
+
+    @property
+    def coef_(self) -> Array:
+        """The columns' log hazard ratios, of shape (n_features,)."""
+        return self.result_.slopes
+
+    def predict(self, X: Any) -> Array:
+        """Each row's log hazard over that of an average training row. Higher means sooner."""
+        matrix = self._new_matrix(X)
+        return self.result_.predictor(matrix)
+
+    def survival(self, X: Any, times: Any) -> Array:
+        """Each row's chance of having no event by each time, of shape (n_samples, n_times).
+
+        It is NaN after the last time at which any training row was at risk.
+        """
+        predictor, held_out = self.predict(X), self.result_.held_out
+        assert held_out is not None
+        times = as_vector(np.atleast_1d(times), "times", np.size(times))
+        if (times < 0).any():
+            raise InputError("times cannot be negative.")
+        return held_out.survival(predictor, times)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Harrell's concordance."""
+        predictor = self.predict(X)
+        y, weights = as_survival(y, len(predictor)), as_weights(sample_weight, len(predictor))
+        return RiskSets.of(y, weights=weights).concordance(predictor)
 
 
 class MissingResponseScreen(SelectorMixin, Estimator, ScreenMethod):
@@ -273,7 +352,7 @@ class MissingResponseScreen(SelectorMixin, Estimator, ScreenMethod):
         return self.result_.support
 
 
-class PenalizedLogistic(_LogOdds, PenalizedLogisticMethod):
+class PenalizedLogistic(_LogOdds, BinaryClassifier, PenalizedLogisticMethod):
     """Logistic regression for two classes that selects a few of many columns.
 
     The penalty applies to standardised columns. Coefficients are in the units of X.

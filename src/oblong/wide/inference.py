@@ -1,4 +1,9 @@
-"""The doubly robust mean of y, and prediction intervals, from cross-fitted residuals."""
+"""The doubly robust mean of y, and prediction intervals, from cross-fitted residuals.
+
+The mean is Σ aᵢ (fᵢ + tᵢ'g) over all rows, for predictions f and the regression g of y - f on a few
+terms t with weights 1 / π. That is augmented inverse-probability weighting (Robins, Rotnitzky and
+Zhao, 1994). The intervals are weighted conformal (Tibshirani, Barber, Candès and Ramdas, 2019).
+"""
 
 from dataclasses import replace
 
@@ -12,11 +17,11 @@ from oblong.wide.records import Missingness
 from oblong.wide.sample import Sample
 from oblong.wide.shapes import Shapes
 
-_MOST_LEVERAGE = 0.9
+_MOST_LEVERAGE = 0.9  # A safeguard: no residual is enlarged more than tenfold.
 
 
 def balancing_terms(
-    sample: Sample, missingness: Missingness, columns: Array, shapes: Shapes | None
+    sample: Sample, missingness: Missingness, columns: Array, shapes: list[Shapes]
 ) -> tuple[Missingness, Array]:
     """The terms whose imbalance would bias the mean, and the response model refitted on them.
 
@@ -25,10 +30,11 @@ def balancing_terms(
     model = missingness.model
     if missingness.observed[sample.weights > 0].all():
         return missingness, np.empty((len(sample.y), 0))
-    if model is None:
-        return missingness, few_terms(sample, columns, shapes)[0]
-    parts = [replace(own, slopes=np.ones(len(own))) for own in (model.shapes, shapes) if own]
+    parts = [own for own in (model.shapes if model else None, *shapes) if own]
+    parts = [replace(own, slopes=np.ones(len(own))) for own in parts]
     both = Shapes.stacked(parts).merged() if parts else None
+    if model is None:
+        return missingness, few_terms(sample, columns, both)[0]
     refitted, chances, terms = refit_response(sample, np.union1d(model.columns, columns), both)
     return replace(missingness, refitted_model=refitted, refitted_propensity=chances), terms
 

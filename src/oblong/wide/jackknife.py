@@ -1,4 +1,9 @@
-"""The procedure of Xie, Yan and Tang: screened groups, weighted by delete-one cross-validation."""
+"""The procedure of Xie, Yan and Tang: screened groups, weighted by delete-one cross-validation.
+
+With hᵢₛ the leverage of row i in the weighted fit of group s, its prediction without that row is
+fᵢₛ = yᵢ - residualᵢₛ / (1 - hᵢₛ). The weights minimise Σ wᵢ (yᵢ - Σₛ ωₛ fᵢₛ)², each between 0 and 1
+(Xie, Yan and Tang, 2021; Ando and Li, 2014).
+"""
 
 from collections.abc import Sequence
 
@@ -13,7 +18,7 @@ from oblong.wide.sample import without_rows
 from oblong.wide.screening import leading_columns
 from oblong.wide.weights import box_weights, simplex_weights
 
-_MAX_LEVERAGE = 1 - 1e-8
+_MAX_LEVERAGE = 1 - 1e-8  # Above it, the division would lose half the digits.
 
 
 def delete_one_predictions(
@@ -51,7 +56,7 @@ def average_groups(
         weights = simplex_weights(residuals.T @ residuals)
     slopes, shares = np.zeros(Z.shape[1]), np.append(weights, 1 - weights.sum())[:, None]
     intercept = sum(
-        fit.add_to(slopes, share) for fit, share in zip([*fits, base], shares, strict=True)
+        float(fit.add_to(slopes, share)) for fit, share in zip([*fits, base], shares, strict=True)
     )
     return slopes, intercept, weights, float(((target - candidates @ weights) ** 2).sum())
 
@@ -92,9 +97,11 @@ def jackknife_average(
             both[held_out[k]] = fold
             advance(1)
     columns, slopes[columns], intercept, weights, criterion = fit(covariances[-1], np.arange(0))
-    n_ranked, (predictions, base) = len(columns) - len(free), both.T
+    n_ranked, (predictor, base) = len(columns) - len(free), both.T[..., None]
     kinds = [
         f"columns ranked {first + 1} to {min(first + size, n_ranked)}"
         for first in range(0, max(n_ranked, 1), size)
     ]
-    return Average(slopes, intercept, weights, kinds, criterion, predictions, predictions, base)
+    return Average(
+        slopes[None], np.array([intercept]), weights, kinds, criterion, predictor, predictor, base
+    )

@@ -10,6 +10,7 @@ import numpy as np
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.method import Accepts, Method
+from oblong.core.option_names import option
 from oblong.core.options import (
     as_generator,
     check_choice,
@@ -26,12 +27,14 @@ if TYPE_CHECKING:
     from oblong.wide.records import ColumnScreen, LogisticFit, ModelAverage
 
 
-_ROLES = ("propensity", "weights", "clusters")
+_ACCEPTS = Accepts(
+    filled_x=True, missing_y=True, sparse=True, roles=("propensity", "weights", "clusters")
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AveragingMethod(AveragingOptions, Method["ModelAverage"]):
-    """What the regressor and the classifier share. Only their loss differs."""
+    """What the averages share. Only their likelihood differs."""
 
     def solve(self, rows: Rows) -> "ModelAverage":
         from oblong.penalized.unpenalized import find_columns
@@ -44,8 +47,7 @@ class AveragingMethod(AveragingOptions, Method["ModelAverage"]):
             raise InputError(
                 "propensity_columns is empty. Name some columns, or pass None for all."
             )
-        has_classes = self.accepts.response == "classes"
-        sample = Sample.of(rows.gather(), rows.variables, has_classes=has_classes)
+        sample = Sample.of(rows.gather(), rows.variables, self.accepts.response)
         return fit_average(sample, self, free, drivers)
 
     def describe(self) -> Summary:
@@ -67,7 +69,7 @@ class ModelAveragingMethod(AveragingMethod):
     @property
     def accepts(self) -> Accepts:
         # Classes are let in so that the refusal can name the classifier.
-        return Accepts(response="numbers or classes", filled_x=True, missing_y=True, roles=_ROLES)
+        return replace(_ACCEPTS, response="numbers or classes", sparse=self.method != "jackknife")
 
     @property
     def jackknife(self) -> dict[str, Any] | None:
@@ -79,13 +81,18 @@ class ModelAveragingMethod(AveragingMethod):
         check_choice("constraint", self.constraint, ["box", "simplex"])
         check_count("n_groups", self.n_groups)
         check_optional_count("group_size", self.group_size)
+        if self.method == "jackknife" and self.max_features is not None:
+            raise InputError(
+                f"{option('max_features').removesuffix('=')} is for the cross-fitted average. The "
+                "jackknife uses as many columns as its groups hold."
+            )
         super().check_options()
 
     def solve(self, rows: Rows) -> "ModelAverage":
         if (classes := rows.variables.classes) is not None:
             raise InputError(
                 f"The response holds text ({quote_names(classes.tolist(), 3)}), and this method "
-                f"predicts numbers. For two classes, use {classifier_name()}."
+                f"predicts numbers. For classes, use {classifier_name()}."
             )
         return super().solve(rows)
 
@@ -98,7 +105,17 @@ class ClassAveragingMethod(AveragingMethod):
 
     @property
     def accepts(self) -> Accepts:
-        return Accepts(response="classes", filled_x=True, missing_y=True, roles=_ROLES)
+        return replace(_ACCEPTS, response="classes")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SurvivalAveragingMethod(AveragingMethod):
+    public_name = "ModelAveragingSurvival"
+    row_methods = Method.row_methods | {"survival": ()}
+
+    @property
+    def accepts(self) -> Accepts:
+        return replace(_ACCEPTS, response="survival")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -167,7 +184,7 @@ class PenalizedLogisticMethod(Method["LogisticFit"]):
         from oblong.wide.logistic import fit_logistic
         from oblong.wide.sample import Sample
 
-        sample = Sample.of(rows.gather(), rows.variables, has_classes=True)
+        sample = Sample.of(rows.gather(), rows.variables, "two classes")
         Z, rng, folds = column_major(sample.X), as_generator(self.random_state), []
         if self._cross_validates:
             sample = sample.for_folds()

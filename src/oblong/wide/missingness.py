@@ -1,4 +1,8 @@
-"""The chance that each row's response is observed."""
+"""The chance that each row's response is observed: logit π = g₀ + z'g, under a SCAD penalty.
+
+The model is that of Xie, Yan and Tang (2021). The extended BIC (Chen and Chen, 2008) chooses the
+penalty.
+"""
 
 from dataclasses import replace
 
@@ -9,20 +13,23 @@ from oblong.core.errors import Caution
 from oblong.core.linalg.scaling import Scaling
 from oblong.core.losses import LOGISTIC
 from oblong.core.records import Array
+from oblong.penalized.sparse_columns import AnyColumns, SparseColumns
 from oblong.wide.candidates import fit_few
 from oblong.wide.columns import standardise, take_columns
 from oblong.wide.logistic import fit_logistic
 from oblong.wide.records import PROPENSITY_FLOOR, Missingness, ResponseModel
 from oblong.wide.sample import Sample
+from oblong.wide.screening import leading_columns
 from oblong.wide.shape_search import find_shapes
 from oblong.wide.shapes import Shapes
 
-_TOLERABLE_SHARE_FLOORED = 0.2
+_TOLERABLE_SHARE_FLOORED = 0.2  # Only decides when to warn.
+_SPARSE_DRIVERS = 64  # Columns of a sparse X that are made dense to be tried.
 _MANY_ROWS = 2000  # From here, real drivers stand so far out that a coarse path finds them.
 
 
 def fit_missingness(
-    sample: Sample, Z: Array, scaling: Scaling, penalty: str, drivers: Array, try_shapes: bool
+    sample: Sample, Z: AnyColumns, scaling: Scaling, penalty: str, drivers: Array, try_shapes: bool
 ) -> Missingness:
     """Model which rows have a response on the columns ``drivers`` of Z, or on all if none."""
     observed, weights = ~np.isnan(sample.y), sample.weights / sample.weights.max()
@@ -30,7 +37,11 @@ def fit_missingness(
         known = np.ones(len(Z)) if sample.propensity is None else sample.propensity.copy()
         return Missingness(observed, known, known, weights=weights)
     events = observed.astype(np.float64)
-    U, drivers = (Z[:, drivers], drivers) if len(drivers) else (Z, np.arange(Z.shape[1]))
+    if isinstance(Z, SparseColumns) and not len(drivers):
+        covariances = (weights * (events - np.average(events, weights=weights))) @ Z
+        drivers = np.sort(leading_columns(covariances, _SPARSE_DRIVERS))
+    U = np.asarray(Z[:, drivers] if len(drivers) else Z)
+    drivers = drivers if len(drivers) else np.arange(Z.shape[1])
     n_alphas = 50 if len(Z) < _MANY_ROWS else 15
     fit = fit_logistic(U, events, weights, penalty=penalty, n_alphas=n_alphas, tol=1e-5)
     slopes = np.zeros(Z.shape[1])
@@ -44,7 +55,7 @@ def fit_missingness(
         search = find_shapes(U, events, weights, LOGISTIC, none, sample.clusters, gated=True)
         if len(search.shapes):
             shapes = search.shapes.renumbered(drivers).in_units(scaling)
-            columns = np.union1d(support, drivers[search.lines])
+            columns = np.union1d(support, drivers[search.columns])
             model, propensity, _ = refit_response(sample, columns, shapes)
     propensity = np.maximum(propensity, PROPENSITY_FLOOR)
     n_floored = int((propensity <= PROPENSITY_FLOOR).sum())

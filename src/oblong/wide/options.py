@@ -15,6 +15,7 @@ PENALTIES = ("scad", "mcp", "lasso")
 @dataclass(kw_only=True, eq=False, repr=False)
 class AveragingOptions:
     unpenalized: Sequence[str | int] | None = None
+    max_features: int | None = None
     shapes: bool = True
     n_imputations: int | None = None
     propensity_penalty: Literal["scad", "mcp", "lasso"] = "scad"
@@ -31,6 +32,7 @@ class AveragingOptions:
     def check_options(self) -> None:
         check_choice("shapes", self.shapes, [True, False])
         _check_imputations(self.n_imputations)
+        check_optional_count("max_features", self.max_features)
         check_choice("propensity_penalty", self.propensity_penalty, PENALTIES)
         check_optional_count("n_folds", self.n_folds, 2)
         check_optional_count("n_outer_folds", self.n_outer_folds, 2)

@@ -10,22 +10,25 @@ from oblong.core.losses import LOGISTIC, SQUARED, Loss
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.classes import two_classes
+from oblong.core.rows.classes import find_classes, two_classes
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.variables import Variables
+from oblong.penalized.held_out import likelihood_of
+from oblong.penalized.likelihoods import Likelihood
 
-_LEAST_PROPENSITY = 1e-10
-_LEAST_UNITS = 5
-# Few rows cannot spare a tenth of their number, and many lose nothing by sparing a fifth.
+_LEAST_PROPENSITY = 1e-10  # Its inverse, squared, still leaves the other rows some digits.
+_LEAST_UNITS = 5  # One for each fold of the coarsest usual cross-validation.
+# Few rows cannot do without a tenth of their number, and many lose nothing without a fifth.
 _LEAVE_ONE_OUT_BELOW = 20
 _FIVE_FOLDS_FROM = 2000
+_SMALL_SPARSE_CELLS = 2**22  # 32 MB when dense, which is less than the libraries take to load.
 
 
 @dataclass(frozen=True)
 class Sample:
-    """``y`` is NaN where it is missing, and otherwise 0 or 1 if there are ``classes``.
+    """``y`` is NaN where it is missing. A row of weight zero counts for nothing.
 
-    A row of weight zero counts for nothing.
+    With ``classes``, y holds positions among them. With ``times``, it marks the events.
     """
 
     X: Matrix
@@ -34,25 +37,38 @@ class Sample:
     clusters: Array | None = None
     propensity: Array | None = None
     classes: Array | None = None
+    times: Array | None = None
 
     @classmethod
-    def of(cls, block: Block, variables: Variables, *, has_classes: bool) -> "Sample":
+    def of(cls, block: Block, variables: Variables, response: str | None) -> "Sample":
+        """``response`` is "two classes", "classes", "survival", or anything else for numbers."""
         if len(block.clusters) > 1:
             raise InputError(
                 f"Folds can follow one column of {option('clusters').removesuffix('=')}, and "
                 f"{len(block.clusters)} were given. Give the one whose groups are largest."
             )
-        observed = observed_rows(block.y, 1)
-        classes, y = two_classes(block, variables) if has_classes else (None, block.y)
+        X, y, classes, times = block.X, block.y, None, None
+        if response == "survival":
+            y, times = np.where(np.isnan(y).any(axis=1), np.nan, y[:, -1]), y[:, :-1]
+        observed = observed_rows(y, 1)
+        if response in ("two classes", "classes"):
+            classes, y = (find_classes if response == "classes" else two_classes)(block, variables)
         weights = np.ones(len(y)) if block.weights is None else block.weights
         clusters = number_clusters(block.clusters[0].ids) if block.clusters else None
         if block.propensity is not None:
             check_propensity(block.propensity, observed)
-        return cls(block.X, y, weights, clusters, block.propensity, classes)
+        X = X.dense() if X.n_rows * X.n_columns <= _SMALL_SPARSE_CELLS else X
+        return cls(X, y, weights, clusters, block.propensity, classes, times)
 
     @property
-    def loss(self) -> Loss:
-        return SQUARED if self.classes is None else LOGISTIC
+    def is_numeric(self) -> bool:
+        return self.classes is None and self.times is None
+
+    @property
+    def likelihood(self) -> Likelihood:
+        """Of the ``used`` rows."""
+        used, n_classes = self.used, 0 if self.classes is None else len(self.classes)
+        return likelihood_of(self.y[used], self.weights[used], n_classes, self.times_of(used))
 
     @property
     def used(self) -> Array:
@@ -62,16 +78,26 @@ class Sample:
     def clusters_of(self, rows: Array) -> Array | None:
         return None if self.clusters is None else self.clusters[rows]
 
+    def times_of(self, rows: Array) -> Array | None:
+        return None if self.times is None else self.times[rows]
+
     def select(self, rows: Array) -> "Sample":
         known = None if self.propensity is None else self.propensity[rows]
-        X, clusters = self.X.select(rows), self.clusters_of(rows)
-        return Sample(X, self.y[rows], self.weights[rows], clusters, known, self.classes)
+        X, clusters, times = self.X.select(rows), self.clusters_of(rows), self.times_of(rows)
+        return Sample(X, self.y[rows], self.weights[rows], clusters, known, self.classes, times)
+
+    def spread(self, values: Array, elsewhere: float = np.nan) -> Array:
+        """One value for each row, from one for each used row."""
+        spread = np.full(len(self.y), elsewhere)
+        spread[self.used] = values
+        return spread
 
     def for_folds(self) -> "Sample":
         """The sample with any copies of rows merged, unless too few are left for folds."""
         sample = self
-        if self.clusters is None and self.propensity is None:
-            sample = replace(self, weights=with_copies_merged(self.X, self.y, self.weights))
+        if self.clusters is None and self.propensity is None and self.X.sparse is None:
+            y = self.y if self.times is None else np.column_stack([self.y, self.times])
+            sample = replace(self, weights=with_copies_merged(self.X, y, self.weights))
         used = sample.used
         count = len(used if self.clusters is None else np.unique(self.clusters[used]))
         if count < _LEAST_UNITS:
@@ -80,6 +106,14 @@ class Sample:
                 f"Only {count} {units} have a response and some weight, and cross-validation "
                 f"needs {_LEAST_UNITS}."
             )
+        if self.times is not None:
+            events = used[sample.y[used] > 0]
+            count = len(events if self.clusters is None else np.unique(self.clusters[events]))
+            if count < _LEAST_UNITS:
+                raise InputError(
+                    f"Only {count} {'row' if self.clusters is None else 'cluster'}(s) have an "
+                    f"event, and cross-validation needs {_LEAST_UNITS}."
+                )
         return sample
 
     @property
@@ -96,19 +130,33 @@ class Sample:
         return cautions
 
     def folds(self, n_folds: int | None, rng: np.random.Generator) -> list[Array]:
-        """Positions among the ``used`` rows. Clusters stay whole, and classes are spread evenly."""
+        """Positions among the ``used`` rows. Clusters stay whole, and outcomes are spread."""
         used = self.used
         if n_folds is None:
             usual = 10 if len(used) < _FIVE_FOLDS_FROM else 5
             n_folds = len(used) if len(used) < _LEAVE_ONE_OUT_BELOW else usual
-        strata = None if self.classes is None else self.y[used]
+        strata = None if self.is_numeric else self.y[used]
         splits = split_folds(
             len(used), n_folds, rng, strata=strata, clusters=self.clusters_of(used)
         )
         return [rows for _, rows in splits]
 
 
-def without_rows(weights: Array, rows: Array | int) -> Array:
+def single_responses(likelihood: Likelihood) -> list[tuple[Array, Loss]]:
+    """What screening and the search for shapes look at: responses with one predictor each.
+
+    Each of several classes is set against the rest. Survival times give way to their martingale
+    residuals, whose covariance with a column is its score in Cox's model.
+    """
+    y = likelihood.y
+    if likelihood.loss is not None:
+        return [(y, likelihood.loss)]
+    if likelihood.n_predictors > 1:
+        return [(1.0 * (y == k), LOGISTIC) for k in range(likelihood.n_predictors)]
+    return [(likelihood.residuals(np.zeros((len(y), 1)))[:, 0], SQUARED)]
+
+
+def without_rows(weights: Array, rows: Array | list[int] | int) -> Array:
     weights = weights.copy()
     weights[rows] = 0.0
     return weights

@@ -1,4 +1,9 @@
-"""Ranking columns by their covariance with a response that is imputed where it is missing."""
+"""Ranking columns by their covariance with a response that is imputed where it is missing.
+
+For column k, a missing yᵢ becomes the mean of the observed yⱼ under the weights K((zᵢₖ - zⱼₖ) / h)
+(Xie, Yan and Tang, 2021). K is Epanechnikov's kernel and h = 2.34 m^(-1/3) for m responses: the
+constant is Silverman's rule for that kernel, and the rate meets the paper's condition √n h² → 0.
+"""
 
 from collections.abc import Callable, Sequence
 from math import ceil
@@ -76,6 +81,12 @@ def map_columns(
             parts.append(part)
             advance(1)
     return np.concatenate(parts)
+
+
+def largest_in_size(values: Array) -> Array:
+    """For each column, its entry of largest size, if it has one for each class."""
+    values = np.atleast_2d(values)
+    return np.take_along_axis(values, np.abs(values).argmax(axis=0)[None], axis=0)[0]
 
 
 def leading_columns(covariances: Array, count: int) -> Array:

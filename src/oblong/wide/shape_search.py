@@ -32,9 +32,9 @@ _WORTH_TRYING = 8.0
 
 @dataclass(frozen=True)
 class ShapeSearch:
-    """Shapes, each with its chi-square, and the ``lines``: the plain columns fitted beside them."""
+    """Shapes, each with its chi-square, and the plain ``columns`` that were fitted beside them."""
 
-    lines: Array
+    columns: Array
     shapes: Shapes
     statistics: Array
 

@@ -21,7 +21,7 @@ class Shapes(Record):
     ----------
     columns, forms, knots, scales : (n_shapes, 2)
         A factor's form is 1, u, max(u, 0), u > 0 or asinh(u). In a product, u is held within ±4.
-    slopes : (n_shapes,)
+    slopes : (n_shapes,), or (n_shapes, n_classes) for more than two classes
         The coefficient of each in a fitted model.
     """
 
@@ -68,8 +68,9 @@ class Shapes(Record):
         swap = self.columns[:, 0] > self.columns[:, 1]
         table[swap] = table[swap, :, ::-1]
         _, first, members = np.unique(table, axis=0, return_index=True, return_inverse=True)
-        slopes = np.bincount(members.ravel(), self.slopes, len(first))
-        return replace(self.select(first), slopes=slopes).select(np.flatnonzero(slopes))
+        slopes = np.zeros((len(first), *self.slopes.shape[1:]))
+        np.add.at(slopes, members.ravel(), self.slopes)
+        return replace(self.select(first), slopes=slopes).select(np.unique(slopes.nonzero()[0]))
 
     def renumbered(self, columns: Array) -> "Shapes":
         return replace(self, columns=columns[self.columns])
@@ -98,11 +99,12 @@ class Shapes(Record):
         """For each shape, the standard deviation of the sum of all those on the same columns."""
         _, groups = np.unique(np.sort(self.columns, axis=1), axis=0, return_inverse=True)
         parts = (self.select(groups.ravel() == k) for k in range(groups.max() + 1))
-        sums = ((part.values(Z) @ part.slopes)[:, None] for part in parts)
-        return np.array([fit_scaling(total, weights).scale[0] for total in sums])[groups.ravel()]
+        sums = ((part.values(Z) @ part.slopes).reshape(len(Z), -1) for part in parts)
+        largest = [fit_scaling(total, weights).scale.max() for total in sums]
+        return np.array(largest)[groups.ravel()]
 
     def terms(self, labels: Sequence[str]) -> tuple[list[str], Array]:
-        """Each shape written out in the units of X, and its coefficient as written."""
+        """Each shape written out in the units of X, and its coefficients as written, by class."""
         names = []
         for factors in zip(*_arrays(self)[:-1], strict=True):
             first, second = (
@@ -112,7 +114,7 @@ class Shapes(Record):
             product = f"{first}²" if first == second else f"{first} × {second}"
             names.append(product if second else first)
         units = np.where(np.isin(self.forms, [LINE, BEND]), np.abs(self.scales), 1.0)
-        return names, self.slopes / units[:, 0] / units[:, 1]
+        return names, self.slopes.T / units[:, 0] / units[:, 1]
 
 
 def _arrays(shapes: Shapes) -> list[Array]:
@@ -136,6 +138,6 @@ def with_shapes(Z: Array, columns: Array, shapes: Shapes) -> Array:
     table[: len(columns)], out = source[columns], table[len(columns) :]
     factors = (np.array(array, order="C") for array in _arrays(shapes)[:-1])
     multiply_factors(read_only(source), *factors, out)
-    tamed = shapes.forms[:, 0] == ASINH
-    out[tamed] = np.arcsinh(out[tamed])
+    is_asinh = shapes.forms[:, 0] == ASINH
+    out[is_asinh] = np.arcsinh(out[is_asinh])
     return table.T

@@ -10,6 +10,7 @@ from oblong.core.inference import INTERCEPT, estimate_columns
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.summary import Summary, Table
+from oblong.penalized.held_out import class_names, unpenalized_finding
 from oblong.wide.records import (
     PROPENSITY_FLOOR,
     ColumnScreen,
@@ -17,14 +18,14 @@ from oblong.wide.records import (
     Missingness,
     ModelAverage,
 )
-from oblong.wide.screening import leading_columns
+from oblong.wide.screening import largest_in_size, leading_columns
 
 _SHOWN = 15
 _TITLES = {"crossfit": "Cross-fitted model average", "jackknife": "Jackknife model average"}
 
 
 def describe_average(fit: ModelAverage, labels: list[str]) -> Summary:
-    missingness, mean, held_out = fit.missingness, fit.population_mean(0.95), fit.held_out
+    missingness, held_out = fit.missingness, fit.held_out
     n_rows, n_missing = len(missingness.observed), int((~missingness.observed).sum())
     kinds = dict.fromkeys(fit.kinds, 0.0)
     for kind, weight in zip(fit.kinds, fit.weights, strict=True):
@@ -33,26 +34,42 @@ def describe_average(fit: ModelAverage, labels: list[str]) -> Summary:
         kinds = dict(sorted((i for i in kinds.items() if i[1] > 0), key=lambda i: -i[1]))
     model = missingness.model
     drivers = [] if model is None else [labels[j] for j in model.columns]
-    quantity = "mean of y" if fit.classes is None else f"prevalence of {_event(fit.classes)}"
+    alone, full = fit.unpenalized_held_out, fit.full_held_out
 
     facts: dict[str, Any] = {
         **({} if held_out is None else held_out.facts()),
+        **({} if alone is None else alone.facts("Unpenalised columns alone:")),
+        **({} if full is None else full.facts("With all columns:")),
         "Columns": len(labels),
+        **({"Events": int(held_out.y.sum())} if held_out and fit.is_survival else {}),
         "Responses missing": f"{n_missing:,} ({n_missing / n_rows:.1%})",
         "Effective sample size": round(missingness.effective_size, 1),
     }
     if model is not None:
         facts[f"Probabilities raised to {PROPENSITY_FLOOR}"] = missingness.n_floored
-    noun = "Mean of y" if fit.classes is None else "Prevalence"
-    facts[f"{noun} where observed"] = fit.observed_mean
-    facts[f"{noun} over all rows"] = f"{mean.estimate:.6g} (standard error {mean.std_error:.3g})"
+    finding = [*_prediction_sentences(fit, labels), _missingness_sentence(missingness, drivers)]
+    tables = [*_effect_tables(fit, labels), *(held_out.tables() if held_out else [])]
+    mean = None if fit.is_survival else fit.population_mean(0.95)
+    figures = mean and {name: np.asarray(own).tolist() for name, own in asdict(mean).items()}
+    if figures and (names := _several_classes(fit)):
+        shares = {"class": names, "where_observed": fit.observed_mean} | figures
+        tables.append(Table("Prevalence over all rows", shares))
+    elif mean:
+        noun = "Mean of y" if fit.classes is None else "Prevalence"
+        facts[f"{noun} where observed"] = fit.observed_mean
+        facts[f"{noun} over all rows"] = (
+            f"{mean.estimate:.6g} (standard error {mean.std_error:.3g})"
+        )
+        quantity = "mean of y" if fit.classes is None else f"prevalence of {_event(fit.classes)}"
+        finding.append(
+            f"The {quantity} is {mean.estimate:.6g} "
+            f"(95% interval {mean.conf_low:.6g} to {mean.conf_high:.6g})."
+        )
     if held_out is None and fit.cv_error is not None:
         error = f"{fit.cv_error:.6g} (standard error {fit.cv_std_error:.3g})"
         facts["Cross-validated mean squared error"] = error
-    tables = [
-        *_effect_tables(fit, labels),
-        Table("Weight of each kind of candidate", {"kind": [*kinds], "weight": [*kinds.values()]}),
-    ]
+    weights = {"kind": [*kinds], "weight": [*kinds.values()]}
+    tables.append(Table("Weight of each kind of candidate", weights))
     if model is not None and drivers:
         odds = model.slopes * fit.scales[model.columns]
         columns = {"term": drivers, "log_odds_per_std_dev": odds}
@@ -60,21 +77,13 @@ def describe_average(fit: ModelAverage, labels: list[str]) -> Summary:
     if model is not None and model.shapes:
         shapes = dict(zip(("term", "log_odds"), model.shapes.terms(labels), strict=True))
         tables.append(Table("Shapes that predict that y is observed", shapes).head(_SHOWN))
-    finding = [
-        *_prediction_sentences(fit, labels),
-        _missingness_sentence(missingness, drivers),
-        f"The {quantity} is {mean.estimate:.6g} "
-        f"(95% interval {mean.conf_low:.6g} to {mean.conf_high:.6g}).",
-    ]
-    terms, slopes = fit.shapes.terms(labels) if fit.shapes else ([], fit.slopes[:0])
-    estimates = np.concatenate([[fit.intercept], fit.slopes, slopes])
     return Summary(
-        title=_TITLES[fit.method] + ("" if fit.classes is None else " for two classes"),
+        title=_TITLES[fit.method] + _subject(fit),
         n_obs=n_rows,
         finding=" ".join(finding),
         facts=facts,
         tables=tables,
-        estimates=estimate_columns([INTERCEPT, *labels, *terms], estimates),
+        estimates=_estimates(fit, labels),
         notes=_notes(fit),
         cautions=fit.cautions,
         extras={
@@ -82,30 +91,68 @@ def describe_average(fit: ModelAverage, labels: list[str]) -> Summary:
             "effective_sample_size": missingness.effective_size,
             "missingness_predictors": drivers,
             "candidate_weights": kinds,
-            "population_mean": asdict(mean),
+            "population_mean": figures,
             "held_out": held_out and held_out.figures(),
+            "unpenalized_held_out": alone and alone.figures(),
             "beats_unpenalized": fit.beats_unpenalized,
+            "selected_features": None if full is None else _named(fit, labels, len(labels)),
+            "full_held_out": full and full.figures(),
             "cv_error": fit.cv_error,
             "cv_std_error": fit.cv_std_error,
         },
     )
 
 
+def _several_classes(fit: ModelAverage) -> list[str]:
+    """Their names, if there are more than two."""
+    return [] if fit.classes is None or len(fit.classes) == 2 else class_names(fit.classes)
+
+
+def _subject(fit: ModelAverage) -> str:
+    if fit.classes is None:
+        return " for survival times" if fit.is_survival else ""
+    return f" for {len(_several_classes(fit)) or 'two'} classes"
+
+
 def _event(classes: Array) -> str:
-    label = classes[1]
-    return quote_names([f"{label:g}" if isinstance(label, float) else label])
+    return quote_names(class_names(classes)[1:])
+
+
+def _estimates(fit: ModelAverage, labels: list[str]) -> dict[str, Any]:
+    """With more than two classes, every term is listed for each in turn."""
+    terms, slopes = fit.shapes.terms(labels) if fit.shapes else ([], fit.slopes[..., :0])
+    terms, estimates = [*labels, *terms], np.concatenate([fit.slopes, slopes], axis=-1)
+    if not fit.is_survival:
+        terms, estimates = [INTERCEPT, *terms], np.insert(estimates, 0, fit.intercept, axis=-1)
+    if not (names := _several_classes(fit)):
+        return estimate_columns(terms, estimates)
+    columns = estimate_columns(
+        [f"{name}: {term}" for name in names for term in terms], estimates.ravel()
+    )
+    return columns | {"class": [name for name in names for _ in terms]}
 
 
 def _effect_tables(fit: ModelAverage, labels: list[str]) -> list[Table]:
-    effects = fit.slopes * fit.scales
+    effects, classes = fit.slopes * fit.scales, _several_classes(fit)
 
     def table(title: str, columns: Array) -> Table:
-        names = [labels[j] for j in columns]
-        cells = {"term": names, "estimate": fit.slopes[columns], "per_std_dev": effects[columns]}
+        cells: dict[str, Any] = {"term": [labels[j] for j in columns]}
+        if classes:
+            cells |= {
+                f"for {name}": own[columns] for name, own in zip(classes, effects, strict=True)
+            }
+            return Table(f"{title}, per standard deviation", cells)
+        cells |= {"estimate": fit.slopes[columns], "per_std_dev": effects[columns]}
+        if fit.is_survival:
+            cells["hazard_ratio_per_std_dev"] = np.exp(effects[columns])
         return Table(title, cells)
 
-    leading = _leading(effects, fit.unpenalized, _SHOWN)
-    tables = [table(f"Leading {len(leading)} of {len(labels):,} columns", leading)]
+    is_short = fit.shortlist is not None
+    leading = _leading(
+        largest_in_size(effects), fit.unpenalized, len(labels) if is_short else _SHOWN
+    )
+    title = f"{'Short list:' if is_short else 'Leading'} {len(leading)} of {len(labels):,} columns"
+    tables = [table(title, leading).head(4 * _SHOWN)]
     if fit.unpenalized is not None and len(fit.unpenalized):
         tables.insert(0, table("Unpenalised columns", fit.unpenalized).head(4 * _SHOWN))
     if fit.shapes and fit.shape_spreads is not None:
@@ -125,28 +172,48 @@ def _leading(effects: Array, unpenalized: Array | None, count: int) -> Array:
     return leading[effects[leading] != 0]
 
 
+def _named(fit: ModelAverage, labels: list[str], count: int) -> list[str]:
+    """The most influential of the penalised columns."""
+    return [labels[j] for j in _leading(fit.influences, fit.unpenalized, count)]
+
+
 def _prediction_sentences(fit: ModelAverage, labels: list[str]) -> list[str]:
     """Columns are named only once held-out rows show that they predict something."""
-    sizes = np.abs(fit.slopes * fit.scales)
-    if fit.shapes and fit.shape_spreads is not None:
-        np.maximum.at(sizes, fit.shapes.columns, fit.shape_spreads[:, None])
-    names = quote_names([labels[j] for j in _leading(sizes, fit.unpenalized, 3)])
-    sentences = [] if fit.held_out is None else [fit.held_out.finding()]
-    if not sizes.any():
+    held_out, names = fit.held_out, _named(fit, labels, 3)
+    sentences = [] if held_out is None else [held_out.finding()]
+    if fit.unpenalized_held_out is not None:
+        sentences.append(unpenalized_finding(fit.unpenalized_held_out, bool(fit.beats_unpenalized)))
+    elif fit.beats_unpenalized is not None:  # Format version 2 kept the verdict without the score.
+        verb = "also beats" if fit.beats_unpenalized else "does not clearly beat"
+        sentences.append(f"It {verb} the unpenalised columns alone.")
+    if fit.full_held_out is not None:
+        count = len(_named(fit, labels, len(labels)))
+        sentences.append(
+            f"It uses a short list of {count:,} column(s); with all {len(labels):,}, the average "
+            f"has {fit.full_held_out.scores()}."
+        )
+    if not fit.influences.any():
         return [*sentences, "No column helps to predict y."]
-    if fit.held_out is not None and not fit.held_out.beats_baseline:
+    if not names or fit.beats_unpenalized is False or (held_out and not held_out.beats_baseline):
         return sentences
-    if fit.beats_unpenalized is None:
-        return [*sentences, f"Predictions rest most on {names}."]
-    if fit.beats_unpenalized and names:
-        return [*sentences, f"It also beats the unpenalised columns alone, most through {names}."]
-    return [*sentences, "It does not clearly beat the unpenalised columns alone."]
+    opening = (
+        "It adds to the unpenalised most through"
+        if fit.beats_unpenalized
+        else "Predictions rest most on"
+    )
+    return [*sentences, f"{opening} {quote_names(names)}."]
 
 
 def _notes(fit: ModelAverage) -> list[str]:
     notes = ["The slopes are shrunk and selected for prediction, so they have no standard errors."]
-    if fit.classes is not None:
+    if _several_classes(fit):
+        notes.append("The difference between two classes' slopes is one of their log-odds.")
+    elif fit.classes is not None:
         notes.append(f"The slopes are log-odds of {_event(fit.classes)}.")
+    elif fit.is_survival:
+        notes.append("The slopes are log hazard ratios, taken to be the same at all times.")
+    if fit.shortlist is not None:
+        notes.append("The held-out score is that of choosing a list. Other lists may do as well.")
     if fit.held_out is not None and not fit.held_out.beats_baseline:
         notes.append("The leading columns may be no more than noise.")
     if not fit.missingness.observed.all():

@@ -1,4 +1,8 @@
-"""Columns with heavy tails, such as concentrations and counts, on a scale that draws them in."""
+"""Columns with heavy tails, such as concentrations and counts, on a scale that draws them in.
+
+Each becomes asinh((x - median) / scale), which is logarithmic in the tails and takes zeros
+(Johnson, 1949; Burbidge, Magee and Robb, 1988).
+"""
 
 from collections.abc import Sequence
 
@@ -15,37 +19,38 @@ from oblong.wide.shapes import Shapes
 _HEAVY_KURTOSIS = 6.0
 # The transform is nearly straight over the middle half of the rows, and logarithmic beyond.
 _SCALES_PER_RANGE, _LEAST_SCALE = 4.0, 0.03
+# The transforms are offered if they raise the sum of the leading chi-squares by this much. That
+# only saves time, since the candidates that use them are weighted like any others.
 _COMPARED, _CLEAR_GAIN = 32, 10.0
 
 
-def tamed_columns(
-    Z: Array, y: Array, weights: Array, folds: Sequence[Array], count: int
+def transformed_columns(
+    Z: Array, weights: Array, residuals: Sequence[Array], count: int
 ) -> list[Shapes] | None:
     """For each fold, the ``count`` transformed columns that best follow y in the other rows.
 
-    None if the heavy-tailed columns follow y about as well as they stand.
+    ``residuals`` are weighted, for the rows without each fold and last for all. Gives None if the
+    heavy-tailed columns follow y about as well as they stand.
     """
     chunks = column_chunks(*Z.shape)
     parts = list(map_threads(lambda chunk: _transforms(Z[:, chunk], chunk.start), chunks))
     if not sum(map(len, parts)):
         return None
-    weightings = np.tile(weights, (len(folds) + 1, 1))
-    for row, rows in zip(weightings, folds, strict=False):
-        row[rows] = 0.0
-    shares = weightings / weightings.sum(axis=1, keepdims=True)
-    targets = shares * (y - (shares @ y)[:, None])
+    targets = np.hstack(residuals).T
 
     def covariances(shapes: Shapes) -> Array:
         values = shapes.values(Z)
-        variances = shares[-1] @ np.square(values) - np.square(shares[-1] @ values)
+        variances = weights @ np.square(values) - np.square(weights @ values)
         return targets @ values / np.sqrt(variances)
 
-    shapes, tamed = Shapes.stacked(parts), np.hstack(list(map_threads(covariances, parts)))
-    plain = (targets[-1] @ Z)[shapes.columns[:, 0]]
-    before, after = (np.sort(np.square(values))[-_COMPARED:].sum() for values in (plain, tamed[-1]))
-    if len(y) * (after - before) <= _CLEAR_GAIN * (targets[-1] @ y):
+    shapes, found = Shapes.stacked(parts), np.hstack(list(map_threads(covariances, parts)))
+    *by_fold, transformed = np.square(found).reshape(len(residuals), -1, len(shapes)).sum(axis=1)
+    plain = np.square(residuals[-1].T @ Z).sum(axis=0)[shapes.columns[:, 0]]
+    before, after = (np.sort(squares)[-_COMPARED:].sum() for squares in (plain, transformed))
+    variance = np.square(residuals[-1]).mean(axis=1) @ (1 / weights)
+    if len(Z) * (after - before) <= _CLEAR_GAIN * variance:
         return None
-    return [shapes.select(leading_columns(values, count)) for values in tamed[:-1]]
+    return [shapes.select(leading_columns(squares, count)) for squares in by_fold]
 
 
 def _transforms(Z: Array, first: int) -> Shapes:

@@ -1,27 +1,50 @@
-"""Choosing the weights of the candidates. Both solvers accept duplicate candidates."""
+"""Choosing the weights of the candidates. Both solvers accept duplicate candidates.
+
+With F_c the held-out predictor of candidate c and L the negative log-likelihood, the weights ω are
+not negative, sum to 1, and minimise
+
+    (1 - q) L(Σ ω_c F_c) + q Σ ω_c L(F_c) + (1 - q) a Σ ω_c² / 2 + b Σ_{c selects columns} ω_c.
+
+The first two terms are Q-aggregation (Dai, Rigollet and Zhang, 2012), which discourages poor
+candidates whose errors cancel by luck. The last two are a prior, and matter only with few rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from oblong.core.losses import Loss
 from oblong.core.records import Array
 from oblong.penalized.held_out import without_tuning_bias
-from oblong.penalized.newton import posterior_mode
-from oblong.wide.candidates import working_response
+from oblong.penalized.likelihoods import Likelihood
+from oblong.penalized.newton import minimise
 from oblong.wide.sample import without_rows
 
-_SPREAD_COST = 0.25
-# A prior that matters with few rows, in nats: for the sum of the squared weights, and for weight
-# on candidates that select columns, whose held-out errors are the noisiest and so flatter most.
-# Both were tuned, and a label tells less than a number does.
-_NUMBERS_PRIOR, _CLASSES_PRIOR = (10.0, 2.0), (100.0, 6.0)
-_MAX_STEPS, _SETTLED = 20, 0.05
+
+@dataclass(frozen=True)
+class Prior:
+    """a and b, in nats, and the standard deviation of the calibrating slope about 1.
+
+    Candidates that select columns have the noisiest held-out errors, which flatter most. Classes
+    that the held-out predictions happen to separate would raise a free slope without end.
+    """
+
+    sharing: float
+    selection: float
+    slope_spread: float = 0.0
+
+
+# All were tuned: the first two on studies/wide.py and wide_classes.py, and the last two on the
+# tuning half of wide_outcomes.py. Rows of studies/ablation_averaging.py switch each part off.
+_PRIORS = {
+    "numbers": Prior(10, 2),
+    "two classes": Prior(100, 6, 0.1),
+    "classes": Prior(30, 1, 0.3),
+    "survival": Prior(30, 12, 0.1),
+}
+_OWN_LOSS_SHARE = 0.25  # q
+_SETTLED_NATS = 0.25  # A step that promises less is the last; the next would gain about its square.
 _MOST_ROWS = 40_000  # More would not move the weights, and every step passes over them all.
-# The prior standard deviation of the calibrating slope about 1. Classes that the held-out
-# predictions happen to separate would otherwise stretch it without end.
-_STRETCH_SPREAD = 0.1
 
 
 def box_weights(predictions: Array, y: Array) -> Array:
@@ -33,133 +56,136 @@ def box_weights(predictions: Array, y: Array) -> Array:
 
 @dataclass(frozen=True)
 class Stack:
-    """Weights that sum to 1, and the line that calibrates the average which they give."""
+    """Weights that sum to 1, and the linear predictor that they give once it is calibrated."""
 
     weights: Array
-    stretch: float = 1.0
-    shift: float = 0.0
+    coefficients: Array
+    intercepts: Array | float = 0.0
 
     def predictor(self, predictors: Array) -> Array:
-        return self.shift + self.stretch * (predictors @ self.weights)
+        """From (n_candidates, n_rows, K) to (n_rows, K)."""
+        return self.intercepts + np.tensordot(self.coefficients, predictors, 1)
 
 
 def stack_candidates(
-    predictors: Array,
-    y: Array,
-    row_weights: Array,
-    loss: Loss,
-    folds: Sequence[Array],
-    selects: Array,
-) -> tuple[Stack, Array]:
-    """Weights for held-out ``predictors``, and each fold's average by weights chosen without it.
+    predictors: Array, likelihood: Likelihood, folds: Sequence[Array], selects: Array
+) -> tuple[Stack, list[Stack]]:
+    """The stack of held-out ``predictors``, and for each fold one that is fair to score on it.
 
-    ``row_weights`` sum to 1. ``selects`` marks the candidates that choose their own columns.
+    ``selects`` marks the candidates that choose their own columns.
     """
-    if loss.is_quadratic:
-        stacks = _squared_stacks(predictors, y, row_weights, folds, selects)
-    else:
-        stacks = _newton_stacks(predictors, y, row_weights, loss, folds, selects)
-    (whole, *others), blind = stacks, np.empty(len(y))
-    for rows, stack in zip(folds, others, strict=True):
-        blind[rows] = stack.predictor(predictors[rows])
-    return whole, without_tuning_bias(whole.predictor(predictors), blind)
+    solve = _squared_stacks if likelihood.is_quadratic else _newton_stacks
+    whole, *others = solve(predictors, likelihood, folds, selects)
+    return whole, [
+        Stack(
+            own.weights,
+            without_tuning_bias(whole.coefficients, own.coefficients),
+            without_tuning_bias(np.asarray(whole.intercepts), np.asarray(own.intercepts)),
+        )
+        for own in others
+    ]
 
 
 def _squared_stacks(
-    predictors: Array, y: Array, row_weights: Array, folds: Sequence[Array], selects: Array
+    predictors: Array, likelihood: Likelihood, folds: Sequence[Array], selects: Array
 ) -> list[Stack]:
     """For all rows, and then without each fold, from one Gram matrix for each fold."""
-    parts = (
-        np.sqrt(row_weights[fold, None]) * (predictors[fold] - y[fold, None]) for fold in folds
-    )
-    grams = [part.T @ part for part in parts]
+    y, row_weights, prior = likelihood.y, likelihood.weights, _PRIORS[likelihood.kind]
+    parts = (np.sqrt(row_weights[rows]) * (predictors[:, rows, 0] - y[rows]) for rows in folds)
+    grams = [part @ part.T for part in parts]
 
     def fit(grams: list[Array], start: Array | None) -> Stack:
         gram = np.sum(grams, axis=0)
-        prior = np.multiply(_NUMBERS_PRIOR, row_weights @ row_weights * gram.diagonal().min())
-        return Stack(_with_prior(gram, gram.diagonal() / 2, selects, prior, start))
+        nat = (
+            row_weights @ row_weights * gram.diagonal().min()
+        )  # As if the best fit left only noise.
+        costs = _OWN_LOSS_SHARE * gram.diagonal() + 2 * nat * prior.selection * selects
+        curvature = (1 - _OWN_LOSS_SHARE) * (gram + nat * prior.sharing * np.eye(len(gram)))
+        weights = simplex_weights(curvature, costs, start)
+        return Stack(weights, weights)
 
     whole = fit(grams, None)
     return [whole, *(fit(grams[:k] + grams[k + 1 :], whole.weights) for k in range(len(folds)))]
 
 
 def _newton_stacks(
-    predictors: Array,
-    y: Array,
-    row_weights: Array,
-    loss: Loss,
-    folds: Sequence[Array],
-    selects: Array,
+    predictors: Array, likelihood: Likelihood, folds: Sequence[Array], selects: Array
 ) -> list[Stack]:
-    """The same for any loss. Each step weights for the squared error of the working response."""
-    if len(y) > _MOST_ROWS:
-        thinned = [rows[:: 1 + len(y) // _MOST_ROWS] for rows in folds]
+    """The same for any likelihood, by Newton steps within the simplex."""
+    if len(likelihood.y) > _MOST_ROWS:
+        thinned = [rows[:: 1 + len(likelihood.y) // _MOST_ROWS] for rows in folds]
         kept = np.sort(np.concatenate(thinned))
-        predictors, y, folds = (
-            predictors[kept],
-            y[kept],
-            [kept.searchsorted(fold) for fold in thinned],
-        )
-        row_weights = row_weights[kept] / row_weights[kept].sum()
-    losses = loss.values(y[:, None], predictors)
+        predictors, likelihood = predictors[:, kept], likelihood.select(kept)
+        folds = [kept.searchsorted(rows) for rows in thinned]
+    share, prior = 1 - _OWN_LOSS_SHARE, _PRIORS[likelihood.kind]
 
-    def fit(row_weights: Array, weights: Array) -> Stack:
-        own, average = row_weights @ losses, predictors @ weights
-        prior = np.multiply(_CLASSES_PRIOR, row_weights @ row_weights)
-        for _ in range(_MAX_STEPS):
-            working, curved = working_response(y, row_weights, average, loss)
-            errors = np.sqrt(curved[:, None]) * (predictors - working[:, None])
-            target = _with_prior(errors.T @ errors, own, selects, prior, weights)
-            change = predictors @ target - average
-            # Steps are cut to one unit of log-odds, over which the curvature changes little.
-            size = np.sqrt(curved @ np.square(change) / curved.sum())
-            length = 1 / max(size, 1.0)
-            weights, average = weights + length * (target - weights), average + length * change
-            if size < _SETTLED:
-                break
-        return Stack(weights, *_calibration(average, y, row_weights, loss))
+    def fit(likelihood: Likelihood, start: Array | None) -> Stack:
+        nat = float(likelihood.weights @ likelihood.weights)
+        own_losses = likelihood.values(predictors)
+        costs = _OWN_LOSS_SHARE * own_losses + nat * prior.selection * selects
+        ridge = nat * prior.sharing * np.eye(len(costs))
 
-    whole = fit(row_weights, np.eye(len(selects))[(row_weights @ losses).argmin()])
-    return [whole, *(fit(without_rows(row_weights, rows), whole.weights) for rows in folds)]
+        def objective(weights: Array) -> float:
+            value = likelihood.value(np.tensordot(weights, predictors, 1))
+            return share * (value + weights @ ridge @ weights / 2) + costs @ weights
 
+        def newton_step(weights: Array) -> tuple[Array, bool]:
+            average = np.tensordot(weights, predictors, 1)
+            changes = predictors - average
+            hessian = share * (likelihood.information(average, changes) + ridge)
+            slopes = costs - share * np.tensordot(changes, likelihood.value_and_scores(average)[1])
+            step = simplex_weights(hessian / 2, slopes, weights) - weights
+            return step, step @ hessian @ step / 2 < _SETTLED_NATS * nat
 
-def _with_prior(
-    gram: Array, losses: Array, selects: Array, prior: Array, start: Array | None
-) -> Array:
-    """The best weights after the two costs of the prior, which are in units of the loss."""
-    sharing, selection = prior
-    handicapped = 2 * (losses + selection / _SPREAD_COST * selects)
-    return simplex_weights(gram + sharing * np.eye(len(gram)), _SPREAD_COST, handicapped, start)
+        start = np.eye(len(costs))[own_losses.argmin()] if start is None else start
+        weights = minimise(start, objective, newton_step).clip(0)
+        slope, intercepts = _calibration(np.tensordot(weights, predictors, 1), likelihood)
+        return Stack(weights, slope * weights, intercepts)
+
+    whole = fit(likelihood, None)
+    others = (likelihood.weighted(without_rows(likelihood.weights, rows)) for rows in folds)
+    return [whole, *(fit(own, whole.weights) for own in others)]
 
 
-def _calibration(predictor: Array, y: Array, weights: Array, loss: Loss) -> tuple[float, float]:
-    """A slope and an intercept for the log-odds, since shrunken candidates are too cautious."""
-    design = np.column_stack([predictor, np.ones(len(y))])
-    prior = (weights @ weights) * np.array([_STRETCH_SPREAD**-2, 1.0])
-    change = posterior_mode(
-        loss, design, y, np.zeros(2), prior, weights=weights, offset=predictor, tol=_SETTLED**2
-    )
-    return 1 + float(change[0]), float(change[1])
+def _calibration(predictor: Array, likelihood: Likelihood) -> tuple[float, Array]:
+    """A slope and intercepts for the predictor, since shrunken candidates are too cautious."""
+    n_rows, n_predictors = predictor.shape
+    constants = np.repeat(np.eye(n_predictors)[:, None], n_rows, axis=1)
+    directions = np.concatenate([predictor[None], constants])
+    nat = float(likelihood.weights @ likelihood.weights)
+    precisions = nat * np.append(_PRIORS[likelihood.kind].slope_spread ** -2, np.ones(n_predictors))
+
+    def moved(change: Array) -> Array:
+        return (1 + change[0]) * predictor + change[1:]
+
+    def objective(change: Array) -> float:
+        return likelihood.value(moved(change)) + precisions @ np.square(change) / 2
+
+    def newton_step(change: Array) -> tuple[Array, bool]:
+        scores = likelihood.value_and_scores(moved(change))[1]
+        gradient = np.tensordot(directions, scores) - precisions * change
+        hessian = likelihood.information(moved(change), directions) + np.diag(precisions)
+        step = np.linalg.solve(hessian, gradient)
+        return step, gradient @ step / 2 < _SETTLED_NATS * nat
+
+    change = minimise(np.zeros(1 + n_predictors), objective, newton_step)
+    return 1 + float(change[0]), change[1:]
 
 
-def simplex_weights(
-    gram: Array, spread_cost: float = 0.0, errors: Array | None = None, start: Array | None = None
-) -> Array:
-    """Weights that are not negative and sum to 1, by an active-set method.
+def simplex_weights(gram: Array, costs: Array | float = 0.0, start: Array | None = None) -> Array:
+    """Minimise ω'Gω + costs'ω over weights that are not negative and sum to 1.
 
-    ``gram`` holds the products of the candidates' residuals. The weights minimise the squared
-    error of the average plus the mean of the candidates' own ``errors``, which are by default on
-    the diagonal, in the shares ``1 - spread_cost`` and ``spread_cost``.
+    By the primal active-set method (Nocedal and Wright, Numerical Optimization, section 16.5).
     """
     squares = gram.diagonal()
-    errors = squares if errors is None else errors
     unit = max(squares.min(), 1e-12 * squares.max()) or 1.0
     # A trace of ridge makes the minimum unique, and shares weight equally between duplicates.
-    hessian = (2 * (1 - spread_cost) * gram + 1e-9 * np.diag(squares + unit)) / unit
-    linear = spread_cost * errors / unit
-    weights = 1.0 * (np.arange(len(gram)) == errors.argmin()) if start is None else start.copy()
+    hessian = (2 * gram + 1e-9 * np.diag(squares + unit)) / unit
+    linear = np.broadcast_to(costs, len(gram)) / unit
+    best = (squares + costs).argmin()
+    weights = 1.0 * (np.arange(len(gram)) == best) if start is None else start.clip(0)
     free = np.flatnonzero(weights)
-    for _ in range(10 * len(errors)):
+    for _ in range(10 * len(gram)):
         while (target := _face_minimum(hessian, linear, free)).min() < 0:
             current, falling = weights[free], target < 0
             lengths = np.full(len(free), np.inf)

@@ -4,7 +4,7 @@ from oblong.store.layout import Migration, Stored
 
 _AVERAGING = (
     "unpenalized shapes n_imputations propensity_penalty propensity_columns n_folds n_outer_folds "
-    "random_state"
+    "random_state max_features"
 )
 
 ESTIMATORS: dict[str, Stored] = {
@@ -15,6 +15,7 @@ ESTIMATORS: dict[str, Stored] = {
     "ModelAveragingClassifier": Stored(
         "wide.estimator:ModelAveragingClassifier", f"{_AVERAGING} event"
     ),
+    "ModelAveragingSurvival": Stored("wide.estimator:ModelAveragingSurvival", _AVERAGING),
     "MissingResponseScreen": Stored(
         "wide.estimator:MissingResponseScreen", "n_features shapes n_imputations random_state"
     ),
@@ -41,7 +42,8 @@ RECORDS: dict[str, Stored] = {
         "wide.records:ModelAverage",
         "method slopes intercept weights kinds covariances scales criterion missingness "
         "residuals mean mean_std_error observed_mean cautions cv_error cv_std_error mean_df "
-        "classes shapes shape_spreads unpenalized held_out beats_unpenalized",
+        "classes shapes shape_spreads unpenalized held_out beats_unpenalized unpenalized_held_out "
+        "shortlist full_held_out",
     ),
 }
 
