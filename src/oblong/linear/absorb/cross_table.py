@@ -1,4 +1,8 @@
-"""The weight in each pair of levels: the dummies' Gram matrix, above its diagonal."""
+"""The weight in each pair of levels: the dummies' Gram matrix, above its diagonal.
+
+Entry (a, b) of D'WD is Σ w over the rows that have both levels. It is held in compressed sparse
+rows (Saad, Iterative Methods for Sparse Linear Systems, section 3.4).
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,8 +21,8 @@ from oblong.core.threads import map_threads
 from oblong.linear.absorb import kernels
 
 MAX_PAIRS = 1_000_000_000  # 8 GB, or 12 GB with weights.
-_PAIRS_AT_ONCE = 2**18
-_WAITING_PAIRS = 2**20
+_PAIRS_AT_ONCE = 2**18  # 2 to 3 MB: a share of work for one thread.
+_WAITING_PAIRS = 2**20  # 8 to 12 MB of pairs may wait before repeats among them are combined.
 _MOST_PARTS = 16  # Each part of a merge looks through all the rows.
 
 

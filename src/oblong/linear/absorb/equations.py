@@ -1,7 +1,11 @@
 """The normal equations of the effects, solved from sums by level without the rows.
 
 The largest category is eliminated exactly. The others are left with its Schur complement, which
-conjugate gradients apply through the cross-table, for all columns at once.
+conjugate gradients apply through the cross-table, for all columns at once:
+
+    (D₂'WD₂ - C'(D₁'WD₁)⁻C) e₂ = D₂'Wa - C'(D₁'WD₁)⁻D₁'Wa,    C = D₁'WD₂.
+
+The iteration is Saad's algorithm 9.1 (Iterative Methods for Sparse Linear Systems).
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +31,7 @@ TOLERANCE, _ATTAINABLE = 1e-9, 1e-13
 # Rounding makes singular equations slightly inconsistent, and past that point further steps do
 # harm. So a column also stops once its error has been this small a share, and has grown this much.
 _NEAR_ROUNDING, _GROWTH = 1e-10, 30
-MAX_STEPS = 2000
+MAX_STEPS = 2000  # Some ten times what plain steps and then factors take together (see below).
 # Factors cost up to a hundred steps to build, and then need some thirty dearer ones.
 _STEPS_WORTH_FACTORS = 90
 _PACE_STEPS = 8  # Conjugate gradients gather pace, so they are judged only after twice as many.
@@ -35,7 +39,7 @@ _NESTED = 1e-12  # The share of a level's weight that rounding leaves when none 
 # With a unit diagonal, rounding leaves eigenvalues of about 1e-13 where they should be zero. One
 # row that links two groups of a hundred million gives 1e-8.
 ZERO_EIGENVALUE = 1e-10
-# Half a millisecond of work, which is ten times what handing it to a thread costs.
+# A task has at least 1 MB of pairs. Each fills a vector of its own, so their number is capped.
 _MIN_TASK_PAIRS, _MAX_TASKS = 2**17, 16
 _NONE = np.empty((0, 0))
 

@@ -1,4 +1,8 @@
-"""The levels of the absorbed categories, and the rows that are alone in theirs."""
+"""The levels of the absorbed categories, and the rows that are alone in theirs.
+
+Such singletons add nothing to the slopes, and keeping them understates clustered errors (Correia,
+2015, "Singletons, cluster-robust standard errors and fixed effects").
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +24,7 @@ from oblong.linear.absorb import kernels
 
 # Below 2^26.5, the sums of codes that find singletons are exact in floating point.
 MAX_LEVELS = 90_000_000
-_ROOM = 2**19
+_ROOM = 2**19  # Levels that may wait to be combined: 12 MB of ids, labels and counts.
 
 
 @dataclass(frozen=True)

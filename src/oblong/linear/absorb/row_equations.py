@@ -40,7 +40,7 @@ _NO_VARIATION = 1e-11
 # operations a row each, or less than a second. Its decomposition takes 10 n³ operations.
 _MOST_DENSE_EFFECTS, _DENSE_WORK_PER_ROW, _DENSE_WORK = 1500, 5000, 2**32
 _CROSS_CELLS = 2**23  # 64 MB of C at a time.
-_MOST_TASKS, _TASK_CELLS = 4, 2**20  # Clearing 8 MB of sums takes as long as 100,000 rows do.
+_MOST_TASKS, _TASK_CELLS = 4, 2**20  # Each further task has sums of its own, up to 8 MB in all.
 # Random vectors whose parts in the null space of S span it, if it has fewer dimensions.
 _PROBES = (8, 64)
 # Such parts have norms near 1. The solver leaves its tolerance over the least eigenvalue of S.

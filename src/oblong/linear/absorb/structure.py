@@ -1,4 +1,9 @@
-"""What the pattern of levels implies: the effects' rank, their nesting, and rows' leverage."""
+"""What the pattern of levels implies: the effects' rank, their nesting, and rows' leverage.
+
+Two categories' dummies have the rank (levels) - (connected groups of levels), by Abowd, Creecy and
+Kramarz (2002). A row's leverage is w / Σw in its level of the largest category, plus w d'S⁺d, with
+S the Schur complement and d the row's other dummies less their means in that level.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,10 +25,11 @@ from oblong.linear.absorb.equations import ZERO_EIGENVALUE, LevelEquations
 from oblong.linear.absorb.levels import LevelCodes, Levels
 from oblong.linear.absorb.row_equations import RowEquations
 
-# Limits on the levels outside the largest category, for work on their dense matrix.
+# Limits on the levels outside the largest category, for work on their dense matrix. Decomposing it
+# takes about 10 n³ operations: 10⁹ for the rank, which every fit needs, and 10¹¹ for leverage.
 _MAX_RANK_LEVELS, _MAX_RANK_WORK = 500, 2**26
 MAX_LEVERAGE_LEVELS = 2000
-_TILE_CELLS = 2**20
+_TILE_CELLS = 2**20  # 8 MB.
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """The derivative of a factor in one of its columns.
 
 Listed expressions are differentiated by a complex step, which is exact to rounding: the column
-gets a tiny imaginary part, and the result's imaginary part is that times the derivative.
+gets a tiny imaginary part, and the result's imaginary part is that times the derivative:
+f'(x) = Im f(x + ih) / h + O(h²) (Squire and Trapp, 1998).
 """
 
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from oblong.tables.formula.expressions import FUNCTIONS, SPLINES, STEPS, evaluat
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
 
-_STEP = 1e-100
+_STEP = 1e-100  # Its square is far below rounding, and does not underflow.
 _UNBOUNDED = 1e40  # Such as the square root's at zero, which comes out as the step to the -1/2.
 _RELATIVE_STEP = 6e-6  # The cube root of rounding, which is best for a central difference.
 

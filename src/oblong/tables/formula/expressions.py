@@ -14,7 +14,7 @@ import numpy as np
 from oblong.core.records import Array
 from oblong.core.rows.labels import spell_values
 
-MAX_LENGTH = 200_000
+MAX_LENGTH = 200_000  # Room for a spline with 5,000 knots, the most columns, at 25 characters each.
 
 
 class NotListedError(ValueError):

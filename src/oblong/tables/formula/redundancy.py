@@ -8,7 +8,7 @@ from oblong.core.errors import InputError
 # A product of factors by label, each with whether it is reduced: coded without its reference.
 Piece = dict[str, bool]
 
-_MAX_CATEGORIES_IN_TERM = 8
+_MAX_CATEGORIES_IN_TERM = 8  # A term has 2⁸ pieces then, and joining them takes cubic time.
 
 
 def full_rank_pieces(

@@ -18,7 +18,7 @@ from oblong.tables.formula.parts import TermTexts, Tree
 
 Node = Any  # A token, or an operator with its operands.
 
-_MAX_PRODUCTS = 10**6
+_MAX_PRODUCTS = 10**6  # Two hundred times the most columns, which leaves room for repeats.
 
 
 def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str]]) -> Tree:
