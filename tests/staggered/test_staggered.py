@@ -247,6 +247,13 @@ def test_a_two_way_fit_points_to_the_average_effect(panel):
         return oblong.fit("y ~ treated + x | period + unit", table).summary().finding
 
     assert 'treatment="treated", panel=("unit", "period")' in finding(panel)
+    in_words = panel.assign(law=np.where(panel.treated, "Yes", "No"))
+    dummy_fit = oblong.fit("y ~ law + C(period) + C(unit)", in_words)
+    assert 'treatment="law", panel=("unit", "period")' in dummy_fit.summary().finding
+    assert_same(
+        oblong.fit("y ~ 1", in_words, **OPTIONS | {"treatment": "law"}),
+        oblong.fit("y ~ 1", panel, **OPTIONS),
+    )
     for treated in (panel.since.notna() & (panel.period > 5), panel.since == 1, panel.x > 0):
         assert "different dates" not in finding(panel.assign(treated=1.0 * treated))
 

@@ -10,6 +10,7 @@ from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import Keys
+from oblong.core.rows.labels import WholeNumbers
 from oblong.core.rows.passes import Part
 from oblong.core.rows.response_range import ResponseRange
 from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES, Key, Roles, Variables
@@ -19,6 +20,7 @@ from oblong.tables.formula.records import Design
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Selection
 
+TREATMENT_WORDS = {"0": 0.0, "false": 0.0, "no": 0.0, "1": 1.0, "true": 1.0, "yes": 1.0}
 _NEVER_NEGATIVE = {"weights": "weight", "frequencies": "frequency"}
 
 
@@ -56,7 +58,10 @@ def _role_values(roles: Roles, cells: Cells) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for role in NUMBER_ROLES:
         if name := getattr(roles, role):
-            values[role] = _role_numbers(role, name, cells)
+            is_treatment = role == "treatment"
+            values[role] = (
+                _treated(name, cells) if is_treatment else _role_numbers(role, name, cells)
+            )
     for role in KEY_ROLES:
         keys = getattr(roles, role)
         values[role] = tuple(Keys.of([cells.labels[name] for name in key]) for key in keys)
@@ -72,17 +77,28 @@ def _with_slopes(key: Key, keys: Keys, design: Design, cells: Cells) -> Keys:
     return replace(keys, slopes=slopes)
 
 
+def _treated(name: str, cells: Cells) -> Array:
+    """It is read as labels, since it may be numbers or words."""
+    if isinstance(labels := cells.labels[name], WholeNumbers):
+        values = labels.values.astype(np.float64)
+    else:
+        values = np.array([TREATMENT_WORDS.get(word.casefold(), -1.0) for word in labels.names])
+        values = values.take(labels.codes)
+    if values.min() < 0 or values.max() > 1:
+        row = int(((values < 0) | (values > 1)).argmax())
+        raise InputError(
+            f"{cells.where(row)}: the treatment {name!r} is {labels.names_at(np.array([row]))[0]}. "
+            "It must be 0 or no before a unit's treatment starts, and 1 or yes from then on."
+        )
+    return values
+
+
 def _role_numbers(role: str, name: str, cells: Cells) -> Array:
     values = np.ascontiguousarray(cells.numbers[name])
     if role in _NEVER_NEGATIVE and values.min() < 0:
         raise InputError(
             f"{cells.where(int(values.argmin()))}: the {_NEVER_NEGATIVE[role]} {name!r} is "
             f"{values.min():g}. {role.capitalize()} cannot be negative."
-        )
-    if role == "treatment" and (odd := (values != 0) & (values != 1)).any():
-        raise InputError(
-            f"{cells.where(int(odd.argmax()))}: the treatment {name!r} is {values[odd][0]:g}. It "
-            "must be 0 before a unit's treatment starts, and 1 from then on."
         )
     return values
 
@@ -100,9 +116,10 @@ def select_columns(
     optional -= {*roles.number_columns, *roles.key_columns}
     if roles.propensity:  # Only the rows that have a response need one.
         optional.add(roles.propensity)
+    treatment = [roles.treatment] if roles.treatment else []
     return Selection(
-        list(dict.fromkeys([*numbers, *y_numbers, *roles.number_columns])),
-        list(dict.fromkeys([*labels, *y_labels, *roles.key_columns])),
+        list(dict.fromkeys([*numbers, *y_numbers, *replace(roles, treatment=None).number_columns])),
+        list(dict.fromkeys([*labels, *y_labels, *roles.key_columns, *treatment])),
         frozenset(optional),
         keys=tuple(name for name in dict.fromkeys(roles.key_columns) if name not in labels),
     )

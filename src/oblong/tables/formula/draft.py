@@ -1,5 +1,6 @@
 """What the user asked to fit, before the data have given levels and transforms their values."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -173,10 +174,10 @@ def without_text(draft: Draft) -> Draft:
 
 
 def resolve_roles(source: Source, roles: Roles) -> Roles:
-    """Each role's columns as the table spells them. In a key, "a:b" is a combination of two."""
+    """Each role's columns as the table spells them. In a key, "a:b" or "a^b" combines two."""
 
     def parts(name: str) -> list[str]:
-        return list(map(source.resolve, [name] if source.has(name) else name.split(":")))
+        return list(map(source.resolve, [name] if source.has(name) else re.split("[:^]", name)))
 
     found: dict[str, Any] = {}
     for role in roles.given:
