@@ -22,7 +22,8 @@ class Pieces(Generic[Piece]):
     def merge(self, other: "Pieces[Piece]") -> "Pieces[Piece]":
         pieces = self.pieces + other.pieces
         sizes = list(map(len, pieces))
-        if sum(sizes) > max(self.room, 2 * max(sizes, default=0)):
+        # Under 2, so that two pieces which both hold every key, as unsorted rows give, become one.
+        if sum(sizes) > max(self.room, 1.5 * max(sizes, default=0)):
             pieces = (self.combine(pieces),)
         return replace(self, pieces=pieces)
 

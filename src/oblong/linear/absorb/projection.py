@@ -23,7 +23,7 @@ from oblong.core.linalg.r_factor import (
     invert_triangle,
 )
 from oblong.core.linalg.tiles import row_major_tiles
-from oblong.core.linalg.vectors import padded_zeros
+from oblong.core.linalg.vectors import WIDTH, padded_zeros
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
@@ -84,9 +84,17 @@ def without_effects(rows: Rows, level_codes: LevelCodes, effects: Array) -> Rows
     """The rows less D times a column of effects for each of [X, y]. Singletons get no weight."""
     if not level_codes.slopes:
         return rows.map(partial(demeaned, level_codes, effects), copies=True)
+    return rows.map(partial(_detrended, level_codes, _padded(effects)), copies=True)
+
+
+def _padded(effects: Array) -> Array:
+    """With rows padded to whole registers. The first columns of such an array are not copied."""
+    width = -(-effects.shape[1] // WIDTH) * WIDTH
+    if effects.strides == (8 * width, 8):
+        return np.lib.stride_tricks.as_strided(effects, (len(effects), width))
     padded = padded_zeros(*effects.shape)
     padded[:, : effects.shape[1]] = effects
-    return rows.map(partial(_detrended, level_codes, padded), copies=True)
+    return padded
 
 
 def demeaned(level_codes: LevelCodes, effects: Array, block: Block) -> Block:
@@ -200,6 +208,8 @@ def _project(
         effects = effects + corrections
     else:
         raise InputError("The absorbed effects did not converge, so there is no result.")
+    if codes.slopes:  # Later passes then share one array with the record.
+        effects = _padded(effects)[:, : effects.shape[1]]
     if r_factor is None:
         left = without_effects(rows, codes, effects)
         r_factor = replace(factorise(left), weighted=total.weighted)
