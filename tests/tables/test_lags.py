@@ -63,7 +63,7 @@ def test_they_follow_the_periods_and_errors_the_unit(panel, formula, by_hand):
 @pytest.mark.parametrize("entry", ["polars", "files", "dask", "scheduler", "sparse", "mapped"])
 def test_every_source_gives_one_fit(panel, entry, tmp_path, request, monkeypatch):
     data, options = panel, {}
-    if entry in ("files", "scheduler"):
+    if entry in ("files", "scheduler", "mapped"):
         for k in range(3):
             panel[k::3].to_csv(tmp_path / f"{k}.csv", index=False)
         data = tmp_path / "*.csv"

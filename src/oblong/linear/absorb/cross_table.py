@@ -164,7 +164,8 @@ def _without_repeats(
 ) -> CrossTable:
     seen = np.full(span.stop - span.start, -1, dtype=np.int64)
     kernels.add_repeats(edges, columns, values, seen, span.start)
-    columns, values = columns[: edges[-1]].copy(), values[: edges[-1]]
+    if edges[-1] < len(columns):
+        columns, values = columns[: edges[-1]].copy(), values[: edges[-1]]
     singles = values.astype(np.float32) if values.max(initial=0) < 2**24 else values[:0]
     # Counts lose nothing in single precision, and the pairs are most of what a fit holds.
     values = singles if np.array_equal(singles, values) else values.copy()

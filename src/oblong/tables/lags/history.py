@@ -1,5 +1,6 @@
 """The columns that are lagged, filed by unit and period, so that any row can look them up."""
 
+import mmap
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,8 +25,8 @@ from oblong.tables.read.source import Source
 
 # An index of the pairs present takes some 40 bytes a row, as much as five places in a grid.
 _MOST_PLACES_PER_ROW = 5
-_MOST_BYTES_IN_MEMORY = 2**28  # For one column. A longer one is mapped from a temporary file.
-_WAITING_KEYS = 2**19
+_MOST_BYTES_IN_MEMORY = 2**26  # A longer column from files is mapped from a temporary one.
+_WAITING_KEYS = 2**19  # 4 MB of ids may wait before repeats among them are dropped.
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,12 @@ class History:
     @property
     def key_columns(self) -> list[str]:
         return [name for key in self.grid.panel for name in key]
+
+    def release(self) -> None:
+        """Give back the memory of the mapped columns. They return from their files when read."""
+        for column in (*self.numbers.values(), *self.codes.values()):
+            if isinstance(column.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                column.base.madvise(mmap.MADV_DONTNEED)
 
     def look_up(
         self, cells: Cells, numbers: Sequence[str], labels: Sequence[str]
@@ -189,8 +196,10 @@ def _placed(scan: Scan, grid: _Grid) -> Iterator[tuple[Cells, Array]]:
 def _filed(
     scan: Scan, grid: _Grid, numbers: Sequence[str], labels: Sequence[str]
 ) -> tuple[dict[str, Array], dict[str, Array], dict[str, Labels]]:
-    values = {name: _empty_column(grid.size) for name in numbers}
-    codes = {name: _empty_column(grid.size) for name in labels}
+    is_frame = not scan.source.paths and scan.source.partitions is None
+    is_mapped = not is_frame and 8 * grid.size > _MOST_BYTES_IN_MEMORY
+    values = {name: _empty_column(grid.size, is_mapped) for name in numbers}
+    codes = {name: _empty_column(grid.size, is_mapped) for name in labels}
     known: dict[str, dict[str, int]] = {name: {} for name in labels}
     declared, is_taken = dict.fromkeys(labels, True), np.zeros(grid.size, dtype=bool)
     for cells, places in _placed(scan, grid):
@@ -211,8 +220,8 @@ def _filed(
     return values, codes, names
 
 
-def _empty_column(size: int) -> Array:
-    if 8 * size <= _MOST_BYTES_IN_MEMORY:
+def _empty_column(size: int, is_mapped: bool) -> Array:
+    if not is_mapped:
         return np.full(size, np.nan)
     with tempfile.TemporaryFile(prefix="oblong-") as file:
         column = np.memmap(file, np.float64, "w+", shape=size)

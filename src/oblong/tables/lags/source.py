@@ -95,6 +95,7 @@ class _ShiftedChunk:
         cells = self.chunk.read(table.own(numbers), table.own(labels) | table.key_positions)
         wanted = ([name for name in names if name in history.shifts] for names in (numbers, labels))
         new_numbers, new_labels = history.look_up(cells, *wanted)
+        history.release()
         every_label = {**cells.labels, **new_labels}
         has_gaps = any(np.isnan(column.sum()) for column in cells.numbers.values())
         return replace(
