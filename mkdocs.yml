@@ -46,6 +46,7 @@ nav:
       - files-and-formulas.md
       - scaling-out.md
       - saved-models.md
+      - many-fits-and-tables.md
       - plots-and-reports.md
       - command-line.md
       - api.md
