@@ -14,6 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 import oblong
 from oblong import InputError
 from oblong.cli import main
+from oblong.core.rows import sparse as sparse_rows
 
 N_CELLS, N_GENES = 240, 90
 GENES = ["ID1", "HLA-A", *(f"G{k}" for k in range(2, N_GENES))]
@@ -81,6 +82,18 @@ def test_clusters_come_out_by_cell(path, cells):
     model = oblong.load("m.npz")
     assert model.labels == GENES
     assert_array_equal(model.predict(cells[:, ::-1]), labels.cluster)
+
+
+def test_averaging_predicts_each_cell_and_never_makes_all_rows_dense(cells, monkeypatch):
+    monkeypatch.setattr(sparse_rows, "MOST_DENSE_BYTES", 8 * N_CELLS * N_GENES - 1)
+    monkeypatch.setattr("oblong.wide.sample._SMALL_SPARSE_CELLS", 0)
+    options = ["--formula", "y ~ . + age", "--unpenalized", "age", "--no-shapes"]
+    assert main(["average", "cells.h5ad", *options, "--out", "o.csv", "--save", "m.npz"]) == 0
+    written = pd.read_csv("o.csv", index_col="cell")
+    assert np.corrcoef(written.prediction, cells.obs.y)[0, 1] > 0.9
+    assert_allclose(oblong.load("m.npz").predict(cells), written.prediction, atol=1e-6)
+    with pytest.raises(InputError, match="needs it dense"):
+        oblong.fit("y ~ .", cells, oblong.AdaptiveLasso())
 
 
 def test_an_estimator_takes_the_object_and_matches_genes_by_name(cells):

@@ -4,6 +4,7 @@ The table's columns come first. ``.`` stands for the genes alone, and a copy has
 """
 
 import gzip
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -148,7 +149,8 @@ def open_anndata(name: str, data: Any, options: ReadOptions) -> tuple[InputTable
 
 def open_h5ad(path: Path, options: ReadOptions) -> tuple[InputTable, Genes]:
     anndata = import_extra("anndata", "single-cell", f"Reading {path}")
-    with explaining(f"Cannot read {path}", Exception):  # h5py and anndata raise many kinds.
+    # h5py and anndata raise many errors, and warn of old layouts in parts that are not read.
+    with explaining(f"Cannot read {path}", Exception), warnings.catch_warnings(action="ignore"):
         data = anndata.read_h5ad(path, backed="r")
         try:
             return open_anndata(str(path), data, options)
