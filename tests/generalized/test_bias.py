@@ -185,3 +185,15 @@ def test_counts_no_more_spread_than_poisson_are_fitted_as_poisson():
     model, poisson = (oblong.fit("y ~ x", data, family=name) for name in ("NegBin", "poisson"))
     assert model.theta_ == np.inf
     assert_allclose(model.log_likelihood_, poisson.log_likelihood_)
+
+
+def test_matched_sets_are_fitted_conditionally_in_every_imputed_table():
+    data, formula = table("datasets/infert"), "case ~ spontaneous + induced | stratum"
+    holed = data.assign(induced=data.induced.mask(data.index % 9 == 0))
+    pooled = oblong.fit(
+        formula, holed, family="logit", gaps=oblong.MultipleImputer(n_imputations=4)
+    )
+    assert pooled.bias_reduction_ == "conditional"
+    assert_allclose(pooled.coef_, oblong.fit(formula, data, family="logit").coef_, atol=0.3)
+    with pytest.raises(oblong.InputError, match="in a product or a curve"):
+        oblong.fit(formula.replace("+", "*"), holed, family="logit", gaps="impute")

@@ -69,9 +69,12 @@ def complete(
     """Draw the gaps with the fit's terms in mind. ``fixed`` overrides the imputer's options."""
     cells, roles = gather_cells(dataset.scan), dataset.variables.roles
     block, rows = dataset.recipe.block(cells), np.arange(cells.n_rows)
-    if block.y.ndim == 2 and np.isnan(block.y).any():  # Such a row says nothing of the slopes.
-        if not len(rows := np.flatnonzero(~np.isnan(block.y[:, 0]))):
-            raise InputError("No row has both its time and its event.")
+    is_absorbed_link = bool(roles.absorb) and "link" in method.options()
+    if (block.y.ndim == 2 or is_absorbed_link) and np.isnan(block.y).any():
+        # Such a row says nothing of the slopes.
+        if not len(rows := np.flatnonzero(~np.isnan(block.y.reshape(len(rows), -1)[:, 0]))):
+            lacking = "a response" if is_absorbed_link else "both its time and its event"
+            raise InputError(f"No row has {lacking}.")
         cells, block = cells.select(rows), block.select(rows)
     used = [name for names in inputs_of(dataset.design.terms) for name in names]
     raw = RawColumns(cells, list(dict.fromkeys([*used, *roles.number_columns])))
@@ -83,6 +86,13 @@ def complete(
         return tables
     _check_not_collinear(dataset, cells)
     response = describe_response(method, dataset, raw, block)
+    derived = [j for term in response.analysis.terms for j in term.columns]
+    if is_absorbed_link and incomplete[derived].any():
+        raise InputError(
+            f"{option('gaps', 'impute')} absorbs effects only in least squares if a column with "
+            "gaps is in a product or a curve: the imputations would ignore them. Write them as "
+            "categories, such as C(state), instead."
+        )
     draws = imputer.impute(
         np.array([*own, *response.columns, *(column[rows] for column in auxiliary.columns)]).T,
         [*raw.names, *response.labels, *auxiliary.labels],

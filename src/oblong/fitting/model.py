@@ -14,6 +14,7 @@ from oblong.core.errors import Caution, InputError, warn_all
 from oblong.core.method import Method
 from oblong.core.records import Array
 from oblong.core.rows.block import Block, stack_blocks
+from oblong.core.rows.classes import naming_event
 from oblong.core.rows.keys import Keys
 from oblong.core.rows.labels import WholeNumbers
 from oblong.core.rows.matrix import Matrix
@@ -134,7 +135,9 @@ class TableModel:
 
     def summary(self) -> Summary:
         """The estimator's summary, with what happened to the table before the fit."""
-        summary = self.method.describe()
+        summary = naming_event(
+            self.method.describe(), getattr(self.method.result_, "classes", None)
+        )
         if self.pooling_ is not None:
             from oblong.blocks.multiple.summary import with_pooling
 

@@ -20,6 +20,7 @@ from oblong.core.threads import map_threads
 from oblong.fitting.auxiliary import read_auxiliary
 from oblong.fitting.completed import Completed, CompletedScan, complete
 from oblong.fitting.estimable import Estimable
+from oblong.generalized.families import is_binomial
 from oblong.generalized.method import GeneralizedMethod
 from oblong.generalized.pooling import needs_reduction, pool_generalized, with_one_method
 from oblong.linear.estimates import shown_terms
@@ -51,10 +52,14 @@ def check_poolable(method: Method, imputer: MultipleMethod, draft: Draft) -> Non
         raise InputError(
             f"{asked} takes no {option(role).removesuffix('=')}: {_REFUSED_ROLES[role]}."
         )
-    if draft.roles.absorb and isinstance(method, GeneralizedMethod):
+    if (
+        draft.roles.absorb
+        and isinstance(method, GeneralizedMethod)
+        and not is_binomial(method.family)
+    ):
         raise InputError(
-            f"{asked} absorbs effects only in least squares: under another link the imputations "
-            "would ignore them. Write them as categories, such as C(state), instead."
+            f"{asked} absorbs effects only in least squares, logit and probit: under a log link "
+            "the imputations would ignore them. Write them as categories, such as C(state)."
         )
     if draft.instruments:
         raise InputError(
@@ -74,7 +79,8 @@ def fit_pooled(
     tables = complete(method, dataset, imputer, auxiliary)
     scan, cautions = CompletedScan(dataset.scan, tables), list(dataset.found)
     if count := scan.tally.n_dropped:
-        message = f"{count:,} row(s) lack their time or event, which is not imputed."
+        lacking = "time or event" if method.accepts.response == "survival" else "response"
+        message = f"{count:,} row(s) lack their {lacking}, which is not imputed."
         cautions.append(Caution("note", message))
     if (draws := tables.draws) is None or (estimable := tables.estimable) is None:
         method.fit_rows(MemoryRows(tables.block(0), dataset.variables))

@@ -19,6 +19,8 @@ def check(case, rng):
     case = replace(case, table=case.table.dropna())
     whole = fit_case(case)
     holed = case.table.assign(y=case.table.y.mask(rng.random(len(case.table)) < 0.05))
+    if case.effects and "family" in case.options:  # These drop the rows that lack a response.
+        holed = case.table.copy()
     for name in {"x2", "of_firm"} & {*case.terms, *case.redundant}:
         holed[name] = holed[name].mask(rng.random(len(holed)) < 0.1)
     auxiliary = ["z1"] * int(rng.integers(2))

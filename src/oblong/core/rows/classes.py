@@ -44,7 +44,7 @@ def find_classes(block: Block, variables: Variables) -> tuple[Array, Array]:
     classes, values = _present_classes(block, variables)
     if len(classes) == 2:
         return two_classes(block, variables)
-    most = min(_MOST_CLASSES, max(np.count_nonzero(~np.isnan(block.y)) // 2, 2))
+    most = min(_MOST_CLASSES, max(int(np.count_nonzero(~np.isnan(block.y))) // 2, 2))
     if not 2 <= len(classes) <= most:
         raise InputError(
             f"y has {len(classes):,} class(es): {quote_names(classes.tolist(), 4)}. A classifier "
