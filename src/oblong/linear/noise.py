@@ -202,11 +202,15 @@ def _skewed(normal: Noise, sample: Array, free: float, may_vary: bool) -> Noise 
     scaled = _scaled(residuals, noise, fitted)
     spread = np.sqrt(shares @ scaled**2)
     if ((responses := fitted + sample[1]) >= 0).all():  # No upper limit will fall below a zero.
-        scaled[responses == 0] = np.minimum(scaled[responses == 0], np.median(scaled))
+        median = np.quantile(scaled, 0.5, weights=counts, method="inverted_cdf")
+        scaled[responses == 0] = np.minimum(scaled[responses == 0], median)
     order = np.argsort(scaled)
-    # A new row falls below the i-th of n with the chance i / (n + 1).
-    chances = ((shares[order].cumsum() - shares[order] / 2) * n_rows + 0.5) / (n_rows + 1)
-    quantiles = interpolate_quantiles(NORMAL_SCORES, special.ndtri(chances), scaled[order] / spread)
+    # A new row falls below the i-th of n with the chance i / (n + 1). Repeats take several places.
+    widths = shares[order] * n_rows
+    places = np.outer(np.maximum(widths - 1, 0), [-0.5, 0.5])
+    places += (widths.cumsum() - widths / 2 + 0.5)[:, None]
+    scores = special.ndtri(places.ravel() / (n_rows + 1))
+    quantiles = interpolate_quantiles(NORMAL_SCORES, scores, (scaled[order] / spread).repeat(2))
     return replace(noise, deviations=noise.deviations * spread / free**0.5, quantiles=quantiles)
 
 
