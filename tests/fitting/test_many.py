@@ -41,7 +41,11 @@ def assert_same(model, alone):
 
 
 @pytest.mark.parametrize(
-    "options", [{"cov_type": "hc1", "weights": "w"}, {"cov_type": "classical"}]
+    "options",
+    [
+        {"cov_type": "hc1", "weights": "w"},
+        {"cov_type": "cluster", "clusters": ["firm", "size"], "weights": "w"},
+    ],
 )
 @pytest.mark.parametrize("form", ["frame", "files", "spilled"])
 def test_each_fit_is_the_separate_one(table, options, form, tmp_path, monkeypatch):

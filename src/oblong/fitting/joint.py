@@ -5,12 +5,15 @@ The columns and responses of them all are factored together, and each fit select
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from oblong.core.errors import InputError
 from oblong.core.method import Method
 from oblong.core.rows.passes import Rows
 from oblong.fitting.held import HeldScan, united
+from oblong.linear.factor import JointFactor
 from oblong.linear.least_squares import FactoredRows, find_effects
+from oblong.linear.scores import KnownSums
 from oblong.tables.dataset import Dataset
 from oblong.tables.formula.design import COLUMN, Term, column_names
 from oblong.tall.method import ExactMethod
@@ -19,6 +22,7 @@ from oblong.tall.method import ExactMethod
 # this width a pass is bound by reading the rows.
 _FREE_WIDTH = 64
 _MOST_GROWTH = 1.5  # Times the widest fit, so that a batch costs at most about two such fits.
+_MOST_SHARED_SUMS = 256  # For each cluster, which then takes up to 4 kB.
 
 Fit = tuple[Method, Dataset]
 Terms = dict[tuple[str, ...], Term]
@@ -51,7 +55,11 @@ def _terms(dataset: Dataset) -> list[Term]:
 
 def _by_name(terms: Sequence[Term]) -> Terms:
     """On the same rows, terms whose columns have the same names have the same values."""
-    return {tuple(column_names([term])): term for term in terms}
+    return {_names(term): term for term in terms}
+
+
+def _names(term: Term) -> tuple[str, ...]:
+    return tuple(column_names([term]))
 
 
 def _batches(group: Sequence[int], fits: Sequence[Fit]) -> Iterator[list[int]]:
@@ -86,14 +94,38 @@ def _factored(fits: Sequence[Fit]) -> Iterator[Rows | None]:
     design = replace(first.design, terms=tuple(terms.values()))
     recipe = replace(first.recipe, design=design, variables=variables, instruments=())
     scan = HeldScan(first.scan.table, united([s.selection for s in scans]))
+    columns = [
+        [places[key] + j for key in map(_names, _terms(dataset)) for j in range(len(key))]
+        for _, dataset in fits
+    ]
     try:
         rows = Dataset(recipe, scan, ()).rows()
         factor = find_effects(rows, method.fit_intercept).factorise(rows)
+        sums = _shared_sums(factor, [dataset for _, dataset in fits], columns)
     except InputError:  # Alone, each fit shows whether the fault is its own.
         yield from [None] * len(fits)
         return
-    for _, dataset in fits:
-        keys = (tuple(column_names([term])) for term in _terms(dataset))
-        columns = [places[key] + j for key in keys for j in range(len(key))]
+    for k, (_, dataset) in enumerate(fits):
         own = Dataset(dataset.recipe, scan, ()).rows()
-        yield FactoredRows(own, factor.select(columns, dataset.variables))
+        yield FactoredRows(own, factor.select(columns[k], dataset.variables), sums.get(k))
+
+
+def _shared_sums(
+    factor: JointFactor, datasets: Sequence[Dataset], columns: Sequence[list[int]]
+) -> dict[int, KnownSums]:
+    """Absorbed effects cost a pass most, and nearly always go with clusters."""
+    solutions = {
+        k: replace(factor.select(columns[k], dataset.variables), source=dataset).solve()
+        for k, dataset in enumerate(datasets)
+        if dataset.variables.roles.absorb and not dataset.variables.instruments
+        if 0 < len(dataset.labels) <= _FREE_WIDTH
+    }
+    if len(solutions) < 2 or sum(len(columns[k]) for k in solutions) > _MOST_SHARED_SUMS:
+        return {}
+    from oblong.linear.covariance.shared import SharedSums  # It loads Numba.
+
+    shared = SharedSums(factor.rows, [(columns[k], each) for k, each in solutions.items()])
+    return {
+        k: KnownSums(solution, partial(shared.of, position))
+        for position, (k, solution) in enumerate(solutions.items())
+    }

@@ -28,22 +28,26 @@ from oblong.linear.finish import finish, r_squared
 from oblong.linear.instruments.two_stage import TwoStage, with_instruments
 from oblong.linear.noise import NoiseBins, inverse_weights, with_noise
 from oblong.linear.records import LinearFit
-from oblong.linear.scores import Scores
+from oblong.linear.scores import KnownSums, Scores
 from oblong.linear.solution import Solution, checked_solve, precedence, with_implicit_constant
 
 
 class FactoredRows(Rows):
-    """Rows that come with the ``factor`` of their columns, instruments and response."""
+    """Rows that come with the ``factor`` of their columns, instruments and response.
 
-    def __init__(self, rows: Rows, factor: JointFactor) -> None:
+    With absorbed effects, they may also come with their ``sums`` by cluster.
+    """
+
+    def __init__(self, rows: Rows, factor: JointFactor, sums: KnownSums | None = None) -> None:
+        self.sums = sums
         self.factor, self.variables, self.in_memory = factor, rows.variables, rows.in_memory
         self.reduce = rows.reduce  # type: ignore[method-assign]
 
 
-def _known_factor(rows: Rows) -> JointFactor | None:
+def _factored(rows: Rows) -> FactoredRows | None:
     if isinstance(rows, Alongside):
-        return _known_factor(rows.rows)
-    return rows.factor if isinstance(rows, FactoredRows) else None
+        return _factored(rows.rows)
+    return rows if isinstance(rows, FactoredRows) else None
 
 
 def fit_least_squares(
@@ -60,9 +64,9 @@ def fit_least_squares(
     if is_plain and cov_type == "classical":
         rows.expect_one_pass()
     checks_rows = cov_type == "auto" and not (roles.clusters or roles.time)
-    if (known := _known_factor(rows)) is not None:
+    if (known := _factored(rows)) is not None:
         source.reduce(Block.count, add)  # For the summaries that go alongside a first pass.
-        factor = replace(known, source=source)
+        factor = replace(known.factor, source=source)
     elif is_plain and checks_rows and can_sample_with_gram(variables):
         merge = partial(merge_pairs, Gram.merge, NoiseSample.merge)
         gram, sample = source.reduce(gram_and_sample, merge, "Summing the rows")
@@ -70,7 +74,7 @@ def fit_least_squares(
         covariance = Automatic(sample=sample)
     else:
         factor = find_effects(source, fit_intercept).factorise(source)
-    fit = fit_factor(factor, variables, covariance)
+    fit = fit_factor(factor, variables, covariance, known.sums if known else None)
     return replace(fit, typical_weight=factor.n_rows / weighing.found) if weighing.found else fit
 
 
@@ -83,7 +87,9 @@ def find_effects(rows: Rows, fit_intercept: bool, *, drop_singletons: bool = Tru
     return Absorbed.of(find_levels(rows, drop_singletons=drop_singletons))
 
 
-def fit_factor(factor: JointFactor, variables: Variables, covariance: Covariance) -> LinearFit:
+def fit_factor(
+    factor: JointFactor, variables: Variables, covariance: Covariance, sums: KnownSums | None = None
+) -> LinearFit:
     """The fit from a factor of the ``variables``' columns, then their instruments and response."""
     if factor.explains_response and variables.labels:
         raise InputError(
@@ -96,7 +102,8 @@ def fit_factor(factor: JointFactor, variables: Variables, covariance: Covariance
             "two-stage", stages.scores, covariance, stages.structural, cautions=stages.cautions
         )
         return _with_goodness(stages.checked(fit), factor, stages.scores.solution)
-    scores = factor.scores(solution := factor.solve(), covariance.name)
+    solution = factor.solve() if sums is None else sums.solution
+    scores = replace(factor.scores(solution, covariance.name), known_sums=sums)
     is_auto = covariance.name == "auto"
     bins = NoiseBins.of(solution, factor.r_factor)
     binning = bins.alongside(scores.rows)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -34,6 +34,17 @@ class CrossedLevels:
     of: Callable[[Block], tuple[Array | None, Array]]
     n_nested: int
     n_crossed: int
+
+
+@dataclass(frozen=True)
+class KnownSums:
+    """``of`` a key, and whether leverages are wanted: one solution's sums by cluster.
+
+    They come from a pass that other fits share.
+    """
+
+    solution: Solution
+    of: Callable[[Key, bool], list[Any]]
 
 
 class GroupedEffects(Protocol):
@@ -81,6 +92,7 @@ class Scores:
     instrumented: Combinations | None = None
     effects: GroupedEffects | None = None
     candidates: tuple[Key, ...] = ()
+    known_sums: KnownSums | None = None
 
     def clustered_by(self, keys: tuple[Key, ...]) -> "Scores":
         """With these clusters and no choice. They are made of the columns that have a role."""

@@ -3,7 +3,7 @@
 It is that of Liang and Zeger (1986), and for several kinds of Cameron, Gelbach and Miller (2011).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -146,16 +146,14 @@ def _sum_scores(
 ) -> list[ClusterScores]:
     """One pass, which also sums partial leverages for so many of the first crossings."""
     solution, found = scores.solution, []
-    leverages = [Leverage.of(solution)] * n_with_leverages if n_with_leverages else []
-    summarise = partial(_sums, solution, leverages, crossings)
-    pieces = scores.rows.reduce(summarise, merge_each, "Clustering")
+    pieces = _sums_by_cluster(scores, crossings, n_with_leverages)
     for k in range(len(crossings)):
-        summed = pieces.pop(0).combined()
+        summed = next(pieces)
         counted, whitened = whiten_scores(solution, summed.sums)
         ids = summed.ids[counted]
         effective, dominant = np.empty(0), ids[:0]
         if k < n_with_leverages:
-            shares, labels = pieces.pop(0).combined(), ids
+            shares, labels = next(pieces), ids
             if len(summed) > _MAX_LEVERAGE_GROUPS:
                 shares, labels = _folded(shares), ids % _MAX_LEVERAGE_GROUPS
             totals = shares.sums.sum(axis=0)
@@ -164,6 +162,21 @@ def _sum_scores(
             dominant = ids[np.isin(labels, shares.ids[is_dominant])]
         found.append(ClusterScores(ids, whitened, effective, dominant))
     return found
+
+
+def _sums_by_cluster(
+    scores: Scores, crossings: list[tuple[int, ...]], n_with_leverages: int
+) -> Iterator[KeySums]:
+    solution, known, keys = scores.solution, scores.known_sums, scores.rows.variables.roles.clusters
+    if known is not None and known.solution is solution and max(map(len, crossings)) == 1:
+        for k, (way,) in enumerate(crossings):
+            yield from known.of(keys[way], k < n_with_leverages)
+        return
+    leverages = [Leverage.of(solution)] * n_with_leverages if n_with_leverages else []
+    summarise = partial(_sums, solution, leverages, crossings)
+    pieces = scores.rows.reduce(summarise, merge_each, "Clustering")
+    while pieces:
+        yield pieces.pop(0).combined()
 
 
 def _sums(
