@@ -11,6 +11,8 @@ _HOMES = {
     "DataAveragingRegressor": "tall.estimator",
     "SketchedRegressor": "tall.estimator",
     "GeneralizedLinearRegressor": "generalized.estimator",
+    "MultinomialClassifier": "multinomial.estimator",
+    "CoxRegressor": "survival.estimator",
     "ModelAveragingClassifier": "wide.estimator",
     "ModelAveragingRegressor": "wide.estimator",
     "ModelAveragingSurvival": "wide.estimator",
@@ -26,6 +28,7 @@ _HOMES = {
     "fit": "fitting.api",
     "fit_many": "fitting.many",
     "TableModel": "fitting.model",
+    "pool": "linear.rubin",
     "save": "store.archive",
     "load": "store.archive",
     "plot": "report.plots",
@@ -63,6 +66,8 @@ if TYPE_CHECKING:
     from oblong.generalized.estimator import (
         GeneralizedLinearRegressor as GeneralizedLinearRegressor,
     )
+    from oblong.linear.rubin import pool as pool
+    from oblong.multinomial.estimator import MultinomialClassifier as MultinomialClassifier
     from oblong.report.cells import Latex as Latex
     from oblong.report.comparison import compare as compare
     from oblong.report.page import report as report
@@ -72,6 +77,7 @@ if TYPE_CHECKING:
         RandomCoefficientRegressor as RandomCoefficientRegressor,
     )
     from oblong.store.archive import load as load, save as save
+    from oblong.survival.estimator import CoxRegressor as CoxRegressor
     from oblong.tall.estimator import (
         DataAveragingRegressor as DataAveragingRegressor,
         LeastSquares as LeastSquares,

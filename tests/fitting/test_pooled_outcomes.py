@@ -48,7 +48,7 @@ def holed(whole):
     ],
 )
 def test_a_pooled_fit_is_rubins_rules_on_its_own_tables(whole, holed, formula, family):
-    imputer = oblong.MultipleImputer(n_imputations=4)
+    imputer = oblong.MultipleImputer(n_imputations=4, n_rounds=5)
     model = oblong.fit(formula, holed, family=family, gaps=imputer)
     fits = [oblong.fit(formula, table, family=family) for table in model.imputations(holed)]
     estimates = [fit.tidy().set_index("term").estimate for fit in fits]
@@ -60,8 +60,9 @@ def test_a_pooled_fit_is_rubins_rules_on_its_own_tables(whole, holed, formula, f
 
 def test_pooled_curves_follow_rubins_rules(holed):
     table = holed.assign(site=holed.z > 0, t=holed.t.mask(holed.index < 4))
+    imputer = oblong.MultipleImputer(n_imputations=8, n_rounds=3)
     formula, times = "Surv(t, e) ~ x + strata(site)", [0.3, 1.0]
-    model, row = oblong.fit(formula, table, gaps="impute"), table.head(1).assign(x=1.0)
+    model, row = oblong.fit(formula, table, gaps=imputer), table.head(1).assign(x=1.0)
     assert (model.n_dropped_, model.summary().n_obs) == (3, 597)
     bands = [
         oblong.fit(formula, each).survival_interval(row, times) for each in model.imputations(table)

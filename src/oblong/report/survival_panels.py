@@ -31,7 +31,7 @@ def _thinned(count: int) -> Array:
 def _curves(fit: CoxFit, ax: Axes) -> None:
     baseline, counts = fit.baseline, np.diff(fit.baseline.edges)
     shown = np.sort(np.argsort(-counts, kind="stable")[: len(draw.PALETTE)])
-    predictor = np.array([baseline.centre @ fit.linear.slopes + baseline.offset])
+    predictor = np.array([baseline.offset])
     for k, colour in zip(shown, draw.PALETTE, strict=False):
         times = baseline.times[baseline.edges[k] + _thinned(counts[k])]
         times, stratum = np.concatenate([[0.0], times, baseline.ends[[k]]]), np.array([k])

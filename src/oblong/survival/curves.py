@@ -97,8 +97,8 @@ def cumulative_hazards(fit: CoxFit, predictor: Array, strata: Array, times: Arra
 
 
 def _risks(fit: CoxFit, predictor: Array) -> Array:
-    centre = fit.baseline.centre @ fit.linear.slopes + fit.baseline.offset
-    return np.exp(np.minimum(predictor - centre, np.log(np.finfo(float).max) / 2))[:, None]
+    highest = np.log(np.finfo(float).max) / 2
+    return np.exp(np.minimum(predictor - fit.baseline.offset, highest))[:, None]
 
 
 def survival_limits(

@@ -24,7 +24,7 @@ class CoxRegressor(LinearModel, CoxMethod):
     """Cox's proportional hazards model, with Efron's method for ties. It holds the rows in memory.
 
     A row's hazard is its stratum's baseline times ``exp(X @ coef_ + offset)``. ``predict`` gives
-    that exponent, so a higher prediction means an earlier event.
+    that exponent less its value at the columns' means, so a higher one means an earlier event.
 
     Parameters
     ----------

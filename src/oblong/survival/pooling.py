@@ -21,10 +21,12 @@ def pool_cox(fits: Sequence[CoxFit], linear: LinearFit) -> CoxFit:
     )[len(fits) // 2]
     cautions = [each for each in linear.cautions if each.kind != "model"]
     cautions += [each for each in middle.cautions if each.kind == "model"]
+    baseline = _pooled_baseline(fits, linear)
+    intercept = -float(baseline.centre @ linear.slopes)
     return replace(
         middle,
-        linear=replace(linear, cautions=tuple(cautions)),
-        baseline=_pooled_baseline(fits, linear),
+        linear=replace(linear, intercept=intercept, cautions=tuple(cautions)),
+        baseline=baseline,
         log_likelihood=np.nan,
         concordance=mean_of(fits, "concordance"),
     )
@@ -33,10 +35,11 @@ def pool_cox(fits: Sequence[CoxFit], linear: LinearFit) -> CoxFit:
 def _pooled_baseline(fits: Sequence[CoxFit], linear: LinearFit) -> Baseline:
     """The tables share their steps. Each is moved to one centre, and to the pooled slopes.
 
-    The spread that is left between them then adds to the variance that takes the slopes as known.
+    Of the spread that is left between them, the part that goes with the slopes joins the drifts,
+    and the rest adds to the variance that takes the slopes as known.
     """
     centre, count = np.mean([fit.baseline.centre for fit in fits], axis=0), len(fits)
-    hazards, variances, drifts, at_pooled = [], [], 0.0, []
+    hazards, variances, drifts, at_pooled = [], [], np.zeros_like(fits[0].baseline.drifts), []
     for fit in fits:
         own, slopes = fit.baseline, fit.linear.slopes
         risk = np.exp((centre - own.centre) @ slopes)
@@ -45,11 +48,16 @@ def _pooled_baseline(fits: Sequence[CoxFit], linear: LinearFit) -> Baseline:
         variances.append(risk**2 * own.variances)
         at_pooled.append(hazards[-1] - moved @ (linear.slopes - slopes))
         drifts += moved / count
-    between = (1 + 1 / count) * np.var(at_pooled, axis=0, ddof=1)
+    left = (at_pooled - np.mean(at_pooled, axis=0)) * np.sqrt((1 + 1 / count) / (count - 1))
+    kept, root = linear.kept[1:], linear.uncertainty.root[1:]
+    basis, upper = np.linalg.qr(root[kept].T)
+    along = basis[-count:].T @ left  # The root's last columns hold the slopes' own spread.
+    between = np.square(left).sum(axis=0) - np.square(along).sum(axis=0)
+    drifts[:, kept] -= np.linalg.solve(upper, along).T
     return replace(
         fits[0].baseline,
         centre=centre,
         hazards=np.mean(hazards, axis=0),
         variances=np.mean(variances, axis=0) + between,
-        drifts=np.asarray(drifts),
+        drifts=drifts,
     )

@@ -53,7 +53,10 @@ class Proportionality(Record):
 
 @dataclass(frozen=True)
 class CoxFit(Record):
-    """``linear`` is the fit of the log hazard ratio. If ``is_penalised``, it is Firth's."""
+    """``linear`` is the fit of the log hazard ratio against the baseline's centre.
+
+    Its intercept only moves the predictor there. If ``is_penalised``, the estimate is Firth's.
+    """
 
     linear: LinearFit
     baseline: Baseline

@@ -1,6 +1,6 @@
 """Cox's proportional hazards model: h(t | x) = h₀(t) exp(x'b), with a baseline for each stratum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -69,7 +69,7 @@ def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str, profiles: 
     )
     total = sample.mean_weight * sets.set_weights.sum()
     return CoxFit(
-        linear,
+        replace(linear, intercept=-float(sample.centre @ linear.slopes)),
         _baseline(sample, at, noise),
         tests,
         len(sets.event_sets),
