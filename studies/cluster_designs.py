@@ -72,7 +72,7 @@ def grid(side, rows_each, distance, rng):
     return np.repeat(centres, rows_each, axis=0) + rng.normal(size=(side * side * rows_each, 2))
 
 
-def heaped_ages(n, share, step, rng):
+def preferred_ages(n, share, step, rng):
     ages = rng.normal(45, 13, (n, 1)).round()
     return np.where(rng.random((n, 1)) < share, step * (ages / step).round(), ages)
 
@@ -124,6 +124,13 @@ SHELVES = [
     (f"peak on a shelf, {n:,} × {p}", 1, partial(shelf, n, p))
     for n, p in [(300, 1), (1000, 1), (1000, 2)]
 ]
+SHELVES.append(
+    (
+        "peak on a shelf and 2 noise columns, 400 × 3",
+        1,
+        partial(beside, partial(shelf, 400, 1), 2, 1),
+    )
+)
 SHELVES.append(("the same, 300 × 1, beside a second group", 2, shelf_and_group))
 SHAPES = [
     ("uniform, 60 × 1", 1, partial(uniform, 60, 1)),
@@ -158,9 +165,9 @@ RECORDING = [
     ("two dice, 1,000 × 2", 1, lambda rng: rng.integers(6, size=(1000, 2))),
     ("log counts, 2,000 × 2", 1, lambda rng: np.log1p(rng.poisson(2, (2000, 2)))),
     ("ratings with imputed means, 2,000 × 2", 1, partial(mean_imputed, 0.05, ratings)),
-    ("500 ages, 30% rounded to fives", 1, partial(heaped_ages, 500, 0.3, 5)),
-    ("3,000 ages, 30% rounded to fives", 1, partial(heaped_ages, 3000, 0.3, 5)),
-    ("2,000 ages, 70% rounded to tens", 1, partial(heaped_ages, 2000, 0.7, 10)),
+    ("500 ages, 30% rounded to fives", 1, partial(preferred_ages, 500, 0.3, 5)),
+    ("3,000 ages, 30% rounded to fives", 1, partial(preferred_ages, 3000, 0.3, 5)),
+    ("2,000 ages, 70% rounded to tens", 1, partial(preferred_ages, 2000, 0.7, 10)),
     (
         "lognormal with 20% means, 1,000 × 1",
         1,
@@ -214,4 +221,66 @@ MANY = [
     ("12 × 12 grid, 30 rows each, at 8", 144, partial(grid, 12, 30, 8)),
     groups(1500, 40, 30, 10),
     groups(600, 40, 30, 12),
+]
+
+
+def counts_table(n, p, level, rng, n_types=1):
+    """Negative binomial counts. Genes differ in abundance, and rows in sequencing depth.
+
+    Each type raises 5% of the genes fourfold. Row i is of type i mod ``n_types``.
+    """
+    means = rng.lognormal(level, 2, p) * np.where(rng.random((n_types, p)) < 0.05, 4, 1)
+    depths = rng.lognormal(0, 0.3, (n, 1))
+    return rng.poisson(rng.gamma(5, 0.2, (n, p)) * means[np.arange(n) % n_types] * depths)
+
+
+def logged(total, draw, rng):
+    counts = draw(rng)
+    return np.log2(1 + counts / counts.sum(axis=1, keepdims=True) * total)
+
+
+def non_detects(n, p, n_factors, rng):
+    """Log intensities with common factors. The lowest 5 to 60% of each column is written as 0."""
+    X = rng.normal(size=(n, p)) + rng.normal(size=(n, n_factors)) @ normal(n_factors, p, rng) / 2
+    is_low = X.argsort(axis=0).argsort(axis=0) < n * rng.uniform(0.05, 0.6, p)
+    return np.where(is_low, 0, X + rng.normal(20, 2, p))
+
+
+def exam_items(n, p, rng):
+    """Right or wrong answers that follow one ability."""
+    return 1.0 * (rng.normal(size=(n, 1)) + rng.logistic(size=(n, p)) > rng.normal(size=p))
+
+
+def absent_assay(draw, rng):
+    """A third of the rows lack the last 40% of the columns."""
+    X = draw(rng)
+    X[::3, int(0.6 * X.shape[1]) :] = np.nan
+    return X
+
+
+def few_markers(n, p, n_markers, shift, rng):
+    X = normal(n, p, rng)
+    X[::2, :n_markers] += shift
+    return X
+
+
+BULK, CELLS = partial(counts_table, 200, 2000, 3), partial(counts_table, 600, 1000, -2)
+EXPRESSION = [
+    ("bulk counts, 200 × 2,000", 1, BULK),
+    ("the same, log counts per million", 1, partial(logged, 1e6, BULK)),
+    ("single-cell counts, 600 × 1,000", 1, CELLS),
+    ("the same, log counts per 10,000", 1, partial(logged, 1e4, CELLS)),
+    ("log counts, 2,000 × 100", 1, partial(logged, 1e4, partial(counts_table, 2000, 100, -1))),
+    ("non-detects, 150 × 300", 1, partial(non_detects, 150, 300, 0)),
+    ("non-detects with 3 factors, 500 × 60", 1, partial(non_detects, 500, 60, 3)),
+    ("non-detects with 3 factors, 1,000 × 30", 1, partial(non_detects, 1000, 30, 3)),
+    ("an absent assay, 200 × 500", 1, partial(absent_assay, partial(non_detects, 200, 500, 3))),
+    ("test items, 3,000 × 50", 1, partial(exam_items, 3000, 50)),
+]
+SUBTYPES = [
+    ("4 types, bulk, logged", 4, partial(logged, 1e6, partial(BULK, n_types=4))),
+    ("4 types, single-cell, logged", 4, partial(logged, 1e4, partial(CELLS, n_types=4))),
+    ("2 groups in 5 of 200 columns", 2, partial(few_markers, 300, 200, 5, 4)),
+    ("2 groups in 3 of 60 columns", 2, partial(few_markers, 300, 60, 3, 5)),
+    groups(1440, 50, 36, 12),
 ]

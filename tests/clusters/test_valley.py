@@ -10,9 +10,11 @@ from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score
 
 from oblong import ConvergenceWarning, ErrorControlledKMeans
-from oblong.clusters.edges import window_counts
-from oblong.clusters.mixture_kernels import discriminants
-from oblong.clusters.valley_kernels import align_sides, densest_tree, edge_contrasts, edge_positions
+from oblong.clusters.edges import edge_positions, gap_test, window_counts
+from oblong.clusters.mixture import Mixture, discriminants
+from oblong.clusters.trees import densest_tree
+from oblong.clusters.valley import partial_conjunction
+from oblong.clusters.valley_kernels import write_contrasts
 from oblong.simulate import clustered_rows
 from studies import cluster_designs as designs
 from studies.cluster_tables import load
@@ -25,7 +27,7 @@ def counts(draw, runs, **options):
 
 def test_equal_weights_give_plain_counts():
     positions = np.repeat([0.0, 0.5, 1.0, np.nan], [30, 14, 25, 9])[None]
-    at_end, in_valley = window_counts(edge_contrasts(positions, np.array([[0, 1, 0.5]]), 0.25))
+    at_end, in_valley = window_counts(positions, np.array([[0, 1, 0.5]]))
     np.testing.assert_allclose([at_end[0], in_valley[0]], [[30, 25], [14, 14]])
 
 
@@ -36,7 +38,7 @@ def test_an_empty_gap_is_judged_by_its_looser_side():
     )
     # Two rows, each uniform from the gap's far side to the outermost row, both miss the gap.
     expected = stats.uniform(0.15, 0.95).sf(0.9) ** 2
-    assert align_sides(positions, labels, np.array([[0, 1]])) == pytest.approx([expected])
+    assert gap_test(positions, labels, np.array([[0, 1]])) == pytest.approx([expected])
 
 
 def test_discriminants_against_a_plain_solve():
@@ -68,10 +70,11 @@ def test_contrasts_against_plain_geometry():
         inside &= (X - foot) @ (c - foot) <= 0.4 * (c - foot) @ (c - foot)
     contrasts = [(window(end) - window(0.55))[inside] for end in (0.1, 0.9)]
     expected = [[c.sum(), np.abs(c).sum(), c @ c] for c in contrasts]
-    edges, stations = np.array([[0, 1]]), np.array([[0.1, 0.9, 0.55]])
-    positions = edge_positions(centres @ X.T, centres @ centres.T, edges, 0.4)
+    edges, windows = np.array([[0, 1]]), np.array([[0.1, 0.9, 0.55]])
+    positions = edge_positions(Mixture(centres, centres, centres @ centres.T, None, None), X, edges)
     assert 0 < inside.sum() < len(X)
-    np.testing.assert_allclose(edge_contrasts(positions, stations, 0.25)[:, 0].T, expected)
+    write_contrasts(positions, windows, 0.25, sums := np.empty((3, 1, 2)))
+    np.testing.assert_allclose(sums[:, 0].T, expected)
 
 
 def test_tree_agrees_with_scipy():
@@ -80,6 +83,28 @@ def test_tree_agrees_with_scipy():
     costs = squareform(pdist(centres)) / (masses + 1)
     found = costs[tuple(densest_tree(centres @ centres.T, masses).T)].sum()
     assert found == pytest.approx(minimum_spanning_tree(costs).sum())
+
+
+def test_edges_are_combined_by_bonferroni_and_fisher():
+    p_values = np.array([0.2, 0.001, 0.3, 0.25])
+    rests = [np.sort(p_values)[k:] for k in range(3)]
+    expected = [min(p[0] * len(p) / 0.75, stats.combine_pvalues(p)[1] / 0.25) for p in rests]
+    np.testing.assert_allclose(partial_conjunction(p_values), [*expected, 0.3])
+
+
+def test_p_values_do_not_depend_on_alpha():
+    X = clustered_rows(200, 6, n_clusters=4, distance=5).X
+    models = [ErrorControlledKMeans(alpha=alpha).fit(X) for alpha in (1e-30, 1e-3, 0.05, 0.9)]
+    for model in models:
+        np.testing.assert_array_equal(model.p_values_, models[0].p_values_)
+        assert len(set(model.labels_)) == 1 + np.sum(model.p_values_ <= model.alpha)
+    assert (models[0].n_clusters_, models[2].n_clusters_) == (1, 4)
+
+
+@pytest.mark.parametrize("factor", [3e11, 1e-15])
+def test_the_units_of_other_columns_do_not_hide_groups(factor):
+    X = designs.beside(designs.groups(300, 2, 3, 8)[2], 3, 1, np.random.default_rng(0))
+    assert ErrorControlledKMeans().fit(X * [1, 1, factor, factor, factor]).n_clusters_ == 3
 
 
 ONE_GROUP = {
@@ -104,8 +129,8 @@ def test_one_group_is_not_split(shape):
     assert np.sum(counts(ONE_GROUP[shape], 8, max_clusters=4) != 1) <= 2
 
 
-@pytest.mark.parametrize("design", [*designs.CURVES, *designs.RECORDING], ids=lambda it: it[0])
-def test_bends_and_recording_make_no_groups(design):
+@pytest.mark.parametrize("design", [*designs.CURVES, *designs.RECORDING], ids=lambda design: design[0])
+def test_arcs_and_recording_make_no_groups(design):
     _, truth, draw = design
     assert np.sum(counts(draw, 4, max_clusters=4) != truth) <= 1
 
@@ -115,7 +140,7 @@ def test_the_level_holds_where_it_is_tightest():
     assert np.sum(counts(designs.SHELVES[0][2], 100, max_clusters=2) != 1) <= 10
 
 
-@pytest.mark.parametrize("design", designs.HIDDEN, ids=lambda it: it[0])
+@pytest.mark.parametrize("design", designs.HIDDEN, ids=lambda design: design[0])
 def test_hidden_groups_are_found(design):
     _, truth, draw = design
     assert np.sum(counts(draw, 4) == truth) >= 3
@@ -124,14 +149,14 @@ def test_hidden_groups_are_found(design):
 def test_many_groups_exceed_the_cap_or_are_found():
     X = designs.grid(7, 40, 8, np.random.default_rng(0))
     with pytest.warns(ConvergenceWarning, match="up to 20"):
-        assert "more separated groups" in ErrorControlledKMeans().fit(X).summary().finding
-    labels = ErrorControlledKMeans(max_clusters=60).fit_predict(X)
+        assert "more separated groups" in ErrorControlledKMeans(max_clusters=20).fit(X).summary().finding
+    labels = ErrorControlledKMeans().fit_predict(X)
     assert adjusted_rand_score(labels, np.arange(len(X)) // 40) > 0.99
 
 
 def test_a_crowd_of_groups_is_not_called_one():
     X = designs.grid(12, 30, 8, np.random.default_rng(0))
-    assert ErrorControlledKMeans().fit(X).n_clusters_ is None
+    assert ErrorControlledKMeans().fit(X).n_clusters_ > 130
 
 
 def test_crescents_keep_their_rows():
@@ -139,13 +164,13 @@ def test_crescents_keep_their_rows():
     assert adjusted_rand_score(labels, np.arange(600) < 300) > 0.97
 
 
-def test_groups_survive_heaping_copying_and_piles():
+def test_groups_survive_digit_preference_copies_and_zeros():
     rng = np.random.default_rng(0)
     ages = np.append(rng.normal(25, 5, 400), rng.normal(60, 7, 400)).round()
-    heaped = np.where(rng.random(800) < 0.4, 5 * (ages / 5).round(), ages)[:, None]
+    rounded = np.where(rng.random(800) < 0.4, 5 * (ages / 5).round(), ages)[:, None]
     copies = np.repeat(clustered_rows(150, 3, n_clusters=2, distance=8).X, 4, axis=0)
     hours = np.append(np.zeros(300), rng.normal(1900, 300, 400))[:, None]
-    for X in (heaped, copies, hours):
+    for X in (rounded, copies, hours):
         assert ErrorControlledKMeans().fit(X).n_clusters_ == 2
 
 

@@ -1,4 +1,8 @@
-"""The test of Vogt and Schmid (2021), reconstructed from the paper's supplement."""
+"""The test of Vogt and Schmid (2021), reconstructed from the paper's supplement.
+
+With D_i the squared distance from row i to its centre, H = max (D_i / s^2 - p) / (kappa sqrt(p)),
+and the p-value is 1 - F(p + H sqrt(2p))^n, where F is the chi-square law with p degrees of freedom.
+"""
 
 import numpy as np
 from scipy.special import chdtrc, chdtri

@@ -1,25 +1,27 @@
 """Rows that are copies of one observation, as when a parent is listed once for each child.
 
 Rounded data repeat by chance too. But then a row's neighbours on the grid are about as likely to
-occur as a second row like itself, and among copies they are not.
+occur as a second row like itself, and among copies they are not. The thresholds were set on the
+copied rows and the counts of the study's `recording`.
 """
 
 import numpy as np
 
-from oblong.clusters.ties import SAME
+from oblong.clusters.ties import tolerances
 from oblong.core.records import Array
 
 # So few different rows, each repeated, are better taken as that many groups.
 _MIN_DISTINCT = 21
 _SCREENED_COLUMNS = 8
-_PILE = 0.05
+_COMMON_ROW_SHARE = 0.05
 _FEW_COPIES = 0.02
 
 
 def original_rows(X: Array, rng: np.random.Generator) -> Array:
     """The numbers of the rows to keep so that each observation counts once."""
     every = np.arange(len(X))
-    if (np.diff(np.sort(X[:, :_SCREENED_COLUMNS].T)) > SAME).all(axis=1).any():
+    screened = X[:, :_SCREENED_COLUMNS]
+    if (np.diff(np.sort(screened.T)) > tolerances(screened)[:, None]).all(axis=1).any():
         return every
     keys, finest = _row_keys(X, rng)
     distinct, first, inverse, counts = np.unique(keys, True, True, True)
@@ -32,7 +34,7 @@ def original_rows(X: Array, rng: np.random.Generator) -> Array:
     neighbours /= max(np.mean(codes[first] < len(values) - 1), 0.5)
     if np.mean(counts > 1) > 1.5 * neighbours:
         # One row that very many share, such as all zeros, is a kind of row and not a copy.
-        kept = (counts > max(_PILE * len(X), 10 * np.median(counts)))[inverse]
+        kept = (counts > max(_COMMON_ROW_SHARE * len(X), 10 * np.median(counts)))[inverse]
         kept[first] = True
         return every[kept] if kept.mean() < 1 - _FEW_COPIES else every
     if (times := np.gcd.reduce(counts)) > 1:

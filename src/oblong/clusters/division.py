@@ -1,133 +1,99 @@
-"""Dividing the rows at valleys, and each part again, until no part has one."""
+"""Dividing the rows at valleys, and each part again, until no part has one.
 
-from dataclasses import dataclass
+A part with a share s of the rows is tested at level s * alpha, and only once the cuts that made it
+are significant. The true groups' shares add up to 1, so testing each of them on its own costs no
+more than one test of the whole. This is the hierarchical rule of Meinshausen (2008).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from oblong.clusters.candidates import components
-from oblong.clusters.edges import REACH, edge_p_values, fit_mixture
-from oblong.clusters.frames import Rules, frames_for
-from oblong.clusters.labelling import fit_metric, renumber
+from oblong.clusters.labelling import renumber
+from oblong.clusters.options import MOST_CLUSTERS
+from oblong.clusters.scales import Measurement
 from oblong.clusters.stopping import Advance
-from oblong.clusters.training import most_threads, sample_rows, sample_size
-from oblong.clusters.valley import MOST_CENTRES, Split, find_split
-from oblong.clusters.valley_kernels import border_masses
-from oblong.clusters.views import View
+from oblong.clusters.training import most_threads
+from oblong.clusters.valley import SEARCH_LEVEL, Split, find_split
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
-# Two groups touch if the weight of the rows midway between them is this share of the smaller.
-_TOUCHING = 0.1
-# A dip with a p-value under this keeps two groups apart, once they have been found.
-_FAINT = 0.1
+# Parts share this many centres by their rows. It bounds the time, not the count.
+_CENTRES = 64
 
 
 @dataclass(frozen=True)
 class Division:
-    """Each row's cell, each cell's group, the p-values for K = 1, 2, ..., and the views used."""
+    """Each part's rows and its split, parents first. Nothing here depends on alpha."""
 
-    cells: Array
-    owners: Array
-    p_values: Array
-    views: tuple[str, ...]
+    n_rows: int
+    splits: list[tuple[Array, Split]]
+
+    def p_values(self, n_counts: int) -> Array:
+        """The p-values for K = 1, 2, ..., ``n_counts``: more than K groups need K cuts."""
+        cuts = [split.p_values for _, split in self.splits]
+        return np.sort(np.concatenate([*cuts, np.ones(n_counts)]))[:n_counts]
+
+    def groups_at(self, alpha: float) -> tuple[Array, Array, tuple[str, ...]]:
+        """Each row's cell, each cell's group and the views used, after the significant cuts."""
+        cells, groups = np.zeros((2, self.n_rows), np.intp)
+        views = []
+        for rows, split in self.splits:
+            if split.p_values[0] <= alpha:
+                cells[rows] = cells.max() + 1 + split.labels
+                groups[rows] = groups.max() + 1 + split.owners(alpha)[split.labels]
+                views.append(split.view)
+        cells = renumber(cells)
+        owners = np.zeros(cells.max() + 1, np.intp)
+        owners[cells] = renumber(groups)
+        return cells, owners, tuple(dict.fromkeys(views))
+
+    def discriminants(self, alpha: float, n_columns: int) -> Array:
+        """The coefficients of linear scores that tell all the cells apart, after a row of zeros."""
+        found = [split.discriminants for _, split in self.splits if split.p_values[0] <= alpha]
+        return np.vstack([np.zeros(n_columns), *found])
 
 
 @dataclass(frozen=True)
 class _Part:
     rows: Array
     n_cells: int
-    p_value: float  # Of the cuts that made it.
+    p_value: float  # The largest among the cuts that made it.
     rng: np.random.Generator
 
 
 def divide(
-    X: Array,
-    rules: Rules,
-    max_clusters: int,
-    alpha: float,
-    rng: np.random.Generator,
-    advance: Advance,
+    X: Any, measurement: Measurement, rng: np.random.Generator, advance: Advance
 ) -> Division:
-    """A lower confidence bound on the number of separated groups in rows without ties.
+    """Search complete rows, dense or sparse, for valleys."""
+    n_rows = X.shape[0]
 
-    Each part is tested at its rows' share of alpha. The true groups' shares add up to 1, so
-    testing each of them on its own costs no more than one test of the whole.
-    """
-    most_centres = max(MOST_CENTRES, 2 * max_clusters)
+    def search(part: _Part) -> Split | None:
+        share = len(part.rows) / n_rows
+        n_centres = max(4, 2 * part.n_cells, int(share * _CENTRES))
+        return find_split(X if share == 1 else X[part.rows], measurement, n_centres, share, part.rng)
 
-    def test(part: _Part) -> tuple[float, Split | None]:
-        share = len(part.rows) / len(X)
-        n_centres = max(4, 2 * part.n_cells, int(share * most_centres))
-        rows = X if share == 1 else X[part.rows]
-        return find_split(rows, rules, n_centres, share * alpha, part.rng)
-
-    cells, groups = np.zeros((2, len(X)), np.intp)
-    cuts: list[float] = []
-    failures, views = [], []
-    parts = [_Part(np.arange(len(X)), 1, 0.0, rng)]
-    # Far past the cap, no joining of groups could bring the count back under it.
-    while parts and len(cuts) < 2 * max_clusters + 10:
-        tested, parts = parts, []
-        results = map_threads(test, tested, most=most_threads(X))
-        for part, (p_value, split) in zip(tested, results, strict=True):
-            share = len(part.rows) / len(X)
+    splits, n_groups = [], 1
+    parts = [_Part(np.arange(n_rows), 1, 0.0, rng)]
+    while parts and n_groups <= MOST_CLUSTERS:
+        searched, parts = parts, []
+        found = map_threads(search, searched, most=most_threads(X))
+        for part, split in zip(searched, found, strict=True):
             if split is None:
-                failures.append(min(p_value / share, 1.0))
-                advance(share)
+                advance(len(part.rows) / n_rows)
                 continue
-            views.append(split.view)
-            cuts += list(np.maximum(split.p_values / share, part.p_value))
-            owners = split.owners[split.labels]
-            cells[part.rows] = cells.max() + 1 + split.labels
-            groups[part.rows] = groups.max() + 1 + owners
-            n_cells = np.bincount(split.owners)
-            for k, child_rng in enumerate(part.rng.spawn(len(n_cells))):
-                parts.append(_Part(part.rows[owners == k], n_cells[k], cuts[-1], child_rng))
-    cells, groups = renumber(cells), renumber(groups)
-    owners = np.zeros(cells.max() + 1, np.intp)
-    owners[cells] = groups
-    if len(cuts) > 1:
-        owners = _join_halves(X, rules, cells, owners, rng)
-    # It is not known which cuts a join undid, so the strongest are given up.
-    rejected = sorted(cuts)[len(cuts) - owners.max() :]
-    p_values = np.array([*rejected, *sorted(failures), *[1.0] * max_clusters][:max_clusters])
-    return Division(cells, owners, p_values, tuple(dict.fromkeys(views)))
-
-
-def _join_halves(
-    X: Array, rules: Rules, cells: Array, owners: Array, rng: np.random.Generator
-) -> Array:
-    """Join groups that touch and have no valley between them.
-
-    A cut through one valley may run on through a distant group, and its halves are then counted
-    in different parts.
-    """
-    rows = sample_rows(len(X), 2 * sample_size(len(X)), rng)
-    X, cells = X[rows], cells[rows]
-    metric = fit_metric(X, cells, len(owners), rng)
-    directions, _ = metric.linear_scores()
-    masses = border_masses(directions @ X.T, directions @ metric.centres.T, REACH)
-    members = np.eye(owners.max() + 1)[owners]
-    groups = owners[cells]
-    sizes = np.bincount(groups, minlength=members.shape[1])
-    touching = members.T @ masses @ members > _TOUCHING * np.minimum.outer(sizes, sizes)
-    links = []
-    for a, b in np.argwhere(np.triu(touching, 1)):
-        pair = np.flatnonzero((groups == a) | (groups == b))
-        if not _has_dip(X[pair], (groups[pair] == b).astype(np.int32), rules, rng):
-            links.append((a, b))
-    return components(len(sizes), np.array(links))[owners]
-
-
-def _has_dip(X: Array, sides: Array, rules: Rules, rng: np.random.Generator) -> bool:
-    """Whether the rows are at all thinner between two groups, in some scale."""
-    rows, edge = np.arange(len(X)), np.array([[0, 1]])
-    for frame in frames_for(X, rows, rules):
-        view = View(frame, rows, rng)
-        mixture = fit_mixture(view.points, view.weights, view.scatter, sides, 2, 0)
-        if len(mixture.gram) == 2:
-            stations = mixture.stations(edge)
-            positions = mixture.positions(view.points, edge)
-            if edge_p_values(positions, mixture.labels, edge, stations)[0] < _FAINT:
-                return True
-    return False
+            p_values = np.maximum(split.p_values, part.p_value)
+            if len(cuts := p_values[p_values <= SEARCH_LEVEL]):
+                owners = split.owners(SEARCH_LEVEL)
+                children = zip(np.bincount(owners), part.rng.spawn(len(cuts) + 1), strict=True)
+                for k, (n_cells, child_rng) in enumerate(children):
+                    rows = part.rows[owners[split.labels] == k]
+                    parts.append(_Part(rows, n_cells, cuts[-1], child_rng))
+                # The children's own searches replace this tree's weaker edges.
+                p_values[len(cuts) :] = 1.0
+                n_groups += len(cuts)
+            else:
+                advance(len(part.rows) / n_rows)
+            splits.append((part.rows, replace(split, p_values=p_values)))
+    return Division(n_rows, splits)

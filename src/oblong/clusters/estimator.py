@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
+from oblong.clusters.kmeans import cached_ranges
 from oblong.clusters.method import ClusterMethod
 from oblong.clusters.prediction import predict_labels
 from oblong.core.estimator import Estimator
@@ -27,9 +28,9 @@ class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
         exceeds its level in finite samples. The last two need at least 4 columns.
     alpha : float
         The level of the tests.
-    max_clusters : int
-        The largest K tried, at most 200. It is lowered to half the number of rows and to the
-        number of distinct rows.
+    max_clusters : int or None
+        The largest K tried, at most 200. None starts at 20, and doubles while the valley test
+        finds more. It is lowered to half the number of rows and to the number of distinct rows.
     n_clusters : int or None
         Label this many groups, whatever the test finds. The summary marks the count as untested.
     standardize : "auto" or bool
@@ -61,6 +62,7 @@ class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
         """Count and label the groups among the rows of X, of shape (n_samples, n_features).
 
         X may hold NaN. A row is labelled by the values that it has, and -1 if it has none.
+        A large ``scipy.sparse`` matrix is never made dense by the default test.
         """
         return self._fit(X)
 
@@ -70,10 +72,14 @@ class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the sum of squared distances to the rows' centres, or NaN if there are none."""
-        values = self._new_array(X)
+        matrix = self._new_matrix(X)
+        labels = self.predict(matrix)
         if self.n_clusters_ is None:
             return float("nan")
-        return -float(np.nansum((values - self.cluster_centers_[self.predict(values)]) ** 2))
+        return -sum(
+            float(np.nansum((matrix.select(rows).to_numpy() - self.cluster_centers_[labels[rows]]) ** 2))
+            for rows in cached_ranges(matrix.n_rows, matrix.n_columns)
+        )
 
     @property
     def n_clusters_(self) -> int | None:

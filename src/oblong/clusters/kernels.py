@@ -1,139 +1,92 @@
-"""The loops of k-means. Every matrix is C-ordered float64, and labels are int32."""
+"""The loops of k-means. Every matrix is C-ordered float64, and labels are int32.
+
+No kernel allocates, slices or calls BLAS: compiling those took most of a first fit's time.
+"""
 
 import numpy as np
 
-from oblong.core.jit import kernel, subroutine
+from oblong.core.jit import lean_kernel
 from oblong.core.records import Array
 
-_BLOCK_ROWS = 256
+
+@lean_kernel
+def best_rows(products: Array, offsets: Array, best: Array, labels: Array) -> None:
+    """For each column i, the lowest k that maximises ``products[k, i] - offsets[k]``."""
+    for i in range(len(labels)):
+        labels[i], best[i] = 0, -np.inf
+    for k in range(len(offsets)):
+        offset = offsets[k]
+        for i in range(len(labels)):
+            score = products[k, i] - offset
+            better = score > best[i]
+            labels[i] = k if better else labels[i]
+            best[i] = score if better else best[i]
 
 
-@kernel
-def best_scores(X: Array, directions: Array, offsets: Array) -> Array:
-    """For each row x, the lowest k that maximises ``directions[k] @ x - offsets[k]``."""
-    labels = np.zeros(len(X), np.int32)
-    best = np.empty(_BLOCK_ROWS)
-    for start in range(0, len(X), _BLOCK_ROWS):
-        products = np.dot(directions, X[start : start + _BLOCK_ROWS].T)
-        chosen = labels[start : start + _BLOCK_ROWS]
-        best[:] = -np.inf
-        for k in range(len(directions)):
-            offset, product = offsets[k], products[k]
-            for i in range(len(chosen)):
-                score = product[i] - offset
-                better = score > best[i]
-                chosen[i] = k if better else chosen[i]
-                best[i] = score if better else best[i]
-    return labels
+@lean_kernel
+def move_rows(X: Array, weights: Array, old: Array, new: Array, sums: Array, totals: Array) -> int:
+    """Update the groups' weighted sums for the rows whose label changed, and count those rows.
+
+    An old label of -1 stands for no group.
+    """
+    n_moved = 0
+    for i in range(len(X)):
+        source, target, weight = old[i], new[i], weights[i]
+        if source != target:
+            n_moved += 1
+            totals[target] += weight
+            for j in range(X.shape[1]):
+                sums[target, j] += weight * X[i, j]
+            if source >= 0:
+                totals[source] -= weight
+                for j in range(X.shape[1]):
+                    sums[source, j] -= weight * X[i, j]
+    return n_moved
 
 
-@kernel
-def half_norms(centres: Array) -> Array:
-    """The offsets with which ``best_scores`` finds the nearest centre."""
-    halves = np.zeros(len(centres))
-    for k in range(len(centres)):
+@lean_kernel
+def move_centres(sums: Array, totals: Array, centres: Array, half_norms: Array) -> None:
+    """Write each group's mean, and half its squared length. An empty group keeps its centre."""
+    for k in range(len(totals)):
+        half_norms[k] = 0.0
         for j in range(centres.shape[1]):
-            halves[k] += 0.5 * centres[k, j] ** 2
-    return halves
+            centres[k, j] = sums[k, j] / totals[k] if totals[k] > 0 else centres[k, j]
+            half_norms[k] += 0.5 * centres[k, j] * centres[k, j]
 
 
-@kernel
-def group_sums(X: Array, weights: Array, labels: Array, totals: Array) -> Array:
-    """Each group's weighted sum of rows. Its total weight is written to ``totals``."""
-    sums = np.zeros((len(totals), X.shape[1]))
-    totals[:] = 0.0
-    for i in range(len(X)):
-        weight, row, total = weights[i], X[i], sums[labels[i]]
-        totals[labels[i]] += weight
-        for j in range(len(row)):
-            total[j] += weight * row[j]
-    return sums
-
-
-@subroutine
-def _move_centres(centres: Array, sums: Array, totals: Array) -> None:
-    for k in range(len(centres)):
-        if totals[k] > 0:
-            for j in range(centres.shape[1]):
-                centres[k, j] = sums[k, j] / totals[k]
-
-
-@kernel
-def lloyd_steps(
-    X: Array, weights: Array, centres: Array, n_steps: int, settled: int, out: Array
-) -> bool:
-    """Move ``centres`` in place, until a step relabels no more than ``settled`` rows.
-
-    Writes the labels, of which the centres are the means, and says whether the steps settled.
-    An empty group keeps its centre.
-    """
-    labels = best_scores(X, centres, half_norms(centres))
-    totals = np.empty(len(centres))
-    sums = group_sums(X, weights, labels, totals)
-    n_moved = len(X)
-    for _ in range(n_steps - 1):
-        _move_centres(centres, sums, totals)
-        previous, labels, n_moved = labels, best_scores(X, centres, half_norms(centres)), 0
-        for i in range(len(X)):
-            if labels[i] != previous[i]:
-                n_moved += 1
-                totals[labels[i]] += weights[i]
-                totals[previous[i]] -= weights[i]
-                for j in range(X.shape[1]):
-                    sums[labels[i], j] += weights[i] * X[i, j]
-                    sums[previous[i], j] -= weights[i] * X[i, j]
-        if n_moved <= settled:
-            break
-    # Running sums lose digits when a huge row passes through a group.
-    _move_centres(centres, group_sums(X, weights, labels, totals), totals)
-    for i in range(len(X)):
-        out[i] = labels[i]
-    return n_moved <= settled
-
-
-@kernel
-def squared_distances(X: Array, centres: Array, labels: Array) -> Array:
+@lean_kernel
+def write_distances(X: Array, centres: Array, labels: Array, out: Array) -> None:
     """Each row's squared distance to its own centre."""
-    distances = np.empty(len(X))
     for i in range(len(X)):
-        row, centre, total = X[i], centres[labels[i]], 0.0
-        for j in range(len(row)):
-            total += (row[j] - centre[j]) ** 2
-        distances[i] = total
-    return distances
+        k, total = labels[i], 0.0
+        for j in range(X.shape[1]):
+            difference = X[i, j] - centres[k, j]
+            total += difference * difference
+        out[i] = total
 
 
-@kernel
-def best_draws(X: Array, weights: Array, distances: Array, uniforms: Array) -> Array:
-    """New centres, each the best of a few rows drawn in proportion to their weighted distances.
+@lean_kernel
+def best_trial(X: Array, weights: Array, nearest: Array, drawn: Array, trials: Array) -> int:
+    """Which drawn row, as a new centre, leaves the least weighted sum of squared distances.
 
-    ``uniforms`` has a row for each new centre, and a column for each draw.
+    Each row of ``trials`` gets the distances to the nearest centre that its draw would leave.
     """
-    chosen = np.empty(len(uniforms), np.intp)
-    nearest, trial, best = distances.copy(), np.empty(len(X)), distances.copy()
-    for k in range(len(uniforms)):
-        total, lowest = 0.0, np.inf
+    best, lowest = 0, np.inf
+    for k in range(len(drawn)):
+        row, cost = drawn[k], 0.0
         for i in range(len(X)):
-            total += weights[i] * nearest[i]
-        for uniform in uniforms[k]:
-            drawn, passed = 0, weights[0] * nearest[0]
-            while passed < uniform * total and drawn < len(X) - 1:
-                drawn += 1
-                passed += weights[drawn] * nearest[drawn]
-            cost = 0.0
-            for i in range(len(X)):
-                distance = 0.0
-                for j in range(X.shape[1]):
-                    distance += (X[i, j] - X[drawn, j]) ** 2
-                trial[i] = min(distance, nearest[i])
-                cost += weights[i] * trial[i]
-            if cost < lowest:
-                chosen[k], lowest, trial, best = drawn, cost, best, trial
-        nearest, best = best, nearest
-    return chosen
+            distance = 0.0
+            for j in range(X.shape[1]):
+                difference = X[i, j] - X[row, j]
+                distance += difference * difference
+            trials[k, i] = distance if distance < nearest[i] else nearest[i]
+            cost += weights[i] * trials[k, i]
+        if cost < lowest:
+            best, lowest = k, cost
+    return best
 
 
-@kernel
+@lean_kernel
 def scale_rows(X: Array, mean: Array, scale: Array, limit: float, out: Array) -> bool:
     """Write ``(X - mean) / scale``, clipped to the limit, and say whether X is all finite."""
     n_finite = 0
@@ -143,3 +96,11 @@ def scale_rows(X: Array, mean: Array, scale: Array, limit: float, out: Array) ->
             value = (X[i, j] - mean[j]) / scale[j]
             out[i, j] = limit if value > limit else -limit if value < -limit else value
     return n_finite == X.size
+
+
+@lean_kernel
+def add_sparse_rows(cells: Array, columns: Array, starts: Array, labels: Array, sums: Array) -> None:
+    """Add each row of a CSR matrix to its group's row of ``sums``."""
+    for i in range(len(labels)):
+        for at in range(starts[i], starts[i + 1]):
+            sums[labels[i], columns[at]] += cells[at]

@@ -1,27 +1,24 @@
-"""k-means: seeds, Lloyd's steps, and the path of fits for every number of groups."""
+"""k-means: seeds, Lloyd's steps, and the path of fits for every number of groups.
+
+It minimises the sum of w_i |x_i - c_g(i)|^2 (Lloyd, 1982). New centres come from the greedy form of
+k-means++ (Arthur and Vassilvitskii, 2007).
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from oblong.clusters.kernels import (
-    best_draws,
-    best_scores,
-    group_sums,
-    half_norms,
-    lloyd_steps,
-    squared_distances,
-)
+from oblong.clusters.kernels import best_rows, best_trial, move_centres, move_rows, write_distances
 from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 from oblong.core.threads import map_threads, stop_if_abandoned
 
+# Draws for each new centre: scikit-learn's 2 + log K, at K = 20.
 _CANDIDATES = 5
+# These fits only start a mixture.
 _QUICK_STEPS = 10
 _CACHED_CELLS = 2**17
-# Multiplications in one kernel call, so that Ctrl-C is not kept waiting.
-_WORK_PER_CALL = 2**31
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,21 @@ def cached_ranges(n_rows: int, n_columns: int, fewest: int = 64) -> list[slice]:
     return ranges_within(_CACHED_CELLS, n_rows, max(n_columns, 16), fewest)
 
 
+def half_norms(centres: Array) -> Array:
+    """The offsets with which ``best_scores`` finds the nearest centre."""
+    return np.einsum("kj,kj->k", centres, centres) / 2
+
+
+def best_scores(X: Array, directions: Array, offsets: Array) -> Array:
+    """For each row x, the lowest k that maximises ``directions[k] @ x - offsets[k]``."""
+    step = _CACHED_CELLS // (len(directions) + 16) + 1
+    labels, best = np.empty(len(X), np.int32), np.empty(min(len(X), step))
+    for start in range(0, len(X), step):
+        rows = slice(start, start + step)
+        best_rows(np.dot(directions, X[rows].T), offsets, best, labels[rows])
+    return labels
+
+
 def assign(X: Array, centres: Array, offsets: Array | None = None) -> Array:
     """The number of each row's nearest centre, or with ``offsets``, of its best linear score."""
     offsets = half_norms(centres) if offsets is None else offsets
@@ -55,10 +67,23 @@ def assign(X: Array, centres: Array, offsets: Array | None = None) -> Array:
     return np.concatenate(list(parts))
 
 
+def group_sums(X: Array, weights: Array, labels: Array, n_groups: int) -> tuple[Array, Array]:
+    """Each group's weighted sum of rows, and its total weight."""
+    sums, totals = np.zeros((n_groups, X.shape[1])), np.zeros(n_groups)
+    move_rows(X, weights, np.full(len(X), -1, np.int32), labels, sums, totals)
+    return sums, totals
+
+
+def squared_distances(X: Array, centres: Array, labels: Array) -> Array:
+    """Each row's squared distance to its own centre."""
+    distances = np.empty(len(X))
+    write_distances(X, centres, labels, distances)
+    return distances
+
+
 def group_means(X: Array, labels: Array, n_groups: int) -> Array:
     """Each group's mean row, and zeros for an empty group."""
-    totals = np.empty(n_groups)
-    sums = group_sums(X, np.ones(len(X)), labels, totals)
+    sums, totals = group_sums(X, np.ones(len(X)), labels, n_groups)
     return sums / np.where(totals > 0, totals, 1.0)[:, None]
 
 
@@ -66,13 +91,17 @@ def lloyd(
     X: Array, weights: Array, seeds: Array, max_steps: int = 20, settled_share: float = 0.005
 ) -> Partition:
     """Run k-means from the seeds until a step relabels no more than ``settled_share`` of rows."""
-    centres, labels = seeds.copy(), np.empty(len(X), np.int32)
-    settled = int(settled_share * len(X))
-    per_call = max(4, _WORK_PER_CALL // (X.size * len(centres)))
-    for done in range(0, max_steps, per_call):
+    centres, offsets = seeds.copy(), half_norms(seeds)
+    labels = best_scores(X, centres, offsets)
+    sums, totals = group_sums(X, weights, labels, len(centres))
+    for _ in range(max_steps - 1):
         stop_if_abandoned()
-        if lloyd_steps(X, weights, centres, min(per_call, max_steps - done), settled, labels):
+        move_centres(sums, totals, centres, offsets)
+        previous, labels = labels, best_scores(X, centres, offsets)
+        if move_rows(X, weights, previous, labels, sums, totals) <= settled_share * len(X):
             break
+    # Running sums lose digits when a huge row passes through a group.
+    move_centres(*group_sums(X, weights, labels, len(centres)), centres, offsets)
     return Partition(centres, labels, squared_distances(X, centres, labels))
 
 
@@ -94,8 +123,14 @@ def more_seeds(
 ) -> Array:
     """The fit's centres, and rows added by greedy k-means++ until there are ``size`` in all."""
     stop_if_abandoned()
-    uniforms = rng.random((size - len(fit.centres), _CANDIDATES))
-    return np.concatenate([fit.centres, X[best_draws(X, weights, fit.distances, uniforms)]])
+    nearest, trials, chosen = fit.distances, np.empty((_CANDIDATES, len(X))), []
+    for uniforms in rng.random((size - len(fit.centres), _CANDIDATES)):
+        masses = (weights * nearest).cumsum()
+        drawn = masses.searchsorted(uniforms * masses[-1])
+        best = best_trial(X, weights, nearest, drawn, trials)
+        chosen.append(drawn[best])
+        nearest = trials[best].copy()
+    return np.concatenate([fit.centres, X[chosen]])
 
 
 def growing_fits(

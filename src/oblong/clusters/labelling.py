@@ -1,12 +1,13 @@
-"""Rules that label any row, with or without gaps, from the groups found in a sample."""
+"""Rules that label any row, with or without gaps, from the groups found in a sample.
 
-from dataclasses import replace
+A row x takes the centre c that minimises (x - c)' S^-1 (x - c), where S is the covariance within
+groups (Fisher's linear discriminant), kept as a diagonal plus leading axes.
+"""
 
 import numpy as np
 
-from oblong.clusters.kernels import best_scores, group_sums
-from oblong.clusters.kmeans import cheapest_merge, group_means, kmeans_path
-from oblong.clusters.mixture_kernels import shrinkage
+from oblong.clusters.kmeans import best_scores, group_sums, cheapest_merge, group_means, kmeans_path
+from oblong.clusters.mixture import shrinkage
 from oblong.clusters.records import GroupMetric
 from oblong.clusters.training import (
     MAX_AXES,
@@ -20,8 +21,6 @@ from oblong.core.records import Array
 
 # One centre stands for each group if that keeps this share of every group's rows in it.
 _FAITHFUL = 0.92
-_ROWS_FOR_SPREAD = 30
-_SPREAD = (0.1, 0.5, 0.9)
 # A row's own level, as a factor so large that it is as good as unknown.
 _ANY_LEVEL = 1e3
 
@@ -35,8 +34,8 @@ def fit_metric(X: Array, labels: Array, n_groups: int, rng: np.random.Generator)
     """The groups' means, and the covariance within them, shrunk as in ``discriminants``."""
     medians, deviations, _ = robust_scales(X)
     deviations[deviations == 0] = 1.0
-    weights, totals = bounded_influence((X - medians) / deviations), np.empty(n_groups)
-    centres = group_sums(X, weights, labels.astype(np.int32), totals)
+    weights = bounded_influence((X - medians) / deviations)
+    centres, totals = group_sums(X, weights, labels.astype(np.int32), n_groups)
     centres /= np.maximum(totals, 1e-300)[:, None]
     residuals = np.sqrt(weights / weights.sum())[:, None] * (X - centres[labels])
     # The second term keeps a column that is constant within groups from deciding alone.
@@ -77,7 +76,7 @@ def nearest_with_gaps(X: Array, metric: GroupMetric, center_rows: bool) -> Array
 
 
 def settle_groups(
-    X: Array, cells: Array, owners: Array, n_steps: int, rng: np.random.Generator
+    X: Array, cells: Array, owners: Array, rng: np.random.Generator, n_steps: int = 2
 ) -> tuple[GroupMetric, Array]:
     """Centres for groups of cells, and each centre's group, after a few rounds of relabelling.
 
@@ -99,32 +98,6 @@ def settle_groups(
         if np.bincount(labels, minlength=len(owners)).all():
             metric = moved
     return metric, owners
-
-
-def with_fair_borders(X: Array, metric: GroupMetric) -> GroupMetric:
-    """Move each group's nearest border to as many of its own spreads from it as from its neighbour.
-
-    The midpoint would give a tight group the near tail of a broad one.
-    """
-    directions, offsets = metric.linear_scores()
-    scores = X @ directions.T - offsets
-    labels = scores.argmax(axis=1)
-    members = [scores[labels == k] for k in range(len(offsets))]
-    if len(members) < 2 or min(map(len, members)) < _ROWS_FOR_SPREAD:
-        return metric
-    pairs, shifts = np.eye(len(members)), np.empty(len(members))
-    for a, own in enumerate(members):
-        b = np.argsort(np.median(own, axis=0))[-2]
-        leads = own[:, a] - own[:, b], members[b][:, a] - members[b][:, b]
-        (low_a, mid_a, high_a), (low_b, mid_b, high_b) = (
-            np.quantile(lead, _SPREAD) for lead in leads
-        )
-        spread_a, spread_b = high_a - low_a + 1e-9 * mid_a, high_b - low_b - 1e-9 * mid_b
-        pairs[a, b], shifts[a] = -1, -(mid_a * spread_b + mid_b * spread_a) / (spread_a + spread_b)
-    moved = replace(metric, biases=np.linalg.lstsq(pairs, shifts)[0])
-    # With many groups, a border that no pair looked at may have been carried along.
-    kept = np.bincount(labels, nearest_centres(X, moved) == labels) / np.bincount(labels)
-    return moved if kept.min() >= _FAITHFUL else metric
 
 
 def regroup(

@@ -23,7 +23,7 @@ class ClusterMethod(ClusterOptions, Method["ClusterFit"]):
     @property
     def accepts(self) -> Accepts:
         labels_gaps = not hasattr(self, "result_") or self.result_.rule.metric is not None
-        return Accepts(response=None, missing_x=labels_gaps)
+        return Accepts(response=None, missing_x=labels_gaps, sparse=True)
 
     def solve(self, rows: Rows) -> "ClusterFit":
         from oblong.clusters.solver import fit_clusters

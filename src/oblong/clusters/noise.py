@@ -1,4 +1,8 @@
-"""What the two CluStErr tests share: halves of the columns, block maxima and model checks."""
+"""What the two CluStErr tests share: halves of the columns, block maxima and model checks.
+
+The checks are John's (1971) test of sphericity, Bartlett's (1937) of equal variances, and the
+sample kurtosis against its normal law, with variance 24 / (n p).
+"""
 
 from dataclasses import replace
 

@@ -1,5 +1,7 @@
 """Labelling rows by a fitted rule."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from oblong.clusters.kernels import scale_rows
@@ -8,22 +10,37 @@ from oblong.clusters.labelling import nearest_with_gaps
 from oblong.clusters.noise import centre_rows
 from oblong.clusters.records import ClusterRule
 from oblong.core.linalg.scaling import Scaling
+from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix, check_finite, read_only
 from oblong.core.threads import map_threads
 
 # Fourth powers of scaled values must not overflow.
 _LARGEST = 1e50
+_SPARSE_ROWS = 4096
 
 
 def predict_labels(X: Matrix, rule: ClusterRule) -> Array:
     """The group of each row, with an error that names any cell that cannot be used."""
+    if X.sparse is not None and not rule.center_rows and np.isfinite(X.sparse.data.sum()):
+        return _sparse_labels(X, rule)
 
     def label(rows: slice) -> Array:
         allow_nan = rule.metric is not None
         return label_rows(*scale(X.select(rows), rule.scaling, rows.start, allow_nan), rule)
 
     return np.concatenate(list(map_threads(label, cached_ranges(X.n_rows, X.n_columns))))
+
+
+def _sparse_labels(X: Matrix, rule: ClusterRule) -> Array:
+    """The rule with its scaling moved into the coefficients, so that zeros stay zeros."""
+    coefficients = np.ascontiguousarray((rule.directions / rule.scaling.scale).T)
+    offsets = rule.offsets + rule.scaling.mean @ coefficients
+
+    def label(rows: slice) -> Array:
+        return rule.owners[(X.sparse[rows] @ coefficients - offsets).argmax(axis=1)]
+
+    return np.concatenate(list(map_threads(label, ranges_of(_SPARSE_ROWS, X.n_rows))))
 
 
 def scale(
@@ -52,3 +69,11 @@ def label_rows(scaled: Array, has_gaps: bool, rule: ClusterRule) -> Array:
             labels[rows] = rule.owners[nearest_with_gaps(Z[rows], metric, rule.center_rows)]
         labels[gaps.all(axis=1)] = -1
     return labels
+
+
+def largest_first(rule: ClusterRule, labels: Array) -> tuple[ClusterRule, Array, Array]:
+    """The rule, the labels and the groups' sizes, with the largest group numbered 0."""
+    sizes = np.bincount(labels + 1, minlength=rule.owners.max() + 2)[1:]
+    order = np.argsort(-sizes, kind="stable")
+    numbers = np.append(np.argsort(order), -1).astype(np.int32)
+    return replace(rule, owners=numbers[rule.owners]), numbers[labels], sizes[order]

@@ -1,4 +1,9 @@
-"""The CluStErr test with degrees of freedom that hold its level in finite samples."""
+"""The CluStErr test with degrees of freedom that hold its level in finite samples.
+
+For a row in a group of m, T_i = m / (m - 1) * D_i / s^2 is close to chi-square. If u is the smallest
+upper tail among B blocks of rows, the p-value is 1 - (1 - u)^B. This is our repair of the test of
+Vogt and Schmid (2021).
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,8 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from oblong.clusters.kernels import squared_distances
-from oblong.clusters.kmeans import assign, greedy_seeds, group_means, kmeans_path, lloyd
+from oblong.clusters.kmeans import assign, greedy_seeds, group_means, kmeans_path, lloyd, squared_distances
 from oblong.clusters.noise import (
     any_of,
     block_sums,
@@ -27,7 +31,8 @@ from oblong.clusters.training import (
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
-_STRAYS = 100
+# The worst-fitted rows that join the training sample.
+_WORST_FITTED = 100
 _PAST_EXPECTED = 3
 # With too few groups the variance takes in the gaps between them, and a low cap gets accepted.
 _MIN_VARIANCE_GROUPS = 20
@@ -97,7 +102,7 @@ def _training_view(X: Array, n_groups: int, rng: np.random.Generator) -> tuple[A
         # A rare group that the sample missed would have every K rejected.
         seeds = greedy_seeds(coordinates[rows], n_groups, rng)
         distances = squared_distances(coordinates, seeds, assign(coordinates, seeds))
-        rows = np.union1d(rows, np.argpartition(distances, -_STRAYS)[-_STRAYS:])
+        rows = np.union1d(rows, np.argpartition(distances, -_WORST_FITTED)[-_WORST_FITTED:])
     return coordinates, coordinates[rows]
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from oblong.clusters.asymptotic import asymptotic_test, difference_noise, split_noise
-from oblong.clusters.frames import RAW
+from oblong.clusters.scales import RAW
 from oblong.clusters.gaps import complete_rows
 from oblong.clusters.kmeans import group_means
 from oblong.clusters.labelling import nearest_centres, regroup, settle_groups
 from oblong.clusters.noise import MIN_COLUMNS, NoNoiseError, centre_rows
-from oblong.clusters.options import ClusterOptions
-from oblong.clusters.prediction import label_rows, scale
+from oblong.clusters.options import MOST_CLUSTERS, ClusterOptions
+from oblong.clusters.prediction import label_rows, largest_first, scale
+from oblong.clusters.sparse_solver import fit_sparse
 from oblong.clusters.records import ClusterCount, ClusterFit, ClusterRule, GroupMetric
 from oblong.clusters.residual import residual_test
 from oblong.clusters.separation import SeparatedGroups, valley_test
@@ -19,6 +20,8 @@ from oblong.clusters.stopping import Advance, Decision
 from oblong.clusters.summary import cautions_about
 from oblong.clusters.ties import count_distinct_rows
 from oblong.clusters.training import (
+    PREVIEW_ROWS,
+    MAX_AXES,
     bounded_influence,
     principal_axes,
     robust_scales,
@@ -34,25 +37,28 @@ from oblong.core.records import Array
 from oblong.core.rows.matrix import Matrix
 from oblong.core.threads import one_blas_thread
 
-# Labels are sorted as bytes, and time grows with the cube of this number.
-MOST_CLUSTERS = 200
-_GLIMPSE_ROWS = 1000
+# Sparse rows this few are made dense (32 MB), and so get every view and the second count.
+_SMALL_CELLS = 4_000_000
 _CHOSEN_COUNT_STEPS = 10
 
 
 def fit_clusters(matrix: Matrix, names: list[str], options: ClusterOptions) -> ClusterFit:
     """Count and label the groups in a matrix, which may have gaps."""
     _check_shape(matrix, options)
+    rng = as_generator(options.random_state)
+    if _stays_sparse(matrix, options):
+        with one_blas_thread(), progress("Clustering", 1) as advance:
+            fit = fit_sparse(matrix, options, rng, advance)
+        return replace(fit, cautions=cautions_about(fit, None, names))
     X = matrix.checked(allow_nan=True)
     gaps = np.isnan(X)
     if (empty := gaps.all(axis=0)).any():
         listed = quote_names([names[j] for j in np.flatnonzero(empty)])
         raise InputError(f"There are no values in {listed}. Leave empty columns out.")
-    rng = as_generator(options.random_state)
     with one_blas_thread(), progress("Clustering", 2) as advance:
-        glimpse = sample_rows(len(X), _GLIMPSE_ROWS, rng)
-        standardized = options.standardize != "auto" and bool(options.standardize)
-        scaling = fit_scaling(X) if standardized else _common_unit(X, glimpse)
+        preview = sample_rows(len(X), PREVIEW_ROWS, rng)
+        standardized = options.is_standardized
+        scaling = fit_scaling(X) if standardized else _common_unit(X, preview)
         scaled, has_gaps = scale(Matrix(X, len(X), names), scaling)
         Z = complete_rows(scaled, rng) if has_gaps else scaled
         Z = centre_rows(Z) if options.centres_rows else Z
@@ -63,12 +69,12 @@ def fit_clusters(matrix: Matrix, names: list[str], options: ClusterOptions) -> C
         rescaled = options.standardize == "auto" and valley.views[:1] != (RAW,)
         metric, owners = _groups(Z, valley, modelled, options, rescaled, rng)
         rule = ClusterRule(scaling, options.centres_rows, *metric.linear_scores(), owners, metric)
-        rule, labels, sizes = _largest_first(rule, label_rows(scaled, has_gaps, rule))
+        rule, labels, sizes = largest_first(rule, label_rows(scaled, has_gaps, rule))
         if has_gaps:
             notes += _gap_notes(gaps)
         unit = 1.0 if standardized else float(scaling.scale[0])
-        spreads = fit_scaling(scaled[glimpse])
-        shown = Z[sample_rows(len(Z), _GLIMPSE_ROWS, rng)]
+        spreads = fit_scaling(scaled[preview])
+        shown = Z[sample_rows(len(Z), PREVIEW_ROWS, rng)]
         fit = ClusterFit(
             count=_in_units(count, unit),
             second_count=second and _in_units(second, unit),
@@ -90,11 +96,16 @@ def fit_clusters(matrix: Matrix, names: list[str], options: ClusterOptions) -> C
     return replace(fit, cautions=cautions_about(fit, spreads if unscaled else None, names))
 
 
+def _stays_sparse(X: Matrix, options: ClusterOptions) -> bool:
+    is_large = X.n_columns > MAX_AXES and X.n_rows * X.n_columns > _SMALL_CELLS
+    return X.sparse is not None and is_large and options.test == "valley" and not options.centres_rows
+
+
 def _check_shape(X: Matrix, options: ClusterOptions) -> None:
     if X.n_rows < 2:
         raise InputError("Clustering needs at least 2 rows, but there is only 1 sample.")
     asked = {
-        "max_clusters": min(options.max_clusters, X.n_rows // 2),
+        "max_clusters": min(options.max_clusters or 0, X.n_rows // 2),
         "n_clusters": options.n_clusters,
     }
     for name, value in asked.items():
@@ -141,29 +152,19 @@ def _run_tests(
 
     ``Z`` are the rows of ``scaled`` with few gaps, filled and, if asked, centred.
     """
-    limit = int(max(min(options.max_clusters, len(Z) // 2), 1))
-    n_distinct = count_distinct_rows(Z, max(limit, options.n_clusters or 0) + 1)
-    if n_distinct < (options.n_clusters or 0):
-        raise InputError(
-            f"{option('n_clusters').removesuffix('=')} is {options.n_clusters}, but only "
-            f"{n_distinct} rows are different and complete enough to start a group."
-        )
+    n_distinct = count_distinct_rows(Z, MOST_CLUSTERS + 1)
+    limit, notes = options.limit(len(Z), n_distinct)
     if n_distinct == 1:
         count = ClusterCount(options.test, np.ones(1), 1)
         same = SeparatedGroups(count, _round_groups(Z[:1]), np.zeros(1, np.intp), (), ())
         modelled = None if options.test == "valley" else Decision(count, Z[:1])
-        return same, modelled, ("All rows are the same.",)
-    notes: tuple[str, ...] = ()
-    if min(limit, n_distinct) < options.max_clusters:
-        reason = "half the number of rows" if limit < n_distinct else "the number of distinct rows"
-        limit = min(limit, n_distinct)
-        notes = (f"No more than {limit} groups were tried, which is {reason}.",)
-
+        return same, modelled, notes
     valley_rng, residual_rng = rng.spawn(2)
     valley = valley_test(scaled, limit, options, valley_rng, advance)
     notes += valley.notes
     if Z.shape[1] < MIN_COLUMNS:
         return valley, None, notes
+    limit = len(valley.count.p_values)
     expected = valley.count.n_clusters or limit
     try:
         modelled = _noise_test(Z, scaling, limit, expected, options, residual_rng, advance)
@@ -235,20 +236,12 @@ def _groups(
     cells, owners = regroup(
         _rescale(sample) if rescaled else sample, found, options.n_clusters, rng
     )
-    return settle_groups(sample, cells, owners, _CHOSEN_COUNT_STEPS, rng)
+    return settle_groups(sample, cells, owners, rng, _CHOSEN_COUNT_STEPS)
 
 
 def _rescale(X: Array) -> Array:
     medians, deviations, _ = robust_scales(X)
     return (X - medians) / np.where(deviations > 0, deviations, 1)
-
-
-def _largest_first(rule: ClusterRule, labels: Array) -> tuple[ClusterRule, Array, Array]:
-    """The rule, the labels and the groups' sizes, with the largest group numbered 0."""
-    sizes = np.bincount(labels + 1, minlength=rule.owners.max() + 2)[1:]
-    order = np.argsort(-sizes, kind="stable")
-    numbers = np.append(np.argsort(order), -1).astype(np.int32)
-    return replace(rule, owners=numbers[rule.owners]), numbers[labels], sizes[order]
 
 
 def _observed_means(X: Array, has_gaps: bool, labels: Array, n_groups: int) -> Array:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from oblong.clusters.records import ClusterCount, ClusterFit
+from oblong.clusters.training import MANY_COLUMNS
 from oblong.core.errors import Caution
 from oblong.core.linalg.scaling import Scaling
 from oblong.core.option_names import option
@@ -191,6 +192,8 @@ def _reading_notes(fit: ClusterFit) -> list[str]:
     notes *= fit.chosen
     if fit.count.test == "valley":
         notes.append("The tested count is a lower bound: small or overlapping groups are merged.")
+        if len(fit.rule.scaling.mean) > MANY_COLUMNS and fit.count.n_clusters == 1:
+            notes.append("Among this many columns, a gap in only one or two does not count.")
     if fit.count.test == "asymptotic":
         notes.append(
             "As reconstructed here, the published test finds too many groups more often than its "

@@ -1,4 +1,9 @@
-"""Bounds on the rows and columns that centres are trained on, and on the pull of outliers."""
+"""Bounds on the rows and columns that centres are trained on, and on the pull of outliers.
+
+The bounds limit time, and the level does not depend on them.
+"""
+
+from typing import Any
 
 import numpy as np
 from scipy.linalg import qr
@@ -6,7 +11,12 @@ from scipy.linalg import qr
 from oblong.clusters.kmeans import distances_to
 from oblong.core.records import Array
 
+# A bound on time, near the 50 principal components that single-cell tools keep by default.
 MAX_AXES = 48
+# With more columns than this, a valley must be borne out by several of them.
+MANY_COLUMNS = 20
+PREVIEW_ROWS = 1000
+_POWER_STEPS = 3
 _FEW_CELLS = 30_000  # Below this, threads only fight for the GIL.
 
 
@@ -29,10 +39,19 @@ def bounded_influence(X: Array) -> Array:
 
     The bulk of the rows must lie around the origin.
     """
-    distances = distances_to(X, np.zeros(X.shape[1]))
-    rank = int(0.9 * (len(X) - 1) + 0.5)
+    return influence_weights(distances_to(X, np.zeros(X.shape[1])))
+
+
+def influence_weights(distances: Array) -> Array:
+    """Weights that cap squared distances at twice their ninth decile."""
+    rank = int(0.9 * (len(distances) - 1) + 0.5)
     cap = 2 * np.partition(distances, rank)[rank]
-    return cap / np.maximum(distances, cap) if cap > 0 else np.ones(len(X))
+    return cap / np.maximum(distances, cap) if cap > 0 else np.ones(len(distances))
+
+
+def weighted_deviations(X: Array, weights: Array) -> Array:
+    """The rows less their weighted mean, times the roots of their weights."""
+    return np.sqrt(weights)[:, None] * (X - weights @ X / weights.sum())
 
 
 def clustering_basis(X: Array, max_groups: int, rng: np.random.Generator) -> Array | None:
@@ -45,21 +64,38 @@ def project(X: Array, basis: Array | None) -> Array:
     return X if basis is None else X @ basis
 
 
-def leading_axes(X: Array, n_axes: int, rng: np.random.Generator) -> Array:
-    """Orthonormal columns that nearly span the leading principal axes, by subspace iteration."""
-    sketch = rng.standard_normal((len(X), min(n_axes, *X.shape)))
-    for _ in range(2):
+def leading_axes(X: Any, n_axes: int, rng: np.random.Generator, n_steps: int = 2) -> Array:
+    """Orthonormal columns that nearly span the leading principal axes of an array or operator.
+
+    This is randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
+    """
+    sketch = rng.standard_normal((X.shape[0], min(n_axes, *X.shape)))
+    for _ in range(n_steps):
         sketch = qr(X @ (X.T @ sketch), mode="economic", check_finite=False)[0]
     return qr(X.T @ sketch, mode="economic", check_finite=False)[0]
 
 
-def principal_axes(X: Array, n_axes: int, rng: np.random.Generator) -> Array:
+def principal_axes(X: Any, n_axes: int, rng: np.random.Generator) -> Array:
     """The leading principal axes of centred rows, as columns, the first one first."""
-    # Up to this width, the exact axes cost no more than the iteration.
-    basis = leading_axes(X, n_axes + 6, rng) if X.shape[1] > 4 * MAX_AXES else None
+    basis = None
+    # Up to this size, exact axes cost no more than the iteration.
+    if not isinstance(X, np.ndarray) or min(X.shape) > 6 * MAX_AXES:
+        basis = leading_axes(X, n_axes + 8, rng, _POWER_STEPS)
+    elif len(X) < X.shape[1]:
+        scores = np.linalg.eigh(X @ X.T)[1][:, : -n_axes - 1 : -1]
+        return qr(X.T @ scores, mode="economic", check_finite=False)[0]
     reduced = project(X, basis)
     axes = np.linalg.eigh(reduced.T @ reduced)[1][:, : -n_axes - 1 : -1]
     return axes if basis is None else basis @ axes
+
+
+def count_shared(squares: Array, total: float, n_rows: int, n_columns: int) -> int:
+    """How many principal axes of standardised columns, with these sums of squares, they share.
+
+    The spectrum of independent columns ends at the share (n^-1/2 + p^-1/2)^2 of the total
+    (Marchenko and Pastur, 1967).
+    """
+    return int(np.sum(squares > total * (n_rows**-0.5 + max(n_columns, 1) ** -0.5) ** 2))
 
 
 def robust_scales(X: Array) -> tuple[Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""The loops of the valley test.
+"""The loops of the valley test. Like those of k-means, they allocate nothing.
 
 An edge joins centres a and b. A row's position along it is 0 at a and 1 at b. Rows arrive as
 ``scores``, their inner products with each centre (centres by rows), and ``gram`` holds the
@@ -7,152 +7,94 @@ centres' inner products with each other, so the loops serve any metric and any n
 
 import numpy as np
 
-from oblong.core.jit import kernel, subroutine
+from oblong.core.jit import lean_kernel, subroutine
 from oblong.core.records import Array
-
-# The test of an empty gap needs this many rows on each side, and this share of the two sides.
-_MIN_SIDE_ROWS = 3
-_MIN_SIDE_SHARE = 0.05
-# Held-out rows whose sides are nearer than this have been drawn together by noise in the centres.
-_DRAWN_TOGETHER = 0.85
 
 
 @subroutine
-def _window(offset: float, reach: float) -> float:
+def _window(offset: float) -> float:
     """Epanechnikov's weight. It is log-concave, so smoothing with it adds no mode."""
-    return max(0.0, 1.0 - (offset / reach) ** 2)
+    return 1.0 - offset * offset if offset * offset < 1.0 else 0.0
 
 
-@kernel
-def border_masses(scores: Array, gram: Array, reach: float) -> Array:
-    """For each pair of centres, the weight of the rows that lie about midway between them."""
-    n_centres, n_rows = scores.shape
-    masses = np.zeros((n_centres, n_centres))
-    for i in range(n_rows):
+@lean_kernel
+def add_border_masses(scores: Array, gram: Array, reach: float, masses: Array) -> None:
+    """For each pair of centres, add the weight of the rows that lie about midway between them."""
+    for i in range(scores.shape[1]):
         first, second, lowest, next_lowest = 0, 0, np.inf, np.inf
-        for k in range(n_centres):
+        for k in range(len(gram)):
             cost = 0.5 * gram[k, k] - scores[k, i]
             if cost < lowest:
                 first, second, lowest, next_lowest = k, first, cost, lowest
             elif cost < next_lowest:
                 second, next_lowest = k, cost
         length = gram[first, first] - 2 * gram[first, second] + gram[second, second]
-        if length > 0:
-            weight = _window((next_lowest - lowest) / length, reach)
-            masses[first, second] += weight
-            masses[second, first] += weight
-    return masses
+        masses[first, second] += _window((next_lowest - lowest) / (length * reach))
 
 
-@kernel
-def densest_tree(gram: Array, masses: Array) -> Array:
-    """Edges that join all centres through their densest borders, of shape (n_centres - 1, 2).
-
-    This is the minimum spanning tree (Prim) for the cost length / (mass + 1). The shortest edges
-    would not do: they can cross the one gap between two long groups twice.
-    """
-    edges = np.zeros((len(gram) - 1, 2), np.intp)
-    joined = np.zeros(len(gram), np.intp)
-    joined[0] = 1
-    for edge in range(len(edges)):
-        lowest = np.inf
-        for a in range(len(gram)):
-            for b in range(len(gram) * joined[a]):
-                cost = (gram[a, a] - 2 * gram[a, b] + gram[b, b]) / (masses[a, b] + 1) ** 2
-                if not joined[b] and cost < lowest:
-                    lowest, edges[edge, 0], edges[edge, 1] = cost, a, b
-        joined[edges[edge, 1]] = 1
-    return edges
-
-
-@kernel
-def edge_positions(scores: Array, gram: Array, edges: Array, fence: float) -> Array:
+@lean_kernel
+def write_positions(scores: Array, gram: Array, edges: Array, fence: float, out: Array) -> None:
     """Each row's position along each edge, with shape (n_edges, n_rows).
 
     It is NaN once the row is ``fence`` of the way from the edge to any other centre, and for an
     edge with an end of -1.
     """
-    n_centres, n_rows = scores.shape
-    positions = np.empty((len(edges), n_rows))
     for edge in range(len(edges)):
-        a, b, along = edges[edge, 0], edges[edge, 1], positions[edge]
+        a, b = edges[edge, 0], edges[edge, 1]
         origin = gram[a, b] - gram[a, a]
         length = gram[b, b] - gram[a, b] - origin
         # Along a shorter edge, rounding error would make ties, and ties make valleys.
         if a < 0 or b < 0 or length <= 1e-11 * (gram[a, a] + gram[b, b]):
-            along[:] = np.nan
-            continue
-        at_a, at_b = scores[a], scores[b]
-        for i in range(n_rows):
-            along[i] = (at_b[i] - at_a[i] - origin) / length
-        for c in range(n_centres):
-            if c in (a, b):
+            length = np.nan
+        for i in range(scores.shape[1]):
+            out[edge, i] = (scores[b, i] - scores[a, i] - origin) / length
+        for c in range(len(gram)):
+            if c == a or c == b:  # noqa: PLR1714 - a test of membership is slow to compile
                 continue
             # The edge's closest point to c is (1 - s) a + s b.
-            s = min(1.0, max(0.0, (gram[b, c] - gram[a, c] - origin) / length))
+            s = (gram[b, c] - gram[a, c] - origin) / length
+            s = 0.0 if s < 0 else 1.0 if s > 1 else s
             foot_foot = gram[a, a] + 2 * s * origin + s * s * length
             foot_c = (1 - s) * gram[a, c] + s * gram[b, c]
             limit = foot_c - foot_foot + fence * (gram[c, c] - 2 * foot_c + foot_foot)
-            at_c = scores[c]
-            for i in range(n_rows):
-                beyond = at_c[i] - (1 - s) * at_a[i] - s * at_b[i] > limit
-                along[i] = np.nan if beyond else along[i]
-    return positions
+            for i in range(scores.shape[1]):
+                beyond = scores[c, i] - (1 - s) * scores[a, i] - s * scores[b, i] > limit
+                out[edge, i] = np.nan if beyond else out[edge, i]
 
 
-@kernel
-def edge_contrasts(positions: Array, stations: Array, reach: float) -> Array:
+@lean_kernel
+def write_contrasts(positions: Array, windows: Array, reach: float, sums: Array) -> None:
     """Compare the rows around each end of each edge with those around its valley.
 
-    ``stations`` gives the positions of each edge's two ends and of its valley. A row's contrast
-    is its window weight at the end less its weight at the valley. Returns the sums of the
+    ``windows`` gives the positions of each edge's two ends and of its valley. A row's contrast
+    is its window weight at the end less its weight at the valley. Writes the sums of the
     contrasts, of their sizes and of their squares, with shape (3, n_edges, 2 ends).
     """
-    sums = np.empty((3, len(positions), 2))
     for edge in range(len(positions)):
         for end in range(2):
-            peak, valley = stations[edge, end], stations[edge, 2]
+            peak, valley = windows[edge, end], windows[edge, 2]
             total, size, square = 0.0, 0.0, 0.0
-            for position in positions[edge]:
-                contrast = _window(position - peak, reach) - _window(position - valley, reach)
-                contrast = 0.0 if np.isnan(position) else contrast
+            for i in range(positions.shape[1]):
+                at = positions[edge, i]
+                contrast = _window((at - peak) / reach) - _window((at - valley) / reach)
                 total += contrast
                 size += abs(contrast)
                 square += contrast * contrast
             sums[0, edge, end], sums[1, edge, end], sums[2, edge, end] = total, size, square
-    return sums
 
 
-@kernel
-def align_sides(positions: Array, labels: Array, edges: Array) -> Array:
-    """Put the mean of the rows labelled a at 0, and of b at 1, if they have been drawn together.
+@lean_kernel
+def write_sides(positions: Array, labels: Array, edges: Array, sides: Array) -> None:
+    """The count, least and greatest of the positions of each end's own rows.
 
-    Returns each edge's p-value for an empty gap between those rows, or 1 if there is none. If the
-    density does not fall towards the gap, m rows crowd into a share s of their side and the gap
-    with a chance of at most s^(m - 1). One peak allows a fall on one side only.
+    ``sides`` has shape (3, n_edges, 2 ends).
     """
-    p_values = np.empty(len(edges))
-    count, total, low, high = np.empty(2), np.empty(2), np.empty(2), np.empty(2)
     for edge in range(len(edges)):
-        a, b, along = edges[edge, 0], edges[edge, 1], positions[edge]
-        for side in range(2):
-            count[side], total[side], low[side], high[side] = 0.0, 0.0, np.inf, -np.inf
-        for i in range(len(along)):
-            if (labels[i] == a or labels[i] == b) and not np.isnan(along[i]):
-                side = int(labels[i] == b)
-                count[side] += 1
-                total[side] += along[i]
-                low[side], high[side] = min(low[side], along[i]), max(high[side], along[i])
-        start, gap = total[0] / count[0], low[1] - high[0]
-        length = total[1] / count[1] - start
-        fewest = max(_MIN_SIDE_ROWS, _MIN_SIDE_SHARE * (count[0] + count[1]))
-        is_empty = gap > 0 and min(count[0], count[1]) >= fewest
-        for i in range(len(along)):
-            is_empty = is_empty and not high[0] < along[i] < low[1]
-            if 0 < length < _DRAWN_TOGETHER:
-                along[i] = (along[i] - start) / length
-        p_values[edge] = 0.0 if is_empty else 1.0
-        for side in range(2 * is_empty):
-            span = high[side] - low[side]
-            p_values[edge] = max(p_values[edge], (span / (span + gap)) ** (count[side] - 1))
-    return p_values
+        for end in range(2):
+            centre, count, low, high = edges[edge, end], 0.0, np.inf, -np.inf
+            for i in range(len(labels)):
+                at = positions[edge, i]
+                if labels[i] == centre and at == at:  # noqa: PLR0124 - it is not NaN
+                    count += 1
+                    low, high = at if at < low else low, at if at > high else high
+            sides[0, edge, end], sides[1, edge, end], sides[2, edge, end] = count, low, high

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from oblong.core.errors import InputError
-from oblong.core.options import check_choice, check_count
+from oblong.core.options import check_choice, check_count, check_fraction
+from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 
 Shape = tuple[int, int]
@@ -113,3 +114,43 @@ def _unit_centres(n_clusters: int, n_features: int, rng: np.random.Generator) ->
     angles = 2 * np.pi * np.arange(n_clusters) / n_clusters
     corners = np.column_stack([np.cos(angles), np.sin(angles)]) / (2 * np.sin(np.pi / n_clusters))
     return np.pad(corners, [(0, 0), (0, n_features - 2)])
+
+
+def sparse_cells(
+    n_cells: int = 2000,
+    n_genes: int = 2000,
+    *,
+    n_types: int = 4,
+    density: float = 0.05,
+    random_state: int | None = 0,
+) -> ClusterData:
+    """Draw single-cell counts as log(1 + counts per 10,000), in a ``scipy.sparse.csr_array``.
+
+    Parameters
+    ----------
+    n_cells, n_genes, n_types
+        The numbers of rows, columns and groups. Each type raises 5% of the genes fourfold.
+    density
+        About this share of the cells of the matrix is not zero. Sequencing depth varies by row.
+    random_state
+        The seed.
+    """
+    from scipy import sparse
+
+    check_count("n_types", n_types)
+    check_count("n_cells", n_cells, n_types)
+    check_count("n_genes", n_genes)
+    check_fraction("density", density)
+    rng = np.random.default_rng(random_state)
+    shares = rng.lognormal(0, 1, n_genes) * np.where(rng.random((n_types, n_genes)) < 0.05, 4, 1)
+    shares /= shares.sum(axis=1, keepdims=True)
+    reads = np.geomspace(1, 100 * n_genes, 400)
+    filled = [-np.expm1(-count * shares[0]).mean() for count in reads]
+    depths = np.interp(density, filled, reads) * rng.lognormal(-0.045, 0.3, n_cells)
+    labels, blocks = rng.permutation(n_cells) % n_types, []
+    for rows in ranges_within(2**22, n_cells, n_genes, 1):
+        block = sparse.csr_array(rng.poisson(depths[rows, None] * shares[labels[rows]]))
+        totals = np.repeat(block.sum(axis=1), np.diff(block.indptr))
+        block.data = np.log1p(1e4 * block.data / totals).astype(np.float32)
+        blocks.append(block)
+    return ClusterData(sparse.vstack(blocks, format="csr"), labels)

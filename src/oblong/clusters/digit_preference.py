@@ -1,7 +1,9 @@
 """Values that far more rows hold than hold their neighbours.
 
 People round ages to fives, analysts fill gaps with the mean, and scales have ceilings. Such a
-heap is a peak of the recording, and its rows' true values are not known.
+spike is a peak of the recording, and its rows' true values are not known. A value held by n rows, where
+its neighbours suggest m, is a spike if (sqrt(n) - sqrt(m)) / 0.6 is large: the root makes Poisson
+counts of equal variance. The thresholds were set on the study's `recording` designs and satgpa.
 """
 
 import numpy as np
@@ -13,27 +15,27 @@ _MIN_VALUES = 11
 _MIN_VALUES_FOR_CEILING = 20
 
 
-def find_heaps(values: Array, counts: Array) -> tuple[Array, Array, Array, Array]:
-    """From a column's sorted distinct values: its grid, and each count, heaped share and reach.
+def find_spikes(values: Array, counts: Array) -> tuple[Array, Array, Array, Array]:
+    """From a column's sorted distinct values: its grid, and each count, excess share and spacing.
 
-    A heap in a row of heaps comes from as far as the next one like it. The reach of any other is
-    NaN, since its rows could come from anywhere. If most rows are heaped, the heaps are the grid.
+    A spike in a row of spikes comes from as far as the next one like it. The spacing of any other is
+    NaN, since its rows could come from anywhere. If most rows are in spikes, the spikes are the grid.
     """
     excess = _excess(counts) if len(values) >= _MIN_VALUES else np.zeros(len(values))
-    heaps = np.flatnonzero(excess)
-    if len(heaps) >= 3 and excess.sum() > counts.sum() / 2:
-        kept, merged = _coarser_grid(values, counts, heaps)
+    spikes = np.flatnonzero(excess)
+    if len(spikes) >= 3 and excess.sum() > counts.sum() / 2:
+        kept, merged = _coarser_grid(values, counts, spikes)
         if len(kept) < len(values):
-            return find_heaps(values[kept], merged)
-    reaches = np.full(len(values), np.nan)
-    reaches[heaps] = _reaches(values[heaps], excess[heaps], _deviation(values, counts))
-    # Among many values, chance gives a few lone heaps of modest height.
-    excess[np.isnan(reaches) & (excess < 3.5 * np.sqrt(counts))] = 0.0
+            return find_spikes(values[kept], merged)
+    spacings = np.full(len(values), np.nan)
+    spacings[spikes] = _spacings(values[spikes], excess[spikes], _deviation(values, counts))
+    # Among many values, chance gives a few lone spikes of modest height.
+    excess[np.isnan(spacings) & (excess < 3.5 * np.sqrt(counts))] = 0.0
     if len(values) >= _MIN_VALUES_FOR_CEILING:
         excess[[0, -1]] = _censored(values, counts), _censored(-values[::-1], counts[::-1])
     imputed = _mean_off_the_grid(values, counts)
-    excess[imputed], reaches[imputed] = counts[imputed], np.nan
-    return values, counts, excess / counts, reaches
+    excess[imputed], spacings[imputed] = counts[imputed], np.nan
+    return values, counts, excess / counts, spacings
 
 
 def _deviation(values: Array, counts: Array) -> float:
@@ -41,8 +43,8 @@ def _deviation(values: Array, counts: Array) -> float:
     return float(np.sqrt((values - values @ shares) ** 2 @ shares))
 
 
-def _reaches(values: Array, sizes: Array, deviation: float) -> Array:
-    """The distance to the nearest heap of at least half the size, if it is near enough."""
+def _spacings(values: Array, sizes: Array, deviation: float) -> Array:
+    """The distance to the nearest spike of at least half the size, if it is near enough."""
     distances = np.abs(np.subtract.outer(values, values))
     alike = (distances > 0) & (sizes >= sizes[:, None] / 2)
     nearest = distances.min(axis=1, where=alike, initial=np.inf)
@@ -58,15 +60,15 @@ def _excess(counts: Array) -> Array:
     stands_out[[0, -1]] = False
     # The difference of square roots of Poisson counts has a standard deviation of about 0.6.
     heights = np.where(stands_out, (np.sqrt(counts) - np.sqrt(usual)) / 0.6, 0)
-    # Once a column is known to be heaped, fainter heaps are believed.
+    # Once a column is known to have spikes, fainter spikes are believed.
     least = 1.0 if np.sum(heights > 2.5) >= 2 else 2.5
     return np.where(heights > least, counts - usual, 0.0)
 
 
-def _coarser_grid(values: Array, counts: Array, heaps: Array) -> tuple[Array, Array]:
-    """The positions and counts of the values left once those near a heap are moved onto it."""
-    step = np.median(np.diff(values[heaps]))
-    nearest = heaps[np.searchsorted((values[heaps[:-1]] + values[heaps[1:]]) / 2, values)]
+def _coarser_grid(values: Array, counts: Array, spikes: Array) -> tuple[Array, Array]:
+    """The positions and counts of the values left once those near a spike are moved onto it."""
+    step = np.median(np.diff(values[spikes]))
+    nearest = spikes[np.searchsorted((values[spikes[:-1]] + values[spikes[1:]]) / 2, values)]
     moved = np.where(
         np.abs(values[nearest] - values) <= 0.51 * step, nearest, np.arange(len(values))
     )

@@ -1,0 +1,126 @@
+"""Trees of centres in one view, and which of their edges are worth testing on held-out rows.
+
+Among many columns, a valley counts only if the other columns bear it out. A row's position along
+an edge is a sum of terms w_j x_j, and the edge is dismissed if one column moves a row by more than
+a set share of its length: |w_j| max(|d_j|, h_j), with d the difference between the two sides' means
+and h the columns' steps. The gap between a gene's zeros and its other values is such a valley.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from oblong.clusters.arcs import is_arc
+from oblong.clusters.edges import border_masses, edge_p_values, edge_positions, edge_windows, window_counts
+from oblong.clusters.mixture import Mixture, fit_mixture
+from oblong.clusters.kmeans import group_means, growing_fits
+from oblong.clusters.pursuit import two_peaked_plane
+from oblong.clusters.sparse_rows import sparse_group_means
+from oblong.clusters.training import MANY_COLUMNS, MAX_AXES, weighted_deviations
+from oblong.clusters.views import INDEPENDENT, View
+from oblong.core.records import Array
+
+# Under one half, so that the two columns of two levels of a category make no valley.
+_MOST_FROM_ONE_COLUMN = 0.45
+# Neighbouring values are one step apart and two levels of a category 1.41, but a real gap is 2.
+_FEWEST_STEPS = 1.7
+# With 3 steps, the folds often disagreed on the tumours of the study's `expression_tables`.
+_EM_STEPS, _WIDE_EM_STEPS = 3, 5
+# An edge with a larger p-value is never cut, which spares it the checks.
+FAINT = 0.2
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A mixture started from ``size`` centres, its edges, and their p-values on its own rows."""
+
+    view: View
+    size: int
+    mixture: Mixture
+    edges: Array
+    windows: Array
+    p_values: Array
+    n_valleys: int = 0
+
+
+def mixtures_in(
+    view: View, rows: Array, sizes: Sequence[int], wanted: Sequence[int], rng: np.random.Generator
+) -> Iterator[tuple[int, Mixture]]:
+    """A mixture of each wanted size, fitted to some rows. k-means grows through all ``sizes``."""
+    points, weights = view.points[rows], view.weights[rows]
+    scatter, starts, most = (points.T * weights) @ points, points, min(max(wanted), view.most_centres)
+    if view.name == INDEPENDENT:
+        starts = points @ two_peaked_plane(weighted_deviations(points, weights))
+    n_steps = _WIDE_EM_STEPS if len(view.scale) > MAX_AXES else _EM_STEPS
+    sizes = [size for size in sizes if size <= most]
+    fits = growing_fits(starts, weights, sizes, rng, on_axes=view.basis is not None)
+    for size, start in zip(sizes, fits, strict=True):
+        if size in wanted:
+            mixture = fit_mixture(points, weights, scatter, start.labels, size, n_steps)
+            if len(mixture.gram) > 1:
+                yield size, mixture
+
+
+def span(view: View, points: Array, size: int, mixture: Mixture) -> Tree:
+    """Join the centres of a mixture that was fitted to these points of the view."""
+    masses = border_masses(mixture, points)
+    edges = densest_tree(mixture.gram, masses)
+    windows = edge_windows(mixture, edges)
+    p_values = edge_p_values(edge_positions(mixture, points, edges), mixture.labels, edges, windows)
+    return Tree(view, size, mixture, edges, windows, p_values)
+
+
+def densest_tree(gram: Array, masses: Array) -> Array:
+    """Edges that join all centres through their densest borders, of shape (n_centres - 1, 2).
+
+    This is the minimum spanning tree (Prim) for the cost length / (mass + 1). The shortest edges
+    would not do: they can cross the one gap between two long groups twice.
+    """
+    costs = (np.add.outer(gram.diagonal(), gram.diagonal()) - 2 * gram) / (masses + 1) ** 2
+    edges, nearest = np.empty((len(gram) - 1, 2), np.intp), np.zeros(len(gram), np.intp)
+    costs[:, 0] = np.inf
+    lowest = costs[0].copy()
+    for edge in edges:
+        joined = lowest.argmin()
+        edge[:] = nearest[joined], joined
+        costs[:, joined] = lowest[joined] = np.inf
+        nearest[costs[joined] < lowest] = joined
+        np.minimum(lowest, costs[joined], out=lowest)
+    return edges
+
+
+def dismissed_edges(tree: Tree, X: Any, points: Array, steps: Array) -> Array:
+    """Which edges are too faint, or are explained by one column, by rounding or by an arc.
+
+    ``X`` and ``points`` are the tree's training rows, in the columns and in its view.
+    """
+    mixture, dismissed = tree.mixture, tree.p_values >= FAINT
+    if is_wide := X.shape[1] > MANY_COLUMNS:
+        means_of = group_means if isinstance(X, np.ndarray) else sparse_group_means
+        means = means_of(X, mixture.labels, len(mixture.gram))
+    kept = np.flatnonzero(~dismissed)
+    for k, along in zip(kept, edge_positions(mixture, points, tree.edges[kept]), strict=True):
+        (a, b), windows, ends = tree.edges[k], tree.windows[k], mixture.centres[tree.edges[k]]
+        direction = mixture.directions[b] - mixture.directions[a]
+        coefficients = tree.view.in_columns(direction / (direction @ (ends[1] - ends[0])))
+        dismissed[k] = (
+            rests_on_one_column(coefficients, means[b] - means[a], steps)
+            if is_wide
+            else is_rounding(coefficients, steps, along, windows)
+        ) or is_arc(points, along, ends, windows)
+    return dismissed
+
+
+def rests_on_one_column(coefficients: Array, differences: Array, steps: Array) -> bool:
+    moves = np.abs(coefficients) * np.maximum(np.abs(differences), steps)
+    return bool(moves.max() > _MOST_FROM_ONE_COLUMN * (coefficients @ differences))
+
+
+def is_rounding(coefficients: Array, steps: Array, along: Array, windows: Array) -> bool:
+    """Whether an edge is too few rounding steps long for the depth of its valley."""
+    coarseness = _FEWEST_STEPS * np.linalg.norm(coefficients * steps)
+    at_end, in_valley = window_counts(along[None], windows[None])
+    # People shun the middle of a rating scale, so a dip of few steps must be a deep one.
+    return bool(coarseness > 1 or (in_valley > (1 - coarseness) * at_end + 1).any())
