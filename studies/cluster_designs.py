@@ -271,6 +271,7 @@ EXPRESSION = [
     ("single-cell counts, 600 × 1,000", 1, CELLS),
     ("the same, log counts per 10,000", 1, partial(logged, 1e4, CELLS)),
     ("log counts, 2,000 × 100", 1, partial(logged, 1e4, partial(counts_table, 2000, 100, -1))),
+    ("log counts, 1,000 × 30", 1, partial(logged, 1e4, partial(counts_table, 1000, 30, 0))),
     ("non-detects, 150 × 300", 1, partial(non_detects, 150, 300, 0)),
     ("non-detects with 3 factors, 500 × 60", 1, partial(non_detects, 500, 60, 3)),
     ("non-detects with 3 factors, 1,000 × 30", 1, partial(non_detects, 1000, 30, 3)),

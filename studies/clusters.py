@@ -17,7 +17,18 @@ from oblong.clusters.asymptotic import asymptotic_test, split_noise
 from oblong.clusters.noise import centre_rows
 from oblong.clusters.residual import residual_test
 from studies import cluster_tables as tables
-from studies.cluster_designs import CURVES, HIDDEN, MANY, RECORDING, SHAPES, SHELVES, TINY, groups
+from studies.cluster_designs import (
+    CURVES,
+    EXPRESSION,
+    HIDDEN,
+    MANY,
+    RECORDING,
+    SHAPES,
+    SHELVES,
+    SUBTYPES,
+    TINY,
+    groups,
+)
 from studies.runner import run
 
 PEER_COUNTS = range(1, 7)
@@ -94,7 +105,6 @@ def normal_noise(seed):
     }
     for design, runs in designs:
         cells = {name: rates(design, method, runs, seed) for name, method in methods.items()}
-        cells["valley"] = rates(design, oblong_count, 20, seed)
         yield {"design": design[0], "runs": runs, **cells}
 
 
@@ -123,7 +133,7 @@ def other_noise(seed):
         yield {
             "design": design[0],
             "asymptotic": rates(design, published_count, 100, seed) if is_wide else "",
-            "valley": rates(design, partial(oblong_count, max_clusters=6), 40, seed),
+            "valley": rates(design, partial(oblong_count, max_clusters=6), 10, seed),
             **{name: rates(design, peer, 20, seed) for name, peer in peers.items()},
         }
 
@@ -135,30 +145,42 @@ def valley_rates(designs, runs, seed, **options):
 
 
 def hard_shapes(seed):
-    yield from valley_rates(SHELVES, 600, seed)
-    yield from valley_rates([*SHAPES, *CURVES], 100, seed)
+    yield from valley_rates(SHELVES, 150, seed)
+    yield from valley_rates([*SHAPES, *CURVES], 20, seed)
 
 
 def recording(seed):
-    return valley_rates(RECORDING, 100, seed)
+    return valley_rates(RECORDING, 20, seed)
 
 
 def power(seed):
     close = [(75, 10, 5), (75, 10, 6), (150, 10, 4), (150, 10, 5), (600, 30, 3.5), (600, 30, 4)]
     close += [(3000, 10, 3), (3000, 10, 3.25)]
-    yield from valley_rates([groups(n, p, 3, d) for n, p, d in close], 40, seed)
-    yield from valley_rates([*HIDDEN, *TINY], 40, seed)
+    yield from valley_rates([groups(n, p, 3, d) for n, p, d in close], 20, seed)
+    yield from valley_rates([*HIDDEN, *TINY], 20, seed)
 
 
 def many_groups(seed):
-    def count(design, cap, repeat):
-        return oblong_count(design[2](np.random.default_rng([seed, repeat])), max_clusters=cap)
+    for name, _, draw in MANY:
+        counts = (oblong_count(draw(np.random.default_rng([seed, k]))) for k in range(3))
+        yield {"design": name, "groups, 3 runs": tally(counts)}
 
-    for design in MANY:
-        cells = {
-            f"cap of {cap}": tally(count(design, cap, k) for k in range(5)) for cap in (20, 60)
-        }
-        yield {"design": design[0], **cells}
+
+def expression(seed):
+    yield from valley_rates(EXPRESSION, 10, seed)
+    yield from valley_rates(SUBTYPES, 5, seed)
+
+
+def shuffled_tables(seed):
+    for name in tables.WIDE:
+        if (table := tables.load(name)) is not None:
+            X = table[0].to_numpy()
+            design = name, 1, lambda rng, X=X: rng.permuted(X, axis=0)
+            yield from valley_rates([design], 5, seed)
+
+
+def expression_tables(seed):
+    return labelled_tables(name for name in tables.EXPRESSION if tables.load(name) is not None)
 
 
 def tally(counts):
@@ -204,7 +226,7 @@ def ungrouped_tables(seed):
             "table": name,
             "shape": "{:,} × {:,}".format(*X.shape),
             "used in development": name in tables.TUNING_UNGROUPED,
-            "groups, 10 seeds": tally(oblong_count(X, random_state=k) for k in range(10)),
+            "groups, 5 seeds": tally(oblong_count(X, random_state=k) for k in range(5)),
         }
 
 
@@ -215,6 +237,9 @@ if __name__ == "__main__":
             tuning_tables,
             other_tables,
             ungrouped_tables,
+            expression_tables,
+            shuffled_tables,
+            expression,
             normal_noise,
             other_noise,
             hard_shapes,

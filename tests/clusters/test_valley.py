@@ -129,7 +129,9 @@ def test_one_group_is_not_split(shape):
     assert np.sum(counts(ONE_GROUP[shape], 8, max_clusters=4) != 1) <= 2
 
 
-@pytest.mark.parametrize("design", [*designs.CURVES, *designs.RECORDING], ids=lambda design: design[0])
+@pytest.mark.parametrize(
+    "design", [*designs.CURVES, *designs.RECORDING], ids=lambda design: design[0]
+)
 def test_arcs_and_recording_make_no_groups(design):
     _, truth, draw = design
     assert np.sum(counts(draw, 4, max_clusters=4) != truth) <= 1
@@ -149,7 +151,10 @@ def test_hidden_groups_are_found(design):
 def test_many_groups_exceed_the_cap_or_are_found():
     X = designs.grid(7, 40, 8, np.random.default_rng(0))
     with pytest.warns(ConvergenceWarning, match="up to 20"):
-        assert "more separated groups" in ErrorControlledKMeans(max_clusters=20).fit(X).summary().finding
+        assert (
+            "more separated groups"
+            in ErrorControlledKMeans(max_clusters=20).fit(X).summary().finding
+        )
     labels = ErrorControlledKMeans().fit_predict(X)
     assert adjusted_rand_score(labels, np.arange(len(X)) // 40) > 0.99
 

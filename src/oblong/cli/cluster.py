@@ -21,7 +21,7 @@ def cluster(
     *,
     test: Literal["valley", "residual", "asymptotic"] = ClusterMethod.test,
     alpha: float = ClusterMethod.alpha,
-    max_clusters: int = ClusterMethod.max_clusters,
+    max_clusters: int | None = ClusterMethod.max_clusters,
     n_clusters: int | None = None,
     standardize: bool | None = None,
     center_rows: bool | None = None,
@@ -44,7 +44,7 @@ def cluster(
     alpha
         The chance allowed of finding too many groups.
     max_clusters
-        The largest number of groups to try.
+        The largest number of groups to try. By default, as many as the valley test finds.
     n_clusters
         Label this many groups, whatever the test finds. The count is marked as untested.
     standardize

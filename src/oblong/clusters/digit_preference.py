@@ -1,9 +1,11 @@
 """Values that far more rows hold than hold their neighbours.
 
 People round ages to fives, analysts fill gaps with the mean, and scales have ceilings. Such a
-spike is a peak of the recording, and its rows' true values are not known. A value held by n rows, where
-its neighbours suggest m, is a spike if (sqrt(n) - sqrt(m)) / 0.6 is large: the root makes Poisson
-counts of equal variance. The thresholds were set on the study's `recording` designs and satgpa.
+spike is a peak of the recording, and its rows' true values are not known.
+
+A value held by n rows, where its neighbours suggest m, is a spike if (sqrt(n) - sqrt(m)) / 0.6 is
+large: the root gives Poisson counts one variance. The thresholds were set on the study's
+`recording` designs and on satgpa.
 """
 
 import numpy as np
@@ -18,8 +20,8 @@ _MIN_VALUES_FOR_CEILING = 20
 def find_spikes(values: Array, counts: Array) -> tuple[Array, Array, Array, Array]:
     """From a column's sorted distinct values: its grid, and each count, excess share and spacing.
 
-    A spike in a row of spikes comes from as far as the next one like it. The spacing of any other is
-    NaN, since its rows could come from anywhere. If most rows are in spikes, the spikes are the grid.
+    A spike in a row of spikes comes from as far as the next one like it. Any other has a spacing
+    of NaN, since its rows could come from anywhere. Spikes that hold most rows become the grid.
     """
     excess = _excess(counts) if len(values) >= _MIN_VALUES else np.zeros(len(values))
     spikes = np.flatnonzero(excess)

@@ -72,7 +72,9 @@ def divide(
     def search(part: _Part) -> Split | None:
         share = len(part.rows) / n_rows
         n_centres = max(4, 2 * part.n_cells, int(share * _CENTRES))
-        return find_split(X if share == 1 else X[part.rows], measurement, n_centres, share, part.rng)
+        return find_split(
+            X if share == 1 else X[part.rows], measurement, n_centres, share, part.rng
+        )
 
     splits, n_groups = [], 1
     parts = [_Part(np.arange(n_rows), 1, 0.0, rng)]

@@ -77,7 +77,11 @@ class ErrorControlledKMeans(ClusterMixin, Estimator, ClusterMethod):
         if self.n_clusters_ is None:
             return float("nan")
         return -sum(
-            float(np.nansum((matrix.select(rows).to_numpy() - self.cluster_centers_[labels[rows]]) ** 2))
+            float(
+                np.nansum(
+                    (matrix.select(rows).to_numpy() - self.cluster_centers_[labels[rows]]) ** 2
+                )
+            )
             for rows in cached_ranges(matrix.n_rows, matrix.n_columns)
         )
 

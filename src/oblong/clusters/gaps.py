@@ -8,7 +8,13 @@ group too, so a donor gives only its part on the shared axes, and each cell draw
 
 import numpy as np
 
-from oblong.clusters.training import MANY_COLUMNS, MAX_AXES, count_shared, principal_axes, sample_rows
+from oblong.clusters.training import (
+    MANY_COLUMNS,
+    MAX_AXES,
+    count_shared,
+    principal_axes,
+    sample_rows,
+)
 from oblong.core.linalg.scaling import fit_scaling
 from oblong.core.records import Array
 
@@ -66,7 +72,7 @@ def _hot_deck(X: Array, standard: Array, gaps: Array, rng: np.random.Generator) 
         seen, offered = 1.0 - gaps[rows], 1.0 - gaps[donors]
         squares = own**2 @ offered.T + seen @ (theirs**2).T - 2 * own @ theirs.T
         order = np.argsort((squares + 1) / (seen @ offered.T + 1e-9), axis=1)
-        order[:, : _NEAREST] = rng.permuted(order[:, : _NEAREST], axis=1)
+        order[:, :_NEAREST] = rng.permuted(order[:, :_NEAREST], axis=1)
         at, columns = np.nonzero(gaps[rows])
         for ranked in order.T:
             filled[rows[at], columns] = values = X[donors[ranked[at]], columns]

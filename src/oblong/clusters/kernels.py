@@ -99,7 +99,9 @@ def scale_rows(X: Array, mean: Array, scale: Array, limit: float, out: Array) ->
 
 
 @lean_kernel
-def add_sparse_rows(cells: Array, columns: Array, starts: Array, labels: Array, sums: Array) -> None:
+def add_sparse_rows(
+    cells: Array, columns: Array, starts: Array, labels: Array, sums: Array
+) -> None:
     """Add each row of a CSR matrix to its group's row of ``sums``."""
     for i in range(len(labels)):
         for at in range(starts[i], starts[i + 1]):

@@ -6,7 +6,7 @@ groups (Fisher's linear discriminant), kept as a diagonal plus leading axes.
 
 import numpy as np
 
-from oblong.clusters.kmeans import best_scores, group_sums, cheapest_merge, group_means, kmeans_path
+from oblong.clusters.kmeans import best_scores, cheapest_merge, group_means, group_sums, kmeans_path
 from oblong.clusters.mixture import shrinkage
 from oblong.clusters.records import GroupMetric
 from oblong.clusters.training import (

@@ -16,7 +16,6 @@ from oblong.clusters.mixture_kernels import em_step, write_within
 from oblong.core.records import Array
 
 
-
 @dataclass(frozen=True)
 class Mixture:
     """Centres in the metric of the spread within groups, and the labels of their training rows.

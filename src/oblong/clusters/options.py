@@ -5,7 +5,7 @@ from typing import Literal
 
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
-from oblong.core.options import check_choice, check_count, check_fraction, check_optional_count
+from oblong.core.options import check_choice, check_fraction, check_optional_count
 
 # Labels are sorted as bytes, and time grows with the cube of this number.
 MOST_CLUSTERS = 200

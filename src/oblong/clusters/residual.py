@@ -1,6 +1,6 @@
 """The CluStErr test with degrees of freedom that hold its level in finite samples.
 
-For a row in a group of m, T_i = m / (m - 1) * D_i / s^2 is close to chi-square. If u is the smallest
+For a row in a group of m, T_i = m / (m - 1) * D_i / s^2 is close to chi-square. If u is the least
 upper tail among B blocks of rows, the p-value is 1 - (1 - u)^B. This is our repair of the test of
 Vogt and Schmid (2021).
 """
@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from oblong.clusters.kmeans import assign, greedy_seeds, group_means, kmeans_path, lloyd, squared_distances
+from oblong.clusters.kmeans import (
+    assign,
+    greedy_seeds,
+    group_means,
+    kmeans_path,
+    lloyd,
+    squared_distances,
+)
 from oblong.clusters.noise import (
     any_of,
     block_sums,

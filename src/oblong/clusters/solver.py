@@ -5,23 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from oblong.clusters.asymptotic import asymptotic_test, difference_noise, split_noise
-from oblong.clusters.scales import RAW
 from oblong.clusters.gaps import complete_rows
 from oblong.clusters.kmeans import group_means
 from oblong.clusters.labelling import nearest_centres, regroup, settle_groups
 from oblong.clusters.noise import MIN_COLUMNS, NoNoiseError, centre_rows
 from oblong.clusters.options import MOST_CLUSTERS, ClusterOptions
 from oblong.clusters.prediction import label_rows, largest_first, scale
-from oblong.clusters.sparse_solver import fit_sparse
 from oblong.clusters.records import ClusterCount, ClusterFit, ClusterRule, GroupMetric
 from oblong.clusters.residual import residual_test
+from oblong.clusters.scales import RAW
 from oblong.clusters.separation import SeparatedGroups, valley_test
+from oblong.clusters.sparse_solver import fit_sparse
 from oblong.clusters.stopping import Advance, Decision
 from oblong.clusters.summary import cautions_about
 from oblong.clusters.ties import count_distinct_rows
 from oblong.clusters.training import (
-    PREVIEW_ROWS,
     MAX_AXES,
+    PREVIEW_ROWS,
     bounded_influence,
     principal_axes,
     robust_scales,
@@ -98,7 +98,9 @@ def fit_clusters(matrix: Matrix, names: list[str], options: ClusterOptions) -> C
 
 def _stays_sparse(X: Matrix, options: ClusterOptions) -> bool:
     is_large = X.n_columns > MAX_AXES and X.n_rows * X.n_columns > _SMALL_CELLS
-    return X.sparse is not None and is_large and options.test == "valley" and not options.centres_rows
+    return (
+        X.sparse is not None and is_large and options.test == "valley" and not options.centres_rows
+    )
 
 
 def _check_shape(X: Matrix, options: ClusterOptions) -> None:

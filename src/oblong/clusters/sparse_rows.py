@@ -65,7 +65,11 @@ def sparse_axes(
         return scaled.T @ scores.astype(np.float32, order="C") - np.outer(shift, scores.sum(axis=0))
 
     weighted = LinearOperator(
-        X.shape, times, matmat=lambda axes: roots * times(axes), rmatmat=transposed_times, dtype=float
+        X.shape,
+        times,
+        matmat=lambda axes: roots * times(axes),
+        rmatmat=transposed_times,
+        dtype=float,
     )
     basis = principal_axes(weighted, n_axes, rng)
     return times(basis), basis, float(weights @ distances)

@@ -52,6 +52,7 @@ def fit_sparse(
     rule = ClusterRule(as_given, False, directions @ basis, offsets, owners)
     rule, labels, sizes = largest_first(rule, predict_labels(matrix, rule))
     shown = sample_rows(matrix.n_rows, PREVIEW_ROWS, rng)
+    plane = scaled_view("", X[shown], centre, scale, rng)[0].points[:, :2]
     deviations = sparse_scales(few)[1]
     return ClusterFit(
         count=count,
@@ -60,9 +61,11 @@ def fit_sparse(
         standardized=options.is_standardized,
         rule=rule,
         labels=labels,
-        centres=sparse_group_means(X, labels, len(sizes)) if len(sizes) else np.empty((0, n_columns)),
+        centres=sparse_group_means(X, labels, len(sizes))
+        if len(sizes)
+        else np.empty((0, n_columns)),
         sizes=sizes,
-        projection=scaled_view("", X[shown], centre, scale, rng)[0].points[:, :2].copy(),
+        projection=np.pad(plane, [(0, 0), (0, 2 - plane.shape[1])]),
         projection_labels=labels[shown],
         notes=(*limit_notes, *notes),
         cautions=(),
@@ -70,5 +73,3 @@ def fit_sparse(
         chosen=options.n_clusters is not None,
         deviations=np.where(deviations > 0, deviations, 1.0),
     )
-
-

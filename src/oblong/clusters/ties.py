@@ -75,7 +75,9 @@ def dither(X: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     return columns.T.copy(), rounding
 
 
-def _spread_column(column: Array, values: Array, counts: Array, same: Array, rng: np.random.Generator) -> float:
+def _spread_column(
+    column: Array, values: Array, counts: Array, same: Array, rng: np.random.Generator
+) -> float:
     """Dither a column in place, given a sample's values and counts. Returns its grid's step."""
     grid, counts, excess, spacings = find_spikes(values, counts)
     cell = np.searchsorted((grid[:-1] + grid[1:]) / 2, column)

@@ -1,29 +1,34 @@
 """Trees of centres in one view, and which of their edges are worth testing on held-out rows.
 
-Among many columns, a valley counts only if the other columns bear it out. A row's position along
-an edge is a sum of terms w_j x_j, and the edge is dismissed if one column moves a row by more than
-a set share of its length: |w_j| max(|d_j|, h_j), with d the difference between the two sides' means
-and h the columns' steps. The gap between a gene's zeros and its other values is such a valley.
+With w the columns' coefficients in a row's position and h their rounding steps, an edge is
+1 / |w h| steps long, and a valley on a short edge is the rounding's. Among many columns, which are
+not dithered, the norm is the largest entry.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from oblong.clusters.arcs import is_arc
-from oblong.clusters.edges import border_masses, edge_p_values, edge_positions, edge_windows, window_counts
+from oblong.clusters.edges import (
+    border_masses,
+    edge_p_values,
+    edge_positions,
+    edge_windows,
+    window_counts,
+)
+from oblong.clusters.kmeans import growing_fits
 from oblong.clusters.mixture import Mixture, fit_mixture
-from oblong.clusters.kmeans import group_means, growing_fits
+from oblong.clusters.omission import Omission, edge_coefficients, largest_shares
 from oblong.clusters.pursuit import two_peaked_plane
-from oblong.clusters.sparse_rows import sparse_group_means
 from oblong.clusters.training import MANY_COLUMNS, MAX_AXES, weighted_deviations
 from oblong.clusters.views import INDEPENDENT, View
 from oblong.core.records import Array
 
-# Under one half, so that the two columns of two levels of a category make no valley.
-_MOST_FROM_ONE_COLUMN = 0.45
+# Two levels of a category are two such steps apart.
+_FEWEST_WIDE_STEPS = 2.2
 # Neighbouring values are one step apart and two levels of a category 1.41, but a real gap is 2.
 _FEWEST_STEPS = 1.7
 # With 3 steps, the folds often disagreed on the tumours of the study's `expression_tables`.
@@ -42,6 +47,7 @@ class Tree:
     edges: Array
     windows: Array
     p_values: Array
+    omission: Omission | None = None
     n_valleys: int = 0
 
 
@@ -50,7 +56,11 @@ def mixtures_in(
 ) -> Iterator[tuple[int, Mixture]]:
     """A mixture of each wanted size, fitted to some rows. k-means grows through all ``sizes``."""
     points, weights = view.points[rows], view.weights[rows]
-    scatter, starts, most = (points.T * weights) @ points, points, min(max(wanted), view.most_centres)
+    scatter, starts, most = (
+        (points.T * weights) @ points,
+        points,
+        min(max(wanted), view.most_centres),
+    )
     if view.name == INDEPENDENT:
         starts = points @ two_peaked_plane(weighted_deviations(points, weights))
     n_steps = _WIDE_EM_STEPS if len(view.scale) > MAX_AXES else _EM_STEPS
@@ -91,36 +101,36 @@ def densest_tree(gram: Array, masses: Array) -> Array:
     return edges
 
 
-def dismissed_edges(tree: Tree, X: Any, points: Array, steps: Array) -> Array:
-    """Which edges are too faint, or are explained by one column, by rounding or by an arc.
+def screened(tree: Tree, X: Any, points: Array, steps: Array) -> Tree:
+    """The tree without the valleys that rest on a column or two, on rounding or on an arc.
 
-    ``X`` and ``points`` are the tree's training rows, in the columns and in its view.
+    ``X`` and ``points`` are its training rows, in the columns and in its view.
     """
-    mixture, dismissed = tree.mixture, tree.p_values >= FAINT
-    if is_wide := X.shape[1] > MANY_COLUMNS:
-        means_of = group_means if isinstance(X, np.ndarray) else sparse_group_means
-        means = means_of(X, mixture.labels, len(mixture.gram))
-    kept = np.flatnonzero(~dismissed)
-    for k, along in zip(kept, edge_positions(mixture, points, tree.edges[kept]), strict=True):
-        (a, b), windows, ends = tree.edges[k], tree.windows[k], mixture.centres[tree.edges[k]]
-        direction = mixture.directions[b] - mixture.directions[a]
-        coefficients = tree.view.in_columns(direction / (direction @ (ends[1] - ends[0])))
-        dismissed[k] = (
-            rests_on_one_column(coefficients, means[b] - means[a], steps)
-            if is_wide
-            else is_rounding(coefficients, steps, along, windows)
-        ) or is_arc(points, along, ends, windows)
-    return dismissed
+    mixture, edges, p_values, omission = tree.mixture, tree.edges, tree.p_values.copy(), None
+    positions = edge_positions(mixture, points, edges)
+    coefficients = edge_coefficients(tree.view, mixture, edges)
+    if X.shape[1] > MANY_COLUMNS:
+        omission = largest_shares(X, mixture, edges, coefficients)
+        left = omission.apply(positions, X, np.arange(len(points)), coefficients)
+        p_values = edge_p_values(left, mixture.labels, edges, tree.windows)
+    for k, (along, windows) in enumerate(zip(positions, tree.windows, strict=True)):
+        moves = coefficients[k] * steps
+        if (
+            p_values[k] >= FAINT
+            or (is_one_step(moves) if omission else is_rounding(moves, along, windows))
+            or is_arc(points, along, mixture.centres[edges[k]], windows)
+        ):
+            p_values[k] = 1.0
+    return replace(tree, p_values=p_values, omission=omission)
 
 
-def rests_on_one_column(coefficients: Array, differences: Array, steps: Array) -> bool:
-    moves = np.abs(coefficients) * np.maximum(np.abs(differences), steps)
-    return bool(moves.max() > _MOST_FROM_ONE_COLUMN * (coefficients @ differences))
+def is_one_step(moves: Array) -> bool:
+    return bool(_FEWEST_WIDE_STEPS * np.abs(moves).max() > 1)
 
 
-def is_rounding(coefficients: Array, steps: Array, along: Array, windows: Array) -> bool:
+def is_rounding(moves: Array, along: Array, windows: Array) -> bool:
     """Whether an edge is too few rounding steps long for the depth of its valley."""
-    coarseness = _FEWEST_STEPS * np.linalg.norm(coefficients * steps)
+    coarseness = _FEWEST_STEPS * np.linalg.norm(moves)
     at_end, in_valley = window_counts(along[None], windows[None])
     # People shun the middle of a rating scale, so a dip of few steps must be a deep one.
     return bool(coarseness > 1 or (in_valley > (1 - coarseness) * at_end + 1).any())

@@ -3,6 +3,7 @@
 In each view (``views``), mixtures with L = 2, 3, ... centres are fitted, and each is joined by a
 spanning tree (``trees``). Five-fold cross-fitting gives every row a position along each edge from a
 fit that did not see it, and a sign test compares the middle of the edge with its ends (``edges``).
+Among many columns, the positions leave out the two that weigh most (``omission``).
 More than K groups need K valleys. Their p-value combines those of a tree's edges, and is divided by
 the tree's share of the level: in proportion to 1 / j^2 for the j-th smallest tree that has K edges.
 The rows are cut at the valleys, and each part is tested again (``division``).
@@ -22,9 +23,10 @@ from scipy.special import gammaincc
 from oblong.clusters.curves import curve_neighbours, runs_across
 from oblong.clusters.edges import edge_p_values, edge_positions
 from oblong.clusters.mixture import Mixture
+from oblong.clusters.omission import edge_coefficients
 from oblong.clusters.scales import Measurement
 from oblong.clusters.training import sample_rows, sample_size
-from oblong.clusters.trees import FAINT, Tree, dismissed_edges, mixtures_in, span
+from oblong.clusters.trees import FAINT, Tree, mixtures_in, screened, span
 from oblong.clusters.views import View, views_of
 from oblong.core.folds import split_folds
 from oblong.core.records import Array
@@ -118,13 +120,16 @@ class _Search:
         self, X: Any, most_centres: int, share: float, steps: Array, rng: np.random.Generator
     ) -> None:
         self.n_rows, self.share, self.steps, self.rng = X.shape[0], share, steps, rng
+        self.X = X
         self.rows = sample_rows(self.n_rows, sample_size(self.n_rows), rng)
         self.training = X if len(self.rows) == self.n_rows else X[self.rows]
         sizes = [size for size in _SIZES if size <= max(2, len(self.rows) // _ROWS_PER_CENTRE)]
         self.sizes = [size for size in sizes if size <= most_centres]
         self.largest = self.sizes[-1]
         if X.shape[1] <= _LATTICE_COLUMNS:
-            self.sizes += [size for size in sizes if self.largest < size <= len(self.rows) / 16][-1:]
+            self.sizes += [size for size in sizes if self.largest < size <= len(self.rows) / 16][
+                -1:
+            ]
 
     def trees_in(self, view: View, is_first: bool) -> Iterator[tuple[Tree, Array]]:
         """Ever larger trees, each with its adjusted p-values on its own training rows."""
@@ -133,8 +138,7 @@ class _Search:
             tree = span(view, points, size, mixture)
             adjusted = self._adjusted(size, tree.p_values)
             if adjusted[0] <= SEARCH_LEVEL:
-                dismissed = dismissed_edges(tree, self.training, points, self.steps)
-                tree = replace(tree, p_values=np.where(dismissed, 1.0, tree.p_values))
+                tree = screened(tree, self.training, points, self.steps)
                 adjusted = self._adjusted(size, tree.p_values)
             yield tree, adjusted
             may_be_lattice |= adjusted[0] <= SEARCH_LEVEL
@@ -154,6 +158,9 @@ class _Search:
                 if own := mixtures.get(tree.size):
                     matches = _matching_groups(labels[rows], own.labels, len(edges) + 1)
                     along = edge_positions(own, view.points[held_out], matches[edges])
+                    if tree.omission:
+                        coefficients = edge_coefficients(view, own, matches[edges])
+                        along = tree.omission.apply(along, self.X, held_out, coefficients)
                     counted = ~np.isnan(along)
                     totals[:, held_out] += np.where(counted, along, 0)
                     counts[:, held_out] += counted
@@ -202,8 +209,8 @@ class _Search:
 def partial_conjunction(p_values: Array) -> Array:
     """For each K, the p-value for "fewer than K of these edges have valleys".
 
-    The K - 1 smallest are set aside and the rest combined (Benjamini and Heller, 2008). Bonferroni's
-    rule finds one clear valley among many edges, and Fisher's many faint ones.
+    The K - 1 smallest are set aside and the rest combined (Benjamini and Heller, 2008).
+    Bonferroni's rule finds one clear valley among many edges, and Fisher's many faint ones.
     """
     ordered, n_left = np.sort(p_values), np.arange(len(p_values), 0, -1)
     fisher = gammaincc(n_left, -np.log(ordered[::-1] + 1e-300).cumsum()[::-1])

@@ -49,7 +49,7 @@ def write_positions(scores: Array, gram: Array, edges: Array, fence: float, out:
         for i in range(scores.shape[1]):
             out[edge, i] = (scores[b, i] - scores[a, i] - origin) / length
         for c in range(len(gram)):
-            if c == a or c == b:  # noqa: PLR1714 - a test of membership is slow to compile
+            if c == a or c == b:  # noqa: SIM109 - a test of membership is slow to compile
                 continue
             # The edge's closest point to c is (1 - s) a + s b.
             s = (gram[b, c] - gram[a, c] - origin) / length
@@ -94,7 +94,7 @@ def write_sides(positions: Array, labels: Array, edges: Array, sides: Array) -> 
             centre, count, low, high = edges[edge, end], 0.0, np.inf, -np.inf
             for i in range(len(labels)):
                 at = positions[edge, i]
-                if labels[i] == centre and at == at:  # noqa: PLR0124 - it is not NaN
+                if labels[i] == centre and at == at:
                     count += 1
                     low, high = at if at < low else low, at if at > high else high
             sides[0, edge, end], sides[1, edge, end], sides[2, edge, end] = count, low, high

@@ -65,7 +65,7 @@ def scaled_view(
     name: str, X: Any, centre: Array, scale: Array, rng: np.random.Generator
 ) -> tuple[View, float | None]:
     """The rows on no more axes than they support, and their sum of squares if axes were dropped."""
-    width = min(MAX_AXES, max(X.shape[0] // _ROWS_PER_AXIS, 3))
+    width = min(MAX_AXES, max(X.shape[0] // _ROWS_PER_AXIS, 1))
     if not isinstance(X, np.ndarray):
         points, basis, total = sparse_axes(X, centre, scale, width, rng)
         return View(name, points, bounded_influence(points), scale, basis), total

@@ -1,7 +1,7 @@
 """Data generators for the five families."""
 
 from oblong.simulate.blocks import BlockData, missing_blocks
-from oblong.simulate.clusters import ClusterData, clustered_rows
+from oblong.simulate.clusters import ClusterData, clustered_rows, sparse_cells
 from oblong.simulate.panels import staggered_panel, worker_firm_panel
 from oblong.simulate.slopes import SlopeData, random_slopes
 from oblong.simulate.tall import TallData, tall_regression
@@ -17,6 +17,7 @@ __all__ = [
     "missing_blocks",
     "missing_responses",
     "random_slopes",
+    "sparse_cells",
     "staggered_panel",
     "tall_regression",
     "worker_firm_panel",
