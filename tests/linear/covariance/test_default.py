@@ -35,7 +35,7 @@ def test_uneven_noise_gets_hc3_and_the_effective_rows_as_degrees_of_freedom(rng)
     partial_leverages = (x - x.mean()) ** 2 / x.var() / 300
     rows, squares = 1 / (partial_leverages @ partial_leverages), partial_leverages * peer.resid**2
     count = squares.sum() ** 2 / (squares @ squares)
-    df = min(rows, max(count, 9 * count**2 / rows)) - 1
+    df = min(rows, max(4, count, 9 * count**2 / rows)) - 1
     assert_allclose(model.std_errors_, peer.bse)
     assert_allclose(model.degrees_of_freedom_[1], df)
     assert_allclose(

@@ -24,6 +24,9 @@ _MIN_TILE_ROWS = 256
 # Products of raw columns lose the digits of this factor, and whitened ones half as many.
 _MAX_INFLATION = 1e5
 _MAX_EXPONENT = 30  # A share's square holds the eighth power of a standard error.
+# A residual that makes up the whole variance moves the estimate by only one error, so it cannot
+# give the statistic the tails of Student's t on 1 or 2 degrees of freedom.
+_MIN_SCORE_DF = 3
 
 
 def loses_digits(solution: Solution) -> bool:
@@ -111,7 +114,8 @@ def score_df(design_df: Array, totals: Array, squares: Array) -> Array:
     """
     counts = np.minimum(effective_count(totals, squares), design_df + 1)
     with np.errstate(invalid="ignore"):
-        return np.fmin(design_df, np.fmax(counts - 1, (3 * counts) ** 2 / (design_df + 1) - 1))
+        lowered = np.fmax(counts, (3 * counts) ** 2 / (design_df + 1)) - 1
+    return np.fmin(design_df, np.fmax(lowered, _MIN_SCORE_DF))
 
 
 def leverage_moments(
