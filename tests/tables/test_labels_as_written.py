@@ -105,6 +105,8 @@ def test_keys_that_look_alike_get_a_warning(role, other, frame, tmp_path):
     for data in (frame, as_form(frame, "csv", tmp_path)):
         with pytest.warns(oblong.DataWarning, match="Levels of firm that differ only.*'Firm 1'"):
             oblong.fit("y ~ a", data, **{role: "firm"})
+    with pytest.warns(oblong.DataWarning, match="Levels of firm that differ only"):
+        oblong.LeastSquares().fit(frame[["a"]], frame.y, **{role: frame.firm})
 
 
 @pytest.mark.parametrize("levels", [["low", "mid", "high"], [5, 3, 9]])

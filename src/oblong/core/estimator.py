@@ -10,7 +10,14 @@ from oblong.core.errors import InputError, warn_all
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.method import Method
 from oblong.core.records import Array
-from oblong.core.rows.arguments import as_block, as_classes, check_aligned, name_of, name_roles
+from oblong.core.rows.arguments import (
+    as_block,
+    as_classes,
+    check_aligned,
+    key_cautions,
+    name_of,
+    name_roles,
+)
 from oblong.core.rows.classes import in_model_order
 from oblong.core.rows.inputs import as_matrix, as_vector
 from oblong.core.rows.matrix import Matrix
@@ -75,6 +82,7 @@ class Estimator(BaseEstimator, Method):
             classes=classes,
             roles=name_roles(roles),
         )
+        warn_all(key_cautions(block, variables.roles), stacklevel=5)
         return MemoryRows(block, variables)
 
     def _response(self, y: Any, n_rows: int) -> tuple[Array | None, Array]:

@@ -6,7 +6,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from oblong.core.errors import InputError
+from oblong.core.errors import Caution, InputError
+from oblong.core.forking import can_use_polars
 from oblong.core.records import Array
 from oblong.core.rows.annotated import is_anndata
 from oblong.core.rows.block import Block
@@ -141,6 +142,22 @@ def name_roles(given: Mapping[str, Any]) -> Roles:
         elif values is not None and role in NUMBER_ROLES:
             names[role] = name_of(values, ARGUMENTS[role])
     return Roles(**names)
+
+
+def key_cautions(block: Block, roles: Roles) -> list[Caution]:
+    """Warnings about clusters and absorbed levels that look alike."""
+    if not (block.clusters or block.absorb) or not can_use_polars():
+        return []
+    from oblong.core.rows.labels import WholeNumbers, lookalikes
+
+    return [
+        caution
+        for role in ("clusters", "absorb")
+        for name, keys in zip(roles.key_names(role), getattr(block, role), strict=False)
+        for labels in keys.parts
+        if not isinstance(labels, WholeNumbers)
+        for caution in lookalikes(name, labels.used_names().unique())
+    ]
 
 
 def as_block(X: Matrix, y: Array, given: Mapping[str, Any], start: int = 0) -> Block:
