@@ -98,10 +98,9 @@ class Imputation:
                     counts[is_empty[codes]] = 0.0
                 n_other += int(counts.sum())
         units, periods = (lost[panel.levels.codes.spans[f]] for f in (panel.unit, panel.period))
-        counted = (
-            int(n) for each in (units, periods) for n in (np.count_nonzero(each), each.sum())
-        )
-        return untreated, treated, LeftOut(*counted, n_other)
+        n_units, n_periods = int(np.count_nonzero(units)), int(np.count_nonzero(periods))
+        left_out = LeftOut(n_units, int(units.sum()), n_periods, int(periods.sum()), n_other)
+        return untreated, treated, left_out
 
     def _divided(
         self, effects: Array, null: tuple[Array, Array] | None, part: PanelRows
@@ -109,7 +108,7 @@ class Imputation:
         """The untreated rows, the treated ones that the fit determines, and the other treated."""
         is_used = part.coded.weights > 0 if len(part.coded.weights) else True
         values = part.y - self.predictor(part.coded, part.X, effects, self.solution.slopes)
-        is_on, is_fixed = part.is_on & is_used, np.True_
+        is_on, is_fixed = part.is_on & is_used, np.ones(len(values), dtype=bool)
         if null is not None:
             is_fixed = np.abs(self.predictor(part.coded, part.X, *null)) <= _UNMOVED
         found: list[Residuals | None] = []

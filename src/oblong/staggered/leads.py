@@ -29,8 +29,8 @@ from oblong.staggered.imputation import ClusterSums, Coefficients, Imputation, R
 from oblong.staggered.panel import Panel
 from oblong.staggered.records import TreatmentEffects
 
-# Each further lead costs the test power. The study in docs/studies/panel-studies.md gives the
-# rate of false rejections under these limits.
+# Each further lead costs the test power. Under these limits it finds a pre-trend in at most 6% of
+# the runs of any row in docs/studies/panel-studies.md.
 _MOST_LEADS, _CLUSTERS_PER_LEAD = 10, 4
 
 

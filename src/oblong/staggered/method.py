@@ -1,6 +1,7 @@
 """The options and rules of the imputation estimator."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 from oblong.core.errors import InputError
@@ -47,8 +48,7 @@ class StaggeredMethod(Method[StaggeredFit]):
 
     def as_estimator(self) -> Any:
         """It needs a table's roles, so it is not among the package's own names."""
-        from oblong.staggered.estimator import StaggeredTreatment
-
-        estimator = StaggeredTreatment(**self.options())
+        kind = getattr(import_module("oblong.staggered.estimator"), self.public_name)
+        estimator = kind(**self.options())
         vars(estimator).update(vars(self))
         return estimator

@@ -132,6 +132,7 @@ def _clusters_as_levels(block: Block) -> Block:
 def _panel_rows(
     codes: LevelCodes, cluster: LevelCodes | int, in_memory: bool, block: Block
 ) -> PanelRows:
+    assert block.treatment is not None
     coded = CodedRows.of(codes, block)
     if isinstance(cluster, int):
         clusters = coded.codes[cluster] - np.int32(codes.edges[cluster])
@@ -139,7 +140,7 @@ def _panel_rows(
         clusters = cluster.of(_clusters_as_levels(block))[0].astype(np.int32)
     counts = np.empty(0) if block.frequencies is None else block.frequencies
     X = block.X if in_memory else Matrix(block.X.to_numpy(), len(coded))
-    return PanelRows(coded, np.equal(block.treatment, 1), clusters, counts, X, block.y)
+    return PanelRows(coded, block.treatment == 1, clusters, counts, X, block.y)
 
 
 def _count_steps(periods: Keys, name: str, ranks: Array) -> tuple[Array, str]:

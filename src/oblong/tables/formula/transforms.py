@@ -198,7 +198,8 @@ def learn_alike(tree: Any, model: Any) -> None:
 
     A difference of two columns that were scaled apart would not be a scaled difference.
     """
-    for node, twin in list(zip(ast.walk(tree), ast.walk(model), strict=True)):
+    pairs: list[tuple[Any, Any]] = list(zip(ast.walk(tree), ast.walk(model), strict=True))
+    for node, twin in pairs:
         if function_name(node) in TRANSFORMS and node.args:
             learnt = {each.arg: each.value for each in twin.keywords}.get(_LEARN_FROM, twin.args[0])
             others = [each for each in node.keywords if each.arg != _LEARN_FROM]

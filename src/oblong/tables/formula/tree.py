@@ -57,7 +57,8 @@ def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str
 
 def _absorb(term: TermTexts, aliases: Aliases, tree: Tree) -> None:
     """``a:b[x, z]`` gives each combination of a and b a constant, and slopes in x and z."""
-    key, slopes = [], []
+    key: list[str] = []
+    slopes: list[str] = []
     for text in term:
         match ast.parse(text, mode="eval").body:
             case ast.Subscript(ast.Name(name), ast.List()):
