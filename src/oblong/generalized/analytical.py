@@ -127,8 +127,8 @@ def _where_reliable(bias: Array, rows_per_effect: float, fit: LinearFit, _: bool
         f"No standard error, interval or p-value for "
         f"{quote_names([fit.labels[j] for j in np.flatnonzero(spoilt)], 4)}: with "
         f"{rows_per_effect:.3g} rows for each absorbed effect, the bias that the correction leaves "
-        "is too large beside the error. A logit that absorbs one category, with any other written "
-        "as C(name), is fitted conditionally and has no such bias."
+        "is too large beside the error, and the estimate may be far off. A logit that absorbs one "
+        "category, with any other written as C(name), is fitted conditionally and has no such bias."
     )
     return replace(
         fit,
