@@ -72,7 +72,9 @@ def test_a_gap_in_a_sparse_matrix_drops_its_cell(cells):
 
 
 @pytest.mark.parametrize("path", ["cells.h5ad", "tenx", "tenx/matrix.mtx"])
-def test_clusters_come_out_by_cell(path, cells):
+def test_clusters_come_out_by_cell_and_nothing_is_made_dense(path, cells, monkeypatch):
+    monkeypatch.setattr(sparse_rows, "MOST_DENSE_BYTES", 8 * N_CELLS * N_GENES - 1)
+    monkeypatch.setattr("oblong.clusters.solver._SMALL_CELLS", 0)
 
     assert main(["cluster", path, "--out", "labels.csv", "--save", "m.npz"]) == 0
     labels = pd.read_csv("labels.csv", index_col="cell")

@@ -59,7 +59,7 @@ def singular_root(scores: Scores, products: Array) -> tuple[Array, Array | None]
     lower[:, rank:] = 0.0
     factor = np.empty(lower.shape)
     factor[order] = lower / scales[order, None]
-    n_large = np.count_nonzero(lower.diagonal() > _NEGLIGIBLE**0.5 * scores.sigma)
+    n_large = int(np.count_nonzero(lower.diagonal() > _NEGLIGIBLE**0.5 * scores.sigma))
     confined = None
     if scores.sigma and (n_silent := len(lower) - n_large):
         leading = solve_triangle(lower[:n_large, :n_large].T, lower[n_large:, :n_large].T)
