@@ -145,7 +145,10 @@ def _combine_range(tables: Sequence[CrossTable], levels: tuple[int, int]) -> Cro
 def _combine(tables: Sequence[CrossTable]) -> CrossTable:
     index, places = KeyIndex.of(np.concatenate([table.rows for table in tables]))
     lengths = np.concatenate([table.stops - table.starts for table in tables])
-    edges, columns, values = _room_for(np.bincount(places, lengths).astype(np.int64))
+    # Large tables of counts are summed in single precision, which halves the peak of a merge.
+    is_single = lengths.sum() > _WAITING_PAIRS and _are_small_counts(tables)
+    sizes = np.bincount(places, lengths).astype(np.int64)
+    edges, columns, values = _room_for(sizes, np.float32 if is_single else np.float64)
     free, stop = edges[:-1].copy(), 0
     for table in tables:
         own = places[stop : (stop := stop + len(table))]
@@ -153,10 +156,16 @@ def _combine(tables: Sequence[CrossTable]) -> CrossTable:
     return _without_repeats(index.ids, edges, columns, values, tables[0].span)
 
 
-def _room_for(lengths: Array) -> tuple[Array, Array, Array]:
+def _are_small_counts(tables: Sequence[CrossTable]) -> bool:
+    """Whether every sum of their values is a whole number that single precision holds."""
+    is_whole = all((table.values == np.rint(table.values)).all() for table in tables)
+    return is_whole and sum(float(table.values.max(initial=0)) for table in tables) < 2**24
+
+
+def _room_for(lengths: Array, kind: type = np.float64) -> tuple[Array, Array, Array]:
     edges = np.zeros(len(lengths) + 1, dtype=np.int64)
     np.cumsum(lengths, out=edges[1:])
-    return edges, np.empty(edges[-1], dtype=np.int32), np.empty(edges[-1])
+    return edges, np.empty(edges[-1], dtype=np.int32), np.empty(edges[-1], dtype=kind)
 
 
 def _without_repeats(
@@ -165,8 +174,8 @@ def _without_repeats(
     seen = np.full(span.stop - span.start, -1, dtype=np.int64)
     kernels.add_repeats(edges, columns, values, seen, span.start)
     if edges[-1] < len(columns):
-        columns, values = columns[: edges[-1]].copy(), values[: edges[-1]]
-    singles = values.astype(np.float32) if values.max(initial=0) < 2**24 else values[:0]
+        columns, values = columns[: edges[-1]].copy(), values[: edges[-1]].copy()
+    singles = values.astype(np.float32, copy=False) if values.max(initial=0) < 2**24 else values[:0]
     # Counts lose nothing in single precision, and the pairs are most of what a fit holds.
-    values = singles if np.array_equal(singles, values) else values.copy()
+    values = singles if np.array_equal(singles, values) else values
     return CrossTable(levels, edges[:-1], edges[1:], columns, values, span)
