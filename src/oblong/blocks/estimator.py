@@ -15,7 +15,7 @@ from oblong.blocks.method import FactorClassificationMethod, FactorRegressionMet
 from oblong.blocks.options import head_kind
 from oblong.blocks.possible import with_dummies
 from oblong.blocks.records import FactorRegression, Imputation
-from oblong.core.classifier import BinaryClassifier
+from oblong.core.classifier import Classifier
 from oblong.core.errors import InputError
 from oblong.core.estimator import Estimator
 from oblong.core.options import check_fraction
@@ -87,13 +87,19 @@ class _FactorPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Factor
 
     @property
     def coef_(self) -> Array:
-        """The slope of each column in its own units, (n_features,). Unused columns have zero."""
-        return summary.coefficients(self.result_)[0]
+        """The slope of each column in its own units, (n_features,). Unused columns have zero.
+
+        For more than two classes, there is a row for each of ``classes_``.
+        """
+        return self._by_class(summary.coefficients(self.result_)[0])
 
     @property
-    def intercept_(self) -> float:
+    def intercept_(self) -> Any:
         """The prediction for a row of zeros."""
-        return summary.coefficients(self.result_)[1]
+        return self._by_class(summary.coefficients(self.result_)[1])
+
+    def _by_class(self, values: Array) -> Any:
+        return values[0] if len(values) == 1 else values[np.argsort(np.array(self.result_.classes))]
 
     @property
     def _n_features_out(self) -> int:
@@ -175,11 +181,12 @@ class ImputedFactorRegressor(RegressorMixin, _FactorPredictor, FactorRegressionM
         return tags
 
 
-class ImputedFactorClassifier(BinaryClassifier, _FactorPredictor, FactorClassificationMethod):
-    """Two classes, from a table whose rows lack whole sources of columns.
+class ImputedFactorClassifier(Classifier, _FactorPredictor, FactorClassificationMethod):
+    """Classes, from a table whose rows lack whole sources of columns.
 
     This is `ImputedFactorRegressor` with a logistic head, whose penalty is cross-validated.
-    ``coef_`` and ``intercept_`` give the log-odds of ``classes_[1]`` from a filled row.
+    ``coef_`` and ``intercept_`` give the log-odds of ``classes_[1]`` from a filled row. For more
+    than two classes the head is multinomial, and they give a score for each.
 
     Parameters
     ----------

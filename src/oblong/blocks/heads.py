@@ -45,7 +45,16 @@ def simplest_near_best(errors: Array) -> int:
     return int(np.argmax(errors <= _NEAR_BEST * errors.min()))
 
 
-def free_directions(kind: str, filled: Array, y: Array, score_weights: Array, kept: Array) -> Array:
+def indicators(y: Array, n_classes: int) -> Array:
+    """y as one row, or one row of zeros and ones for each of more than two classes."""
+    if n_classes <= 2:
+        return y[None]
+    return np.where(np.isnan(y), np.nan, y == np.arange(n_classes)[:, None])
+
+
+def free_directions(
+    kind: str, filled: Array, targets: Array, score_weights: Array, kept: Array
+) -> Array:
     """The slopes on the columns that give a head's free directions. ``kept`` are unpenalised.
 
     Under the penalised heads, the weaker factors are free only if they help left-out rows. Least
@@ -56,13 +65,14 @@ def free_directions(kind: str, filled: Array, y: Array, score_weights: Array, ke
     weights = np.hstack([own, score_weights[:, : 0 if kind == "ridge" else None]])
     if kind in ("ridge", "ols"):
         return weights
-    answered = ~np.isnan(y)
-    scores = np.column_stack([np.ones(len(y)), filled @ weights])[answered]
+    answered = ~np.isnan(targets[0])
+    scores = np.column_stack([np.ones(len(filled)), filled @ weights])[answered]
     basis, r_factor = np.linalg.qr(scores)
-    basis *= np.abs(r_factor.diagonal()) > _RANK_TOLERANCE * len(y)
-    residuals = y[answered, None] - (basis * (y[answered] @ basis)).cumsum(axis=1)
+    basis *= np.abs(r_factor.diagonal()) > _RANK_TOLERANCE * len(filled)
+    residuals = (y[:, None] - (basis * (y @ basis)).cumsum(axis=1) for y in targets[:, answered])
     one_minus_leverage = np.maximum(1 - np.square(basis).cumsum(axis=1), _RANK_TOLERANCE)
-    errors = np.square(residuals / one_minus_leverage).sum(axis=0)[len(kept) :]
+    errors = np.sum([np.square(each / one_minus_leverage).sum(axis=0) for each in residuals], 0)
+    errors = errors[len(kept) :]
     # Leave-one-out alone takes a long run of useless factors in about one table of five.
     errors *= 1 + 2 * np.arange(len(errors)) / len(basis)
     return weights[:, : len(kept) + errors.argmin()]

@@ -117,17 +117,16 @@ class FactorRegressionMethod(Method["FactorRegression"]):
         from oblong.blocks.options import regressor_options
         from oblong.blocks.sampling import Sampling
         from oblong.blocks.validation import fit_validated
-        from oblong.core.rows.classes import two_classes
+        from oblong.core.rows.classes import find_classes
         from oblong.penalized.unpenalized import find_columns
 
         kept = tuple(find_columns(self.unpenalized, rows.variables).tolist())
         block, (options, head) = rows.gather(), regressor_options(**self.options())
         is_numeric = self.accepts.response == "numbers"
-        classes, y = (None, block.y) if is_numeric else two_classes(block, rows.variables)
-        head = replace(head, unpenalized=kept, two_classes=not is_numeric)
+        classes, y = (None, block.y) if is_numeric else find_classes(block, rows.variables)
+        head = replace(head, unpenalized=kept, n_classes=0 if classes is None else len(classes))
         X = block.X.checked(allow_nan=True)
-        fit = fit_validated(X, y, rows.labels, Sampling.of(block), options, head)
-        return replace(fit, classes=classes)
+        return fit_validated(X, y, rows.labels, classes, Sampling.of(block), options, head)
 
     def describe(self) -> Summary:
         from oblong.blocks.summary import describe_regression

@@ -39,7 +39,7 @@ class HeadOptions:
     weighted_screen: bool
     n_folds: int
     unpenalized: tuple[int, ...] = ()
-    two_classes: bool = False
+    n_classes: int = 0
 
 
 def imputer_options(

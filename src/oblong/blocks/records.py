@@ -187,12 +187,13 @@ class FactorHead(Record):
 
     ``r_squared`` is on the training rows. ``left_out_r_squared`` leaves each out of the ridge fit
     alone, and serves to choose a filling.
-    ``penalty`` is None when no column has a slope of its own beside the factors.
+    ``penalty`` is None when no column has a slope of its own beside the factors. For more than two
+    classes, ``slopes`` has a column for each, and ``intercept`` an entry.
     """
 
     kind: str
     slopes: Array
-    intercept: float
+    intercept: float | Array
     penalty: float | None
     r_squared: float
     left_out_r_squared: float | None
@@ -202,7 +203,8 @@ class FactorHead(Record):
 class FactorRegression(Record):
     """A filling, and a head fitted on the ``n_responses`` rows that have a response.
 
-    With ``classes``, the head gives the log-odds of the second.
+    With two ``classes``, the head gives the log-odds of the second. With more, it gives scores whose
+    softmax is their probabilities. ``unpenalized_held_out`` scores the unpenalised columns alone.
     """
 
     imputation: Imputation
@@ -212,6 +214,8 @@ class FactorRegression(Record):
     unpenalized: Array | None = None
     held_out: HeldOut | None = None
     classes: Array | None = None
+    unpenalized_held_out: HeldOut | None = None
+    beats_unpenalized: bool | None = None
 
     @property
     def cautions(self) -> tuple[Caution, ...]:

@@ -46,5 +46,7 @@ class Sampling:
         n_folds = len(y) if len(y) < _LEAVE_ONE_OUT_BELOW else n_folds
         strata = y if has_classes else None
         folds = split_folds(len(y), n_folds, rng, strata=strata, clusters=self.clusters)
-        size = 2 * np.unique(y, return_counts=True)[1].min() if has_classes else len(y)
+        size = len(y)
+        if has_classes:  # The rarest class sets the error of the figures.
+            size = len(counts := np.unique(y, return_counts=True)[1]) * counts.min()
         return [rows for _, rows in folds[: -(-_ENOUGH_ROWS * len(folds) // size)]]

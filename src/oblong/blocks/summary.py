@@ -13,6 +13,7 @@ from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary, Table, as_records
+from oblong.penalized.held_out import class_names, unpenalized_finding
 
 _LEADING_ROWS = 15
 _MOST_PREFIXES = 3
@@ -25,11 +26,16 @@ _HEADS = {
 _LOGISTIC_HEADS = _HEADS | {"ols": "the factors alone"}
 
 
-def coefficients(result: FactorRegression) -> tuple[Array, float]:
-    """The slope of every column of X, and the intercept, in the data's own units."""
-    filler = result.imputation.filler
-    slopes = for_every_column(filler, result.head.slopes)
-    return filler.scaling.original_coefficients(slopes, result.head.intercept)
+def coefficients(result: FactorRegression) -> tuple[Array, Array]:
+    """The slopes of every column of X, and the intercept, in the data's own units.
+
+    Each has a row for each predictor: one, unless there are more than two classes.
+    """
+    filler, head = result.imputation.filler, result.head
+    rows = np.atleast_2d(for_every_column(filler, head.slopes).T)
+    found = map(filler.scaling.original_coefficients, rows, np.atleast_1d(head.intercept))
+    slopes, intercepts = zip(*found, strict=True)
+    return np.array(slopes), np.array(intercepts)
 
 
 def for_every_column(filler: GapFiller, values: Array) -> Array:
@@ -220,25 +226,36 @@ def describe_imputation(imputation: Imputation, labels: Sequence[str]) -> Summar
 def describe_regression(result: FactorRegression, variables: Variables) -> Summary:
     labels, roles = variables.labels, variables.roles
     head, filler = result.head, result.imputation.filler
-    slopes, intercept = coefficients(result)
+    slopes, intercepts = coefficients(result)
     kept = [] if result.unpenalized is None else result.unpenalized.tolist()
-    order = np.argsort(-np.abs(head.slopes), kind="stable")
-    leading = {
-        "term": [labels[j] for j in filler.columns[order]],
-        "estimate": slopes[filler.columns[order]],
-        "per_std_dev": head.slopes[order],
-    }
-    held_out, classes = result.held_out, result.classes
+    held_out, classes, alone = result.held_out, result.classes, result.unpenalized_held_out
+    names = [] if classes is None else class_names(classes)
+    effects, is_several = np.atleast_2d(head.slopes.T), len(names) > 2
+    order = np.argsort(-np.abs(effects).max(axis=0), kind="stable")
+    leading: dict[str, Any] = {"term": [labels[j] for j in filler.columns[order]]}
+    terms, estimates = [INTERCEPT, *labels], np.column_stack([intercepts, slopes]).ravel()
+    if is_several:
+        leading |= {f"for {name}": own[order] for name, own in zip(names, effects, strict=True)}
+        columns = estimate_columns(
+            [f"{name}: {term}" for name in names for term in terms], estimates
+        )
+        columns["class"] = [name for name in names for _ in terms]
+    else:
+        leading |= {"estimate": slopes[0, filler.columns[order]], "per_std_dev": effects[0, order]}
+        columns = estimate_columns(terms, estimates)
+    verdict = held_out.finding() if held_out else "The model has no held-out error."
+    if alone is not None:
+        verdict += f" {unpenalized_finding(alone, bool(result.beats_unpenalized))}"
     facts = {
         "Rows with a response": result.n_responses,
         "Weights": roles.weights,
         "Held out by": ", ".join(roles.key_names("clusters")) or None,
-        "Log-odds of": None if classes is None else str(classes[1]).removesuffix(".0"),
+        "Log-odds of": names[1] if len(names) == 2 else None,
         "Columns screened out": result.n_screened_out or None,
         "Unpenalised": quote_names([labels[j] for j in kept]) or None,
         "Head": _HEADS[head.kind] if classes is None else f"logistic: {_LOGISTIC_HEADS[head.kind]}",
         "Penalty": head.penalty,
-        "Intercept": intercept,
+        "Intercept": None if is_several else float(intercepts[0]),
         "Training R²": head.r_squared if classes is None else None,
         **(held_out.facts() if held_out else {}),
     }
@@ -251,16 +268,19 @@ def describe_regression(result: FactorRegression, variables: Variables) -> Summa
         result.imputation,
         labels,
         title=f"Imputed factor {'regression' if classes is None else 'classification'}",
-        verdict=held_out.finding() if held_out else "The model has no held-out error.",
+        verdict=verdict,
         facts={label: value for label, value in facts.items() if value is not None},
         # The leading columns of a fit that predicts nothing are noise.
-        tables=[table] if held_out is None or held_out.beats_baseline else [],
-        estimates=estimate_columns([INTERCEPT, *labels], np.append(intercept, slopes)),
+        tables=[table] * (held_out is None or held_out.beats_baseline)
+        + (held_out.tables() if held_out else []),
+        estimates=columns,
         notes=notes,
         extras={
             "head": head.kind,
             "r_squared": head.r_squared,
-            "left_out_r_squared": held_out and held_out.r_squared,
+            "left_out_r_squared": held_out.r_squared if held_out and not is_several else None,
             "held_out": held_out and held_out.figures(),
+            "unpenalized_held_out": alone and alone.figures(),
+            "beats_unpenalized": result.beats_unpenalized,
         },
     )

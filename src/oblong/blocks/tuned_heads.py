@@ -43,7 +43,7 @@ class TunedHead:
         y: Array,
         directions: Array,
         sampling: Sampling,
-        two_classes: bool,
+        has_classes: bool,
         n_folds: int,
         rng: np.random.Generator,
     ) -> "TunedHead":
@@ -51,9 +51,9 @@ class TunedHead:
         spread = (filled @ directions).std(axis=0)
         directions = directions[:, spread > 1e-9] / spread[spread > 1e-9]
         design = np.hstack([filled @ directions, filled])
-        folds = sampling.folds(y, n_folds, two_classes, rng)
+        folds = sampling.folds(y, n_folds, has_classes, rng)
         return cls(
-            design, y, LOGISTIC if two_classes else SQUARED, directions, folds, sampling.weights
+            design, y, LOGISTIC if has_classes else SQUARED, directions, folds, sampling.weights
         )
 
     @property

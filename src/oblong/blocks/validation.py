@@ -2,38 +2,42 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy.special import logit
 
 from oblong.blocks.components import most_candidates
 from oblong.blocks.heads import simplest_near_best
 from oblong.blocks.options import FactorOptions, HeadOptions
+from oblong.blocks.patterns import standardise
 from oblong.blocks.records import FactorRegression
 from oblong.blocks.regression import Fitted, Regressions, predictor
 from oblong.blocks.sampling import Sampling
 from oblong.blocks.screening import screen_size
 from oblong.core.errors import InputError
 from oblong.core.folds import split_folds
-from oblong.core.losses import LOGISTIC, SQUARED
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
-from oblong.penalized.held_out import HeldOut, score_held_out, without_tuning_bias
+from oblong.penalized.held_out import HeldOut, likelihood_of, score_held_out, without_tuning_bias
+from oblong.penalized.likelihoods import Likelihood
+from oblong.penalized.proximal import ProximalSolver
 from oblong.penalized.unpenalized import check_unpenalized
 
 _Choice = tuple[FactorOptions, HeadOptions]
 _SCREEN_MULTIPLES = (0.25, 0.5, 1, 2, 4, 8)
-# With fewer responses, or fewer of either class, held-out figures would be noise.
+# With fewer responses, or fewer of the second commonest class, held-out figures would be noise.
 _LEAST_ROWS, _LEAST_EVENTS = 10, 3
 # From here on, the ridge's own leave-one-out residuals serve, and spare a refit for each fold.
 _AMPLE_ROWS = 400
+_TOL = 1e-4
 
 
 def fit_validated(
     X: Array,
     y: Array,
     labels: Sequence[str],
+    classes: Array | None,
     sampling: Sampling,
     options: FactorOptions,
     head: HeadOptions,
@@ -45,39 +49,53 @@ def fit_validated(
     known, table, own = y[answered], Regressions(X, labels, sampling), sampling.select(answered)
     check_unpenalized(len(head.unpenalized), len(known))
     fitted = _fit_chosen(table, y, options, head)
-    n_events = min(known.sum(), (1 - known).sum()) if head.two_classes else np.inf
+    result = replace(fitted.result, classes=classes)
+    n_events = np.inf if classes is None else np.sort(np.bincount(known.astype(np.intp)))[-2]
     if own.n_independent < _LEAST_ROWS or n_events < _LEAST_EVENTS:
-        return fitted.result
+        return result
     rng = as_generator(options.random_state)
     is_plain = head.screen is None and options.n_factors != "cv" and own.clusters is None
+    is_plain &= not head.unpenalized
     if fitted.left_out is not None and is_plain and len(known) >= _AMPLE_ROWS:
         held_out = _left_out(known, fitted.left_out, own.weights, head.n_folds, rng)
-        return replace(fitted.result, held_out=held_out)
-    folds, predictors, means = own.folds(known, head.n_folds, head.two_classes, rng), [], []
+        return replace(result, held_out=held_out)
+    folds, predictors = own.folds(known, head.n_folds, classes is not None, rng), []
     with progress("Holding rows out", len(folds)) as advance:
         for rows in (answered[fold] for fold in folds):
             others = y.copy()
             others[rows] = np.nan
-            predictors.append(
-                table.predictor(_fit_chosen(table, others, options, head).result, rows)
-            )
-            means.append(np.full(len(rows), _mean(others, sampling.weights)))
+            fit = _fit_chosen(table, others, options, head).result
+            predictors.append(table.predictor(fit, rows))
             advance(1)
-    baseline, tested = np.concatenate(means), np.concatenate(folds)
-    held_out = score_held_out(
+    tested, full = np.concatenate(folds), np.concatenate(predictors)
+    likelihood = likelihood_of(known, own.weights, head.n_classes, None)
+    score = partial(
+        score_held_out,
         known[tested],
-        np.concatenate(predictors),
-        (),
-        two_classes=head.two_classes,
+        folds=(),
+        classes=classes,
         weights=own.weights[tested],
         clusters=own.select(tested).clusters,
-        baseline=logit(baseline) if head.two_classes else baseline,
+        baseline=_unpenalized_predictor(likelihood, np.empty((len(known), 0)), folds),
     )
-    return replace(fitted.result, held_out=held_out)
+    result = replace(result, held_out=score(full))
+    if result.unpenalized is None or not len(result.unpenalized):
+        return result
+    columns = standardise(X, table.scaling, result.unpenalized)[0][answered]
+    alone = _unpenalized_predictor(likelihood, columns, folds).reshape(full.shape)
+    is_beaten = score(full, baseline=alone).beats_baseline
+    return replace(result, unpenalized_held_out=score(alone), beats_unpenalized=is_beaten)
 
 
-def _mean(y: Array, weights: Array) -> float:
-    return float(np.average(y[~np.isnan(y)], weights=weights[~np.isnan(y)]))
+def _unpenalized_predictor(likelihood: Likelihood, columns: Array, folds: list[Array]) -> Array:
+    """For each fold in turn, from the other rows and these columns alone, with gaps at the mean."""
+    parts = []
+    for rows in folds:
+        weights = likelihood.weights.copy()
+        weights[rows] = 0.0
+        fit = ProximalSolver(likelihood.weighted(weights), columns, _TOL).base_fit().free[0]
+        parts.append(columns[rows] @ fit[:, 1:].T + fit[:, 0])
+    return np.concatenate(parts)
 
 
 def _left_out(
@@ -120,18 +138,20 @@ def _best_choice(table: Regressions, y: Array, choices: list[_Choice]) -> _Choic
     """
     (options, head), answered = choices[0], np.flatnonzero(~np.isnan(y))
     folds = table.sampling.select(answered).folds(
-        y[answered], head.n_folds, head.two_classes, as_generator(options.random_state)
+        y[answered], head.n_folds, bool(head.n_classes), as_generator(options.random_state)
     )
-    errors, loss = np.zeros(len(choices)), LOGISTIC if head.two_classes else SQUARED
+    errors = np.zeros(len(choices))
     with progress("Cross-validating", len(folds) * len(choices)) as advance:
         for rows in (answered[fold] for fold in folds):
             others = np.delete(np.arange(len(y)), rows)
             training = Regressions(table.X[others], table.labels, table.sampling.select(others))
+            weights = table.sampling.weights[rows]
+            own = likelihood_of(y[rows], weights, head.n_classes, None)
             for k, choice in enumerate(choices):
                 try:
                     fit = training.fit(y[others], *choice).result
-                    losses = loss.values(y[rows], predictor(fit, table.X[rows]))
-                    errors[k] += table.sampling.weights[rows] @ losses
+                    found = predictor(fit, table.X[rows]).reshape(len(rows), -1)
+                    errors[k] += weights @ own.losses(found)
                 except InputError:
                     errors[k] = np.inf
                 advance(1)

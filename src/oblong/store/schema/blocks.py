@@ -47,7 +47,8 @@ RECORDS: dict[str, Stored] = {
     ),
     "FactorRegression": Stored(
         "blocks.records:FactorRegression",
-        "imputation head n_responses n_screened_out unpenalized held_out classes",
+        "imputation head n_responses n_screened_out unpenalized held_out classes "
+        "unpenalized_held_out beats_unpenalized",
     ),
     "ImputedColumn": Stored(
         "blocks.multiple.records:ImputedColumn", "name n_missing levels edges shares means"
