@@ -39,6 +39,10 @@ def lognormal_slope(X, e, rng):
     return X[:, 0] * (1 + 1.5 * study.SLOPE_LAWS["lognormal"](rng, len(e))) + e
 
 
+def beside_outliers(X, e, rng):
+    return X[:, 0] * rng.normal(1, 1, len(e)) + e * np.where(rng.random(len(e)) < 0.005, 8, 0.1)
+
+
 def scores(seed, runs):
     """Percentages: of covariances with every sign right, of verdicts, and of intervals."""
     designs = [study.samples(seed, 3 * runs, design, 2000, 6) for design in ("U,N", "U,t", "L,N")]
@@ -48,10 +52,12 @@ def scores(seed, runs):
         for responses in (study.FIXED_SLOPES, study.RANDOM_SLOPES)
     )
     limits = [study.sd_limits(model, 1) for model in fits(seed, [lognormal_slope], 6 * runs, 500)]
+    outlying = [study.verdicts(model)[0] for model in fits(seed, [beside_outliers], 4 * runs)]
     return {
         "right signs": study.percent(right),
         "false 'varies'": study.percent(["varies" in found for found in fixed]),
         "true 'varies'": study.percent([found[0] == "varies" for found in random]),
+        "the same, with outliers": study.percent(np.equal(outlying, "varies")),
         "sd covered": study.percent(study.covered(np.array(limits), 1.5)),
     }
 

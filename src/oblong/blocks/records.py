@@ -203,8 +203,8 @@ class FactorHead(Record):
 class FactorRegression(Record):
     """A filling, and a head fitted on the ``n_responses`` rows that have a response.
 
-    With two ``classes``, the head gives the log-odds of the second. With more, it gives scores whose
-    softmax is their probabilities. ``unpenalized_held_out`` scores the unpenalised columns alone.
+    With two ``classes``, the head gives the log-odds of the second. With more, it gives a score
+    for each. ``unpenalized_held_out`` scores the unpenalised columns alone.
     """
 
     imputation: Imputation
