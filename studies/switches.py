@@ -42,4 +42,4 @@ def vary(score, constants):
             with patched({target: changed}):
                 scores.append(score())
         pairs = {key: f"{scores[0][key]} / {scores[1][key]}" for key in scores[0]}
-        yield {"constant": f"`{target.partition('.')[2]}`"} | pairs
+        yield {"constant": target.partition(".")[2]} | pairs

@@ -185,7 +185,7 @@ class ImputedFactorClassifier(Classifier, _FactorPredictor, FactorClassification
     """Classes, from a table whose rows lack whole sources of columns.
 
     This is `ImputedFactorRegressor` with a logistic head, whose penalty is cross-validated.
-    ``coef_`` and ``intercept_`` give the log-odds of ``classes_[1]`` from a filled row. For more
+    ``coef_`` and ``intercept_`` give the log-odds of ``event_`` from a filled row. For more
     than two classes the head is multinomial, and they give a score for each.
 
     Parameters
@@ -194,6 +194,9 @@ class ImputedFactorClassifier(Classifier, _FactorPredictor, FactorClassification
         As in `ImputedFactorRegressor`. ``head="ols"`` is a logit on the factors alone.
     n_folds, max_iter, tol, random_state
         Likewise.
+    event : label, optional
+        Of two classes, the one whose log-odds are modelled. By default the later, in declared or
+        sorted order.
 
     Attributes
     ----------
@@ -201,6 +204,5 @@ class ImputedFactorClassifier(Classifier, _FactorPredictor, FactorClassification
         Everything that the fit found.
     """
 
-    def decision_function(self, X: Any) -> Array:
-        """The log-odds of the second class, (n_samples,)."""
+    def _log_odds(self, X: Any) -> Array:
         return self._predictor(X)

@@ -138,6 +138,8 @@ class FactorRegressionMethod(Method["FactorRegression"]):
 class FactorClassificationMethod(FactorRegressionMethod):
     public_name = "ImputedFactorClassifier"
 
+    event: str | float | None = None
+
     @property
     def accepts(self) -> Accepts:
         return Accepts("classes", missing_x=True, missing_y=True, roles=_ROLES)

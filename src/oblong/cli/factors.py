@@ -37,6 +37,7 @@ def factors(
     screen: float | Literal["auto", "cv"] | None = None,
     screen_score: Literal["auto", "weighted", "correlation"] = FactorRegressionMethod.screen_score,
     unpenalized: Names = (),
+    event: str | None = None,
     weights: str | None = None,
     clusters: Names = (),
     folds: int = FactorRegressionMethod.n_folds,
@@ -50,9 +51,9 @@ def factors(
 ) -> None:
     """Regress on factors, when whole blocks of columns are missing.
 
-    A response with two values is classified. With --out, the table is copied with each row's
-    prediction, its interval or probabilities, and its factor scores added. Without a response,
-    only the factors are fitted.
+    A response of text, or of two values, is classified. With --out, the table is copied with each
+    row's prediction, its interval or probabilities, and its factor scores added. Without a
+    response, only the factors are fitted.
 
     Parameters
     ----------
@@ -72,6 +73,8 @@ def factors(
         Whether screening allows for how many rows have each column. By default, only em does.
     unpenalized
         Columns that are never screened out or shrunk, separated by commas.
+    event
+        Of two classes, the one whose log-odds are modelled.
     weights
         A column of each row's weight in the regression and in its held-out error.
     clusters
@@ -105,7 +108,9 @@ def factors(
         tol=tol,
         random_state=seed,
     )
-    with_response = by_response(regression, FactorClassificationMethod(**regression.options()))
+    with_response = by_response(
+        regression, FactorClassificationMethod(event=event, **regression.options())
+    )
 
     def choose(source: "Source", draft: "Draft") -> Method[Any]:
         return (

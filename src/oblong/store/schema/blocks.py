@@ -8,7 +8,9 @@ _HEAD_OPTIONS = (
 
 ESTIMATORS: dict[str, Stored] = {
     "ImputedFactorRegressor": Stored("blocks.estimator:ImputedFactorRegressor", _HEAD_OPTIONS),
-    "ImputedFactorClassifier": Stored("blocks.estimator:ImputedFactorClassifier", _HEAD_OPTIONS),
+    "ImputedFactorClassifier": Stored(
+        "blocks.estimator:ImputedFactorClassifier", f"{_HEAD_OPTIONS} event"
+    ),
     "MultipleImputer": Stored(
         "blocks.imputers:MultipleImputer", "n_imputations method n_rounds random_state"
     ),
