@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LassoCV, lasso_path
 from sklearn.preprocessing import scale
@@ -22,10 +23,12 @@ from oblong import (
     MissingResponseScreen,
     ModelAveragingClassifier,
     ModelAveragingRegressor,
+    ModelAveragingSurvival,
     PenalizedLogistic,
 )
 from oblong.penalized.lasso_path import ScaledColumns, penalized_path
 from oblong.simulate import missing_responses
+from studies.wide_outcomes import deviance, log_loss
 
 N_FRESH = 300
 
@@ -87,6 +90,54 @@ def beside_glmnet(shape, target=1.0, repeats=3):
     return Case(name, fitting(shape), peers, target, agree=predicts_as_well(shape))
 
 
+def outcome_case(kind, n_rows=200, n_columns=5000):
+    """Four classes, or times of which a third are censored. They agree within 2% of the loss."""
+    data, rng = missing_responses(n_rows + N_FRESH, n_columns), np.random.default_rng(13)
+    (X, fresh), signal = np.split(data.X, [n_rows]), data.signal / data.signal.std()
+    if kind == "survival":
+        ends, censoring = rng.exponential(np.exp(-signal)), rng.exponential(2, len(signal))
+        y = np.rec.fromarrays([ends < censoring, np.minimum(ends, censoring)], names="event,time")
+        model, loss, arrays = ModelAveragingSurvival(), deviance, {"t": y.time, "d": y.event}
+        call = "cv.glmnet(x, survival::Surv(t, d), family = 'cox')"
+    else:
+        scores = 1.5 * np.column_stack([signal, -signal, 0 * signal, data.X[:, -1]])
+        y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+        model, loss, arrays = ModelAveragingClassifier(), log_loss, {"y": y}
+        call = "cv.glmnet(x, factor(y), family = 'multinomial')"
+    arrays = {name: values[:n_rows] for name, values in arrays.items()}
+    setup, answer = "library(glmnet); library(survival)", "predict(fit, new, 'lambda.min')"
+    peers = {"cv.glmnet": in_r(setup, call, answer, 1, x=X, new=fresh, **arrays)}
+
+    def agree(ours, theirs):
+        scores, truth = getattr(ours, "decision_function", ours.predict)(fresh), y[n_rows:]
+        return loss(truth, scores) <= 1.02 * loss(truth, theirs.reshape(-1, N_FRESH).T)
+
+    name = f"default fit, {n_rows:,} × {n_columns:,} {kind}"
+    return Case(name, partial(model.fit, X, y[:n_rows]), peers, 2, agree=agree)
+
+
+def sparse_counts(n_rows, n_columns):
+    """Counts in 5% of the cells, one in each run of 20 columns, and a number that 200 explain."""
+    rng, per_row = np.random.default_rng(14), n_columns // 20
+    columns = rng.integers(20, size=(n_rows, per_row), dtype=np.int32)
+    columns += 20 * np.arange(per_row, dtype=np.int32)
+    counts = rng.integers(1, 6, columns.size, dtype=np.int8).astype(np.float32)
+    starts = np.arange(n_rows + 1, dtype=np.int32) * per_row
+    X = sparse.csr_array((counts, columns.ravel(), starts), (n_rows, n_columns))
+    signal = X[:, :200] @ rng.normal(size=200)
+    return X, signal + signal.std() * rng.normal(size=n_rows)
+
+
+def sparse_case(n_rows=100_000, n_columns=20_000):
+    """A whole process, so that its peak memory counts X too. The best possible R² is 0.5."""
+    job = python(
+        "import oblong; from benchmarks.wide import sparse_counts;"
+        f"model = oblong.ModelAveragingRegressor().fit(*sparse_counts({n_rows}, {n_columns}));"
+        "assert model.held_out_.r_squared > 0.45"
+    )
+    return Case(f"sparse, {n_rows:,} × {n_columns:,} at 5%", job, note="the limit is 4,000 MB")
+
+
 def path_case(gap):
     """100 lasso fits, each to within a relative duality gap. The note gives the gaps reached."""
     X, y = complete_cases((200, 5000))
@@ -128,6 +179,8 @@ def headline():
     for kind in [(), ("classes",)]:
         yield beside_glmnet((200, 5000, *kind), target=2)
         yield beside_glmnet((5000, 100, *kind))
+    yield outcome_case("four classes")
+    yield outcome_case("survival")
     shape = (200, 5000)
     peers, agree = {"LassoCV": lasso_cv(shape)}, predicts_as_well(shape)
     yield Case("default fit beside LassoCV, 200 × 5,000", fitting(shape), peers, 5, agree=agree)
@@ -164,7 +217,7 @@ def parts(n_rows, n_columns):
     )
     peers, agree = (
         {"SelectKBest": partial(plain.fit, *complete)},
-        close(0, lambda it: it.get_support()),
+        close(0, lambda fit: fit.get_support()),
     )
     yield Case(f"plain screen, {name}", partial(screen.fit, *complete), peers, agree=agree)
     peers, agree = {"cv.glmnet": cv_glmnet(shape, 1)}, predicts_as_well(shape)
@@ -202,7 +255,7 @@ def tables(folder):
 
     def printed_agree(ours, theirs):
         own = [row["estimate"] for row in json.loads(ours)["coefficients"]]
-        return agree(*(it[0] + fresh @ it[1:] for it in (own[:3001], json.loads(theirs))))
+        return agree(*(b[0] + fresh @ b[1:] for b in (own[:3001], json.loads(theirs))))
 
     oblong_path = Path(sys.executable).with_name("oblong")
     command = process(oblong_path, "average", path, "--y", "y", "--json")
@@ -214,5 +267,6 @@ def breadth():
     yield from fits()
     yield from parts(300, 3000)
     yield from after_fitting()
+    yield sparse_case()
     with tempfile.TemporaryDirectory() as folder:
         yield from tables(Path(folder))

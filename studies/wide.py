@@ -210,7 +210,7 @@ def prevalence(seed, runs=100):
             missing_responses(n_rows, 45, design=design, random_state=s)
             for s in seeds(seed, f"prevalence {design}", runs)
         )
-        samples = ((it.X, np.where(np.isnan(it.y), np.nan, it.y > cut), {}) for it in draws)
+        samples = ((d.X, np.where(np.isnan(d.y), np.nan, d.y > cut), {}) for d in draws)
         found = mean_coverage(ModelAveragingClassifier(), samples, truth)
         yield {"design": f"{design}, prevalence {truth:.2f}"} | found
     samples = map(subjects, seeds(seed, "subjects", runs))
@@ -279,7 +279,7 @@ def screening(seed, runs=50):
             screen = MissingResponseScreen(n_features=default.sum(), shapes=False)
             imputed = screen.fit(data.X, data.y).get_support()
             plain = screen.fit(data.X[seen], data.y[seen]).get_support()
-            found.append([it[columns].mean() for it in (default, imputed, plain)])
+            found.append([kept[columns].mean() for kept in (default, imputed, plain)])
         shares = np.mean(found, axis=0).round(2)
         yield {"design": design} | dict(
             zip(["default", "no shapes", "complete cases"], shares, strict=True)

@@ -75,7 +75,7 @@ def real_tables(seed):
             risks[:2, test] = glmnet_risks(X[training], y[training], X[test])
             for k, model in enumerate([PenalizedLogistic(), ModelAveragingClassifier()], 2):
                 risks[k, test] = model.fit(X[training], y[training]).predict_proba(X[test])[:, 1]
-        lasso, ridge, logistic, average = (log_loss(y, it) for it in risks)
+        lasso, ridge, logistic, average = (log_loss(y, own) for own in risks)
         rows.append(
             {
                 "table": name,

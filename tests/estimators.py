@@ -23,6 +23,10 @@ def table_for(family):
         "clusters": lambda: simulate.clustered_rows(400, 6, distance=9),
     }[family.split()[0]]()
     y = getattr(data, "y", None)
+    if family == "wide subtypes":
+        return data.X, (data.y_complete // 2).clip(-1, 1).astype(int)
+    if family == "wide times":
+        return data.X, data.y_complete.max() - data.y_complete + 1
     if family.endswith("counts"):
         return data.X, y.clip(0).round()
     return data.X, (getattr(data, "y_complete", y) > 0).astype(int) if family.endswith(
@@ -39,6 +43,8 @@ CHOICES = {
     "crossfit": ("wide", oblong.ModelAveragingRegressor()),
     "jackknife": ("wide", oblong.ModelAveragingRegressor(method="jackknife")),
     "average-classes": ("wide classes", oblong.ModelAveragingClassifier()),
+    "average-subtypes": ("wide subtypes", oblong.ModelAveragingClassifier(n_folds=2)),
+    "average-survival": ("wide times", oblong.ModelAveragingSurvival(n_folds=2)),
     "screen": ("wide", oblong.MissingResponseScreen()),
     "logistic": ("wide classes", oblong.PenalizedLogistic()),
     "factors": ("blocks", oblong.ImputedFactorRegressor()),

@@ -40,6 +40,11 @@ SAMPLES = {
     "model-averaging": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor()),
     "jackknife": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor(method="jackknife")),
     "average-classes": ("g ~ x0 + x1 + some_x", oblong.ModelAveragingClassifier(unpenalized="x1")),
+    "average-subtypes": ("C(k) ~ x0 + x1 + x2", oblong.ModelAveragingClassifier(max_features=2)),
+    "average-survival": (
+        "Surv(exp(-y / 4), k > 0) ~ x0 + x1 + some_x",
+        oblong.ModelAveragingSurvival(unpenalized="x1"),
+    ),
     "average-shapes": ("I(some_y + x2 * x2) ~ x0 + x1 + x2", oblong.ModelAveragingRegressor()),
     "screen": ("some_y ~ x0 + x1 + x2 + x3", oblong.MissingResponseScreen(n_features=2)),
     "logistic": ("g ~ x0 + x1 + x2", oblong.PenalizedLogistic()),

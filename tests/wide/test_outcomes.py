@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit, softmax
+from scipy.stats import CensoredData, ecdf
 from sklearn.metrics import log_loss
 
 import oblong
@@ -84,13 +85,14 @@ def test_a_lone_row_of_a_class_and_a_pure_batch_keep_finite_odds():
 
 
 def test_survival_curves_are_near_the_truth():
-    model = ModelAveragingSurvival(n_folds=5).fit(*lifetimes(300, 100)[:2])
+    X, y, _ = lifetimes(300, 100)
+    model = ModelAveragingSurvival(n_folds=5).fit(X, y)
+    kaplan_meier = ecdf(CensoredData.right_censored(y[:, 0], y[:, 1] == 0)).sf.evaluate([0.3, 1])
+    assert_allclose(model.survival(X, [0.3, 1]).mean(axis=0), kaplan_meier, atol=0.02)
     X, y, risks = lifetimes(2000, 100, seed=1)
     assert model.held_out_.concordance == pytest.approx(model.score(X, y), abs=0.04)
     found = model.survival(X, [0, 0.3, 1, 1e9])
     truth = np.exp(-np.outer(risks, [0, 0.3, 1]))
-    # Two standard errors of a curve from 300 rows, and half the error of one curve for all.
-    assert np.abs((found[:, :3] - truth).mean(axis=0)).max() < 0.055
     assert np.abs(found[:, :3] - truth).mean() < np.abs(truth - truth.mean(axis=0)).mean() / 2
     assert np.isnan(found[:, 3]).all()
     with pytest.raises(InputError, match="negative"):

@@ -1,7 +1,7 @@
 """Loops of the penalised solver.
 
-Every penalty has the derivative ``max(0, level - bend * max(0, |b| - flat * level))``: constant
-up to one knot, then falling to zero at a second. The lasso has ``bend = 0``.
+Every penalty has the derivative ``max(0, level - taper * max(0, |b| - flat * level))``: constant
+up to one knot, then falling to zero at a second. The lasso has ``taper = 0``.
 
 ``range(max(start, 0), stop)`` tells the compiler that no index is negative, so it can vectorise.
 """
@@ -115,7 +115,7 @@ def _sweep(
     slopes: Array,
     levels: Array,
     flat: float,
-    bend: float,
+    taper: float,
     least_curvature: float,
 ) -> None:
     for j in range(len(slopes)):
@@ -124,8 +124,8 @@ def _sweep(
         size = 0.0
         if abs(target) > level and curvature > 0.0:
             size = (abs(target) - level) / curvature
-            if bend > 0.0 and size > flat * level:
-                size = (abs(target) - level - bend * flat * level) / (curvature - bend)
+            if taper > 0.0 and size > flat * level:
+                size = (abs(target) - level - taper * flat * level) / (curvature - taper)
                 size = min(size, abs(target) / curvature)
         updated = np.copysign(size, target) if size else 0.0
         change = updated - slopes[j]
@@ -136,25 +136,25 @@ def _sweep(
 
 
 @kernel
-def _imbalance(gradient: float, slope: float, level: float, flat: float, bend: float) -> float:
+def _imbalance(gradient: float, slope: float, level: float, flat: float, taper: float) -> float:
     """How far one coordinate is from its optimality condition, with its sign."""
     if slope == 0.0:
         return np.copysign(max(abs(gradient) - level, 0.0), gradient)
-    derivative = max(0.0, level - bend * max(0.0, abs(slope) - flat * level))
+    derivative = max(0.0, level - taper * max(0.0, abs(slope) - flat * level))
     return gradient - np.copysign(derivative, slope)
 
 
 @kernel
-def _piece(size: float, level: float, flat: float, bend: float) -> tuple[float, float, float]:
+def _piece(size: float, level: float, flat: float, taper: float) -> tuple[float, float, float]:
     """The ends of the quadratic piece of the penalty that holds ``size``, and its concavity."""
     if level == 0.0:
         return -np.inf, np.inf, 0.0
-    if bend == 0.0:
+    if taper == 0.0:
         return 0.0, np.inf, 0.0
-    first, second = flat * level, flat * level + level / bend
+    first, second = flat * level, flat * level + level / taper
     if size < first:
         return 0.0, first, 0.0
-    return (first, second, bend) if size < second else (second, np.inf, 0.0)
+    return (first, second, taper) if size < second else (second, np.inf, 0.0)
 
 
 @kernel
@@ -202,7 +202,7 @@ def _refresh_factor(
     slopes: Array,
     levels: Array,
     flat: float,
-    bend: float,
+    taper: float,
     factor: Array,
     order: Array,
     concavities: Array,
@@ -211,7 +211,7 @@ def _refresh_factor(
     """Update the factor to the Hessian of the nonzero slopes, short of any that spoil convexity."""
     for position in range(rank - 1, -1, -1):
         j = order[position]
-        if slopes[j] == 0.0 or concavities[j] != _piece(abs(slopes[j]), levels[j], flat, bend)[2]:
+        if slopes[j] == 0.0 or concavities[j] != _piece(abs(slopes[j]), levels[j], flat, taper)[2]:
             rank = _remove(factor, order, concavities, rank, position)
     column = np.empty(len(slopes))
     for j in range(len(slopes)):
@@ -220,7 +220,7 @@ def _refresh_factor(
         for i in range(rank):
             column[i] = gram[j, order[i]]
         _forward(factor, rank, column)
-        concavity = _piece(abs(slopes[j]), levels[j], flat, bend)[2]
+        concavity = _piece(abs(slopes[j]), levels[j], flat, taper)[2]
         pivot = gram[j, j] * (1.0 + _DAMPING) - concavity
         for i in range(rank):
             pivot -= column[i] ** 2
@@ -239,7 +239,7 @@ def _newton(
     slopes: Array,
     levels: Array,
     flat: float,
-    bend: float,
+    taper: float,
     factor: Array,
     order: Array,
     concavities: Array,
@@ -249,7 +249,7 @@ def _newton(
     before, step = slopes.copy(), np.empty(rank)
     imbalances = np.empty(len(slopes))
     for j in order[:rank]:
-        imbalances[j] = _imbalance(gradient[j], slopes[j], levels[j], flat, bend)
+        imbalances[j] = _imbalance(gradient[j], slopes[j], levels[j], flat, taper)
     while rank:
         for i in range(rank):
             step[i] = imbalances[order[i]]
@@ -258,7 +258,7 @@ def _newton(
         length, blocker, stop = 1.0, -1, 0.0
         for i in range(rank):
             j = order[i]
-            low, high, _ = _piece(abs(before[j]), levels[j], flat, bend)
+            low, high, _ = _piece(abs(before[j]), levels[j], flat, taper)
             end = (high if step[i] * before[j] > 0.0 else low) * np.sign(before[j])
             if abs(end - slopes[j]) < length * abs(step[i]):
                 length, blocker, stop = abs((end - slopes[j]) / step[i]), i, end
@@ -279,12 +279,12 @@ def _newton(
 
 @kernel
 def is_optimal(
-    gradient: Array, slopes: Array, levels: Array, slack: Array, flat: float, bend: float
+    gradient: Array, slopes: Array, levels: Array, slack: Array, flat: float, taper: float
 ) -> bool:
     worst = 0.0
     for j in range(len(slopes)):
         worst = max(
-            worst, abs(_imbalance(gradient[j], slopes[j], levels[j], flat, bend)) - slack[j]
+            worst, abs(_imbalance(gradient[j], slopes[j], levels[j], flat, taper)) - slack[j]
         )
     return worst <= 0.0
 
@@ -297,7 +297,7 @@ def descend(
     levels: Array,
     slack: Array,
     flat: float,
-    bend: float,
+    taper: float,
     least_curvature: float,
     factor: Array,
     order: Array,
@@ -312,22 +312,24 @@ def descend(
     calls; ``concavities`` is -1 for the others. Returns the new rank and whether it converged.
     """
     for _ in range(max_rounds):
-        if is_optimal(gradient, slopes, levels, slack, flat, bend):
+        if is_optimal(gradient, slopes, levels, slack, flat, taper):
             return rank, True
         for _ in range(_SWEEPS_PER_ROUND):
-            _sweep(gram, gradient, slopes, levels, flat, bend, least_curvature)
-        rank = _refresh_factor(gram, slopes, levels, flat, bend, factor, order, concavities, rank)
-        rank = _newton(gram, gradient, slopes, levels, flat, bend, factor, order, concavities, rank)
+            _sweep(gram, gradient, slopes, levels, flat, taper, least_curvature)
+        rank = _refresh_factor(gram, slopes, levels, flat, taper, factor, order, concavities, rank)
+        rank = _newton(
+            gram, gradient, slopes, levels, flat, taper, factor, order, concavities, rank
+        )
     return rank, False
 
 
 @kernel
-def total_penalty(slopes: Array, levels: Array, flat: float, bend: float) -> float:
+def total_penalty(slopes: Array, levels: Array, flat: float, taper: float) -> float:
     total = 0.0
     for j in range(len(slopes)):
         size, level = abs(slopes[j]), levels[j]
         if size > 0.0:
-            if bend > 0.0:
-                size = min(size, flat * level + level / bend)
-            total += level * size - bend * max(0.0, size - flat * level) ** 2 / 2
+            if taper > 0.0:
+                size = min(size, flat * level + level / taper)
+            total += level * size - taper * max(0.0, size - flat * level) ** 2 / 2
     return total

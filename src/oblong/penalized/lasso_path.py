@@ -1,12 +1,13 @@
-"""The one penalised solver: lasso, SCAD and MCP paths for squared and logistic loss.
+"""Lasso, SCAD and MCP paths for squared and logistic loss.
 
 With row weights ``a`` that sum to 1 and column weights ``c``, it minimises
 
     sum_i a_i loss(y_i, b0 + x_i'b) + sum_j penalty(|b_j|; alpha c_j)
 
 where the loss is half the squared residual, or the negative log-likelihood. The lasso's ``alpha``
-is therefore scikit-learn's. SCAD has shape 3.7 and MCP shape 3. Under logistic loss the penalty
-is ``4 penalty(|b_j| / 4)``, which keeps each coordinate's problem convex; the lasso is unchanged.
+is therefore scikit-learn's. SCAD has shape 3.7 (Fan and Li, 2001) and MCP shape 3 (Zhang, 2010).
+Under logistic loss the penalty is
+``4 penalty(|b_j| / 4)``, which keeps each coordinate's problem convex; the lasso is unchanged.
 
     design = ScaledColumns.of(X)
     path = penalized_path(design, y, alpha_max(design, y) * np.geomspace(1, 0.01, 50))
@@ -29,8 +30,8 @@ from oblong.penalized import lasso_kernels as kernels
 
 # Where each penalty starts to level off, in units of alpha, and how fast.
 PENALTIES = {"scad": (1.0, 1 / 2.7), "mcp": (0.0, 1 / 3), "lasso": (0.0, 0.0)}
-_ROUNDS_PER_CALL = 20
-_LEAST_VARIANCE = 1e-20
+_ROUNDS_PER_CALL = 20  # Between checks of the residuals. The solution does not depend on it.
+_LEAST_VARIANCE = 1e-20  # Keeps the Hessian of separated rows from being exactly zero.
 # The Hessian is rebuilt once the curvatures have moved by this share, times the root of ``tol``.
 _STALE_HESSIAN = 5.0
 
@@ -203,10 +204,10 @@ class _Solver:
     ) -> None:
         n_columns, n_rows = design.columns.shape
         self.design, self.loss = design, loss
-        stretch = 1 / loss.most_curvature
-        flat, bend = PENALTIES[penalty]
-        self.shape = (flat * stretch, bend / stretch)
-        self.least_curvature = 1 / stretch if bend else 0.0
+        inverse_curvature = 1 / loss.most_curvature
+        flat, taper = PENALTIES[penalty]
+        self.shape = (flat * inverse_curvature, taper / inverse_curvature)
+        self.least_curvature = 1 / inverse_curvature if taper else 0.0
         centred = design.fit_intercept and loss.is_quadratic
         self.offset = float(design.weights @ y) if centred else 0.0
         self.y = np.asarray(y, dtype=np.float64) - self.offset

@@ -1,4 +1,8 @@
-"""The one ridge regression: one eigendecomposition serves every penalty."""
+"""The one ridge regression: one eigendecomposition serves every penalty.
+
+With Z'Z = V D V', the slopes are V (D + penalty)⁻¹ V'Z'y (Hoerl and Kennard, 1970), and a row's
+leave-one-out residual is its residual over one minus its leverage.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +11,7 @@ import numpy as np
 from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 
-_CHUNK_ROWS = 2048
+_CHUNK_ROWS = 2048  # Only bounds the memory of a temporary.
 _ROUNDING = 1e-14  # Of the largest eigenvalue.
 
 

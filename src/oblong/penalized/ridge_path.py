@@ -3,6 +3,8 @@
 With row weights ``a`` that sum to 1, each minimises
 
     sum_i a_i loss(y_i, b0 + z_i'b) + penalty |b without its free entries|² / 2
+
+by iteratively reweighted least squares (le Cessie and van Houwelingen, 1992).
 """
 
 from dataclasses import dataclass
@@ -18,7 +20,7 @@ from oblong.penalized.ridge import Spectrum
 from oblong.penalized.unpenalized import free_basis
 
 _SOLVES_PER_SPECTRUM = 6  # About what one eigendecomposition costs.
-_LEAST_CURVATURE = 1e-10
+_LEAST_CURVATURE = 1e-10  # Keeps the working response of a separated row finite.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.variables import Variables
 
-_RANK_CUTOFF = 1e-9
+_RANK_CUTOFF = 1e-9  # Of the largest singular value: far above rounding, and below any real column.
 
 
 def find_columns(given: Any, variables: Variables, keyword: str = "unpenalized") -> Array:

@@ -1,4 +1,8 @@
-"""Penalised logistic regression."""
+"""Penalised logistic regression, along the path of `oblong.penalized.lasso_path`.
+
+The penalty is that of least held-out deviance, or of least deviance + df (log n + log p), which is
+the extended BIC of Chen and Chen (2008).
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,8 +21,8 @@ from oblong.wide.sample import without_rows
 # Shares of the loss of the mean. Below the first, the classes count as separated. Held-out rows
 # can still gain from a steeper fit, so cross-validation goes on to the second.
 _SEPARATED_SHARE, _SATURATED_SHARE = 0.05, 0.002
-_FOLD_TOL = 3e-4
-_ALPHAS_PAST_BEST = 4
+_FOLD_TOL = 3e-4  # Folds only rank the penalties, so they need few digits.
+_ALPHAS_PAST_BEST = 4  # So that a picture of the path shows what follows the choice.
 
 
 def fit_logistic(
@@ -135,7 +139,7 @@ def _cross_validate(
     tuned, total = np.empty((2, len(y))), losses.sum(axis=0)
     for (rows, part), own in zip(pairs, losses, strict=True):
         tuned[:, rows] = part.T[[_first_best(total), _first_best(total - own)]]
-    blind = without_tuning_bias(*tuned)
+    fair = without_tuning_bias(*tuned)
     return total, score_held_out(
-        y, blind, folds, two_classes=True, weights=weights, clusters=clusters
+        y, fair, folds, two_classes=True, weights=weights, clusters=clusters
     )

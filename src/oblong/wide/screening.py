@@ -16,7 +16,7 @@ from oblong.core.threads import map_threads
 from oblong.wide.columns import column_chunks
 from oblong.wide.kernels import impute_draws, impute_means
 
-_CHUNK_CELLS = 2**17
+_CHUNK_CELLS = 2**17  # With its sorted copy, a chunk takes 2 MB of cache.
 
 
 def imputed_covariances(

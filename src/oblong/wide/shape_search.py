@@ -1,7 +1,10 @@
 """Finding the squares, products, steps and bends that straight lines leave unexplained.
 
 Every column is tried as a square, and in products with the leading columns. The few that look
-likeliest are then tried in every shape, by forward selection.
+likeliest are then tried in every shape, by forward selection. A bend is the hinge max(x - t, 0) of
+Friedman's MARS (1991). With r the residuals, a trial term u scores (Σ uᵢrᵢ)² / Σ uᵢ²rᵢ², and the
+largest of N such chi-squares is about 2 log N on noise. The counts below only bound the work; the
+sections `curves` and `screening` of studies/wide.py measure the search as a whole.
 """
 
 from dataclasses import dataclass
