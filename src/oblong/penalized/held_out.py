@@ -321,7 +321,7 @@ def roc_curve(events: Array, scores: Array, weights: Array | None = None) -> tup
     return false / false[-1], true / true[-1]
 
 
-def wilson_limits(share: Any, size: Any, critical: float = 1.96) -> tuple[Any, Any]:
+def wilson_limits(share: Any, size: Any, critical: Any = 1.96) -> tuple[Any, Any]:
     """Wilson's interval for a share, which stays within 0 and 1 and keeps some width there."""
     pull = critical**2 / size
     margin = np.sqrt(pull * np.maximum(share * (1 - share), 0) + pull**2 / 4)

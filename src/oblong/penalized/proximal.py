@@ -79,7 +79,7 @@ class ProximalSolver:
             is_solved = len(members) > max_nonzero
             while not is_solved:
                 sizes[members] = 0.0
-                n_new = min(np.count_nonzero(sizes > alpha), _FIRST_WORKING_SET + len(members))
+                n_new = min(int((sizes > alpha).sum()), _FIRST_WORKING_SET + len(members))
                 members = np.append(members, np.argsort(-sizes, kind="stable")[:n_new])
                 fit = np.pad(fit, [(0, 0), (0, n_new)])
                 fit, scores = self._solve(Z[:, members], fit, alpha, 0.0)
@@ -154,7 +154,7 @@ class ProximalSolver:
             predictor = basis @ fit[:, :n_free].T + Z @ fit[:, n_free:].T
             value, scores = self.likelihood.value_and_scores(predictor)
             sizes = _norms(fit)
-            return value + (lassos + ridges * sizes / 2) @ sizes, scores
+            return value + float((lassos + ridges * sizes / 2) @ sizes), scores
 
         def column_scores(scores: Array) -> Array:
             return np.concatenate([scores.T @ basis, scores.T @ Z], axis=1)
@@ -181,7 +181,7 @@ class ProximalSolver:
             squares = np.vdot(step * metric, step)
             imbalance = squares / length**2
             if (curvature := np.vdot(step, descent - pull + ridges * fit)) > 0:
-                length = squares / curvature
+                length = float(squares / curvature)
             allowed = self.tol**2 * np.vdot(pull / metric, pull)
             if imbalance <= allowed + _NEGLIGIBLE_NATS * self.row_weight * self.tol:
                 break

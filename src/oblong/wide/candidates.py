@@ -65,8 +65,11 @@ class Candidates:
 
     def predictor(self, Z: AnyColumns, rows: Array | slice = slice(None)) -> Array:
         """One column for each intercept."""
-        is_sparse = isinstance(Z, SparseColumns)
-        values = Z.select(rows)[:, self.columns] if is_sparse else Z.T[self.columns][:, rows].T
+        values: AnyColumns
+        if isinstance(Z, SparseColumns):
+            values = Z.select(rows)[:, self.columns]
+        else:
+            values = Z.T[self.columns][:, rows].T
         slopes = self.slopes.reshape(self.intercepts.size, len(self.columns))
         return values @ slopes.T + self.intercepts.ravel()
 
@@ -93,7 +96,7 @@ class RidgeCandidates:
     converged: bool = True
 
     def predictors(self, Z: AnyColumns, rows: Array) -> Array:
-        return _by_model(self.problem.predictor(np.vstack(self.fits), rows), len(self.fits))
+        return _by_model(self.problem.predictor(np.concatenate(self.fits), rows), len(self.fits))
 
     def add_to(self, slopes: Array, shares: Array) -> Array:
         own, intercepts = zip(

@@ -66,7 +66,7 @@ class Crossfit:
         fitters = {"": self._all_columns()}
         tails = None
         if transform_tails:
-            residuals = [_residuals(self._without(rows)) for rows in [*self.folds, []]]
+            residuals = [_residuals(self._without(rows)) for rows in [*self.folds, np.arange(0)]]
             tails = transformed_columns(
                 np.asarray(self.Z), self.likelihood.weights, residuals, _COLUMNS_BESIDE_SHAPES
             )
@@ -98,7 +98,7 @@ class Crossfit:
         final = fit_list(full.slopes, np.arange(0))
         return full, replace(self._stacked({"": fit_fold}, final)[0], columns=final.columns)
 
-    def _without(self, rows: Array | list[int]) -> Likelihood:
+    def _without(self, rows: Array) -> Likelihood:
         return self.likelihood.weighted(without_rows(self.likelihood.weights, rows))
 
     def _all_columns(self) -> FoldFitter:

@@ -119,7 +119,7 @@ class _Average(Estimator):
     def selected_features_(self) -> Array:
         """The names of the columns that predictions use, with the most influential first."""
         sizes = self.result_.influences
-        return np.array(self.labels, dtype=object)[leading_columns(sizes, np.count_nonzero(sizes))]
+        return np.array(self.labels, dtype=object)[leading_columns(sizes, int((sizes > 0).sum()))]
 
 
 class _AverageWithMean(_Average):
@@ -367,7 +367,7 @@ class PenalizedLogistic(_LogOdds, BinaryClassifier, PenalizedLogisticMethod):
     criterion : {"cv", "ebic"}
         ``"cv"`` takes the least held-out log loss, and suits prediction. ``"ebic"`` takes the least
         deviance + (nonzero slopes) (log n_samples + log n_features), which keeps only the columns
-        that are beyond doubt. Its path ends once it has more than one slope for five rows of the
+        with clear evidence. Its path ends once it has more than one slope for five rows of the
         rarer class, or separates the classes.
     n_folds : int, optional
         For ``"cv"``. By default 10; 5 from 2,000 rows, and one a row below 20.

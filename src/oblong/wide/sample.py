@@ -156,7 +156,7 @@ def single_responses(likelihood: Likelihood) -> list[tuple[Array, Loss]]:
     return [(likelihood.residuals(np.zeros((len(y), 1)))[:, 0], SQUARED)]
 
 
-def without_rows(weights: Array, rows: Array | list[int] | int) -> Array:
+def without_rows(weights: Array, rows: Array | int) -> Array:
     weights = weights.copy()
     weights[rows] = 0.0
     return weights

@@ -52,7 +52,7 @@ def find_shapes(
     *,
     gated: bool,
 ) -> ShapeSearch:
-    """Search the standardised columns Z. ``gated`` gives none unless one is beyond doubt."""
+    """Search the standardised columns Z. ``gated`` gives none unless one is clear."""
     if len(Z) > _MOST_ROWS:
         rows = np.flatnonzero(weights)
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS), dtype=np.intp)]

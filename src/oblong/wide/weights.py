@@ -127,7 +127,7 @@ def _newton_stacks(
 
         def objective(weights: Array) -> float:
             value = likelihood.value(np.tensordot(weights, predictors, 1))
-            return share * (value + weights @ ridge @ weights / 2) + costs @ weights
+            return float(share * (value + weights @ ridge @ weights / 2) + costs @ weights)
 
         def newton_step(weights: Array) -> tuple[Array, bool]:
             average = np.tensordot(weights, predictors, 1)
