@@ -89,29 +89,33 @@ def _shares(results, truth):
     return np.mean([covers(each, truth) for each in limits], axis=0)
 
 
-def gaps_of(design, seed, n_runs=N_RUNS, n_imputations=10):
-    population, found = design.population(), {"no gaps": [], "rows dropped": [], "imputed": []}
-    truth = design.fit(population)["estimate"]
+def fits_of_a_sample(design, population, seed, k):
+    """Without gaps, with their rows dropped, and pooled over five imputations."""
+    rng = np.random.default_rng([seed, k])
+    full = population.iloc[rng.integers(len(population), size=N_ROWS)].reset_index(drop=True)
+    gappy = design.with_gaps(full, rng)
+    imputer = oblong.MultipleImputer(n_imputations=5, random_state=k)
+    return design.fit(full), design.fit(gappy), design.fit(gappy, gaps=imputer)
+
+
+def coverage_of(design, truth, runs):
     own = np.array([any(name in term for name in design.hidden) for term in truth.index])
-    for k in range(n_runs):
-        rng = np.random.default_rng([seed, k])
-        full = population.iloc[rng.integers(len(population), size=N_ROWS)].reset_index(drop=True)
-        gappy = design.with_gaps(full, rng)
-        imputer = oblong.MultipleImputer(n_imputations=n_imputations, random_state=k)
-        fits = design.fit(full), design.fit(gappy), design.fit(gappy, gaps=imputer)
-        for results, fit in zip(found.values(), fits, strict=True):
-            results.append(fit)
-    shares = {name: _shares(results, truth) for name, results in found.items()}
-    errors = pd.concat([(fit.estimate - truth) / fit.std_error for fit in found["imputed"]], axis=1)
-    return {name: f"{share[own].mean():.1%}" for name, share in shares.items()} | {
-        "imputed, other slopes": f"{shares['imputed'][~own].mean():.1%}",
-        "largest bias, in errors": round(errors.mean(axis=1).abs().max(), 2),
+    whole, dropped, imputed = (_shares(fits, truth) for fits in zip(*runs, strict=True))
+    errors = pd.concat([(fit.estimate - truth) / fit.std_error for *_, fit in runs], axis=1)
+    return {
+        "no gaps": f"{whole[own].mean():.1%}",
+        "rows dropped": f"{dropped[own].mean():.1%}",
+        "imputed": f"{imputed[own].mean():.1%}",
+        "imputed, other slopes": f"{imputed[~own].mean():.1%}",
+        "largest bias, in errors": f"{errors.mean(axis=1).abs().max():.2f}",
     }
 
 
 def gaps(seed):
     for name, design in DESIGNS.items():
-        yield {"design": name} | gaps_of(design, seed)
+        population = design.population()
+        runs = [fits_of_a_sample(design, population, seed, k) for k in range(N_RUNS)]
+        yield {"design": name} | coverage_of(design, design.fit(population).estimate, runs)
 
 
 def _cohort(rng, arm, log_ratio, frailty=0.0, rate=1.0):

@@ -101,6 +101,13 @@ def test_another_reference_changes_no_prediction(voters):
     assert_allclose(other.predict_proba(voters), usual.predict_proba(voters))
 
 
+def test_a_table_has_a_column_for_each_class_and_a_row_for_each_term(voters):
+    lines = str(oblong.compare([fit(FORMULA, voters)])).splitlines()
+    [row] = [line.split() for line in lines if "Europe" in line]
+    assert row[0] == "Europe"
+    assert_allclose(list(map(float, row[1:])), fit(FORMULA, voters).coef_[1:, 1], rtol=1e-3)
+
+
 def test_an_empty_cell_gets_firths_half_count():
     cells = pd.DataFrame({"g": list("uuuvvv"), "y": list("abcabc"), "n": [9, 4, 6, 5, 0, 8]})
     with pytest.warns(oblong.DataWarning, match=r"no finite estimate for 'b: g\[T.v\]'"):

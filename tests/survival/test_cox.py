@@ -58,6 +58,12 @@ def test_the_scale_of_weights_changes_nothing(trial):
     assert_allclose(*found)
 
 
+def test_a_row_that_is_never_at_risk_may_hold_anything(trial):
+    early = pd.DataFrame({"t": [0.5], "e": [0], "x": [1e4]})
+    model = oblong.fit("Surv(t, e) ~ x - 1", pd.concat([trial, early]))
+    pd.testing.assert_frame_equal(model.tidy(), oblong.fit("Surv(t, e) ~ x", trial).tidy())
+
+
 def test_frequencies_equal_repeated_rows(trial):
     ours = oblong.fit("Surv(t, e) ~ x + strata(g)", trial, frequencies="n")
     repeated = oblong.fit("Surv(t, e) ~ x + strata(g)", trial.loc[trial.index.repeat(trial.n)])
@@ -88,6 +94,7 @@ def test_every_spelling_of_the_response_gives_one_fit(trial):
         ("Surv(t) ~ x", ("t", 1), r"Write Surv\(time, event\)"),
         ("Surv(t, e) ~ x | g", ("t", 1), r"strata\(group\)"),
         ("Surv(t, e) ~ x:strata(g)", ("t", 1), "slopes by stratum"),
+        ("Surv(t, e) ~ x + cluster(g)", ("t", 1), "in clusters="),
         ("t ~ x + strata(g)", ("t", 1), "takes no strata"),
     ],
 )

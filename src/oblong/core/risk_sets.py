@@ -18,6 +18,9 @@ from oblong.core import risk_kernels
 from oblong.core.lazy import lazy
 from oblong.core.records import Array
 
+# A set whose risk is a smaller share of the highest has a hazard whose square may overflow.
+_LEAST_RISK = 1e-140
+
 
 @dataclass(frozen=True)
 class RiskSets:
@@ -74,21 +77,28 @@ class RiskSets:
         """W / d, for each event in that order."""
         return (self.set_weights / np.bincount(self.event_sets))[self.event_sets]
 
+    @lazy
+    def _unused(self) -> Array:
+        """The rows that count in no set, whose predictors may be anything."""
+        return np.flatnonzero((self.first == len(self.times)) | (self.weights == 0))
+
     @property
     def _moves(self) -> tuple[Array, ...]:
         return self.entering, self.entered, self.leaving, self.left, self.is_fresh
 
     def evaluate(self, predictor: Array) -> "PartialLikelihood":
         """The likelihood and its derivatives at a linear predictor, of shape (n_rows,)."""
-        shift = float(predictor.max())
-        risks = np.exp(predictor - shift)
+        risks = predictor.copy()
+        risks[self._unused] = -np.inf
+        shift = float(risks.max()) if len(self.times) else 0.0
+        np.exp(np.subtract(risks, shift, out=risks), out=risks)
         risks *= self.weights
         sums, denominators = np.empty((4, len(self.times))), np.empty(len(self.tie_weights))
         risk_kernels.sum_risks(risks, self.is_event, *self._moves, sums, denominators)
-        with np.errstate(divide="ignore"):
+        value = -np.inf
+        if denominators.min(initial=1.0) > _LEAST_RISK:
             logs = self.tie_weights @ np.log(denominators) + shift * self.tie_weights.sum()
-        # A risk set whose risks all underflow gives no usable value.
-        value = self.event_weights @ predictor - logs if np.isfinite(logs) else -np.inf
+            value = self.event_weights @ predictor - logs
         return PartialLikelihood(self, float(value), shift, risks, sums, denominators)
 
     def kaplan_meier(self) -> Array:

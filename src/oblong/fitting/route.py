@@ -154,6 +154,8 @@ def _cautions(method: Method, dataset: Dataset) -> tuple[Caution, ...]:
 
 def _with_one_intercept(draft: Draft, method: Method) -> Draft:
     """Either the formula or the method may remove the intercept, and then both must know."""
+    if method.accepts.response == "survival":  # The baseline hazard always stands in for one.
+        return replace(draft, intercept=True)
     if draft.response is None or draft.roles.absorb:
         return draft
     if not draft.intercept:

@@ -182,7 +182,8 @@ def _check_classes(rows: Rows, family: Family) -> None:
     if len(classes) > 2:
         raise InputError(
             f"A binomial response has two levels, but this one has {levels}. A formula can "
-            f"compare it with one of them, as in I(y == {str(classes[0])!r}) ~ x."
+            f"compare it with one of them, as in I(y == {str(classes[0])!r}) ~ x, and "
+            f"{option('family', 'multinomial')} fits them all."
         )
 
 

@@ -75,6 +75,8 @@ def maximise(
 ) -> Maximum[At] | None:
     """Newton's method from a point, which may be expanded already. None if I is singular there."""
     at, found, before = at or expand(point), None, np.inf
+    if not np.isfinite(at.log_likelihood):
+        return None
     for count in range(1, _MAX_STEPS + 1):
         if (root := inverse_root(at.information)) is None:
             break
@@ -122,7 +124,15 @@ def with_bias_reduction(
     if bias_reduction is False or (bias_reduction == "auto" and not is_infinite):
         return plain
     objective = partial(penalised_point, expand)
-    least = minimise(objective, objective(plain.estimate * (not is_infinite)))
+    try:
+        least = minimise(objective, objective(plain.estimate * (not is_infinite)))
+    except InputError as error:
+        if not is_infinite:
+            raise
+        raise InputError(
+            "The columns predict the response so perfectly that even Firth's estimate is too large "
+            "to compute. Look for a column that is made from the response."
+        ) from error
     root = inverse_root((at := expand(least.coefficients)).information)
     assert root is not None
     profile = Profile(objective, least)

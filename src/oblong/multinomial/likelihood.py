@@ -85,6 +85,10 @@ def _expand(layout: Layout, table: Array, block: Block) -> list[Array]:
     return [total, gradient[1:].ravel(), information[1:, :, 1:].reshape(table[1:].size, -1)]
 
 
+def _gradient(layout: Layout, table: Array, block: Block) -> Array:
+    return _chances(layout, table, block)[2][1:].ravel()
+
+
 def _add_each(left: list[Array], right: list[Array]) -> list[Array]:
     return list(map(operator.add, left, right))
 
@@ -95,6 +99,10 @@ class MultinomialLikelihood:
 
     rows: Rows
     layout: Layout
+
+    def gradient(self, parameters: Array) -> Array:
+        summarise = partial(_gradient, self.layout, self.layout.coefficients(parameters))
+        return self.rows.reduce(summarise, operator.add, "Fitting")[self.layout.marks]
 
     def __call__(self, parameters: Array) -> "MultinomialExpansion":
         table, marks = self.layout.coefficients(parameters), self.layout.marks

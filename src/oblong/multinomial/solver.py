@@ -109,8 +109,13 @@ def _find_classes(rows: Rows, reference: object, n_rows: int) -> tuple[Array, Ar
 
 
 def _class_weights(block: Block) -> Counter[float]:
-    values = np.unique(block.y)
-    totals = np.bincount(values.searchsorted(block.y), block.total_weights)
+    y, low = block.y, block.y.min()
+    codes = (y - low).astype(np.intp) if y.max() - low < len(y) else None
+    if codes is not None and (codes == y - low).all():  # Whole numbers need no sorting.
+        values = low + np.arange(codes.max() + 1)
+    else:
+        values, codes = np.unique(y, return_inverse=True)
+    totals = np.bincount(codes, block.total_weights)
     counted = np.flatnonzero(totals)[: _MOST_CLASSES + 1]
     return Counter(dict(zip(values[counted].tolist(), totals[counted].tolist(), strict=True)))
 
@@ -128,7 +133,10 @@ def _numbered(values: Array, mean_weight: float, block: Block) -> Block:
 def _plain_maximum(
     likelihood: MultinomialLikelihood, totals: Array, n_rows: int
 ) -> Maximum[MultinomialExpansion] | None:
-    """From the classes' shares or, on many rows, from a fit to some of them."""
+    """From the classes' shares or, on many rows, from a fit to some of them.
+
+    That fit's information also serves for the first step, whose pass then needs no Gram matrix.
+    """
     layout, step = likelihood.layout, n_rows // _START_ROWS
     table = np.zeros((len(totals) - 1, len(layout.kept)))
     table[:, 0] = np.log(totals[1:] / totals[0])
@@ -139,6 +147,11 @@ def _plain_maximum(
     rough = maximise(MultinomialLikelihood(MemoryRows(stack_blocks(pieces)), layout), start, 1.0)
     if rough is not None and not rough.unbounded.any():
         start = rough.estimate
+        nearer = start + rough.root @ (likelihood.gradient(start) @ rough.root) / step
+        # The thinned fit is some √k of its own errors off, so a far longer step is not trusted.
+        moved = nearer - start
+        if moved @ rough.at.information @ moved < 4 * len(start):
+            start = nearer
     return maximise(likelihood, start, CLOSE)
 
 

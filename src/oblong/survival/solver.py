@@ -96,6 +96,8 @@ def _plain_maximum(sample: Sample, clock: "_Clock") -> Maximum[CoxExpansion] | N
     if rough is None or rough.unbounded.any():
         return maximise(likelihood, point, CLOSE)
     root, at, before = rough.root / _THINNING**0.5, likelihood(point := rough.estimate), np.inf
+    if not np.isfinite(at.log_likelihood):
+        return maximise(likelihood, 0 * point, CLOSE)
     while (decrement := np.square(at.gradient @ root).sum()) < _LEAST_FALL * before:
         step = root @ (at.gradient @ root)
         if (moved := likelihood(point + step)).log_likelihood < at.log_likelihood:

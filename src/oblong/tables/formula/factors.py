@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
-from oblong.core.option_names import on_command_line
+from oblong.core.option_names import on_command_line, option
 from oblong.tables.formula.aliases import Aliases
 from oblong.tables.formula.design import COLUMN
 from oblong.tables.formula.draft import Coding, Request, column_factor
@@ -38,6 +38,8 @@ class _Binder(ast.NodeTransformer):
         if not isinstance(node.func, ast.Name):
             return self.generic_visit(node)
         name = node.func.id
+        if name == "cluster" and name not in self.context:
+            raise InputError(f"Name clusters apart from the formula, in {option('clusters')}.")
         if name == "strata":
             raise InputError("strata() is added to the terms. For slopes by stratum write x:C(g).")
         if name in _SHIFTS and (self.has_panel or not callable(self.context.get(name))):
