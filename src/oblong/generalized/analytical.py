@@ -25,13 +25,17 @@ from oblong.generalized.start import Start
 from oblong.linear.absorb.levels import LevelCodes
 from oblong.linear.estimates import coefficient_df, standard_errors
 from oblong.linear.records import LinearFit
+from oblong.linear.solution import column_norms
 
 # With T rows for each effect, a correction that takes the share s off the slopes leaves about
 # max(0.5 / T, 2s²) of itself. That follows the table of "What the correction leaves" in
 # docs/studies/generalized-linear-models.md.
 _REMAINDER_BY_ROWS, _REMAINDER_BY_SHARE = 0.5, 2.0
+# The bias is found at inflated slopes, so a larger share would overshoot, even past zero. Taking it
+# at the corrected slopes instead, as if it were proportional to them, divides it by 1 + s.
+_MOST_SHARE = 0.4
 _MOST_REMAINDER = 0.5  # In standard errors. A 95% interval then covers 92.1%.
-_FEWEST_ROWS = 3.5  # For each effect. With three, the same study finds the expansion failing.
+_FEWEST_ROWS = 3.5  # For each effect. With three, the same table has errors of up to a sixth.
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,14 @@ def corrected(estimate: Estimate, bias: Bias) -> Estimate:
     """The estimate without its bias, and with the effects that suit the new slopes."""
     likelihood, fit = estimate.likelihood, estimate.fit
     assert isinstance(likelihood, AbsorbedLikelihood)
-    coefficients = np.append(0.0, fit.solution.slopes - bias.slopes)
+    errors = column_norms(fit.solution.root[1:].T)
+    removed, plain = (
+        np.linalg.norm(each[errors > 0] / errors[errors > 0])
+        for each in (bias.slopes, fit.solution.slopes)
+    )
+    share = float(removed / plain) if plain else 0.0
+    damping = 1 + share if share > _MOST_SHARE else 1.0
+    coefficients = np.append(0.0, fit.solution.slopes - bias.slopes / damping)
     start = Start(likelihood.held_at(fit, coefficients).parameters, np.inf, False, fit)
     _, step = maximise(replace(likelihood, held=coefficients), start, None)
     levels = likelihood.levels
@@ -107,16 +118,18 @@ def corrected(estimate: Estimate, bias: Bias) -> Estimate:
         plain=estimate,
         fit=step.fit,
         assessment=step.assessment,
-        with_intervals=partial(_where_reliable, bias.slopes, levels.n_rows / sum(levels.sizes)),
+        with_intervals=partial(
+            _where_reliable, bias.slopes, min(share, 1.0), levels.n_rows / sum(levels.sizes)
+        ),
     )
 
 
-def _where_reliable(bias: Array, rows_per_effect: float, fit: LinearFit, _: bool) -> LinearFit:
+def _where_reliable(
+    bias: Array, share: float, rows_per_effect: float, fit: LinearFit, _: bool
+) -> LinearFit:
     """Without the errors of the slopes whose remaining bias would spoil their intervals."""
     errors = standard_errors(fit)[1:]
-    removed, plain = (np.nansum(np.square(each / errors)) for each in (bias, fit.slopes + bias))
-    squared_share = removed / plain if removed < plain else 1.0
-    left = max(_REMAINDER_BY_ROWS / rows_per_effect, _REMAINDER_BY_SHARE * squared_share)
+    left = max(_REMAINDER_BY_ROWS / rows_per_effect, _REMAINDER_BY_SHARE * share**2)
     spoilt = left * np.abs(bias) > _MOST_REMAINDER * errors
     if rows_per_effect < _FEWEST_ROWS:
         spoilt = fit.estimated[1:]
