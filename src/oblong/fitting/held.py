@@ -148,7 +148,8 @@ class HeldTable:
         """As ``find_complete``, and found once for all the fits that need the same columns."""
         if (key := self.gaps_among(selection)) not in self._complete:
             names = [name for name in (*selection.numbers, *selection.labels) if name in key]
-            deciding = Selection(*([n for n in names if n in kind] for kind in _kinds(self.cells)))
+            numbers, labels = ([n for n in names if n in kind] for kind in _kinds(self.cells))
+            deciding = Selection(numbers, labels)
             kept, tally = find_complete(_only(self.cells, deciding), deciding)
             spellings = Counter[tuple[str, str]]()
             for name, count in tally.gaps.items():

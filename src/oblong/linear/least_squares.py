@@ -88,7 +88,10 @@ def find_effects(rows: Rows, fit_intercept: bool, *, drop_singletons: bool = Tru
 
 
 def fit_factor(
-    factor: JointFactor, variables: Variables, covariance: Covariance, sums: KnownSums | None = None
+    factor: JointFactor,
+    variables: Variables,
+    covariance: Covariance,
+    known: KnownSums | None = None,
 ) -> LinearFit:
     """The fit from a factor of the ``variables``' columns, then their instruments and response."""
     if factor.explains_response and variables.labels:
@@ -102,8 +105,8 @@ def fit_factor(
             "two-stage", stages.scores, covariance, stages.structural, cautions=stages.cautions
         )
         return _with_goodness(stages.checked(fit), factor, stages.scores.solution)
-    solution = factor.solve() if sums is None else sums.solution
-    scores = replace(factor.scores(solution, covariance.name), known_sums=sums)
+    solution = factor.solve() if known is None else known.solution
+    scores = replace(factor.scores(solution, covariance.name), known_sums=known)
     is_auto = covariance.name == "auto"
     bins = NoiseBins.of(solution, factor.r_factor)
     binning = bins.alongside(scores.rows)

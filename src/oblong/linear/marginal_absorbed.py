@@ -40,11 +40,13 @@ class LevelNoise:
         self.used = np.flatnonzero(is_used)
         self.block = block = block.select(self.used)
         self.weights = model.loss.curvatures(predictor := predictor[self.used])
-        self.residuals = model.loss.residuals(block.y, predictor) if len(block.y) else None
         self.counts = np.ones(len(self.used))
         if block.frequencies is not None and len(self.used) != self.fit.n_rows:
             self.counts = block.frequencies  # Otherwise they are trials, and a row counts once.
         self.prior = np.ones(len(self.used)) if given is None else given[self.used]
+        self.scores = np.empty(0)
+        if len(block.y):
+            self.scores = model.loss.residuals(block.y, predictor) * self.prior
 
     def allow_for(
         self, gradients: MaybeSparse, sensitivities: Callable[[], Array]
@@ -52,12 +54,14 @@ class LevelNoise:
         """Each effect's g̃, and the factor for its error. None, with a caution, if unknown."""
         n_effects, kept = gradients.shape[0], np.flatnonzero(self.fit.estimated[1:])
         if self.counts.sum() != self.fit.n_rows:
-            return self._refuse(
+            self._refuse(
                 "only the rows of the fit show that. Give all of those, and choose among them "
                 "with by= or at="
             )
+            return None
         if n_effects > _MAX_EFFECTS or (n_effects + len(kept)) * len(self.used) > _MAX_CELLS:
-            return self._refuse("there are too many rows and variables to find that")
+            self._refuse("there are too many rows and variables to find that")
+            return None
         rates = np.nan_to_num(sensitivities()[:, self.used].T, posinf=0.0, neginf=0.0)
         weights = np.maximum(self.weights, np.finfo(float).tiny ** 0.25) * self.prior
         given = np.hstack([self.block.X.to_numpy()[:, kept], rates / weights[:, None]])
@@ -103,7 +107,7 @@ class LevelNoise:
             (name,) if name in known else tuple(name.split(":"))
             for name in self.fit.uncertainty.groups
         ]
-        if self.residuals is None or not all(known.issuperset(key) for key in keys):
+        if not len(self.scores) or not all(known.issuperset(key) for key in keys):
             return None
         return [group_ids(self.roles, key, self.block) for key in keys]
 
@@ -111,7 +115,7 @@ class LevelNoise:
         groups = self._groups()
         if groups is None or self.fit.uncertainty.cov_type == "classical":
             return weights @ np.square(influence)
-        scores = influence * (self.residuals * self.prior)[:, None]
+        scores = influence * self.scores[:, None]
         if not groups:
             return (1 / self.counts) @ np.square(scores)
         total = np.zeros(scores.shape[1])
@@ -125,5 +129,5 @@ class LevelNoise:
     def _unseen(self, influence: Array) -> Array:
         """The variance from single rows, whose residuals have lost the effects' share of it."""
         assert self.fit.absorbed is not None
-        squares = np.square(self.residuals * self.prior) / self.counts @ np.square(influence)
+        squares = np.square(self.scores) / self.counts @ np.square(influence)
         return squares * self.fit.n_rows / max(self.fit.n_rows - self.fit.absorbed.rank, 1)

@@ -124,9 +124,10 @@ def compare(
         Give each odds, rate or hazard ratio with its 95% interval and p-value, and list each
         category's levels with its reference.
     facts : list of str, optional
-        The rows at the foot, in order: "outcome", "model", "sample", "weights", "effects",
-        "errors", "clusters", "n", "events", "imputations", "first_stage_f", "mean", "r_squared",
-        "within_r_squared", "log_likelihood" and "aic". The default is all but "mean" and "aic".
+        The rows at the foot, in order: "outcome", "model", "sample", "weights", "strata",
+        "effects", "errors", "clusters", "n", "events", "imputations", "first_stage_f", "mean",
+        "r_squared", "within_r_squared", "log_likelihood" and "aic". The default is all but "mean"
+        and "aic".
     outcome_mean : bool, default=False
         Add "mean" to them.
     rows : dict, optional

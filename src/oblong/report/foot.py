@@ -21,7 +21,7 @@ _FIGURES = {
     "log_likelihood": ("Log-likelihood", "log_likelihood"),
     "aic": ("AIC", "aic"),
 }
-_WORDS = ("outcome", "model", "sample", "weights", "effects", "errors", "clusters")
+_WORDS = ("outcome", "model", "sample", "weights", "strata", "effects", "errors", "clusters")
 FACTS = (*_WORDS, *_COUNTS, "first_stage_f", *_FIGURES)
 DEFAULT_FACTS = tuple(name for name in FACTS if name not in ("mean", "aic"))
 
@@ -66,6 +66,9 @@ class Foot:
             yield Row("Sample", [self._named(r.extras.get("where") or "all") for r in results])
         elif name == "weights":
             yield Row("Weights", [self._named(r.variables.roles.weights or "") for r in results])
+        elif name == "strata":
+            keys = (result.variables.roles.key_names("strata") for result in results)
+            yield Row("Strata", [joined(*map(self._key, names), between=", ") for names in keys])
         elif name == "effects":
             yield from self._effects()
         elif name == "errors":
@@ -108,7 +111,7 @@ class Foot:
             [*map(_columns_in, result.extras.get("absorbed") or ()), *result.dummies.values()]
             for result in self.results
         ]
-        names = {}
+        names: dict[frozenset[str], str] = {}
         for result in self.results:
             for name in result.extras.get("absorbed") or ():
                 names.setdefault(_columns_in(name), name)

@@ -41,7 +41,7 @@ def _forest(result: Result, lines: Sequence[Line], may_cut: bool, ax: Axes) -> N
     figures = np.full((len(lines), 3), np.nan)
     texts, number = [], NumberFormat(3)
     for k, line in enumerate(lines):
-        if line.term in result.rows:
+        if line.term is not None and line.term in result.rows:
             figures[k] = interval = result.interval(line.term)
             texts.append(number.interval(*interval, is_ratio=True) or "no estimate")
         else:

@@ -12,9 +12,14 @@ from oblong.linear.frames import coefficient_facts, facts_for_tables
 from oblong.linear.method import LinearMethod
 from oblong.report.terms import variables_of
 
-_ABBREVIATIONS = {"odds_ratio": "OR", "rate_ratio": "IRR", "hazard_ratio": "HR"}
+_ABBREVIATIONS = {
+    "odds_ratio": "OR",
+    "rate_ratio": "IRR",
+    "hazard_ratio": "HR",
+    "relative_risk_ratio": "RRR",
+}
 # An entry of one of these says which equation a row belongs to. Each equation is a column.
-_EQUATIONS = ("instrumented", "outcome", "class")
+_EQUATIONS = ("instrumented", "class")
 
 
 @dataclass(frozen=True)
@@ -79,15 +84,20 @@ def results_of(name: str, model: Any) -> Iterator[tuple[str, Result]]:
         raise InputError(
             f"Model {name} ({result.title or 'a frame'}) has no coefficients to compare."
         )
-    records = as_records(estimates)
-    if (key := next((key for key in _EQUATIONS if key in estimates), None)) is None:
+    records, settings = as_records(estimates), result.extras.get("settings", ())
+    keys = [key for key in _EQUATIONS if key in estimates and key not in settings]
+    if (key := next(iter(keys), None)) is None:
         yield name, _with_rows(name, result, records)
         return
     for equation in (equations := list(dict.fromkeys(estimates[key]))):
         extras = {**result.extras, **result.extras.get("equations", {}).get(equation, {})}
         if key != "instrumented":
             extras["yes"] = equation
-        own = [record for record in records if record[key] == equation]
+        own = [
+            record | {"term": record["term"].removeprefix(f"{equation}: ")}
+            for record in records
+            if record[key] == equation
+        ]
         heading = f"{name} {equation}" if len(equations) > 1 else name
         yield heading, _with_rows(name, replace(result, extras=extras), own)
 
