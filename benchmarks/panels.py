@@ -214,16 +214,19 @@ def panel_study(n_rows):
         """Callaway and Sant'Anna's is another estimator of the same effects."""
         return (np.abs(ours[:, 0] - theirs[:, 0]) < 4 * theirs[:, 1]).all()
 
+    def charged(ours, theirs):
+        """fixest's errors pay for each unit's slope, although it is nested in the clusters."""
+        return agree(ours * np.repeat([1, (20 / 19) ** 0.5], 6), theirs)
+
     name = f"Staggered effects, {size(n_rows)} rows"
     peer = {"diff-diff ImputationDiD": diff_diff("ImputationDiD", frame)}
     yield Case(f"{name}, beside the same estimator", event_study, peer, 30, agree=agree)
     peer = {"diff-diff CallawaySantAnna": diff_diff("CallawaySantAnna", frame)}
     yield Case(f"{name}, beside Callaway-Sant'Anna", event_study, peer, 2, agree=within_errors)
     repeats = 2 if n_rows <= 10**6 else 1
-    # fixest charges the errors for each slope, even where it is nested in the clusters.
-    peer = {"fixest": fixest(TRENDS, frame, "~unit, ssc = ssc(K.fixef = 'none')", repeats)}
+    peer = {"fixest": fixest(TRENDS, frame, "~unit", repeats)}
     yield Case(
-        f"Unit trends, {size(n_rows)} × 6", lambda: figures(TRENDS, frame), peer, 3, agree=agree
+        f"Unit trends, {size(n_rows)} × 6", lambda: figures(TRENDS, frame), peer, 3, agree=charged
     )
     theirs = LAGS.replace("lag(x0)", "l(x0, 1)").replace("lag", "l")
     peer = {"fixest": fixest(theirs, frame, "~unit, panel.id = ~unit + period", repeats)}
