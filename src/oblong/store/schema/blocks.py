@@ -53,14 +53,14 @@ RECORDS: dict[str, Stored] = {
         "unpenalized_held_out beats_unpenalized",
     ),
     "ImputedColumn": Stored(
-        "blocks.multiple.records:ImputedColumn", "name n_missing levels edges shares means"
+        "blocks.multiple.records:ImputedColumn", "name n_missing levels edges shares means chains"
     ),
     "Imputations": Stored(
         "blocks.multiple.records:Imputations", "table fills method n_rounds seed columns cautions"
     ),
     "Pooling": Stored(
         "blocks.multiple.records:Pooling",
-        "n_imputations n_rounds n_incomplete missing_information columns",
+        "n_imputations n_rounds n_incomplete missing_information columns seed auxiliary categories",
     ),
 }
 
