@@ -76,10 +76,10 @@ def test_the_latex_compiles_with_no_package(panel, tmp_path):
 
 
 def test_dummies_do_not_crowd_out_other_terms(panel):
-    ax = oblong.plot(oblong.fit(f"y ~ z + C(state) + C(quarter) + {EVENTS}", panel))
+    data = panel.assign(kind=panel.quarter.map("q{}".format))
+    ax = oblong.plot(oblong.fit("y ~ z + C(state) + kind + x:kind", data))
     names = [label.get_text() for label in ax.get_yticklabels()]
-    assert names[0] == "z"
-    assert [int(name.rpartition("[")[2][:-1]) for name in names[1:]] == list(range(-12, 12))
+    assert names == ["z", *(f"x:kind[{name}]" for name in sorted(set(data.kind)))]
 
 
 @pytest.mark.parametrize("controls", ["C(state)", "treated"])
