@@ -64,7 +64,9 @@ def _separation(plain: Estimate) -> str:
     if plain.separated is None:
         return ""
     labels = plain.likelihood.rows.labels
-    names = quote_names([labels[j] for j in np.flatnonzero(plain.separated.unbounded[1:])], 4)
+    names = quote_names(
+        [labels[j] for j in np.flatnonzero(plain.separated.unbounded[1:]).tolist()], 4
+    )
     return f"separation leaves maximum likelihood no finite estimate for {names or 'some terms'}"
 
 

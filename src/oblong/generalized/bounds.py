@@ -64,7 +64,7 @@ def with_bounds(
         losses = whole.family.loss.values(y[rows], predictor[rows] + value * X[rows, k])
         return 2 * float(weights[rows] @ losses)
 
-    for k, j in enumerate(terms):
+    for k, j in enumerate(terms.tolist()):
         if (k >= n_refitted and not is_lone[k]) or not (side := sides[j]):
             continue
         excess = cache(partial(refitted, j) if k < n_refitted else partial(alone, k))
@@ -77,7 +77,9 @@ def with_bounds(
     df = len(columns) - (fit.constant is not None)
     overall = HypothesisTest.chi_square(max(null - least, 0.0) / inflation, df) if df else None
     name = "likelihood ratios, for separated terms"
-    return replace(fit, profile=ProfileIntervals(name, *found, overall))
+    return replace(
+        fit, profile=ProfileIntervals(name, found[0], found[1], found[2], found[3], overall)
+    )
 
 
 def _inflation(estimate: Estimate, totals: ResponseTotals, scores: Scores, fit: LinearFit) -> float:
@@ -139,7 +141,7 @@ def _with_offset(free: Array, gone: Array, column: int, value: float, block: Blo
     X = block.X.to_numpy()
     offset = value * X[:, column] + (0.0 if block.offset is None else block.offset)
     weights = ~X[:, gone].any(axis=1) * (1.0 if block.weights is None else block.weights)
-    return replace(block, X=Matrix(X[:, free], len(X)), offset=offset, weights=weights)
+    return replace(block, X=Matrix(X[:, free], len(X)), offset=offset, weights=np.asarray(weights))
 
 
 def _separated_rows(whole: Likelihood, estimate: Estimate, terms: Array) -> tuple[Array, ...]:

@@ -122,8 +122,8 @@ class ConditionalLoss:
     def expand(self, coefficients: Array) -> tuple[float, Array, Array | None]:
         """The loss, the score, and a root of the inverse information if there is one."""
         parts = map_threads(partial(self._piece, coefficients), self.pieces)
-        loss, score, products = map(sum, zip(*parts, strict=True))
-        return loss, score, inverse_root((products + products.T) / 2)
+        loss, score, products = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+        return float(loss), score, inverse_root((products + products.T) / 2)
 
     def plain(self, coefficients: Array) -> Point:
         loss, score, root = self.expand(coefficients)
@@ -134,11 +134,10 @@ class ConditionalLoss:
     def penalised(self, coefficients: Array) -> Point:
         moved = coefficients + _DIFFERENCE * np.eye(len(coefficients))
         *nearby, (loss, score, root) = map(self.expand, [*moved, coefficients])
-        if root is None or any(each is None for *_, each in nearby):
+        roots = [each for *_, each in nearby if each is not None]
+        if root is None or len(roots) < len(nearby):
             return Point.nowhere(coefficients)
-        penalty, *others = (
-            np.log(np.diagonal(each)).sum() for each in (root, *(found[2] for found in nearby))
-        )
+        penalty, *others = (np.log(each.diagonal()).sum() for each in (root, *roots))
         slopes = (np.array(others) - penalty) / _DIFFERENCE
         return Point(coefficients, loss + penalty, score - slopes, root @ root.T)
 

@@ -181,4 +181,4 @@ def profile_intervals(
     slopes, overall = combinations[1:][fit.kept[1:]], None
     if classical_errors is None and len(slopes) and fit.constant is None:
         overall = HypothesisTest.chi_square(profile.likelihood_ratio(slopes), len(slopes))
-    return ProfileIntervals(name, *found, overall)
+    return ProfileIntervals(name, found[0], found[1], found[2], found[3], overall)
