@@ -40,6 +40,8 @@ CHOICES = {
     "unrefined": ("tall", oblong.DataAveragingRegressor(refine=False)),
     "iboss": ("tall", oblong.SketchedRegressor()),
     "poisson": ("tall counts", oblong.GeneralizedLinearRegressor()),
+    "multinomial": ("tall classes", oblong.MultinomialClassifier()),
+    "cox": ("tall counts", oblong.CoxRegressor()),
     "crossfit": ("wide", oblong.ModelAveragingRegressor()),
     "jackknife": ("wide", oblong.ModelAveragingRegressor(method="jackknife")),
     "average-classes": ("wide classes", oblong.ModelAveragingClassifier()),

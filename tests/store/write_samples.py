@@ -37,6 +37,8 @@ SAMPLES = {
         oblong.GeneralizedLinearRegressor(family="logit", bias_reduction=True),
     ),
     "negative-binomial": ("k ~ x0", oblong.GeneralizedLinearRegressor(family="negbin")),
+    "multinomial": ("k ~ x0 + I(k == 0 & x1 > 1)", oblong.MultinomialClassifier()),
+    "cox": ("Surv(abs(y), x2 > -1) ~ x0 + x1 + strata(k)", oblong.CoxRegressor()),
     "model-averaging": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor()),
     "jackknife": ("some_y ~ x0 + x1 + x2 + x3", oblong.ModelAveragingRegressor(method="jackknife")),
     "average-classes": ("g ~ x0 + x1 + some_x", oblong.ModelAveragingClassifier(unpenalized="x1")),

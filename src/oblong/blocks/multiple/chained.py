@@ -161,7 +161,7 @@ class _Chain:
 
     def resample(self, j: int, weights: Array | None, in_full: bool) -> None:
         """Draw candidates for column j without the response, and let the response pick one."""
-        own = {self.analysis.response, *self.analysis.companions} & self.columns.keys()
+        own = [k for k in self.columns if k in (self.analysis.response, *self.analysis.companions)]
         of_response = np.any([self.predictors.depends[k] for k in own], axis=0)
         terms = np.flatnonzero(~of_response)
         outcome = self._draw_outcome(terms)

@@ -53,7 +53,7 @@ def mode_of(
         return step, gradient @ step < 1  # Within a standard error, a step all but arrives.
 
     return minimise(
-        start, lambda at: _PRIOR_PRECISION * at @ at / 2 - log_likelihood(at), newton_step
+        start, lambda at: _PRIOR_PRECISION * float(at @ at) / 2 - log_likelihood(at), newton_step
     )
 
 
