@@ -90,3 +90,24 @@ def test_ids_that_cannot_be_matched_are_errors(study):
     table.replace("S1", "S2").set_index("sample")[["a", "b"]].T.to_csv("twice.csv")
     with pytest.raises(InputError, match=r"twice\.csv.* has the sample 'S2' more than once"):
         fit(sheet, "twice.csv")
+
+
+@pytest.mark.parametrize("formula", ["y ~ a", "y ~ lag(a) + z"])
+def test_a_pass_may_need_nothing_from_the_sheet(formula):
+    rng, row = np.random.default_rng(0), np.arange(60)
+    data = pd.DataFrame({"id": row // 6, "t": row % 6, "a": rng.random(60), "y": rng.random(60)})
+    sheet = pd.DataFrame({"id": range(10), "z": rng.random(10)})
+    options = {"panel": ["id", "t"], "cov_type": "classical"}
+    joined = oblong.fit(formula, data, join=sheet, **options)
+    assert_allclose(joined.coef_, oblong.fit(formula, data.merge(sheet), **options).coef_)
+
+
+@pytest.mark.parametrize(
+    ("value", "formula", "weights"),
+    [(np.inf, "y ~ z", None), (0, "y ~ log(z)", None), (-1, "y ~ 1", "z")],
+)
+def test_a_bad_cell_of_the_sheet_is_reported_there(value, formula, weights, tmp_path):
+    data = pd.DataFrame({"id": [*"abcabc"], "y": [np.nan, 1, 4, 2, 8, 5]})
+    pd.DataFrame({"id": [*"cba"], "z": [value, 2, 3]}).to_csv(tmp_path / "s.csv", index=False)
+    with pytest.raises(InputError, match=r"s\.csv, in the row joined to .*row 3: "):
+        oblong.fit(formula, data, join=tmp_path / "s.csv", weights=weights)

@@ -87,7 +87,7 @@ def _treated(name: str, cells: Cells) -> Array:
     if values.min() < 0 or values.max() > 1:
         row = int(((values < 0) | (values > 1)).argmax())
         raise InputError(
-            f"{cells.where(row)}: the treatment {name!r} is {labels.names_at(np.array([row]))[0]}. "
+            f"{cells.where(row, name)}: the treatment {name!r} is {labels.names_at(np.array([row]))[0]}. "
             "It must be 0 or no before a unit's treatment starts, and 1 or yes from then on."
         )
     return values
@@ -97,7 +97,7 @@ def _role_numbers(role: str, name: str, cells: Cells) -> Array:
     values = np.ascontiguousarray(cells.numbers[name])
     if role in _NEVER_NEGATIVE and values.min() < 0:
         raise InputError(
-            f"{cells.where(int(values.argmin()))}: the {_NEVER_NEGATIVE[role]} {name!r} is "
+            f"{cells.where(int(values.argmin()), name)}: the {_NEVER_NEGATIVE[role]} {name!r} is "
             f"{values.min():g}. {role.capitalize()} cannot be negative."
         )
     return values

@@ -129,9 +129,10 @@ def numbers_of(factor: Factor, cells: Cells) -> Array:
         return values
     missing = _is_missing(factor, cells)
     if len(bad := np.flatnonzero(~(np.isfinite(values).all(axis=0) | missing))):
-        given = (f"{name} is {cells.numbers[name][bad[0]]:g}" for name in inputs_of([(factor,)])[0])
+        inputs = inputs_of([(factor,)])[0]
+        given = (f"{name} is {cells.numbers[name][bad[0]]:g}" for name in inputs)
         raise InputError(
-            f"{cells.where(bad[0])}: {factor.label} has no finite value where "
+            f"{cells.where(bad[0], *inputs)}: {factor.label} has no finite value where "
             f"{' and '.join(given)}. Change the term or remove such rows."
         )
     return np.where(missing, np.nan, values) if missing.any() else values
@@ -153,8 +154,9 @@ def level_codes(factor: Factor, cells: Cells) -> Array:
     codes = np.array([*positions, -1], dtype=np.int32)[labels.codes]
     if codes.min() == -2:
         row = int(codes.argmin())
+        place = cells.where(row, *factor.texts)
         raise InputError(
-            f"{cells.where(row)}: {factor.label} is {labels.names[int(labels.codes[row])]!r}, a "
+            f"{place}: {factor.label} is {labels.names[int(labels.codes[row])]!r}, a "
             f"level that the model does not have. Its levels are {quote_names(levels)}."
         )
     return codes

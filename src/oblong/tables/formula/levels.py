@@ -92,7 +92,7 @@ def _refuse_stray_text(factor: Factor, counts: Counter[str], scan: Scan) -> None
         return
     if len(stray := names.filter(names.cast(pl.Float64, strict=False).is_null()).sort()):
         [(cells, row)] = scan.reduce(partial(_find_value, factor, stray[0]), _first, "Searching")
-        raise stray_text(cells.where(row), factor.label, stray[0])
+        raise stray_text(cells.where(row, *factor.texts), factor.label, stray[0])
 
 
 def _ordered(found: _Found) -> list[str]:

@@ -31,11 +31,15 @@ def split_at(width: int, columns: Mapping[str, int]) -> tuple[dict[str, int], di
 
 @dataclass(frozen=True)
 class Beside:
-    """``left`` has ``width`` columns, and says where each row lies and how it is spelled."""
+    """``left`` has ``width`` columns, and says where each row lies and how it is spelled.
+
+    ``joined`` names the table of ``right``, if that is another.
+    """
 
     left: Chunk
     width: int
     right: MoreColumns
+    joined: str = ""
 
     @property
     def share(self) -> float:
@@ -59,6 +63,8 @@ class Beside:
         else:
             both = {**both, **more.numbers}
         gap = own.gap if own.gap == more.gap else None
+        if self.joined:
+            own = replace(own, joined=dict.fromkeys([*more_numbers, *more_labels], self.joined))
         return replace(own, numbers=both, labels={**own.labels, **more.labels}, gap=gap)
 
     def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:

@@ -117,7 +117,8 @@ class Cells:
 
     ``locate`` names the file and line of a row of the chunk as it was read, and ``rows`` holds
     those row numbers once some rows are left out. ``blank`` marks the rows with no cell filled.
-    ``gap`` is how every missing number is spelled, if that is known.
+    ``gap`` is how every missing number is spelled, if that is known. ``joined`` has the name of the
+    table behind each column that was joined to these rows.
     """
 
     n_rows: int
@@ -127,6 +128,7 @@ class Cells:
     blank: Array | None = None
     rows: Array | range | None = None
     gap: str | None = None
+    joined: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def n_bytes(self) -> int:
@@ -136,8 +138,12 @@ class Cells:
     def __sizeof__(self) -> int:
         return self.n_bytes  # Dask goes by this to place cells, and to spill them.
 
-    def where(self, row: int) -> str:
-        return self.locate(int(row if self.rows is None else self.rows[row]))
+    def where(self, row: int, *columns: str) -> str:
+        """The place of a row, or of its cells in some columns."""
+        place = self.locate(int(row if self.rows is None else self.rows[row]))
+        if columns and all(name in self.joined for name in columns):
+            return f"{self.joined[columns[0]]}, in the row joined to {place}"
+        return place
 
     def select(self, rows: slice | Array) -> "Cells":
         """A range of rows, or the rows at some positions."""
@@ -152,7 +158,7 @@ class Cells:
         else:
             numbers = {name: column[rows] for name, column in self.numbers.items()}
         labels = {name: label.select(rows) for name, label in self.labels.items()}
-        return Cells(len(after), numbers, labels, self.locate, rows=after)
+        return Cells(len(after), numbers, labels, self.locate, rows=after, joined=self.joined)
 
     def is_missing(self, name: str) -> Array:
         return (

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from oblong.tables.read.beside import Beside, split_at
 from oblong.tables.read.cells import Annotations, Cells, Chunk, InputTable
 from oblong.tables.read.header import Header
 from oblong.tables.read.spelling import LITERAL, Spelling, number_types, parse_numbers
-from oblong.tables.read.typed import PolarsTable
+from oblong.tables.read.typed import PolarsTable, locate_row
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Sheet:
         return np.array([*found, absent])[ids.codes]
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
+        if not (numbers or labels):
+            locate = partial(locate_row, self.table.name, 0)
+            return Cells(len(self.table.rows), {}, {}, locate, gap="")
         asked = tuple(numbers.items()), tuple(labels.items())
         if asked not in self._read:
             cells = self.table.read(numbers, labels)
@@ -206,7 +210,8 @@ class JoinedTable:
             return
         for chunk in self.table.chunks({*(k for k in positions if k < width), self.key}):
             rows = self.sheet.rows_of(self.ids(chunk).labels[self.sheet.on])
-            yield Beside(chunk, width, _SheetRows(self.sheet, rows, chunk.spelling))
+            more = _SheetRows(self.sheet, rows, chunk.spelling)
+            yield Beside(chunk, width, more, self.sheet.table.name)
 
     def split(self) -> Sequence["JoinedTable"]:
         return [replace(self, table=part) for part in self.table.split()]

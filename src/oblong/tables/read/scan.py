@@ -109,7 +109,7 @@ def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tal
     for name in suspects:
         if (infinite := np.isinf(cells.numbers[name])).any():
             raise InputError(
-                f"{cells.where(int(infinite.argmax()))}: column {name!r} holds infinity. "
+                f"{cells.where(int(infinite.argmax()), name)}: column {name!r} holds infinity. "
                 "Replace the value or remove the row."
             )
     blank = np.zeros(cells.n_rows, dtype=bool) if cells.blank is None else cells.blank
