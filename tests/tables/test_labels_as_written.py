@@ -133,3 +133,18 @@ def test_rows_that_dask_sorted_are_not_paired_with_others(frame):
     expected = oblong.LeastSquares().fit(rows[["a"]], rows.y).coef_
     for X, y in [(kept[["a"]], rows.y), (lazy[["a"]], frame.y), (lazy[["a"]], lazy.y)]:
         assert_allclose(oblong.LeastSquares().fit(X, y).coef_, expected)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "dta", "sav"])
+def test_a_copy_keeps_codes_apart(suffix, visits, tmp_path):
+    """``k`` has one spelling in each file, and ``x`` is fitted as a number."""
+    visits["tenths"] = np.where(visits.k < 2, "401.1", "401.10")
+    visits["x"] = ["7", "7.0", "", *visits.x[3:].astype(str)]
+    paths = [str(tmp_path / name) for name in ("a.csv", "b.csv", f"out.{suffix}")]
+    visits.to_csv(paths[0], index=False)
+    visits.astype({"k": float}).to_csv(paths[1], index=False)
+    assert main(["factors", *paths[:2], "--x", "x,y", "--out", paths[2]]) == 0
+    copy = {"parquet": pd.read_parquet, "dta": pd.read_stata, "sav": pd.read_spss}[suffix](paths[2])
+    for name in ("code", "tenths", "k"):
+        assert copy[name].tolist() == 2 * visits[name].tolist()
+    assert copy.x[:2].tolist() == [7, 7]

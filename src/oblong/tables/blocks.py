@@ -86,8 +86,9 @@ def _treated(name: str, cells: Cells) -> Array:
         values = values.take(labels.codes)
     if values.min() < 0 or values.max() > 1:
         row = int(((values < 0) | (values > 1)).argmax())
+        place = cells.where(row, name)
         raise InputError(
-            f"{cells.where(row, name)}: the treatment {name!r} is {labels.names_at(np.array([row]))[0]}. "
+            f"{place}: the treatment {name!r} is {labels.names_at(np.array([row]))[0]}. "
             "It must be 0 or no before a unit's treatment starts, and 1 or yes from then on."
         )
     return values

@@ -15,7 +15,7 @@ from oblong.core.errors import InputError
 from oblong.core.files import Stamp
 from oblong.tables.read.cells import Annotations, ReadOptions
 from oblong.tables.read.pandas_types import as_text, pandas_values, without_pandas_types
-from oblong.tables.read.spelling import Spelling, number_types, parse_numbers
+from oblong.tables.read.spelling import Spelling, number_types_of, parse_numbers
 from oblong.tables.read.typed import PolarsTable, explaining
 
 ARROW_SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
@@ -211,14 +211,11 @@ def partition_columns(
         for name in names
     }
     frame = pl.DataFrame(cells, dict.fromkeys(names, pl.String))
-    for name, dtype in number_types([frame], ".").items():
+    for name, dtype in number_types_of(frame, ".").items():
         text = frame[name].str.strip_chars()
         floats = pl.Series(name, parse_numbers(text, ".")[0], nan_to_null=True)
         numbers = text.cast(dtype, strict=False) if dtype == pl.Int64 else floats
-        # NA is a gap among numbers, unless it is said to be a level. 250 and 250.0 are codes.
-        is_distinct = (
-            numbers.drop_nulls().n_unique() == text.filter(floats.is_not_null()).n_unique()
-        )
-        if is_distinct and not text.is_in(list(spelling.not_missing)).any():
+        # NA is a gap among numbers, unless it is said to be a level.
+        if not text.is_in(list(spelling.not_missing)).any():
             frame = frame.with_columns(numbers)
     return {path: frame.slice(k, 1).get_columns() for k, path in enumerate(paths)}

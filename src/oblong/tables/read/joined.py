@@ -14,7 +14,7 @@ from oblong.core.rows.labels import Labels, spelled_twice
 from oblong.tables.read.beside import Beside, split_at
 from oblong.tables.read.cells import Annotations, Cells, Chunk, InputTable
 from oblong.tables.read.header import Header
-from oblong.tables.read.spelling import LITERAL, Spelling, number_types, parse_numbers
+from oblong.tables.read.spelling import LITERAL, Spelling, number_types_of, parse_numbers
 from oblong.tables.read.typed import PolarsTable, locate_row
 
 
@@ -128,7 +128,7 @@ def _typed(column: pl.Series, spelling: Spelling) -> pl.Series:
     """Text as numbers or words, since the other table's spelling would misread it."""
     if column.dtype != pl.String:
         return column
-    dtype = number_types([column.to_frame()], spelling.decimal).get(column.name)
+    dtype = number_types_of(column.to_frame(), spelling.decimal).get(column.name)
     if dtype == pl.Float64:
         return pl.Series(column.name, parse_numbers(column, spelling.decimal)[0], nan_to_null=True)
     if dtype == pl.Int64:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -305,27 +305,73 @@ def _decimal_mark(cells: pl.Series, name: str, doubts_points: bool) -> str | Non
     return None
 
 
-def number_types(parts: Iterable[pl.DataFrame], decimal: str | None) -> dict[str, Any]:
-    """Int64 or Float64, for those columns of a table of text where no cell would change by it."""
-    signs = defaultdict[str, Array](lambda: np.zeros(5, dtype=bool))
+def number_types(
+    parts: Iterable[pl.DataFrame],
+    decimal: str | None,
+    find_codes: Callable[[list[str]], Collection[str]],
+) -> dict[str, Any]:
+    """Int64 or Float64, for those columns of a table of text where no cell would change by it.
+
+    ``find_codes`` says which of some columns tell 250 from 250.0. It is not asked about a column in
+    one style: the fewest digits, as R writes, or one decimal at least, as Python does, or a fixed
+    number of them.
+    """
+    signs = defaultdict[str, Array](lambda: np.zeros(7, dtype=bool))
+    places = defaultdict[str, tuple[float, float]](lambda: (np.inf, -np.inf))
     for text in parts:
         cells = stack(text).str.strip_chars()
         values, stray = parse_numbers(cells, decimal)
-        is_whole, is_long, is_code = (
+        is_whole, is_long, is_code, ends_in_zero, is_padded = (
             cells.str.contains(pattern).fill_null(False).to_numpy()
-            for pattern in (r"^(0|-?[1-9]\d*)$", r"^-?\d{16,}$", r"(?i)^(-?0\d|\+\d+$|true|false)")
+            for pattern in (
+                r"^(0|-?[1-9]\d*)$",
+                r"^-?\d{16,}$",
+                r"(?i)^(-?0\d|\+\d+$|true|false)",
+                r"[.,]\d*0$",
+                r"[.,]\d+0$",
+            )
         )
         is_integer = is_whole & cells.cast(pl.Int64, strict=False).is_not_null().to_numpy()
         is_number, is_written = ~np.isnan(values), cells.is_not_null().to_numpy()
-        found = np.array([stray | is_code, is_number, is_number & ~is_integer, is_long, is_written])
+        kinds = stray | is_code, is_number, is_number & ~is_integer, is_long, is_written
+        found = np.array([*kinds, ends_in_zero, is_whole | is_padded])
+        mark = cells.str.find(decimal or ".", literal=True)
+        digits = (cells.str.len_bytes() - mark).fill_null(0).to_numpy().reshape(text.width, -1)
+        counted = is_number.reshape(digits.shape)
+        fewest = np.where(counted, digits, np.inf).min(axis=1, initial=np.inf)
+        most = digits.max(axis=1, where=counted, initial=0)
         by_column = np.asarray(found.reshape(len(found), text.width, -1).any(axis=2)).T
-        for name, seen in zip(text.columns, by_column, strict=True):
+        for name, seen, low, high in zip(text.columns, by_column, fewest, most, strict=True):
             signs[name] |= seen
-    return {
+            places[name] = min(places[name][0], low), max(places[name][1], high)
+    types = {
         name: pl.Int64 if number and not fraction else pl.Float64
-        for name, (word, number, fraction, long, written) in signs.items()
+        for name, (word, number, fraction, long, written, *_) in signs.items()
         if not (word or (fraction and long) or (written and not number))
     }
+    mixed = [name for name in types if signs[name][-2:].all() and places[name][0] < places[name][1]]
+    codes = find_codes(mixed) if mixed else ()
+    return {name: dtype for name, dtype in types.items() if name not in codes}
+
+
+def codes_among(parts: Iterable[pl.DataFrame], decimal: str | None) -> set[str]:
+    """The columns of text in which two cells spell one number, as 250 and 250.0 do."""
+    distinct = defaultdict[str, pl.Series](lambda: pl.Series(dtype=pl.String))
+    for column in (column for part in parts for column in part if column.dtype == pl.String):
+        cells = column.str.strip_chars().drop_nulls()
+        distinct[column.name] = pl.concat([distinct[column.name], cells]).unique()
+    found = set()
+    for name, cells in distinct.items():
+        values = parse_numbers(cells, decimal)[0]
+        values = values[~np.isnan(values)]
+        if len(np.unique(values)) < len(values):
+            found.add(name)
+    return found
+
+
+def number_types_of(frame: pl.DataFrame, decimal: str | None) -> dict[str, Any]:
+    """``number_types`` for a whole table in memory."""
+    return number_types([frame], decimal, lambda names: codes_among([frame[names]], decimal))
 
 
 def as_category() -> str:

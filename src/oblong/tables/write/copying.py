@@ -35,7 +35,7 @@ class Changes:
 
 def copy_rows(path: PathLike, scan: Scan, versions: Iterable[Changes]) -> None:
     """Write the scanned table once for each set of changes, one below the other."""
-    writer = Writer(path, scan.source)
+    writer = Writer(path, scan.source, numbers=scan.selection.numbers)
     filler = Filler(writer.labelled, scan.codes.names)
     parts = (part for changes in versions for part in _changed(scan, changes, filler))
     source = scan.source

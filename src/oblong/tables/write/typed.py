@@ -3,7 +3,7 @@
 import io
 import json
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,8 @@ from oblong.tables.write.rows import OutputRows, changed, names_of, with_columns
 # In Arrow's newer layout, a column cut from a longer one is written with all that one's text.
 _COMPACT = pl.CompatLevel.oldest()
 
+FindCodes = Callable[[list[str]], Collection[str]]
+
 
 class Staged:
     """Rows that wait on disk until all have been seen, since one cell can decide a column's type.
@@ -34,14 +36,20 @@ class Staged:
     spellings of a gap, such as NA, that some cell has as real text.
     """
 
-    def __init__(self, file: IO[bytes], parts: Iterable[OutputRows], spelling: Spelling) -> None:
+    def __init__(
+        self,
+        file: IO[bytes],
+        parts: Iterable[OutputRows],
+        spelling: Spelling,
+        find_codes: FindCodes,
+    ) -> None:
         self.file, self.spelling = file, spelling
         self.literal: set[str] = set()
         self.is_text = True
         self.categories: dict[str, pl.Series] = {}
         self.enums: set[str] = set()
         self._parts: list[tuple[int, list[str], pl.DataFrame]] = []
-        self._numbers = number_types(self._stored(parts), spelling.decimal)
+        self._numbers = number_types(self._stored(parts), spelling.decimal, find_codes)
         samples = (self._converted(empty, spelled) for _, spelled, empty in self._parts)
         self.sample = pl.concat(samples, how="vertical_relaxed")
 
@@ -104,9 +112,11 @@ class Staged:
 
 
 @contextmanager
-def staging(path: Path, parts: Iterable[OutputRows], spelling: Spelling) -> Iterator[Staged]:
+def staging(
+    path: Path, parts: Iterable[OutputRows], spelling: Spelling, find_codes: FindCodes
+) -> Iterator[Staged]:
     with tempfile.TemporaryFile(dir=path.parent) as file:
-        yield Staged(file, parts, spelling)
+        yield Staged(file, parts, spelling, find_codes)
 
 
 def write_arrow(

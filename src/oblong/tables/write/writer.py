@@ -1,7 +1,7 @@
 """Writing tables of results: one row for each row of the input, atomically."""
 
 import gzip
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from oblong.tables.read.arrow import ARROW_SUFFIXES, PARQUET_SUFFIXES
 from oblong.tables.read.cells import Annotations
 from oblong.tables.read.identifiers import find_labelled
 from oblong.tables.read.source import Source
-from oblong.tables.read.spelling import looks_numeric
+from oblong.tables.read.spelling import codes_among, looks_numeric
 from oblong.tables.read.typed import explaining
 from oblong.tables.write.rows import OutputRows, changed, with_columns
 from oblong.tables.write.stats_files import (
@@ -50,9 +50,19 @@ def check_table_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
 
 
 class Writer:
-    """Writes in the format that the path's name asks for, keeping a text input's dialect."""
+    """Writes in the format that the path's name asks for, keeping a text input's dialect.
 
-    def __init__(self, path: PathLike, source: Source, inputs: Sequence[PathLike] = ()) -> None:
+    ``numbers`` are the columns that a fit read as such, and which are therefore no codes.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        source: Source,
+        inputs: Sequence[PathLike] = (),
+        numbers: Collection[str] = (),
+    ) -> None:
+        self.numbers = frozenset(numbers)
         self.path, self.source, self.inputs = path, source, [*source.paths, *inputs]
         check_table_output(path, self.inputs)
         self.suffix, self.spelling = _suffix(path), source.tables[0].spelling
@@ -137,10 +147,19 @@ class Writer:
                 unnamed if has_header else None,
             )
 
+    def _find_codes(self, names: list[str]) -> set[str]:
+        """Those that spell a number twice within one file. Separate files may differ in style."""
+        names = [name for name in names if name not in self.numbers and self.source.has(name)]
+        codes: set[str] = set()
+        for file in self.source.files if names else ():
+            parts = (chunk.verbatim(columns) for chunk, (columns,) in Source([file]).chunks(names))
+            codes |= codes_among(parts, file.spelling.decimal)
+        return codes
+
     def _write_typed(self, file: IO[bytes], parts: Iterable[OutputRows]) -> None:
         header = self.source.headers[0]
         about: Annotations = replace(self.source.annotations, row_names=frozenset(header.row_names))
-        with staging(Path(file.name), parts, self.spelling) as rows:
+        with staging(Path(file.name), parts, self.spelling, self._find_codes) as rows:
             if self.suffix in STATS_WRITERS:
                 write_stats_file(file, self.suffix, rows, about)
             else:
