@@ -89,13 +89,13 @@ def _polynomials(moments: Array, directions: Array) -> list[tuple[Array, float]]
         a, b = first / error, loadings[:, :size] @ direction
         linear = np.vstack([loadings.T, loadings.T * a, loadings.T * b, a, b])
         matrices = linear, np.array([a * a, a * b, b * b]), loadings.T @ loadings
-        parts.append((float(ratio), *(each.astype(np.float32) for each in matrices)))
+        parts.append((float(ratio), [each.astype(np.float32) for each in matrices]))
     found = np.empty((len(directions), 5, N_DRAWS), dtype=np.float32)
     dots = partial(np.einsum, "ib,ib->b")
     for part, weights in _draws(len(moments), N_DRAWS):
         shared = residual @ weights
         squared = np.square(weights if len(moments) <= MAX_WEBB_CLUSTERS else weights[:, :1])
-        for out, (ratio, linear, squares, gram) in zip(found[:, :, part], parts, strict=True):
+        for out, (ratio, (linear, squares, gram)) in zip(found[:, :, part], parts, strict=True):
             sums, fixed = linear @ weights, shared * ratio
             moved, by_a, by_b = sums[:-2].reshape(3, width, -1)
             left, right = gram @ fixed - by_a, gram @ moved - by_b
