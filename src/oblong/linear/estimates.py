@@ -80,7 +80,9 @@ def coefficient_df(uncertainty: Uncertainty) -> Array:
     df = uncertainty.term_df
     df = np.full(len(uncertainty.root), float(uncertainty.df)) if df is None else df
     if uncertainty.n_confined and (root := uncertainty.design_root) is not None:
-        df = np.where(is_hidden(uncertainty, unshifted(root, uncertainty.origin)), np.nan, df)
+        intercept = root[:1] - uncertainty.origin @ root[1:]  # The other rows need no copy.
+        hidden = np.append(is_hidden(uncertainty, intercept), is_hidden(uncertainty, root[1:]))
+        df = np.where(hidden, np.nan, df)
     return np.where(df > 0, df, np.nan)
 
 
@@ -113,7 +115,8 @@ def fewest_df_to_invert(n_restrictions: int) -> float:
 
 def is_hidden(uncertainty: Uncertainty, design_rows: Array) -> Array:
     """Whether estimates, as combinations of the rows of ``design_root``, rest on one group."""
-    return _shares(design_rows)[:, : uncertainty.n_confined].sum(axis=1) > _MAX_HIDDEN_SHARE
+    hidden = column_norms(design_rows[:, : uncertainty.n_confined].T)
+    return hidden > _MAX_HIDDEN_SHARE**0.5 * column_norms(design_rows.T)
 
 
 def _shares(parts: Array) -> Array:

@@ -98,6 +98,31 @@ def overall_test(fit: LinearFit) -> HypothesisTest | None:
     return joint_test(fit, np.arange(len(fit.labels)))
 
 
+def nested_tests(
+    fit: LinearFit, columns: Array
+) -> tuple[HypothesisTest | None, HypothesisTest | None]:
+    """``joint_test`` of some columns, and ``overall_test``.
+
+    Where both take Rao and Scott's correction, those columns go first. The whitener is triangular,
+    so their covariance is then a corner of the whole one, which halves the work.
+    """
+    errors, df = fit.uncertainty, degrees_of_freedom(fit)[1:]
+    tested = np.flatnonzero(~np.isnan(df))
+    is_inner = np.isin(tested, columns)
+    inner, order = tested[is_inner], np.append(tested[is_inner], tested[~is_inner])
+    is_plain = fit.constant is None and fit.profile is None and fit.instruments is None
+    if is_plain and all(_is_too_noisy(errors, df[each]) for each in (inner, order)):
+        assert errors.design_root is not None
+        if (whitener := _whitener(errors.design_root[order + 1])) is not None:
+            gaps, covariance = _whitened(whitener, fit.slopes[order], errors.root[order + 1])
+            k = len(inner)
+            return (
+                _rao_scott(gaps[:k], covariance[:k, :k], _joint_df(df[inner]), errors.df),
+                _rao_scott(gaps, covariance, _joint_df(df[order]), errors.df),
+            )
+    return joint_test(fit, columns), overall_test(fit)
+
+
 def joint_test(fit: LinearFit, columns: Array) -> HypothesisTest | None:
     """The F test that some columns of X add nothing to a constant and the others."""
     df = degrees_of_freedom(fit)[1:]
@@ -184,15 +209,13 @@ def _f_test(
     ``restrict`` maps a root for the coefficients of [1, X - origin] to one for the gaps.
     """
     root, count = restrict(uncertainty.root), len(gaps)
-    joint_df = float(df[0] if (df == df[0]).all() else 1 / np.mean(1 / df))
-    if uncertainty.adjusted and count > 1 and joint_df < fewest_df_to_invert(count):
+    joint_df = _joint_df(df)
+    if _is_too_noisy(uncertainty, df):
         assert uncertainty.design_root is not None
         whitener = _whitener(restrict(uncertainty.design_root))
         if whitener is None:
             return None
-        return _rao_scott(
-            gaps @ whitener, triangle_times(whitener.T, root), joint_df, uncertainty.df
-        )
+        return _rao_scott(*_whitened(whitener, gaps, root), joint_df, uncertainty.df)
     n_tables = uncertainty.n_imputations if count > 1 else 0
     root, between = np.split(root, [root.shape[1] - n_tables], axis=1)
     if (whitener := _whitener(root)) is None:
@@ -212,6 +235,15 @@ def _f_test(
     return HypothesisTest(statistic, count, p_value, joint_df)
 
 
+def _joint_df(df: Array) -> float:
+    return float(df[0] if (df == df[0]).all() else 1 / np.mean(1 / df))
+
+
+def _is_too_noisy(uncertainty: Uncertainty, df: Array) -> bool:
+    """Whether the covariance of estimates with these degrees of freedom should not be inverted."""
+    return uncertainty.adjusted and len(df) > 1 and _joint_df(df) < fewest_df_to_invert(len(df))
+
+
 def _whitener(root: Array) -> Array | None:
     """What makes estimates with this root of their covariance uncorrelated, with variance 1."""
     errors = column_norms(root.T)
@@ -226,17 +258,24 @@ def _whitener(root: Array) -> Array | None:
     return invert_triangle(factor) / errors[:, None]
 
 
-def _rao_scott(gaps: Array, root: Array, df: float, most_df: float) -> HypothesisTest:
+def _whitened(whitener: Array, gaps: Array, root: Array) -> tuple[Array, Array]:
+    """The gaps and their covariance, on a common scale at which no square overflows."""
+    root = triangle_times(whitener.T, root)
+    scale = float(np.hypot.reduce(column_norms(root)))
+    root /= scale
+    # With one array on both sides, NumPy does half the work.
+    return gaps @ whitener / scale, root @ root.T
+
+
+def _rao_scott(gaps: Array, covariance: Array, df: float, most_df: float) -> HypothesisTest:
     """The classical statistic, referred to the distribution that the robust covariance gives it.
 
     Both arguments are whitened as classical errors would have it. Only traces are needed.
     """
-    scale = float(np.hypot.reduce(column_norms(root)))
-    root = root / scale
-    covariance = root @ root.T  # With one array on both sides, NumPy does half the work.
+    trace = float(covariance.trace())
     # The covariance's own noise adds at least 1 / 2 df to the sum of its squares.
-    squares = float(np.square(covariance).sum()) - 0.5 / df
-    statistic, count = float(np.square(gaps / scale).sum()), 1 / max(squares, 1 / len(gaps))
+    squares = float(np.einsum("ij,ij->", covariance, covariance)) / trace**2 - 0.5 / df
+    statistic, count = float(gaps @ gaps) / trace, 1 / max(squares, 1 / len(gaps))
     denominator = float(min(count * df, most_df))
     p_value = float(special.fdtrc(count, denominator, statistic))
     return HypothesisTest(statistic, len(gaps), p_value, denominator, count)

@@ -18,7 +18,7 @@ from oblong.linear.estimates import (
     fewest_df_to_invert,
     shown_terms,
 )
-from oblong.linear.hypotheses import joint_test, overall_test
+from oblong.linear.hypotheses import joint_test, nested_tests, overall_test
 from oblong.linear.instruments import wording as instruments
 from oblong.linear.records import LinearFit, Uncertainty
 
@@ -50,13 +50,14 @@ def describe_linear(
     ``ratio`` names the exponential of a coefficient, such as "odds_ratio", if it has a meaning.
     ``intercepts`` are the positions of any among the slopes, which the overall test leaves out.
     """
-    columns, test = coefficient_columns(fit), overall_test(fit)
+    columns, folded = coefficient_columns(fit), _folded_terms(variables.terms)
+    test, folded_tests = _joint_tests(fit, folded)
     slopes = {**columns, "p_value": np.array(columns["p_value"])}
     if intercepts is not None:
         test = fit.profile and fit.profile.overall
         test = test or joint_test(fit, np.delete(np.arange(len(fit.labels)), intercepts))
         slopes["p_value"][intercepts] = np.nan
-    tables = _coefficient_tables(fit, variables.terms, columns)
+    tables = _coefficient_tables(fit, columns, folded, folded_tests)
     if ratio and tables and "estimate" in tables[0].columns:
         shown = {"term": tables[0].columns["term"]} | _ratios(tables[0].columns, ratio)
         heading = f"{ratio.replace('_', ' ').capitalize()}s, with 95% intervals"
@@ -179,18 +180,39 @@ def _design_checks(fit: LinearFit) -> dict[str, str]:
     return checks
 
 
-def _coefficient_tables(
-    fit: LinearFit, terms: Sequence[TermSpan], columns: Mapping[str, Any]
-) -> list[Table]:
-    """The columns of ``tidy()``, with each category of many levels folded into its joint test."""
-    shown = shown_terms(fit)[1]
-    if fit.uncertainty.term_df is not None:
-        columns = {**columns, "df": np.round(degrees_of_freedom(fit)[shown], 1)}
+def _folded_terms(terms: Sequence[TermSpan]) -> dict[str, Array]:
+    """The columns of each category that has too many levels to list."""
     folded: dict[str, list[int]] = {}
     for term in terms:
         most = _MAX_LISTED_LEVELS if term.factors == term.categories else _MAX_LISTED_SLOPES
         if term.categories and term.stop - term.start > most and not term.is_event_time:
             folded.setdefault(term.name, []).extend(range(term.start, term.stop))
+    return {name: np.array(positions) for name, positions in folded.items()}
+
+
+def _joint_tests(
+    fit: LinearFit, folded: Mapping[str, Array]
+) -> tuple[HypothesisTest | None, dict[str, HypothesisTest | None]]:
+    """The overall test, and each folded term's. The widest term shares its work with the first."""
+    if not folded:
+        return overall_test(fit), {}
+    widest = max(folded, key=lambda name: len(folded[name]))
+    inner, overall = nested_tests(fit, folded[widest])
+    return overall, {
+        name: inner if name == widest else joint_test(fit, each) for name, each in folded.items()
+    }
+
+
+def _coefficient_tables(
+    fit: LinearFit,
+    columns: Mapping[str, Any],
+    folded: Mapping[str, Array],
+    tests: Mapping[str, HypothesisTest | None],
+) -> list[Table]:
+    """The columns of ``tidy()``, with each category of many levels folded into its joint test."""
+    shown = shown_terms(fit)[1]
+    if fit.uncertainty.term_df is not None:
+        columns = {**columns, "df": np.round(degrees_of_freedom(fit)[shown], 1)}
     listed = np.ones(len(fit.kept), dtype=bool)
     for positions in folded.values():
         listed[1:][positions] = False
@@ -198,17 +220,17 @@ def _coefficient_tables(
     listed_columns = {name: [cells[j] for j in rows] for name, cells in columns.items()}
     tables = [Table("Coefficients, with 95% intervals", listed_columns)] if len(rows) else []
     if folded:
-        tests = {
+        cells = {
             "term": list(folded),
             "columns": [len(positions) for positions in folded.values()],
-            "joint test": [_folded_test(fit, np.array(value)) for value in folded.values()],
+            "joint test": [_folded_test(fit, each, tests[name]) for name, each in folded.items()],
         }
-        tables.append(Table("Categories of many levels, which tidy() lists in full", tests))
+        tables.append(Table("Categories of many levels, which tidy() lists in full", cells))
     return tables
 
 
-def _folded_test(fit: LinearFit, columns: Array) -> str:
-    if (test := joint_test(fit, columns)) is not None:
+def _folded_test(fit: LinearFit, columns: Array, test: HypothesisTest | None) -> str:
+    if test is not None:
         return str(test)
     if np.isnan(degrees_of_freedom(fit)[1:][columns]).all():
         return "none: its levels have no errors"

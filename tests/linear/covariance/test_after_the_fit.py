@@ -103,3 +103,16 @@ def test_the_finding_agrees_with_the_overall_test_on_collinear_columns(frame):
     finding = oblong.fit("y ~ x + I(x + 1e-4 * w)", frame).summary().finding
     assert finding.startswith("Taken together, the columns are related to the response")
     assert "cannot single out" in finding
+
+
+def test_a_summary_tests_many_levels_as_each_test_would_alone():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(400, 3)), columns=["y", "x", "z"])
+    table["f"] = np.append(rng.integers(0, 30, 398), [30, 31])  # The last two have no errors.
+    table["y"] *= np.exp(table.x) * (1 + table.f % 3)
+    model = oblong.fit("y ~ x + C(f) + z", table)
+    tests = [model.wald_test(terms) for terms in ("C(f)", ["x", "C(f)", "z"])]
+    assert all("in effect" in str(test) for test in tests)
+    summary = model.summary()
+    assert summary.tables[-1].columns["joint test"] == [str(tests[0])]
+    assert str(summary.facts["Test that the slopes with errors are zero"]) == str(tests[1])
