@@ -1,6 +1,7 @@
 """Counting clusters beside a k-means sweep, the least that any other way of choosing K needs."""
 
 import json
+import os
 import sys
 import tempfile
 from functools import cache, partial
@@ -9,14 +10,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import oblong
-from benchmarks.harness import Case, in_r, process, python
+from benchmarks.harness import Case, Timed, in_r, process, python
 from oblong import ErrorControlledKMeans
 from oblong.clusters.training import sample_size
-from oblong.simulate import clustered_rows
+from oblong.simulate import clustered_rows, sparse_cells
 
 PEER = "KMeans sweep"
 PEER_SCRIPT = """
@@ -26,6 +28,30 @@ X = pl.read_csv({path!r}).to_numpy()
 fits = [KMeans(k, n_init=1, random_state=0).fit(X) for k in range(2, 21)]
 print(max(fits, key=lambda fit: (len(X) * X.var(axis=0).sum() / fit.inertia_ - 1)
           * (len(X) - fit.n_clusters) / (fit.n_clusters - 1)).n_clusters)
+"""
+# Each side warms up on a few cells, times itself, and prints the time and its labels.
+CELLS_SCRIPT = """
+import sys, time
+from scipy import sparse
+{definition}
+X = sparse.csr_matrix(sparse.load_npz(sys.argv[1]))
+label(X[:5000])
+started = time.perf_counter()
+labels = label(X)
+print(time.perf_counter() - started, *labels)
+"""
+OUR_CELLS = """
+from oblong import ErrorControlledKMeans
+label = ErrorControlledKMeans().fit_predict
+"""
+SCANPY_CELLS = """
+import scanpy
+def label(X):
+    cells = scanpy.AnnData(X)
+    scanpy.pp.pca(cells)
+    scanpy.pp.neighbors(cells)
+    scanpy.tl.leiden(cells, flavor="igraph", n_iterations=2)
+    return cells.obs["leiden"]
 """
 
 
@@ -106,6 +132,34 @@ def headline():
         agree=lambda model, count: model.n_clusters_ == count[0],
     )
     yield Case("fit 1,000,000 × 30", on(partial(sample, 1_000_000, 30), ours))
+    with tempfile.TemporaryDirectory() as folder:
+        yield cells_case(Path(folder), 100_000, 20_000)
+
+
+def cells_case(folder, n_cells, n_genes):
+    """``PEER_PYTHON`` names an interpreter that has scanpy. Memory is the whole process's."""
+    path = folder / f"cells-{n_cells}.npz"
+
+    @cache
+    def types():
+        data = sparse_cells(n_cells, n_genes, n_types=10)
+        sparse.save_npz(path, data.X, compressed=False)
+        return data.labels
+
+    def job(interpreter, definition):
+        truth = types()
+        run = process(interpreter, "-c", CELLS_SCRIPT.format(definition=definition), path)()
+        seconds, *labels = run.answer.split()
+        return Timed(float(seconds), run.peak_mb, adjusted_rand_score(truth, labels))
+
+    peer = partial(job, os.environ.get("PEER_PYTHON", sys.executable), SCANPY_CELLS)
+    return Case(
+        f"sparse {n_cells:,} × {n_genes:,} at 5%",
+        partial(job, sys.executable, OUR_CELLS),
+        {"scanpy PCA, neighbours and Leiden": peer},
+        2,
+        agree=lambda index, peer_index: index >= peer_index - 0.02,
+    )
 
 
 def fits():
