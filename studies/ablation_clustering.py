@@ -48,7 +48,7 @@ SWITCHES = {
     "curves": ({"valley.runs_across": lambda *_: False}, simulated(designs.CURVES, "S", "ring")),
     "empty gaps": (
         {"edges.gap_test": lambda positions, *_: np.ones(len(positions))},
-        designs.TINY[1:3],
+        designs.TINY[:1],
     ),
     "Fisher's rule": ({"valley._FISHER_SHARE": 1e-300}, designs.MANY[1:2]),
     "independent components": ({"views._ROWS_PER_WHITENED_AXIS": np.inf}, designs.HIDDEN[2:4]),
@@ -87,7 +87,7 @@ def mean_index(loaded, runs):
     return f"{np.mean([adjusted_rand_score(y, model.fit_predict(X)) for model, X, y in fits]):.3f}"
 
 
-def clustering(seed, runs=3):
+def clustering(seed, runs=2):
     """Errors in the count on a mechanism's own designs, or the index on real tables."""
     loaded = [table for table in map(tables.load, LABELLED) if table is not None]
     index = mean_index(loaded, runs)

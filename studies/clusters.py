@@ -31,6 +31,7 @@ from studies.cluster_designs import (
 )
 from studies.runner import run
 
+RUNS = 10  # For each design of the valley test.
 PEER_COUNTS = range(1, 7)
 CENTRED = {"center_rows": True, "advance": lambda share: None}
 
@@ -133,7 +134,7 @@ def other_noise(seed):
         yield {
             "design": design[0],
             "asymptotic": rates(design, published_count, 100, seed) if is_wide else "",
-            "valley": rates(design, partial(oblong_count, max_clusters=6), 10, seed),
+            "valley": rates(design, partial(oblong_count, max_clusters=6), RUNS, seed),
             **{name: rates(design, peer, 20, seed) for name, peer in peers.items()},
         }
 
@@ -145,19 +146,19 @@ def valley_rates(designs, runs, seed, **options):
 
 
 def hard_shapes(seed):
-    yield from valley_rates(SHELVES, 150, seed)
-    yield from valley_rates([*SHAPES, *CURVES], 20, seed)
+    yield from valley_rates(SHELVES, 10 * RUNS, seed)
+    yield from valley_rates([*SHAPES, *CURVES], RUNS, seed)
 
 
 def recording(seed):
-    return valley_rates(RECORDING, 20, seed)
+    return valley_rates(RECORDING, RUNS, seed)
 
 
 def power(seed):
     close = [(75, 10, 5), (75, 10, 6), (150, 10, 4), (150, 10, 5), (600, 30, 3.5), (600, 30, 4)]
     close += [(3000, 10, 3), (3000, 10, 3.25)]
-    yield from valley_rates([groups(n, p, 3, d) for n, p, d in close], 20, seed)
-    yield from valley_rates([*HIDDEN, *TINY], 20, seed)
+    yield from valley_rates([groups(n, p, 3, d) for n, p, d in close], RUNS, seed)
+    yield from valley_rates([*HIDDEN, *TINY], RUNS, seed)
 
 
 def many_groups(seed):
@@ -167,7 +168,7 @@ def many_groups(seed):
 
 
 def expression(seed):
-    yield from valley_rates(EXPRESSION, 10, seed)
+    yield from valley_rates(EXPRESSION, RUNS, seed)
     yield from valley_rates(SUBTYPES, 5, seed)
 
 
@@ -176,7 +177,7 @@ def shuffled_tables(seed):
         if (table := tables.load(name)) is not None:
             X = table[0].to_numpy()
             design = name, 1, lambda rng, X=X: rng.permuted(X, axis=0)
-            yield from valley_rates([design], 5, seed)
+            yield from valley_rates([design], 3, seed)
 
 
 def expression_tables(seed):
@@ -226,7 +227,7 @@ def ungrouped_tables(seed):
             "table": name,
             "shape": "{:,} × {:,}".format(*X.shape),
             "used in development": name in tables.TUNING_UNGROUPED,
-            "groups, 5 seeds": tally(oblong_count(X, random_state=k) for k in range(5)),
+            "groups, 2 seeds": tally(oblong_count(X, random_state=k) for k in range(2)),
         }
 
 
