@@ -54,7 +54,7 @@ def describe_linear(
     test, folded_tests = _joint_tests(fit, folded)
     slopes = {**columns, "p_value": np.array(columns["p_value"])}
     if intercepts is not None:
-        test = fit.profile and fit.profile.overall
+        test = fit.profile.overall if fit.profile else None
         test = test or joint_test(fit, np.delete(np.arange(len(fit.labels)), intercepts))
         slopes["p_value"][intercepts] = np.nan
     tables = _coefficient_tables(fit, columns, folded, folded_tests)
