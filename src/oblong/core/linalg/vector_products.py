@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -27,7 +28,10 @@ class Tile:
 
     def times(self, coefficients: Array) -> Array:
         """A b, for a vector or a matrix b."""
-        products = self.columns @ coefficients[1:]
+        # In the columns' own layout, NumPy's loops over both run along the same long axis.
+        order: Literal["C", "F"] = "F" if self.columns.strides[0] == 8 else "C"
+        products = np.empty((len(self.columns), *coefficients.shape[1:]), order=order)
+        np.matmul(self.columns, coefficients[1:], out=products)
         products += coefficients[0]
         return products
 

@@ -28,6 +28,7 @@ _TOLERANCE = 1e-11
 _EXTRA_STEPS = 20  # Rounding may cost a few more than the one for each coefficient.
 # A row costs k² / 2 in its cluster's Gram matrix, and 2 k in each of ten or more steps.
 _MAX_GRAM_COLUMNS = 40
+_CACHED_CELLS = 2**19  # With 4 MB of Gram matrices, most rows would wait for memory.
 # Fitting the effects again may take the default as long as a few more fits, or a fraction of a
 # second. The named type may take a thousand fits.
 _DEFAULT_FITS, _DEFAULT_WORK, _MOST_FITS = 4, 10**10, 1000
@@ -77,7 +78,9 @@ def leave_clusters_out(
     if scores.instrumented:
         parts = groups.left_out(scores.instrumented, clusters.ids)
         changes = np.vstack([_two_stage_changes(left, rank) for left in parts])
-    elif groups.are_crossed or rank <= _MAX_GRAM_COLUMNS:
+    elif groups.are_crossed or (
+        rank <= _MAX_GRAM_COLUMNS and len(clusters.ids) * rank**2 <= _CACHED_CELLS
+    ):
         parts = groups.left_out(scores.whitened, clusters.ids)
         changes = np.vstack([_changes(left) for left in parts])
     else:

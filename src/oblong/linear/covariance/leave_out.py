@@ -23,6 +23,7 @@ from oblong.core.rows.alongside import Alongside
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import Matrix, read_only
+from oblong.core.rows.passes import block_length
 from oblong.core.rows.pieces import Pieces
 from oblong.core.rows.variables import Key
 from oblong.linear.covariance.kernels import add_outer_products
@@ -39,6 +40,7 @@ SINGULAR, RIDGE = 1e-7, 1e-11
 # cell of the table. They only choose between two routes to one answer.
 _SOLVE_WORK, _WORK_PER_CELL = 10**8, 500
 _ROWS_AT_ONCE = 32
+_ROWS_PER_GROUP = 32  # In a block, so that its sums by group cost less to merge than to make.
 
 
 @dataclass(frozen=True)
@@ -119,16 +121,20 @@ class Groups:
         """One pass."""
         place = partial(_positions, self._group_of(columns), KeyIndex.of(ids)[0])
         shift, multipliers = columns.shift, columns.multipliers
-        grams = partial(
-            _grams, place, len(ids), shift, multipliers, loses_digits(self.scores.solution)
+        whiten = loses_digits(self.scores.solution)
+        grams = partial(_lower_grams, place, len(ids), shift, multipliers, whiten)
+        to_grams = partial(
+            _combined, np.eye(len(multipliers.T) + 1)[:, 1:] if whiten else multipliers
         )
+        longest = max(block_length(len(shift)), _ROWS_PER_GROUP * len(ids))
         if (levels := self.crossed_levels) is None:
-            return GroupSums(columns.rows.reduce(grams, add, "Summing by cluster"))
+            found = columns.rows.reduce(grams, add, "Summing by cluster", longest=longest)
+            return GroupSums(to_grams(found))
         rows = Alongside(columns.rows, grams, add)
         summarise = partial(_LevelSums.of, place, len(ids) + 1, levels, shift)
-        summed = rows.reduce(summarise, _LevelSums.merge, "Summing by cluster")
+        summed = rows.reduce(summarise, _LevelSums.merge, "Summing by cluster", longest=longest)
         assert rows.found is not None
-        return GroupSums(rows.found, *summed.dense(levels, multipliers))
+        return GroupSums(to_grams(rows.found), *summed.dense(levels, multipliers))
 
 
 def row_numbers(block: Block) -> Array:
@@ -150,10 +156,10 @@ def _weights(block: Block) -> Array:
     return np.ones(block.X.n_rows) if (weights := block.total_weights) is None else weights
 
 
-def _grams(
+def _lower_grams(
     place: GroupOf, n_groups: int, shift: Array, multipliers: Array, whiten: bool, block: Block
 ) -> Array:
-    """Only the last combination holds y. The others apply to the sums, unless ``whiten``."""
+    """Of [1, X] and the last combination, which holds y; or of every one, if ``whiten``."""
     positions, weights, X, y = place(block), read_only(_weights(block)), block.X, block.y
     if whiten:
         values = np.vstack([tile @ multipliers for _, tile in design_tiles(X, shift, y)])
@@ -166,9 +172,17 @@ def _grams(
         add_outer_products(
             tile, y[rows], shift, last, positions[rows], weights[rows], scratch, sums
         )
-    lower, applied = np.tril(sums[:, :, :width]), multipliers.copy()
+    return sums[:, :, :width]
+
+
+def _combined(multipliers: Array, lower: Array) -> Array:
+    """The Gram matrices of the combinations, from the lower triangles of `_lower_grams`."""
+    width, applied = len(multipliers), multipliers.copy()
     applied[:, -1] = np.arange(width) == width - 1
-    return applied.T @ (lower + np.tril(lower, -1).mT) @ applied
+    grams = np.where(np.tri(width, dtype=bool), lower, lower.mT)
+    for _ in range(2):  # One long product for each side, and not a small one for each group.
+        grams = (grams.reshape(-1, width) @ applied).reshape(len(lower), -1, len(applied.T)).mT
+    return grams
 
 
 @dataclass(frozen=True)
