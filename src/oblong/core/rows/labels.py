@@ -269,8 +269,13 @@ def _factorize(column: Any) -> tuple[Array, Any]:
     addresses = np.ndarray(len(objects), np.intp, objects)
     if len(objects) < _FEW_OBJECTS or len(set(addresses[:_FEW_OBJECTS].tolist())) == _FEW_OBJECTS:
         return pd.factorize(objects)
-    firsts, places = _number_hashes(addresses)
-    codes, values = pd.factorize(objects[firsts])
+    if len(objects) < _MANY_ROWS:
+        places, distinct = pd.factorize(addresses, size_hint=_FEW_OBJECTS)
+        rows = np.empty(len(distinct), dtype=np.intp)
+        rows[places] = np.arange(len(places))
+    else:
+        rows, places = _number_hashes(addresses)
+    codes, values = pd.factorize(objects[rows])
     return codes.astype(np.int32).take(places), values
 
 
