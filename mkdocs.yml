@@ -29,6 +29,7 @@ markdown_extensions:
 nav:
   - Start: index.md
   - coming-from.md
+  - cohort-study.md
   - Methods:
       - least-squares.md
       - standard-errors.md
@@ -62,4 +63,5 @@ nav:
       - studies/multiple-imputation.md
       - studies/random-coefficients.md
       - studies/clustering.md
+      - studies/ablation.md
   - architecture.md
