@@ -17,6 +17,7 @@ from oblong.core.option_names import on_command_line
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import Keys
+from oblong.core.rows.labels import Labels
 from oblong.core.rows.periods import looks_like_periods, period_ranks
 from oblong.core.rows.shelf import Shelf
 from oblong.core.rows.variables import Key, Roles, Variables
@@ -27,11 +28,15 @@ from oblong.tables.formula.records import Design
 from oblong.tall.method import ExactMethod
 
 if TYPE_CHECKING:
-    from oblong.linear.absorb.levels import LevelCodes, Levels
+    from oblong.linear.absorb.levels import LevelCodes
 
 _GLANCE = 64  # Rows that spare nearly every table without a 0/1 column a pass.
 # Without absorbed effects, dummies are taken for a panel's only if some category has this many.
 _FEWEST_UNITS = 10
+# So many times √n random rows hold 32 T pairs from one unit, if each unit has T rows.
+_SAMPLE_FACTOR = 8
+
+Layout = tuple[int, Key, Key]  # A column's position, the unit and the period.
 
 
 def staggered_finding(method: Method, dataset: Dataset) -> str:
@@ -45,8 +50,9 @@ def staggered_finding(method: Method, dataset: Dataset) -> str:
         return ""
     variables = Variables(list(terms), roles=Roles(absorb=keys))
     rows = Dataset(Recipe(Design(tuple(terms.values())), variables), dataset.scan, ())
-    for name, unit, period in _staggered(rows, dataset.variables.roles.panel):
-        names = ":".join(unit), ":".join(period)
+    layouts = _possible_layouts(rows, dataset.variables.roles.panel)
+    for j, unit, period in _staggered(rows, layouts) if layouts else ():
+        name, names = rows.labels[j], (":".join(unit), ":".join(period))
         call = f'treatment="{name}", panel=("{names[0]}", "{names[1]}")'
         call = f"--treatment {name} --panel {','.join(names)}" if on_command_line() else call
         return (
@@ -89,22 +95,44 @@ def _binary_terms(dataset: Dataset, kept: set[str]) -> dict[str, Term]:
     return found
 
 
-def _orders(
-    keys: Sequence[Key], panel: Sequence[Key], levels: "Levels"
-) -> Iterator[tuple[bool, int, Key, Array]]:
-    """Each part of a category that may be the period: if it looks unlike one, and levels' ranks."""
-    for f, (key, labels) in enumerate(zip(keys, levels.labels, strict=True)):
-        parts = dict(zip(key, labels.parts, strict=True))
-        for period in panel[-1:] or [(name,) for name in key]:
-            if set(period) <= set(key):
-                try:
-                    ranks = period_ranks(Keys.of([parts[name] for name in period]))
-                except InputError:  # Labels with no order in time.
-                    continue
-                yield not looks_like_periods(period[0], parts[period[0]]), f, period, ranks
+def _possible_layouts(rows: Dataset, panel: Sequence[Key]) -> list[Layout]:
+    """Those in which a sample shows no unit switching off. The likeliest periods come first."""
+    cells = next(rows.scan.complete_cells(""))
+    if (size := int(_SAMPLE_FACTOR * cells.n_rows**0.5)) < cells.n_rows:
+        cells = cells.select(np.random.default_rng(0).integers(cells.n_rows, size=size))
+    block, keys = rows.recipe.block(cells), rows.variables.roles.absorb
+    columns, found = block.X.to_numpy().T == 1, []
+    periods = dict.fromkeys(panel[-1:] or [(name,) for key in keys for name in key])
+    for period in sorted(
+        (period for period in periods if any(set(period) <= set(key) for key in keys)),
+        key=lambda period: not looks_like_periods(period[0], cells.labels[period[0]]),
+    ):
+        if (ranks := _ranks([cells.labels[name] for name in period])) is None:
+            continue
+        for unit, groups in zip(keys, block.absorb, strict=True):
+            if not set(period) & set(unit):
+                units = np.unique(groups.ids, return_inverse=True)[1]
+                staying = (j for j, is_on in enumerate(columns) if _stays_on(units, ranks, is_on))
+                found += [(j, unit, period) for j in staying]
+    return found
 
 
-def _staggered(rows: Dataset, panel: Sequence[Key]) -> Iterator[tuple[str, Key, Key]]:
+def _ranks(parts: Sequence[Labels]) -> Array | None:
+    """None for labels with no order in time."""
+    try:
+        return period_ranks(Keys.of(parts))
+    except InputError:
+        return None
+
+
+def _stays_on(units: Array, ranks: Array, is_on: Array) -> bool:
+    first_on = np.full(len(units), len(ranks))
+    np.minimum.at(first_on, units[is_on], ranks[is_on])
+    return bool((is_on | (ranks < first_on[units])).all())
+
+
+def _staggered(rows: Dataset, layouts: Sequence[Layout]) -> Iterator[Layout]:
+    """Those that all the rows bear out."""
     from oblong.linear.absorb.levels import find_levels  # These load Numba.
     from oblong.staggered.timing import Timing
 
@@ -112,13 +140,14 @@ def _staggered(rows: Dataset, panel: Sequence[Key]) -> Iterator[tuple[str, Key, 
     keys = [rows.variables.roles.absorb[f] for f in levels.codes.order]
     shelf = Shelf.of(rows, partial(_switches, levels.codes), "Looking for a treatment")
     is_binary = np.all([checked for _, _, checked in shelf], axis=0)
-    for _, f, period, ranks in sorted(_orders(keys, panel, levels), key=lambda order: order[0]):
-        for unit in (g for g, key in enumerate(keys) if not set(period) & set(key)):
-            for j in np.flatnonzero(is_binary):
-                parts = ((codes[unit], codes[f], is_on[j]) for codes, is_on, _ in shelf)
-                timing = Timing.of(parts, len(levels.labels[unit].ids), ranks)
-                if timing.is_staggered and not len(timing.switched_off):
-                    yield rows.labels[j], keys[unit], period
+    for j, unit, period in layouts:
+        g, f = keys.index(unit), next(f for f, key in enumerate(keys) if set(period) <= set(key))
+        ranks = _ranks([levels.labels[f].parts[keys[f].index(name)] for name in period])
+        if is_binary[j] and ranks is not None:
+            parts = ((codes[g], codes[f], is_on[j]) for codes, is_on, _ in shelf)
+            timing = Timing.of(parts, len(levels.labels[g].ids), ranks)
+            if timing.is_staggered and not len(timing.switched_off):
+                yield j, unit, period
 
 
 def _switches(level_codes: "LevelCodes", block: Block) -> tuple[Array, Array, Array]:

@@ -53,6 +53,9 @@ def period_numbers(labels: Labels) -> Array:
     """A number for each row that rises with its period."""
     if isinstance(labels, WholeNumbers):
         return labels.values
+    for first in labels.names_at(slice(1)):  # Plain words are spared the slow parsers below.
+        if not re.search(r"\d", first) and not first.lower().startswith(_MONTHS):
+            raise _no_place(first)
     used, codes = np.unique(labels.codes, return_inverse=True)
     given = labels.names.gather(used)
     if (counted := _counted_within_years(given)) is not None:
@@ -69,11 +72,15 @@ def period_numbers(labels: Labels) -> Array:
     if numbers.has_nulls():
         numbers = numbers.fill_null(_named_months(names))
     if numbers.has_nulls():
-        raise InputError(
-            f"The period {given.filter(numbers.is_null())[0]!r} has no clear place in time. Give "
-            "numbers, dates such as 2020-03-31, or labels such as 2020-03 or 2020Q1."
-        )
+        raise _no_place(given.filter(numbers.is_null())[0])
     return numbers.to_numpy()[codes]
+
+
+def _no_place(label: str) -> InputError:
+    return InputError(
+        f"The period {label!r} has no clear place in time. Give numbers, dates such as "
+        "2020-03-31, or labels such as 2020-03 or 2020Q1."
+    )
 
 
 def _named_months(names: pl.Series) -> pl.Series:
