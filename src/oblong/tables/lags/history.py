@@ -9,12 +9,14 @@ import numpy as np
 import polars as pl
 
 from oblong.core.errors import InputError
+from oblong.core.jit import lean_kernel
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.calendar import Calendar
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import Keys, stack_keys
 from oblong.core.rows.labels import Labels
+from oblong.core.rows.matrix import read_only
 from oblong.core.rows.passes import merge_all
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.rows.variables import Key
@@ -50,21 +52,32 @@ class _Grid:
             return len(self.present.ids) + 1
         return (len(self.indexes[0].ids) + 1 if len(self.panel) > 1 else 1) * (self.n_periods + 1)
 
-    def positions(self, cells: Cells) -> tuple[Array | int, Array]:
-        """Where each row's unit starts, and the position of its period. Both count back if none."""
-        found = []
-        for key, index in zip(self.panel, self.indexes, strict=True):
-            found.append(positions := np.empty(cells.n_rows, dtype=np.int64))
-            index.find(_keys(key, cells).ids, positions)
+    def positions(self, cells: Cells) -> Array:
+        """Each row's unit and period, or -1 for none. A single series is unit 0."""
+        found = np.empty((2, cells.n_rows), dtype=np.int32)
+        found[: 2 - len(self.panel)] = 0
+        for key, index, own in zip(
+            self.panel, self.indexes, found[-len(self.panel) :], strict=True
+        ):
+            index.find(_keys(key, cells).ids, own)
             for name in key:
-                positions[cells.labels[name].is_missing()] = -1
-        return found[0] * (self.n_periods + 1) if len(found) > 1 else 0, found[-1]
+                if (is_missing := cells.labels[name].is_missing()).any():
+                    own[is_missing] = -1
+        return read_only(found)
 
-    def places(self, starts: Array | int, periods: Array) -> Array:
-        places = starts + periods
+    def places(self, positions: Array, moved: Array | None = None) -> Array:
+        """With each period ``moved`` to another. A missing unit counts back to the spare one."""
+        moved = np.arange(self.n_periods + 1) if moved is None else moved
+        _place(positions, read_only(moved), places := np.empty(positions.shape[1], dtype=np.int64))
         if self.present is not None:
             self.present.find(places.copy(), places)
         return places
+
+
+@lean_kernel
+def _place(positions: Array, moved: Array, places: Array) -> None:
+    for i in range(len(places)):
+        places[i] = positions[0, i] * len(moved) + moved[positions[1, i]]
 
 
 @dataclass(frozen=True)
@@ -101,9 +114,9 @@ class History:
         keys = {
             name: cells.labels[name].spelled(name in self.as_written) for name in self.key_columns
         }
-        starts, periods = self.grid.positions(replace(cells, labels=keys))
+        positions = self.grid.positions(replace(cells, labels=keys))
         places = {
-            steps: self.grid.places(starts, self.earlier[steps].take(periods))
+            steps: self.grid.places(positions, self.earlier[steps])
             for steps in {self.shifts[name].steps for name in (*numbers, *labels)}
         }
 
@@ -190,7 +203,7 @@ def _distinct_keys(scan: Scan, panel: tuple[Key, ...]) -> list[Keys] | None:
 
 def _placed(scan: Scan, grid: _Grid) -> Iterator[tuple[Cells, Array]]:
     for cells in scan.complete_cells("Taking lags"):
-        yield cells, grid.places(*grid.positions(cells))
+        yield cells, grid.places(grid.positions(cells))
 
 
 def _filed(
