@@ -269,3 +269,46 @@ def test_an_event_study_by_hand_lists_and_marks_its_terms(panel):
     )
     assert_allclose(marks["Reference"].get_offsets(), [[7, 0]])
     assert_allclose(marks["No standard error"].get_offsets(), [[15, model.coef_[-1]]])
+
+
+def test_a_gap_beside_a_large_category_only_drops_its_row(panel):
+    table = panel.assign(kind=np.arange(len(panel)) % 20)
+    is_kept = (table.kind != 3) | (table.since == 0)
+    gappy = oblong.fit("y ~ x + C(kind)", table.assign(x=table.x.where(is_kept)), **OPTIONS)
+    dropped = oblong.fit("y ~ x + C(kind)", table[is_kept], **OPTIONS)
+    assert_allclose(gappy.tidy()[FIGURES][:2], dropped.tidy()[FIGURES][:2])
+
+
+@pytest.mark.parametrize("clusters", ["unit", "state"])
+def test_units_that_are_left_out_are_not_counted(panel, clusters):
+    always = panel.assign(unit=panel.unit + 100, state=panel.state + 100, treated=1)
+    unseen = always.assign(unit=panel.unit + 200, treated=0, y=np.nan)
+    ours, plain = (
+        oblong.fit("y ~ 1", table, cov_type="cluster", clusters=clusters, **OPTIONS)
+        for table in (pd.concat([panel, always, unseen]), panel)
+    )
+    pd.testing.assert_frame_equal(ours.tidy(), plain.tidy())
+    assert ours.result_.n_clusters == panel[clusters].nunique()
+    assert ours.result_.n_never_treated == plain.result_.n_never_treated
+
+
+def test_a_start_after_a_period_that_no_unit_has_is_noted():
+    table = pd.DataFrame(oblong.simulate.staggered_panel(40, 12))
+    start = table.period[table.treated == 1].min()
+    for where, is_noted in ((None, False), (f"period != {start}", True)):
+        model = oblong.fit("y ~ 1", table, where=where, **OPTIONS)
+        assert any("taken for the start" in c.message for c in model.result_.cautions) == is_noted
+
+
+@pytest.mark.parametrize("formula", ["y ~ lag(y)", "diff(y) ~ lag(y, 2)", "y ~ lead(treated)"])
+def test_covariates_that_the_treatment_moves_are_refused(panel, formula):
+    with pytest.raises(oblong.InputError, match="the treatment"):
+        oblong.fit(formula, panel, **OPTIONS)
+
+
+def test_quarters_may_come_before_their_year(panel):
+    quarters = "Q" + (panel.period % 4 + 1).astype(str) + (2010 + panel.period // 4).astype(str)
+    ours, plain = (
+        oblong.fit("y ~ 1", t, **OPTIONS) for t in (panel.assign(period=quarters), panel)
+    )
+    pd.testing.assert_frame_equal(ours.event_study(), plain.event_study(), rtol=1e-2)

@@ -64,16 +64,30 @@ def _staggered(method: Method, draft: Draft) -> tuple[Method, Draft]:
         )
     if len(roles.clusters) > 1 or method.options().get("lags") is not None:
         raise InputError("A staggered treatment takes only clustered errors, of one kind.")
-    if any(roles.treatment in names for names in inputs_of(draft.terms)):
-        raise InputError(
-            f"{roles.treatment!r} is the treatment, so it cannot also be a term. With no "
-            "covariates, write y ~ 1 | unit + period."
-        )
+    _check_covariates(draft)
     staggered = StaggeredMethod(cov_type=read_cov_type(method.options()["cov_type"]))
     staggered.check_options()
     absorb = tuple(dict.fromkeys([*roles.absorb, *roles.panel]))
     roles = replace(roles, absorb=absorb, clusters=roles.clusters or roles.panel[:1])
     return staggered, replace(draft, roles=roles)
+
+
+def _check_covariates(draft: Draft) -> None:
+    """A covariate that the treatment moves would take a part of its effect."""
+    treatment, response = draft.roles.treatment, draft.response
+    outcomes = {Shift.read(name).column for name in response.columns} if response else set()
+    for names in inputs_of(draft.terms):
+        shifts = list(map(Shift.read, names))
+        if treatment in (*names, *(shift.column for shift in shifts)):
+            raise InputError(
+                f"{treatment!r} is the treatment, so it cannot also be a term. With no "
+                "covariates, write y ~ 1 | unit + period. The event study has its leads and lags."
+            )
+        if outcomes and outcomes <= {shift.column for shift in shifts if shift.steps}:
+            raise InputError(
+                "A lag or lead of the response is itself moved by the treatment, so as a covariate "
+                "it would hide a part of the effect. Leave it out."
+            )
 
 
 def _shifts(draft: Draft) -> list[Shift]:

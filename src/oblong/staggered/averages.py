@@ -13,7 +13,7 @@ clusters, so the default errors add three things of our own:
 docs/studies/panel-studies.md gives the coverage with and without them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,8 +23,7 @@ from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.shelf import Shelf
-from oblong.linear.absorb import row_kernels
-from oblong.linear.absorb.coded_rows import ONES, product
+from oblong.linear.absorb.coded_rows import ONES
 from oblong.linear.absorb.equations import inverse_of
 from oblong.staggered import kernels
 from oblong.staggered.imputation import ClusterSums, Coefficients, Imputation, Residuals, add_by
@@ -37,9 +36,15 @@ _BATCH_CELLS = 2**22  # 32 MB for each of the arrays with a row for every level 
 
 
 class Controls:
-    """The untreated rows' shares in the period, and in any other category that holds it."""
+    """The untreated rows' shares in the period, and in any other category that holds it.
 
-    def __init__(self, fit: Imputation, rows: Shelf[Residuals], categories: Sequence[int]) -> None:
+    ``n_clusters`` counts the clusters that have such rows, or treated ones that are imputed.
+    """
+
+    def __init__(
+        self, fit: Imputation, rows: Shelf[Residuals], categories: Sequence[int], n_clusters: int
+    ) -> None:
+        self.n_clusters = n_clusters
         self.spans = [fit.equations.codes.spans[f] for f in categories]
         self.shares = [
             Shares(rows, partial(_level, f, span), span.stop - span.start, fit.panel.n_clusters)
@@ -89,16 +94,10 @@ class Moments:
         return np.where(np.maximum(treated, controls) > MOST_CONCENTRATION, np.nan, df)
 
 
-def by_cluster(
-    rows: Shelf[Residuals], columns: Array, width: int, n_clusters: int
-) -> tuple[Array, Array]:
-    """Each cluster's weight in some groups of cells, and its weighted sum of the residuals."""
-    weights, sums = np.zeros((2, n_clusters, width))
+def add_residuals(rows: Iterable[Residuals], columns: Array, scores: Array) -> None:
+    """Add each cluster's weighted sum of the residuals in some groups of cells."""
     for part in rows:
-        clusters, own = read_only(part.clusters), read_only(columns.take(part.cells))
-        row_kernels.add_pairs(clusters, 0, own, 0, part.weights, weights)
-        row_kernels.add_pairs(clusters, 0, own, 0, product(part.weights, part.values), sums)
-    return weights, sums
+        part.add_by_column(part.clusters, 0, columns, part.values, scores)
 
 
 def sum_powers(weights: Array) -> Array:
@@ -165,12 +164,13 @@ class Averages:
     def by_horizon(self) -> tuple[TreatmentEffects, TreatmentEffects, Array]:
         """The overall average, each horizon's, and the clusters' scores in the horizons'."""
         columns, width = self.horizon_of, len(self.horizons)
-        scores, powers = np.empty((self.n_clusters, width)), np.empty((2, width))
+        scores, powers = np.zeros((self.n_clusters, width)), np.empty((2, width))
         controls, cluster_weights = np.empty(width), np.zeros(self.n_clusters)
         for batch in self._batches(width):
-            weights, scores[:, batch], controls[batch] = self._scores(columns, batch)
-            powers[:, batch] = sum_powers(weights)
-            cluster_weights += weights @ np.ones(weights.shape[1])
+            weights, powers[:, batch], controls[batch] = self._score(
+                columns, batch, scores[:, batch]
+            )
+            cluster_weights += weights
         totals, overall = total_by(columns, self.cells.totals), scores @ np.ones((width, 1))
         average = self._effects(
             self.is_used - 1,
@@ -189,8 +189,9 @@ class Averages:
         starts, columns = number_groups(starts, self.is_used)
         found = []
         for batch in self._batches(len(starts)):
-            weights, scores, controls = self._scores(columns, batch)
-            found.append((sum_powers(scores)[0], sum_powers(weights), controls))
+            scores = np.zeros((self.n_clusters, batch.stop - batch.start))
+            _, powers, controls = self._score(columns, batch, scores)
+            found.append((sum_powers(scores)[0], powers, controls))
         return starts, self._effects(columns, *map(np.hstack, zip(*found, strict=True)))
 
     def _batches(self, width: int) -> list[slice]:
@@ -198,18 +199,20 @@ class Averages:
             _BATCH_CELLS, width, max(self.n_clusters, len(self.fit.equations.weights))
         )
 
-    def _scores(self, columns: Array, batch: slice) -> tuple[Array, Array, Array]:
-        """The clusters' weights and scores in some of the groups, and their controls' Σs²."""
-        is_within, width = (
-            (batch.start <= columns) & (columns < batch.stop),
-            batch.stop - batch.start,
-        )
+    def _score(self, columns: Array, batch: slice, scores: Array) -> tuple[Array, Array, Array]:
+        """Fill in the clusters' scores in some of the groups.
+
+        Give each cluster's weight in them all, and each group's ``Moments.powers`` and Σs².
+        """
+        is_within = (batch.start <= columns) & (columns < batch.stop)
         columns = np.where(is_within, columns - batch.start, -1).astype(np.int32)
-        sums = self.fit.sums_by(self.treated, columns, width)
+        sums = self.fit.sums_by(self.treated, columns, width := scores.shape[1])
+        weights = self.fit.cluster_weights(self.treated, columns, sums)
+        totals, powers = weights @ np.ones(width), sum_powers(weights)
         (controls, scales), found = self.controls.measure(sums), self.fit.solve(sums)
-        weights, scores = by_cluster(self.treated, columns, width, self.n_clusters)
+        add_residuals(self.treated, columns, scores)
         self.untreated.subtract_from(scores, found, scales if self.is_adjusted else 1.0)
-        return weights, scores, controls
+        return totals, powers, controls
 
     def _effects(
         self, columns: Array, squares: Array, powers: Array, controls: Array
@@ -217,7 +220,7 @@ class Averages:
         cells, totals = self.cells, total_by(columns, self.cells.totals)
         centring = total_by(columns, cells.totals * self.centring)
         moments = Moments(totals, powers, controls * totals, centring)
-        df = moments.degrees_of_freedom(self.n_clusters, self.is_adjusted)
+        df = moments.degrees_of_freedom(self.controls.n_clusters, self.is_adjusted)
         return TreatmentEffects(
             total_by(columns, cells.totals * cells.means) / totals,
             np.where(np.isnan(df), np.nan, np.sqrt(squares) / totals),

@@ -52,6 +52,13 @@ class Residuals:
     def weights(self) -> Array:
         return read_only(self.coded.weights)
 
+    def add_by_column(
+        self, rows: Array, offset: int, columns: Array, values: Array, table: Array
+    ) -> None:
+        """Add the weighted values to some rows of a table, each under its cell's column."""
+        rows, cells, columns = map(read_only, (rows, self.cells, columns))
+        kernels.add_by_column(rows, offset, cells, columns, product(self.weights, values), table)
+
 
 @dataclass(frozen=True)
 class Coefficients:
@@ -107,7 +114,8 @@ class Imputation:
     ) -> list[Residuals | None]:
         """The untreated rows, the treated ones that the fit determines, and the other treated."""
         is_used = part.coded.weights > 0 if len(part.coded.weights) else True
-        values = part.y - self.predictor(part.coded, part.X, effects, self.solution.slopes)
+        values = self.predictor(part.coded, part.X, effects, self.solution.slopes)
+        np.subtract(part.y, values, out=values)
         is_on, is_fixed = part.is_on & is_used, np.ones(len(values), dtype=bool)
         if null is not None:
             is_fixed = np.abs(self.predictor(part.coded, part.X, *null)) <= _UNMOVED
@@ -158,12 +166,25 @@ class Imputation:
         terms, n_slopes = self.equations.codes.terms, len(self.solution.slopes)
         effects, slopes = np.zeros((terms[-1].span.stop, width)), np.zeros((width + 1, n_slopes))
         for part in rows:
-            own = read_only(columns.take(part.cells))
             for term in terms:
                 codes, offset, values = part.coded.arguments(term)
-                row_kernels.add_pairs(codes, offset, own, 0, product(part.weights, values), effects)
-            _add_covariates(part.X, own, 1, part.weights, slopes)
+                part.add_by_column(codes, offset, columns, values, effects)
+            if n_slopes:
+                _add_covariates(
+                    part.X, read_only(columns.take(part.cells)), 1, part.weights, slopes
+                )
         return Coefficients(effects, slopes[1:].T)
+
+    def cluster_weights(
+        self, rows: Iterable[Residuals], columns: Array, sums: Coefficients
+    ) -> Array:
+        """Each cluster's weight in the groups. If the clusters are absorbed, a view of the sums."""
+        if (cluster := self.panel.cluster) is not None:
+            return sums.effects[self.equations.codes.spans[cluster]]
+        weights = np.zeros((self.panel.n_clusters, sums.effects.shape[1]))
+        for part in rows:
+            part.add_by_column(part.clusters, 0, columns, ONES, weights)
+        return weights
 
     def solve(self, sums: Coefficients) -> Coefficients:
         """(Z₀'W₀Z₀)⁻ times the sums, whose ``effects`` are overwritten."""

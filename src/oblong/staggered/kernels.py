@@ -19,6 +19,24 @@ def mark_periods(units: Array, periods: Array, ranks: Array, is_on: Array, marks
 
 
 @lean_kernel
+def add_parts(units: Array, periods: Array, parts: Array, cells: Array) -> None:
+    for i in range(len(cells)):
+        cells[i] = parts[np.uint64(units[i])] + parts[np.uint64(periods[i])]
+
+
+@lean_kernel
+def add_by_column(
+    rows: Array, offset: int, cells: Array, columns: Array, values: Array, table: Array
+) -> None:
+    """Add each value, or 1 if there are none, under its cell's column, unless that is -1."""
+    for i in range(len(rows)):
+        row, column = np.uint64(rows[i] + offset), columns[np.uint64(cells[i])]
+        if column >= 0:
+            value = values[i] if len(values) else 1.0
+            table[row, np.uint64(column)] += value
+
+
+@lean_kernel
 def add_to_clusters(
     clusters: Array, codes: Array, offset: int, factors: Array, vectors: Array, sums: Array
 ) -> None:

@@ -13,19 +13,22 @@ from scipy import special
 
 from oblong.core.inference import HypothesisTest
 from oblong.core.records import Array
+from oblong.core.rows.matrix import read_only
 from oblong.core.rows.shelf import Shelf
+from oblong.linear.absorb import row_kernels
+from oblong.linear.absorb.coded_rows import ONES
 from oblong.linear.absorb.equations import ZERO_EIGENVALUE
 from oblong.staggered.averages import (
     MOST_CONCENTRATION,
     Controls,
     Moments,
-    by_cluster,
+    add_residuals,
     count_by_cell,
     number_groups,
     sum_powers,
     total_by,
 )
-from oblong.staggered.imputation import ClusterSums, Coefficients, Imputation, Residuals
+from oblong.staggered.imputation import ClusterSums, Coefficients, Imputation, Residuals, add_by
 from oblong.staggered.panel import Panel
 from oblong.staggered.records import TreatmentEffects
 
@@ -78,7 +81,7 @@ def fit_leads(
         sums = fit.sums_by(rows, columns, count)
         concentration, scales = controls.measure(sums)
         found = fit.solve(Coefficients(sums.effects.copy(), sums.slopes))
-        weights, products = by_cluster(rows, columns, count, n_clusters)
+        weights = fit.cluster_weights(rows, columns, sums)
         totals = np.ones(n_clusters) @ weights
         gram = np.diag(totals) - sums.effects.T @ found.effects - sums.slopes.T @ found.slopes
         if np.linalg.eigvalsh(gram / np.sqrt(np.outer(totals, totals)))[0] > 10 * ZERO_EIGENVALUE:
@@ -87,24 +90,28 @@ def fit_leads(
     else:
         return None
     inverse, powers = np.linalg.inv(gram), sum_powers(weights)
-    values = inverse @ (np.ones(n_clusters) @ products)
-    del sums, weights, products
+    del sums, weights
+    by_cell = np.zeros(panel.n_cells)
+    for part in rows:
+        add_by(part.cells, part.weights, part.values, by_cell)
+    values = inverse @ total_by(columns, by_cell)
     effects, slopes, own = found.effects @ values, found.slopes @ values, powers[0] / totals**2
-    of_cells = np.append(values, 0.0)[columns]
+    of_cells = read_only(np.append(-values, 0.0)[columns])
     # A lead's own coefficient takes variance from its rows, as any mean does.
     scales = np.maximum(scales, (1 - np.minimum(own, MOST_CONCENTRATION)) ** -0.5)
 
     def refitted(part: Residuals) -> Residuals:
-        left = part.values - of_cells.take(part.cells)
-        left += fit.predictor(part.coded, part.X, effects, slopes)
+        left = fit.predictor(part.coded, part.X, effects, slopes)
+        left += part.values
+        row_kernels.add_effects(read_only(part.cells), 0, ONES, of_cells, left)
         return replace(part, values=left)
 
     rows = rows.map(refitted)
-    scores = by_cluster(rows, columns, count, n_clusters)[1]
+    add_residuals(rows, columns, scores := np.zeros((n_clusters, count)))
     ClusterSums(fit, rows).subtract_from(scores, found)
     scores = scores @ (inverse * scales if is_adjusted else inverse)
     moments = Moments(totals, powers, concentration * totals, own * totals)
-    df = moments.degrees_of_freedom(n_clusters, is_adjusted)
+    df = moments.degrees_of_freedom(controls.n_clusters, is_adjusted)
     n_references = int((spans > distances[count - 1]).sum())
     df = np.minimum(df, n_references - 1 if n_references > 1 else np.nan)
     errors = np.where(np.isnan(df), np.nan, np.sqrt(sum_powers(scores)[0]))

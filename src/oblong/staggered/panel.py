@@ -11,12 +11,13 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.calendar import Calendar
 from oblong.core.rows.keys import Keys
-from oblong.core.rows.matrix import Matrix
+from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.periods import period_ranks
 from oblong.core.rows.shelf import Shelf
 from oblong.linear.absorb.coded_rows import CodedRows
 from oblong.linear.absorb.levels import LevelCodes, Levels, find_levels
+from oblong.staggered import kernels
 from oblong.staggered.timing import Timing
 
 MAX_PERIODS = 2000  # The covariance of so many horizons takes 32 MB, and a second to decompose.
@@ -120,9 +121,9 @@ class Panel:
         return parts
 
     def cells_of(self, rows: CodedRows) -> Array:
-        return self._cell_parts.take(rows.codes[self.unit]) + self._cell_parts.take(
-            rows.codes[self.period]
-        )
+        units, periods = (read_only(rows.codes[f]) for f in (self.unit, self.period))
+        kernels.add_parts(units, periods, self._cell_parts, cells := np.empty_like(units))
+        return cells
 
 
 def _clusters_as_levels(block: Block) -> Block:

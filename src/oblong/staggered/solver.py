@@ -18,13 +18,14 @@ from oblong.core.rows.passes import Rows
 from oblong.core.rows.shelf import Shelf
 from oblong.core.summary import format_p_value
 from oblong.core.threads import map_threads
+from oblong.linear.absorb.coded_rows import ONES
 from oblong.linear.absorb.effects import AbsorbedFactor
 from oblong.linear.absorb.projection import project
 from oblong.linear.absorb.structure import Pattern
 from oblong.linear.covariance.choice import choose_covariance
 from oblong.linear.finish import finish
 from oblong.staggered.averages import Averages, Controls
-from oblong.staggered.imputation import Imputation, Residuals
+from oblong.staggered.imputation import Imputation, Residuals, add_by
 from oblong.staggered.leads import Leads, fit_leads
 from oblong.staggered.panel import Panel
 from oblong.staggered.records import LeftOut, StaggeredFit, TreatmentEffects
@@ -52,14 +53,14 @@ def fit_staggered(rows: Rows, cov_type: str) -> StaggeredFit:
         )
     keys = [roles.absorb[f] for f in panel.levels.codes.order]
     holding_period = [f for f, key in enumerate(keys) if set(roles.panel[1]) <= set(key)]
-    controls, is_adjusted = Controls(fit, untreated, holding_period), cov_type == "auto"
+    n_treated_units, n_treated_clusters, n_clusters = _count_used(fit, untreated, treated)
+    controls, is_adjusted = Controls(fit, untreated, holding_period, n_clusters), cov_type == "auto"
     averages = Averages(fit, untreated, treated, controls, is_adjusted)
     if panel.n_clusters * len(averages.horizons) > MAX_SCORES:
         raise InputError(
             f"{panel.n_clusters:,} clusters at {len(averages.horizons):,} horizons are past the "
             f"limit of {MAX_SCORES:,} scores. Name coarser {option('clusters')}."
         )
-    n_treated_units, n_treated_clusters = _count_treated(panel, treated)
     tasks: list[Callable[[], Any]] = [
         partial(fit_leads, fit, untreated, controls, n_treated_clusters, is_adjusted),
         averages.by_cohort,
@@ -73,6 +74,7 @@ def fit_staggered(rows: Rows, cov_type: str) -> StaggeredFit:
     del averages, tasks, leads, scores
     covariance = choose_covariance(cov_type, roles)
     linear = finish("exact", factor.scores(fit.solution, cov_type), covariance, factor)
+    is_control = fit.equations.weights[panel.levels.codes.spans[panel.unit]] > 0
     found = StaggeredFit(
         average,
         *study,
@@ -82,9 +84,9 @@ def fit_staggered(rows: Rows, cov_type: str) -> StaggeredFit:
         linear,
         cov_type,
         roles.key_names("clusters")[0],
-        panel.n_clusters,
+        n_clusters,
         n_treated_units,
-        int((panel.timing.first_on == panel.timing.n_periods).sum()),
+        int((is_control & (panel.timing.first_on == panel.timing.n_periods)).sum()),
         panel.step,
         left_out,
         counting.found or 0,
@@ -93,9 +95,9 @@ def fit_staggered(rows: Rows, cov_type: str) -> StaggeredFit:
 
 
 def _is_incomplete(block: Block) -> Array | None:
-    X = block.X
-    lacking = np.isnan(block.y)
-    if X.n_columns and X.coded is None:  # A coded term with a gap comes as plain columns.
+    # A coded term that has a gap comes as plain columns.
+    X, lacking = block.X if block.X.coded is None else block.X.coded.dense, np.isnan(block.y)
+    if X.n_columns:
         lacking |= np.isnan(X.to_numpy()).any(axis=1)
     return lacking if lacking.any() else None
 
@@ -137,12 +139,21 @@ def _check_timing(panel: Panel, name: str) -> None:
         )
 
 
-def _count_treated(panel: Panel, rows: Shelf[Residuals]) -> tuple[int, int]:
-    units, clusters = np.zeros(panel.levels.codes.n_levels, bool), np.zeros(panel.n_clusters, bool)
-    for part in rows:
-        units.put(part.coded.codes[panel.unit], True)
-        clusters.put(part.clusters, True)
-    return int(units.sum()), int(clusters.sum())
+def _count_used(
+    fit: Imputation, untreated: Shelf[Residuals], treated: Shelf[Residuals]
+) -> tuple[int, int, int]:
+    """The treated units, the treated clusters, and all the clusters that have a row in use."""
+    panel = fit.panel
+    units, clusters = np.zeros(panel.levels.codes.n_levels), np.zeros(panel.n_clusters)
+    for part in treated:
+        add_by(part.coded.codes[panel.unit], ONES, ONES, units)
+        add_by(part.clusters, ONES, ONES, clusters)
+    n_treated_clusters = int(np.count_nonzero(clusters))
+    if panel.cluster is not None:
+        clusters += fit.equations.weights[panel.levels.codes.spans[panel.cluster]]
+    for part in untreated if panel.cluster is None else ():
+        add_by(part.clusters, ONES, ONES, clusters)
+    return int(np.count_nonzero(units)), n_treated_clusters, int(np.count_nonzero(clusters))
 
 
 def _event_study(
@@ -164,8 +175,8 @@ def _event_study(
 def _cautions(fit: StaggeredFit, panel: Panel) -> Iterator[Caution]:
     if reasons := list(_reasons(fit.left_out)):
         yield Caution("data", f"The effects leave out {'; '.join(reasons)}.")
-    timing = panel.timing
-    gaps = (timing.first_on - timing.last_off)[timing.is_adopter]
+    timing, steps = panel.timing, panel.positions
+    gaps = steps[timing.first_on[timing.is_adopter]] - steps[timing.last_off[timing.is_adopter]]
     if n_undated := int((gaps > 1).sum()):
         yield Caution(
             "note",

@@ -143,7 +143,8 @@ def _effect_finding(columns: dict[str, Any]) -> str:
 def _trend_finding(fit: StaggeredFit) -> str:
     if (test := fit.pre_trends) is None:
         return (
-            "That assumes parallel trends. The untreated rows are too few to test for pre-trends."
+            "That assumes parallel trends. "
+            "There are too few treated units, or periods before treatment, to test for pre-trends."
         )
     periods = "the period" if test.df == 1 else f"the {test.df} periods"
     figures = f"in {periods} before treatment (p-value {format_p_value(test.p_value)})"

@@ -15,6 +15,7 @@ _DATE_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f%:z")
 _PART_OF_YEAR = r"^(\d{4})[-/:_ ]?[A-Za-z]?(\d{1,3})$"  # 2020-03, 2020Q1, 2020m3 and 2020-W09.
 _WEEK = r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$"  # How pandas writes a weekly period.
 _LETTERED = r"^[QqMmWwHh](\d{1,2})$"  # Q1, in a column beside the year's.
+_PART_FIRST = r"^([QqHh]\d)[-/:_ ]?(\d{4})$"  # Q1 2020.
 _DOTTED = r"^(\d{2,4})\.([1-9]\d?)$"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEARS = (1500, 2200)
@@ -61,6 +62,7 @@ def period_numbers(labels: Labels) -> Array:
     if (counted := _counted_within_years(given)) is not None:
         return counted[codes]
     names = given.str.replace(_WEEK, "$1").str.replace(_LETTERED, "$1")
+    names = names.str.replace(_PART_FIRST, "${2}${1}")
     numbers = names.cast(pl.Float64, strict=False)
     if numbers.has_nulls():
         year, part = (names.str.extract(_PART_OF_YEAR, k).cast(pl.Float64) for k in (1, 2))
