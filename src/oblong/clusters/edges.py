@@ -32,6 +32,9 @@ _FENCE = 0.4
 # A valley must be shown to lie below this share of each peak. The margin offsets the dependence
 # between folds, and was set on the shelves of the study's `hard_shapes`.
 _MARGIN = 0.96
+# Beside a much higher peak only one end is in question, and chance passes one more often than two.
+# So the margin is multiplied by this power of the peaks' ratio. Without it, one shelf had 8.5%.
+_UNEQUAL_PEAKS = 0.06
 # The test of an empty gap gets this share of the level, and nearly all of it among rows so few
 # that the sign test could hardly reject.
 _GAP_SHARE = 0.2
@@ -77,7 +80,8 @@ def window_counts(positions: Array, windows: Array) -> tuple[Array, Array]:
 def sign_test(positions: Array, windows: Array) -> Array:
     """For each edge, about the mid-p value for "the valley is no lower than one of the ends"."""
     at_end, in_valley = window_counts(positions, windows)
-    return betainc(at_end + 0.5, in_valley + 0.5, 1 / (1 + _MARGIN)).max(axis=-1)
+    margin = _MARGIN * np.minimum((at_end + 1) / (at_end[:, ::-1] + 1), 1) ** _UNEQUAL_PEAKS
+    return betainc(at_end + 0.5, in_valley + 0.5, 1 / (1 + margin)).max(axis=-1)
 
 
 def gap_test(positions: Array, labels: Array, edges: Array) -> Array:

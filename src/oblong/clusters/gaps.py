@@ -49,7 +49,7 @@ def complete_rows(X: Array, rng: np.random.Generator) -> Array:
     if not is_wide:
         return _hot_deck(X, standard, gaps, rng)
     axes = principal_axes(standard, MAX_AXES, rng)
-    scores, total = standard @ axes, np.vdot(standard, standard)
+    scores, total = standard @ axes, float(np.vdot(standard, standard))
     n_shared = count_shared(np.square(scores).sum(axis=0), total, len(X), np.sum(~scaling.constant))
     shared = scores[:, :n_shared] @ axes[:, :n_shared].T
     filled = _hot_deck(np.where(gaps, np.nan, shared), standard, gaps, rng)

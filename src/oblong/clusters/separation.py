@@ -38,7 +38,7 @@ def valley_test(
     X: Array, limit: int, options: ClusterOptions, rng: np.random.Generator, advance: Advance
 ) -> SeparatedGroups:
     """Count up to ``limit`` separated groups among rows that may have gaps, ties and copies."""
-    rows = tested_rows(*X.shape, rng)
+    rows = tested_rows(len(X), X.shape[1], rng)
     X = X[rows] if len(rows) < len(X) else X
     originals = original_rows(X, rng)
     notes = copies_note(len(X), len(originals))

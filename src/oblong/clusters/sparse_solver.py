@@ -24,7 +24,7 @@ def fit_sparse(
     """Test a sample of the rows, and label them all. The CluStErr count is not computed."""
     matrix.check_finite()
     X, n_columns = matrix.sparse, matrix.n_columns
-    sample = X[tested_rows(*X.shape, rng)]
+    sample = X[tested_rows(matrix.n_rows, n_columns, rng)]
     # Different rows differ in a random sum of their cells.
     sums = (sample @ rng.standard_normal(n_columns))[:, None]
     originals = original_rows(sums, rng)

@@ -77,7 +77,9 @@ def scaled_view(
     centred = weighted_deviations(points, weights)
     basis = principal_axes(centred, width, rng)
     points = points @ basis
-    return View(name, points, bounded_influence(points), scale, basis), np.vdot(centred, centred)
+    return View(name, points, bounded_influence(points), scale, basis), float(
+        np.vdot(centred, centred)
+    )
 
 
 def _shared_axes(view: View, total: float | None) -> View:
