@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import betainc
 
 from oblong.clusters.mixture import Mixture
+from oblong.clusters.training import MANY_COLUMNS
 from oblong.clusters.valley_kernels import (
     add_border_masses,
     write_contrasts,
@@ -34,6 +35,7 @@ _FENCE = 0.4
 _MARGIN = 0.96
 # Beside a much higher peak only one end is in question, and chance passes one more often than two.
 # So the margin is multiplied by this power of the peaks' ratio. Without it, one shelf had 8.5%.
+# Among many columns it is not used: it lost the tumour subtypes, and omitting columns is cautious.
 _UNEQUAL_PEAKS = 0.06
 # The test of an empty gap gets this share of the level, and nearly all of it among rows so few
 # that the sign test could hardly reject.
@@ -77,10 +79,11 @@ def window_counts(positions: Array, windows: Array) -> tuple[Array, Array]:
     return scale * (size + total), scale * np.abs(size - total)
 
 
-def sign_test(positions: Array, windows: Array) -> Array:
+def sign_test(positions: Array, windows: Array, n_columns: int) -> Array:
     """For each edge, about the mid-p value for "the valley is no lower than one of the ends"."""
     at_end, in_valley = window_counts(positions, windows)
-    margin = _MARGIN * np.minimum((at_end + 1) / (at_end[:, ::-1] + 1), 1) ** _UNEQUAL_PEAKS
+    power = _UNEQUAL_PEAKS if n_columns <= MANY_COLUMNS else 0.0
+    margin = _MARGIN * np.minimum((at_end + 1) / (at_end[:, ::-1] + 1), 1) ** power
     return betainc(at_end + 0.5, in_valley + 0.5, 1 / (1 + margin)).max(axis=-1)
 
 
@@ -99,7 +102,9 @@ def gap_test(positions: Array, labels: Array, edges: Array) -> Array:
     return p_values
 
 
-def edge_p_values(positions: Array, labels: Array, edges: Array, windows: Array) -> Array:
+def edge_p_values(
+    positions: Array, labels: Array, edges: Array, windows: Array, n_columns: int
+) -> Array:
     """The evidence for a valley on each edge."""
     gaps = gap_test(positions, labels, edges) / max(_GAP_SHARE, 1 - len(labels) / _FEW_ROWS)
-    return np.minimum(sign_test(positions, windows), gaps)
+    return np.minimum(sign_test(positions, windows, n_columns), gaps)

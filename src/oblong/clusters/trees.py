@@ -78,7 +78,9 @@ def span(view: View, points: Array, size: int, mixture: Mixture) -> Tree:
     masses = border_masses(mixture, points)
     edges = densest_tree(mixture.gram, masses)
     windows = edge_windows(mixture, edges)
-    p_values = edge_p_values(edge_positions(mixture, points, edges), mixture.labels, edges, windows)
+    p_values = edge_p_values(
+        edge_positions(mixture, points, edges), mixture.labels, edges, windows, len(view.scale)
+    )
     return Tree(view, size, mixture, edges, windows, p_values)
 
 
@@ -112,7 +114,7 @@ def screened(tree: Tree, X: Any, points: Array, steps: Array) -> Tree:
     if X.shape[1] > MANY_COLUMNS:
         omission = largest_shares(X, mixture, edges, coefficients)
         left = omission.apply(positions, X, np.arange(len(points)), coefficients)
-        p_values = edge_p_values(left, mixture.labels, edges, tree.windows)
+        p_values = edge_p_values(left, mixture.labels, edges, tree.windows, X.shape[1])
     for k, (along, windows) in enumerate(zip(positions, tree.windows, strict=True)):
         moves = coefficients[k] * steps
         if (

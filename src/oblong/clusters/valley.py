@@ -167,7 +167,7 @@ class _Search:
             positions = totals / np.where(counts, counts, np.nan)
             # A fold's centre can sit in a group while its match straddles two, so the training
             # rows must show the valley too.
-            p_values = edge_p_values(positions, labels, edges, tree.windows)
+            p_values = edge_p_values(positions, labels, edges, tree.windows, len(view.scale))
             p_values = np.maximum(p_values, tree.p_values)
             for k in np.flatnonzero(p_values < FAINT) if len(neighbours) else ():
                 sides = components(len(edges) + 1, np.delete(edges, k, axis=0))
