@@ -115,3 +115,17 @@ def test_a_binomial_fit_serves_scorers_and_calibration(study):
     assert not hasattr(oblong.GeneralizedLinearRegressor(), "predict_proba")
     false, true = oblong.plot(model, Figure().add_subplot(), kind="roc").lines[-1].get_data()
     assert_allclose(np.trapezoid(true, false), get_scorer("roc_auc")(model, X, y), atol=0.002)
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_value_labels_name_the_event(study, suffix, tmp_path):
+    pyreadstat = pytest.importorskip("pyreadstat")
+    data, path = study[["a"]].assign(status=1 + study.is_case), tmp_path / f"t.{suffix}"
+    labels = {"status": {1: "control", 2: "case", 9: "refused"}}
+    getattr(pyreadstat, f"write_{suffix}")(data, str(path), variable_value_labels=labels)
+    expected = slope("is_case ~ a", study)
+    for event, name, sign in ((None, "case", 1), ("control", "control", -1), (1, "1", -1)):
+        model = oblong.fit("status ~ a", path, family="logit", event=event)
+        assert_allclose(model.coef_, sign * expected)
+        assert set(model.tidy().event) == {name}
+        assert_allclose(model.residuals(path).sum(), 0, atol=1e-8)

@@ -73,7 +73,8 @@ class Binomial(Family):
     @property
     def range(self) -> ResponseRange:
         rule = (
-            "A binomial response is 0 or 1, one of two text levels, or a share. For counts of "
+            "A binomial response is 0 or 1, one of two text levels, or a share. Of two other "
+            f"codes, name the one that is yes with {option('event')}. For counts of "
             f"successes, divide by the trials and give those as {option('frequencies')}."
         )
         return ResponseRange(0.0, 1.0, rule)
