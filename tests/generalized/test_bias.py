@@ -197,3 +197,37 @@ def test_matched_sets_are_fitted_conditionally_in_every_imputed_table():
     assert_allclose(pooled.coef_, oblong.fit(formula, data, family="logit").coef_, atol=0.3)
     with pytest.raises(oblong.InputError, match="in a product or a curve"):
         oblong.fit(formula.replace("+", "*"), holed, family="logit", gaps="impute")
+
+
+def test_the_correction_does_not_pass_for_noise_between_few_clusters():
+    """Rows are independent, so errors by period should be near the classical ones."""
+    rng = np.random.default_rng(0)
+    g, t = np.divmod(np.arange(8000), 8)
+    data = pd.DataFrame({"g": g, "t": t, "x": rng.normal(size=8000)})
+    data["y"] = rng.logistic(size=8000) < data.x + rng.normal(size=1000)[g]
+    clustered, classical = (
+        oblong.fit("y ~ x | g + t", data, family="logit", **options).tidy()
+        for options in ({"clusters": "t"}, {"cov_type": "classical"})
+    )
+    assert_allclose(clustered.estimate, classical.estimate)
+    assert 0.5 < clustered.std_error[0] / classical.std_error[0] < 2
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("am ~ qsec + drat | carb", {}), ("am ~ wt + hp + qsec", {"clusters": "carb"})],
+)
+def test_a_limit_too_far_into_separation_is_infinite(formula, options):
+    tidy = oblong.fit(formula, table("datasets/mtcars"), family="logit", **options).tidy()
+    assert ((tidy.conf_low < tidy.estimate) & (tidy.estimate < tidy.conf_high)).all()
+    assert np.isinf(tidy.conf_high).sum() == 1
+
+
+@pytest.mark.filterwarnings("error:Some rows get NaN")
+def test_groups_that_count_in_marginal_effects_are_not_called_missing():
+    model = oblong.fit("y ~ week | ID", data := table("MASS/bacteria"), family="logit")
+    varied = data[data.groupby("ID").y.transform("nunique") == 2]
+    assert_allclose(
+        model.marginal_effects(data).estimate * len(data),
+        model.marginal_effects(varied).estimate * len(varied),
+    )

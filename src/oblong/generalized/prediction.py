@@ -66,13 +66,11 @@ class GeneralizedMean(MeanModel):
 
     def for_averaging(self, block: Block) -> tuple[Link, Array]:
         """Groups that were dropped for never varying count, with effects of zero."""
-        predictor = self.predictor(block)
         if self.effect_biases is None or self.effect_variances is None:
-            return self.link, predictor
-        with warnings.catch_warnings(action="ignore"):  # The predictor has told of unknown levels.
-            bias, variance = (
-                effects_of(each, block) for each in (self.effect_biases, self.effect_variances)
-            )
+            return super().for_averaging(block)
+        bias = effects_of(self.effect_biases, block)  # This warns only of rows that do not count.
+        with warnings.catch_warnings(action="ignore"):
+            predictor, variance = self.predictor(block), effects_of(self.effect_variances, block)
         is_constant = np.isnan(predictor) & ~np.isnan(bias)
         link = _Corrected(self.link, np.nan_to_num(bias), np.nan_to_num(variance), ~is_constant)
         return link, np.where(is_constant, 0.0, predictor)

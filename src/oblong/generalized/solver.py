@@ -63,7 +63,9 @@ def fit_generalized(
     is_free = cov_type == "auto" and not (roles.weights or roles.clusters or roles.time)
     if is_free and estimate.why_classical:
         cov_type, covariance = "classical", Classical(estimate.why_classical)
-    scores = replace(factor.scores(estimate.fit.solution, cov_type), dispersion=family.dispersion)
+    # Scores at corrected slopes do not sum to zero, and a sandwich would take their mean for noise.
+    centred = factor.solve() if estimate.plain else estimate.fit.solution
+    scores = replace(factor.scores(centred, cov_type), dispersion=family.dispersion)
     if is_free and (reason := _why_classical(family, roles, totals, estimate, scores.df)):
         covariance = Classical(reason)
     cautions = [*estimate.cautions, *likelihood.cautions()]
@@ -81,6 +83,7 @@ def fit_generalized(
         scores,
         covariance,
         factor,
+        solution=estimate.fit.solution,
         cautions=cautions,
         n_iter=estimate.n_steps,
         weighted=bool(roles.weights),

@@ -11,6 +11,7 @@ The fit's covariance gives the variance of the first part. That is scaled by the
 sandwiches, so that classical, HC0, HC1 and clustered errors equal those of a fit on dummies.
 """
 
+import warnings
 from collections.abc import Callable
 from itertools import combinations
 
@@ -35,7 +36,8 @@ class LevelNoise:
 
     def __init__(self, model: MeanModel, block: Block, roles: Roles) -> None:
         self.fit, self.roles, self.cautions = model.fit, roles, list[Caution]()
-        predictor, given = model.predictor(block), block.total_weights
+        with warnings.catch_warnings(action="ignore"):  # The average tells of rows left out.
+            predictor, given = model.predictor(block), block.total_weights
         is_used = np.isfinite(predictor) & (True if given is None else given > 0)
         self.used = np.flatnonzero(is_used)
         self.block = block = block.select(self.used)

@@ -22,6 +22,7 @@ _MAX_STEPS, _MAX_SHORTENINGS, _MAX_TRIES = 500, 30, 60  # Only to end a search t
 # of its errors, and a profile's height, which the last step corrects, to better than 1e-7.
 _GAIN_AT_ESTIMATE, _GAIN_ON_PROFILE = 1e-14, 1e-7
 _ROOT_TOLERANCE = 1e-3  # Newton's last step leaves a limit within about its square.
+_MAX_FAILURES = 3  # Of the searches for one limit's heights. Each may take all its steps.
 _MEMORY = 8  # Pairs kept by L-BFGS, of the 3 to 20 that Nocedal and Wright (2006) advise.
 
 
@@ -51,6 +52,10 @@ class Point:
 Objective = Callable[[Array], Point]
 
 
+class _NotConvergedError(InputError):
+    pass
+
+
 def minimise(
     objective: Objective,
     at: Point,
@@ -77,7 +82,7 @@ def minimise(
         # Curvature met more than a standard error away misleads.
         is_useful = 0 < moved @ change < 1
         at, pairs = found, [*pairs[1 - _MEMORY :], (moved, change)] if is_useful else []
-    raise InputError(
+    raise _NotConvergedError(
         "The fit did not converge, so there is no result. Look for nearly collinear columns and "
         "for extreme values."
     )
@@ -128,22 +133,34 @@ class Profile:
         return max(2 * (found.loss - estimate.loss), 0.0)
 
     def limit(self, combination: Array, critical: float) -> float:
-        """Where the signed root is ``critical``, whose sign picks the side. It may be infinite."""
+        """Where the signed root is ``critical``, whose sign picks the side.
+
+        Far into separation the information is singular to rounding, and the profile has no known
+        height. The limit is then the nearest point known to be outside, which may be infinite.
+        """
         held, last = combination[None], self.estimate
         side, size, least = np.sign(critical), abs(critical), last.loss
         centre, target = combination @ last.coefficients, least + size**2 / 2
-        inside, outside = 0.0, np.inf
+        inside, outside, n_failures = 0.0, np.inf, 0
         distance = size * np.sqrt(combination @ last.inverse @ combination)
+
+        def least_gain(loss: float) -> float:
+            """Far from the limit, a rough height serves as well."""
+            return _GAIN_ON_PROFILE + abs(loss - target) / 100
+
         for _ in range(_MAX_TRIES):
             gap = centre + side * distance - held @ last.coefficients
             at, proposed = self.objective(last.moved(held, gap)), np.inf
             if not np.isfinite(at.loss):
                 distance = (distance + side * (combination @ last.coefficients - centre)) / 2
                 continue
-            # Far from the limit, a rough height serves as well.
-            last = minimise(
-                self.objective, at, held, lambda loss: _GAIN_ON_PROFILE + abs(loss - target) / 100
-            )
+            try:
+                last = minimise(self.objective, at, held, least_gain)
+            except _NotConvergedError:
+                if (n_failures := n_failures + 1) == _MAX_FAILURES:
+                    break
+                distance = (inside + distance) / 2
+                continue
             root, along = np.sqrt(2 * max(last.loss - least, 0.0)), last.inverse @ combination
             if (slope := -side * (along @ last.score) / (along @ combination)) > 0:
                 proposed = distance + (size - root) * root / slope
