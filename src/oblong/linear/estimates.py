@@ -97,7 +97,7 @@ def combination_df(uncertainty: Uncertainty, matrix: Array) -> Array:
 def pooled_df(uncertainty: Uncertainty, matrix: Array) -> Array:
     """The harmonic mean of the terms' own, weighted by the variance that each brings to a row."""
     if (term_df := uncertainty.term_df) is None:
-        return np.full(len(matrix), uncertainty.df if uncertainty.df > 0 else np.nan)
+        return np.full(len(matrix), uncertainty.df if uncertainty.df > 0 else np.nan, float)
     shares = _shares(matrix * column_norms(uncertainty.coefficient_root.T))
     inverse = shares @ (1 / np.where(term_df > 0, term_df, 1.0))
     with np.errstate(divide="ignore"):  # A row of zeros, under a known dispersion.
