@@ -23,6 +23,8 @@ SAMPLES = {
     "least-squares": ("y ~ x0 + x1", oblong.LeastSquares()),
     "absorbed": ("y ~ x0 + x1 | g:k + k", oblong.LeastSquares(cov_type="hc1")),
     "instruments": ("y ~ x0 + [x1 ~ x2 + x3]", oblong.LeastSquares()),
+    "weak-instruments": ("y ~ x0 + [x1 ~ period + law]", oblong.LeastSquares()),
+    "wild": ("y ~ x0 + x1 | unit", oblong.LeastSquares(cov_type="wild")),
     "lags": ("y ~ lag(x0) | unit[period]", oblong.LeastSquares()),
     "staggered": ("y ~ x0", oblong.LeastSquares()),
     "uneven": ("I(y * exp(x0)) ~ x0 + I(2 * x0) + I(x1 > 3.5)", oblong.LeastSquares()),
