@@ -14,21 +14,19 @@ from oblong.linear.covariance.choice import takes_default_clusters
 from oblong.linear.scores import Scores
 
 # Fewer levels are kinds, such as sex or region, more often than they are a sample of units. At
-# these two counts Student's quantile is 15% and 42% above the normal one.
-_MIN_LEVELS, _MIN_LEVELS_IN_A_GRID = 10, 5
+# these two counts Student's quantile is 15% and 120% above the normal one.
+_MIN_LEVELS, _MIN_UNITS = 10, 3
+_MONTHS = 12
 
 
 def with_default_clusters(scores: Scores, levels: Levels, cov_type: str) -> Scores:
     """The scores with their own clusters, or with candidates if they need some."""
     roles = scores.rows.variables.roles
-    keys = _candidates(roles, levels) if takes_default_clusters(cov_type, roles) else ()
-    # Driscoll and Kraay's errors allow for more than clusters of the named periods do.
-    if not keys or (cov_type == "auto" and roles.time and set(keys[0]) <= set(roles.time[0])):
-        return scores.clustered_by(roles.clusters)
-    return scores.with_candidates(keys)
+    keys = _candidates(roles, levels, cov_type) if takes_default_clusters(cov_type, roles) else ()
+    return scores.with_candidates(keys) if keys else scores.clustered_by(roles.clusters)
 
 
-def _candidates(roles: Roles, levels: Levels) -> tuple[Key, ...]:
+def _candidates(roles: Roles, levels: Levels, cov_type: str) -> tuple[Key, ...]:
     """The leading key, and then its rivals."""
     absorbed, sizes, periods = _count_levels(roles, levels)
     if not (named := roles.panel[:-1]) and not absorbed:
@@ -46,12 +44,21 @@ def _candidates(roles: Roles, levels: Levels) -> tuple[Key, ...]:
     pair = tuple(dict.fromkeys(name for name in parts if name not in periods))
     if pair and sizes.get(pair, _MIN_LEVELS) >= _MIN_LEVELS:
         units.append(pair)
-    leader = (named or units or absorbed)[0]
+    # Clusters of periods ignore serial correlation, so even a few units go before them.
+    few_units = [key for key in timeless if sizes[key] >= _MIN_UNITS]
+    leader = (named or units or few_units or absorbed)[0]
+    if cov_type == "auto" and roles.time:
+        # Errors that allow for serial correlation cover more than clusters of periods or seasons.
+        are_seasons = not named and periods.issuperset(leader) and sizes[leader] <= _MONTHS
+        if are_seasons or set(leader) <= set(roles.time[0]):
+            return ()
 
     def can_rival(key: Key) -> bool:
         if set(leader) <= set(key) or (roles.time and set(key) <= set(roles.time[0])):
             return False
-        return sizes[key] >= (_MIN_LEVELS_IN_A_GRID if key in units else _MIN_LEVELS)
+        # Units may be numbered as years are.
+        may_be_unit = key in units or (periods.issuperset(leader) and fills_a_grid(key))
+        return sizes[key] >= (_MIN_UNITS if may_be_unit else _MIN_LEVELS)
 
     return leader, *filter(can_rival, sizes)
 

@@ -5,8 +5,9 @@ its spectrum (Müller and Watson, Low-Frequency Econometrics, 2017). With Z_k th
 weights on y, its variance is Σ Z_k² S_k. We fit the shapes S_k ∝ 1 / (c² + (πk)²) + floor, of an
 autoregression near a unit root plus white noise, to the residuals' first transforms by restricted
 likelihood. A term takes the largest variance of any shape that fits about as well as the best, if
-that widens its interval. "Series" in docs/studies/fixed-effects.md has the rates that these
-constants reach.
+that widens its interval. A drift is smoother than any of the shapes, so if the residuals wander, an
+error is also at least the change in its term from adding the slowest cosines to the fit. "Series"
+in docs/studies/fixed-effects.md has the rates that these constants reach.
 """
 
 from dataclasses import replace
@@ -15,6 +16,7 @@ import numpy as np
 
 from oblong.core.errors import Caution, quote_names
 from oblong.core.inference import INTERCEPT, critical_values
+from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.linear.covariance.sandwich import Meat
 from oblong.linear.scores import Scores
@@ -39,32 +41,31 @@ _TREND_COSINES, _TREND_SHARE = 3, 0.8
 def allow_for_persistence(scores: Scores, meat: Meat, weights: Array, sums: Array) -> Meat:
     """``sums`` has each period's weighted sums of the whitened columns and of the residual."""
     solution, n_periods = scores.solution, len(weights)
-    if (n_cosines := min(_N_COSINES, n_periods - 1)) < _MIN_COSINES:
-        return meat
-    transforms = _cosine_transforms(sums / np.sqrt(weights)[:, None], n_cosines)
+    transforms = _cosine_transforms(
+        sums / np.sqrt(weights)[:, None], min(_N_COSINES, n_periods - 1)
+    )
     columns, residuals = transforms[:, :-1], transforms[1:, -1] / (solution.residual_norm or 1.0)
-    slow, sizes, _ = np.linalg.svd(columns[1:], full_matrices=False)
-    slow = slow[:, sizes**2 > _SLOW_SHARE][:, : n_cosines // 2]
-    spectra, df = _spectra(n_cosines, n_periods), n_cosines - slow.shape[1]
     if residuals @ residuals < 1e-12:  # The periods' own effects have taken them.
         return meat
-    nuisances = np.hstack([slow, _seasons(n_periods, n_cosines)])
-    likelihoods = _restricted_likelihoods(spectra[:, 1:], nuisances, residuals)
-    if likelihoods.max() < likelihoods[_IS_FLAT].max() + _GAIN:
-        return meat
-    fits = likelihoods > likelihoods.max() - _SLACK
-
     # The terms' unit directions. The intercept's is the mean's, which no column's zero moves.
     directions = solution.root[solution.kept]
     if solution.kept[0]:
         directions[0] = np.eye(solution.rank)[0]
     directions /= np.hypot.reduce(directions, axis=1)[:, None]
     shares = np.square(columns @ directions.T)
-    # The scale comes from the fit's own residuals, in which a spurious slope leaves its mark.
-    scales = (residuals**2 / spectra[fits, 1:]).sum(axis=1) / df
-    errors = (
-        np.sqrt((scales[:, None] * spectra[fits] @ shares).max(axis=0)) * solution.residual_norm
-    )
+    is_trend = shares[: _TREND_COSINES + 1].sum(axis=0) > _TREND_SHARE
+    drifts = np.abs(directions @ _change_from_trends(columns, residuals)) * ~is_trend
+
+    if len(residuals) >= _MIN_COSINES:
+        if (found := _persistent_errors(columns, residuals, shares, n_periods)) is None:
+            return meat
+        errors, df, may_wander = found
+        errors = np.maximum(errors, drifts * may_wander)
+    elif n_periods < scores.n_rows:  # A panel too short to rule a drift out, or to show a spectrum.
+        errors, df, may_wander = drifts, n_periods - 1, False
+    else:
+        return meat
+    errors *= solution.residual_norm
     assert meat.term_df is not None
     own, term_df = np.hypot.reduce(directions @ meat.root, axis=1), meat.term_df[solution.kept]
     is_wider = errors * critical_values(0.95, df) > own * critical_values(0.95, term_df)
@@ -74,14 +75,43 @@ def allow_for_persistence(scores: Scores, meat: Meat, weights: Array, sums: Arra
     is_deciding = scores.deciding_terms[solution.kept]
     term_df[is_wider & is_deciding & (factors > 1)] = df
 
-    may_wander = (fits & _IS_RANDOM_WALK).any() or _DECAYS[fits].max() <= _NEAR_UNIT_ROOT
-    is_trend = shares[: _TREND_COSINES + 1].sum(axis=0) > _TREND_SHARE
     withheld, all_df = np.zeros(len(solution.kept), dtype=bool), meat.term_df.copy()
     withheld[solution.kept], all_df[solution.kept] = may_wander & is_trend & is_deciding, term_df
-    all_df[withheld] = 0
     names = [[INTERCEPT, *scores.rows.labels][j] for j in np.flatnonzero(withheld)]
+    withheld[0] = solution.kept[0] and withheld.any()  # The intercept moves with those slopes.
+    all_df[withheld] = 0
     cautions = [_spurious(names)] if names else [_WIDENED] * int((factors > 1)[is_deciding].any())
     return replace(meat, root=root, term_df=all_df, withheld=withheld, cautions=tuple(cautions))
+
+
+def _persistent_errors(
+    columns: Array, residuals: Array, shares: Array, n_periods: int
+) -> tuple[Array, int, bool] | None:
+    """Each term's largest, their degrees of freedom, and whether the noise may be a random walk.
+
+    None if a flat spectrum fits.
+    """
+    n_cosines = len(residuals)
+    slow, sizes, _ = np.linalg.svd(columns[1:], full_matrices=False)
+    slow = slow[:, sizes**2 > _SLOW_SHARE][:, : n_cosines // 2]
+    spectra, df = _spectra(n_cosines, n_periods), n_cosines - slow.shape[1]
+    nuisances = np.hstack([slow, _seasons(n_periods, n_cosines)])
+    likelihoods = _restricted_likelihoods(spectra[:, 1:], nuisances, residuals)
+    if likelihoods.max() < likelihoods[_IS_FLAT].max() + _GAIN:
+        return None
+    fits = likelihoods > likelihoods.max() - _SLACK
+    # The scale comes from the fit's own residuals, in which a spurious slope leaves its mark.
+    scales = (residuals**2 / spectra[fits, 1:]).sum(axis=1) / df
+    errors = np.sqrt((scales[:, None] * spectra[fits] @ shares).max(axis=0))
+    may_wander = (fits & _IS_RANDOM_WALK).any() or _DECAYS[fits].max() <= _NEAR_UNIT_ROOT
+    return errors, df, bool(may_wander)
+
+
+def _change_from_trends(columns: Array, residuals: Array) -> Array:
+    """That of the whitened coefficients, by Frisch and Waugh's theorem, given both transforms."""
+    trends = columns[1 : _TREND_COSINES + 1]
+    unexplained = (1 + 1e-8) * np.eye(len(trends)) - trends @ trends.T  # X may span a cosine.
+    return trends.T @ np.linalg.solve(unexplained, residuals[: len(trends)])
 
 
 def _cosine_transforms(series: Array, n_cosines: int) -> Array:
@@ -129,5 +159,6 @@ def _spurious(names: list[str]) -> Caution:
         "model",
         f"No standard error or p-value for {quote_names(names, 4)}: it trends, and the residuals "
         "may wander as a random walk does, so no test could tell a relation from a spurious "
-        "regression. Fit the changes instead, as in diff(y) ~ diff(x), or add the lagged response.",
+        "regression. Fit the changes instead, as in diff(y) ~ diff(x), or add the lagged response. "
+        f"For either, name the period in {option('panel')}.",
     )
