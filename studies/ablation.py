@@ -4,9 +4,14 @@ Run ``python -m studies.ablation [SECTION ...]``; it prints one Markdown table p
 """
 
 from studies.ablation_averaging import averaging
+from studies.ablation_clustering import clustering
 from studies.ablation_filling import filling, filling_constants
 from studies.ablation_slopes import slopes, slopes_constants
 from studies.runner import run
 
 if __name__ == "__main__":
-    run(__doc__, [averaging, filling, filling_constants, slopes, slopes_constants], seed=0)
+    run(
+        __doc__,
+        [averaging, clustering, filling, filling_constants, slopes, slopes_constants],
+        seed=0,
+    )

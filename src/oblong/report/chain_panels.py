@@ -23,8 +23,8 @@ def _chains(columns: Sequence[ImputedColumn], total: int, ax: Axes) -> None:
         )
         heights = row - 0.42 * centred / (np.abs(centred).max() or 1.0)
         for k, chain in enumerate(heights):
-            style = {"color": draw.PALETTE[k % len(draw.PALETTE)], "linewidth": 0.7, "alpha": 0.7}
-            ax.plot(rounds, chain, marker="o" if len(rounds) == 1 else "", **style)
+            colour, marker = draw.PALETTE[k % len(draw.PALETTE)], "o" * (len(rounds) == 1)
+            ax.plot(rounds, chain, marker=marker, color=colour, linewidth=0.7, alpha=0.7)
     draw.write_values(ax, [f"{np.min(c.chains):.3g} to {np.max(c.chains):.3g}" for c in columns])  # type: ignore[arg-type]
     draw.whole_ticks(ax)
     title = draw.of_total("Mean imputed value", len(columns), total, "columns,")

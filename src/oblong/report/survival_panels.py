@@ -37,7 +37,8 @@ def _curves(fit: CoxFit, ax: Axes) -> None:
         times, stratum = np.concatenate([[0.0], times, baseline.ends[[k]]]), np.array([k])
         [curve] = np.exp(-cumulative_hazards(fit, predictor, stratum, times[None]))
         [limits] = survival_limits(fit, baseline.centre[None], predictor, stratum, times, 0.95)
-        ax.fill_between(times, *limits.T, step="post", color=colour, alpha=0.15, linewidth=0)
+        low, high = limits.T
+        ax.fill_between(times, low, high, step="post", color=colour, alpha=0.15, linewidth=0)
         ax.step(
             times, curve, where="post", color=colour, label=f" {draw.plain(baseline.strata[k])}"
         )
@@ -85,8 +86,8 @@ def _kaplan_meier(y: Array, predictor: Array, ax: Axes) -> None:
         shown = _thinned(len(sets.times))
         times = np.concatenate([[0.0], sets.times[shown][::-1], [own[:, -2].max()]])
         curve = np.append(1.0, sets.kaplan_meier()[shown][::-1])
-        style = {"color": draw.PALETTE[k], "label": _RISK_GROUPS[k]}
-        ax.step(times, np.append(curve, curve[-1]), where="post", **style)
+        curve = np.append(curve, curve[-1])
+        ax.step(times, curve, where="post", color=draw.PALETTE[k], label=_RISK_GROUPS[k])
     draw.legend(ax)
     ax.set_ylim(0, 1.02)
     draw.finish(ax, "Observed survival, by predicted risk", "Time", "Share with no event")

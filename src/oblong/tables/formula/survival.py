@@ -4,6 +4,7 @@ The factor's expression is the list of those arguments, and its names say which 
 """
 
 import ast
+import operator
 from dataclasses import replace
 from functools import partial
 
@@ -45,7 +46,7 @@ def settle_events(factor: Factor, scan: Scan) -> Factor:
     """Learn whether events are coded 1 and 2, so that any new rows are read in the same way."""
     *times, event = _arguments(factor)
     try:
-        present = scan.reduce(partial(_codes, factor), set.union, "Reading events")
+        present: set[int] = scan.reduce(partial(_codes, factor), operator.or_, "Reading events")
     except InputError as error:
         name = {f"_{k}": name for k, name in enumerate(factor.columns)}.get(event)
         if name is None or scan.source.kinds([name])[name]:
