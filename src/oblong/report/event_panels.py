@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from oblong.core.records import Array
 from oblong.core.summary import Summary, format_p_value
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
@@ -12,6 +13,8 @@ from oblong.staggered.records import StaggeredFit
 from oblong.staggered.summary import cohort_columns, event_columns
 
 _MOST_BARS = 45  # With more points, bars run together, and lines with shaded bands read better.
+# A band on one degree of freedom can be hundreds of times as wide as the rest, and flatten them.
+_WIDEST_BAND = 4  # In medians.
 
 
 def _event_study(fit: StaggeredFit, response: str, ax: Axes) -> None:
@@ -39,6 +42,7 @@ def _event_study(fit: StaggeredFit, response: str, ax: Axes) -> None:
     if not has_error.all():
         lone = ax.scatter(times[~has_error], points[~has_error], **draw.NO_ERROR)
         handles["No standard error"] = lone  # type: ignore[assignment]
+    _fit_to_usual_bands(ax, points, table["band_low"], table["band_high"])
     test = fit.pre_trends
     if test is not None:
         ax.set_title(
@@ -47,6 +51,18 @@ def _event_study(fit: StaggeredFit, response: str, ax: Axes) -> None:
     draw.legend_below(ax, handles)
     draw.whole_ticks(ax)
     draw.finish(ax, "Event study", "Periods since treatment", f"Effect on {draw.plain(response)}")
+
+
+def _fit_to_usual_bands(ax: Axes, points: Array, lows: Array, highs: Array) -> None:
+    """Far wider bands run off the axes. Every estimate stays in view."""
+    if not (has_band := highs > lows).any():
+        return
+    widths = highs - lows
+    is_usual = widths <= _WIDEST_BAND * np.median(widths[has_band])
+    if (has_band & ~is_usual).any():
+        shown = np.concatenate([[0.0], points, lows[is_usual], highs[is_usual]])
+        margin = ax.margins()[1] * np.ptp(shown)  # type: ignore[index]
+        ax.set_ylim(shown.min() - margin, shown.max() + margin)
 
 
 def _cohorts(fit: StaggeredFit, response: str, ax: Axes) -> None:
