@@ -23,7 +23,7 @@ from oblong.core.ranges import ranges_within
 from oblong.core.records import Array
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.shelf import Shelf
-from oblong.linear.absorb.coded_rows import ONES
+from oblong.linear.absorb.coded_rows import ONES, empty_sums
 from oblong.linear.absorb.equations import inverse_of
 from oblong.staggered import kernels
 from oblong.staggered.imputation import ClusterSums, Coefficients, Imputation, Residuals, add_by
@@ -164,7 +164,7 @@ class Averages:
     def by_horizon(self) -> tuple[TreatmentEffects, TreatmentEffects, Array]:
         """The overall average, each horizon's, and the clusters' scores in the horizons'."""
         columns, width = self.horizon_of, len(self.horizons)
-        scores, powers = np.zeros((self.n_clusters, width)), np.empty((2, width))
+        scores, powers = empty_sums(self.n_clusters, width), np.empty((2, width))
         controls, cluster_weights = np.empty(width), np.zeros(self.n_clusters)
         for batch in self._batches(width):
             weights, powers[:, batch], controls[batch] = self._score(
@@ -189,7 +189,7 @@ class Averages:
         starts, columns = number_groups(starts, self.is_used)
         found = []
         for batch in self._batches(len(starts)):
-            scores = np.zeros((self.n_clusters, batch.stop - batch.start))
+            scores = empty_sums(self.n_clusters, batch.stop - batch.start)
             _, powers, controls = self._score(columns, batch, scores)
             found.append((sum_powers(scores)[0], powers, controls))
         return starts, self._effects(columns, *map(np.hstack, zip(*found, strict=True)))

@@ -19,7 +19,7 @@ from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.shelf import Shelf
 from oblong.core.threads import map_threads
 from oblong.linear.absorb import row_kernels
-from oblong.linear.absorb.coded_rows import ONES, TILE_CELLS, CodedRows, product
+from oblong.linear.absorb.coded_rows import ONES, TILE_CELLS, CodedRows, empty_sums, product
 from oblong.linear.absorb.equations import inverse_of
 from oblong.linear.absorb.levels import EffectTerm
 from oblong.linear.absorb.projection import Projection
@@ -164,7 +164,7 @@ class Imputation:
     def sums_by(self, rows: Iterable[Residuals], columns: Array, width: int) -> Coefficients:
         """Z'W times indicators of some groups of cells. ``columns`` has each cell's, or -1."""
         terms, n_slopes = self.equations.codes.terms, len(self.solution.slopes)
-        effects, slopes = np.zeros((terms[-1].span.stop, width)), np.zeros((width + 1, n_slopes))
+        effects, slopes = empty_sums(terms[-1].span.stop, width), np.zeros((width + 1, n_slopes))
         for part in rows:
             for term in terms:
                 codes, offset, values = part.coded.arguments(term)
@@ -209,7 +209,7 @@ class ClusterSums:
         self.too_large: list[EffectTerm] = []
         for term in (t for t in fit.equations.codes.terms if t.category != fit.panel.cluster):
             if n_clusters * (width := term.span.stop - term.span.start) <= _MOST_TABLE_CELLS:
-                self.tables.append((term, np.zeros((n_clusters, width))))
+                self.tables.append((term, empty_sums(n_clusters, width)))
             else:
                 self.too_large.append(term)
         for part in rows:

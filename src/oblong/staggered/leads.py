@@ -16,7 +16,7 @@ from oblong.core.records import Array
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.shelf import Shelf
 from oblong.linear.absorb import row_kernels
-from oblong.linear.absorb.coded_rows import ONES
+from oblong.linear.absorb.coded_rows import ONES, empty_sums
 from oblong.linear.absorb.equations import ZERO_EIGENVALUE
 from oblong.staggered.averages import (
     MOST_CONCENTRATION,
@@ -107,7 +107,7 @@ def fit_leads(
         return replace(part, values=left)
 
     rows = rows.map(refitted)
-    add_residuals(rows, columns, scores := np.zeros((n_clusters, count)))
+    add_residuals(rows, columns, scores := empty_sums(n_clusters, count))
     ClusterSums(fit, rows).subtract_from(scores, found)
     scores = scores @ (inverse * scales if is_adjusted else inverse)
     moments = Moments(totals, powers, concentration * totals, own * totals)

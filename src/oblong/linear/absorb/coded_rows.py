@@ -23,6 +23,11 @@ TILE_CELLS = 2**15  # 256 kB, so that a tile stays in the cache while each term 
 _SCRATCH_ROWS = 256  # 16 kB for each register's width, which the first cache holds.
 
 
+def empty_sums(*shape: int) -> Array:
+    """Zeros that are written out: adding to a fresh page of ``np.zeros`` faults it twice."""
+    return np.full(shape, 0.0)
+
+
 def product(*factors: Array) -> Array:
     """Of vectors among which an empty one stands for ones."""
     given = [factor for factor in factors if len(factor)]

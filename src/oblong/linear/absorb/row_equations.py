@@ -27,7 +27,7 @@ from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.shelf import Shelf
 from oblong.core.threads import map_threads
 from oblong.linear.absorb import row_kernels
-from oblong.linear.absorb.coded_rows import TILE_CELLS, CodedRows, product
+from oblong.linear.absorb.coded_rows import TILE_CELLS, CodedRows, empty_sums, product
 from oblong.linear.absorb.equations import ZERO_EIGENVALUE, LevelEquations, inverse_of
 from oblong.linear.absorb.levels import EffectTerm, LevelCodes
 
@@ -251,7 +251,7 @@ class RowEquations(LevelEquations):
     def _cross_of(self, levels: slice) -> Array:
         """The rows of C for some levels, term after term."""
         n_levels, n_later = levels.stop - levels.start, len(self.later_inverses)
-        cross = np.zeros((len(self.first_terms), n_levels, n_later))
+        cross = empty_sums(len(self.first_terms), n_levels, n_later)
         for rows in self.rows:
             for term, table in zip(self.first_terms, cross, strict=True):
                 for other, column in self._later_offsets:
