@@ -211,3 +211,40 @@ def test_each_class_of_a_multinomial_fit_is_a_column():
     for name in "23":
         [cell] = table.columns[f"(1) {name}: RRR (95% CI)"][:1]
         assert cell.startswith(f"{tidy.relative_risk_ratio[f'{name}: age']:.3f} (")
+
+
+def test_large_figures_keep_their_whole_digits(panel):
+    panel = panel.assign(big=panel.y * 1e6, count=np.round(panel.y.abs() * 3))
+    linear, counts = oblong.fit("big ~ x", panel), oblong.fit("count ~ x", panel, family="poisson")
+    rows = {row[0]: row[1:] for row in rows_of(oblong.compare([linear, counts]))}
+    assert rows["Intercept"][0] == f"{linear.intercept_:.0f}"
+    assert rows["Log-likelihood"][1] == f"{smf.poisson('count ~ x', panel).fit(disp=0).llf:.1f}"
+
+
+def test_a_table_of_marginal_effects_says_so_and_hides_no_dummies(panel):
+    panel = panel.assign(arm=np.where(panel.treated, "b", "a"), late=panel.quarter > 0)
+    effects = oblong.fit("y ~ x * arm", panel).marginal_effects(panel, by="late")
+    rows = dict(rows_of(oblong.compare(effects)))
+    assert rows["Model"] == "Average marginal effects"
+    assert "arm effects" not in rows
+
+
+def test_an_estimate_without_an_error_gets_a_note(panel):
+    panel = panel.assign(own=panel.x * (panel.state == 0))
+    model = oblong.fit("y ~ own + z | state", panel)
+    assert "no standard error" in repr(oblong.compare(model))
+    assert "no standard error" not in repr(oblong.compare(model, terms="z"))
+
+
+def test_classes_are_named_against_their_reference(panel):
+    panel = panel.assign(kind=np.array(list("abc"))[panel.state % 3])
+    model = oblong.fit("kind ~ x", panel, family="multinomial")
+    assert ["Outcome", "kind: b vs a", "kind: c vs a"] in rows_of(oblong.compare(model))
+    titles = [ax.get_title("left") for ax in oblong.plot(model, kind="forest")]
+    assert [title[-6:] for title in titles] == ["b vs a", "c vs a"]
+
+
+def test_notes_start_no_list_and_latex_has_every_latin_letter(panel):
+    table = oblong.compare(oblong.fit("y ~ x", panel), notes=["1. Wałęsa", "2.5 m⁻¹"])
+    assert table.to_markdown().endswith("1\\. Wałęsa\n\n2.5 m⁻¹")
+    assert r"Wał{\fontencoding{T1}\selectfont ę}sa" in table.to_latex()

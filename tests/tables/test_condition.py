@@ -63,3 +63,19 @@ def test_bad_conditions_are_named(where, message):
 
     with pytest.raises(oblong.InputError, match=message):
         oblong.fit("y ~ 1", TABLE, where=where)
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("is.na(a)", [1, 4]),
+        ("!is.na(t) & !isnan(a)", [0, 3, 5]),
+        ("where(a > 1, 1, 0) == 1", [2, 3, 5]),
+        ("y %% 2 == 1", [1, 3, 5]),
+    ],
+)
+def test_gaps_can_be_asked_for_and_settle_no_branch(where, kept):
+    a, t = [1, np.nan, 2, 3, np.nan, 4], ["u", "v", None, "u", None, "v"]
+    model = oblong.fit("y ~ 1", pd.DataFrame({"y": range(6), "a": a, "t": t}), where=where)
+    assert model.summary().n_obs == len(kept)
+    assert model.intercept_ == pytest.approx(np.mean(kept))

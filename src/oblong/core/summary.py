@@ -31,12 +31,18 @@ _LATEX_SYMBOLS = {"≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx", "�
     for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
     for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
 }
+_LATEX_SYMBOLS |= {"ς": "varsigma", "ϵ": "epsilon", "ϕ": "phi", "∆": "Delta", "∑": "sum"}
+_LATEX_SYMBOLS |= {"√": "surd", "∂": "partial", "∈": "in", "∼": "sim", "⋅": "cdot", "✓": "surd"}
+_LATEX_T1_ONLY = "ąęįųǫþðđŋĄĘĮŲǪÞÐĐŊ«»‹›„‚"  # LaTeX's default encoding has none of these.
 _LATEX_ESCAPES = str.maketrans(
     _LATEX_WORDS
     | {mark: f"\\{mark}" for mark in "&%$#_{}"}
     | {mark: f"$\\{name}$" for mark, name in _LATEX_SYMBOLS.items()}
     | {chr(0x2080 + digit): f"$_{digit}$" for digit in range(10)}
-    | {"−": "$-$", "`": r"\textasciigrave{}"}
+    | {mark: f"$^{{{digit}}}$" for mark, digit in zip("⁰⁴⁵⁶⁷⁸⁹⁺⁻", "0456789+-", strict=True)}
+    | {mark: rf"{{\fontencoding{{T1}}\selectfont {mark}}}" for mark in _LATEX_T1_ONLY}
+    | dict.fromkeys("\u2009\u202f", r"\,")
+    | {"−": "$-$", "′": "$'$", "″": "$''$", "`": r"\textasciigrave{}"}
 )
 
 

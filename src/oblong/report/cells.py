@@ -83,8 +83,9 @@ class NumberFormat:
         if math.isinf(value):
             return Number("∞" if value > 0 else "-∞")
         if (decimals := self.decimals if decimals is None else decimals) is None:
-            decimals = self.digits - 1 - int(f"{value:.{self.digits - 1}e}".partition("e")[2])
-        return Number(f"{round(float(value), decimals) + 0.0:.{max(decimals, 0)}f}")
+            exponent = int(f"{value:.{self.digits - 1}e}".partition("e")[2])
+            decimals = max(self.digits - 1 - exponent, 0)  # Padding zeros would pass for digits.
+        return Number(f"{round(float(value), decimals) + 0.0:.{decimals}f}")
 
     def interval(self, point: float, low: float, high: float, is_ratio: bool) -> Number:
         """A ratio has two decimals, or more where those would mislead."""

@@ -172,7 +172,8 @@ def compare(
         body = list(_error_rows(results, shown, levels, number))
     if label is not None and not (caption and re.fullmatch(r"[\w:./-]+", label, re.ASCII)):
         raise InputError("A label needs a caption, and holds only letters, digits and _:./-.")
-    remarks = [_legend(results, ratios, levels), *([notes] if isinstance(notes, str) else notes)]
+    notes = [notes] if isinstance(notes, str) else notes
+    remarks = [_legend(results, ratios, levels), *_without_errors(results, shown), *notes]
     layout = Layout(
         over, heads, body, foot, list(map(as_cell, remarks)), caption and as_cell(caption), label
     )
@@ -197,6 +198,7 @@ def _shown_terms(
     results: Sequence[Result], terms: Terms, labels: Mapping[str, str], ratios: bool
 ) -> dict[str, str]:
     known = list(dict.fromkeys(term for result in results for term in result.rows))
+    known.sort(key=lambda term: term != INTERCEPT)  # Also if the first fit has none.
     if ratios and terms is None and len(known) > 1:  # Its exponential is no ratio.
         known = [term for term in known if term != INTERCEPT]
     settings = {row: at for result in results for row, at in result.settings.items()}
@@ -278,6 +280,13 @@ def _spans(given: Mapping[str, int | Sequence[str]], heads: Sequence[str]) -> li
         stop = places[-1] + 1
         spans += [Span(as_cell(text), places[0], stop)] * bool(text)
     return spans
+
+
+def _without_errors(results: Sequence[Result], shown: Mapping[str, str]) -> Iterator[str]:
+    """An estimate with no error and no stars would otherwise read as one that was tested."""
+    rows = [row for result in results for term, row in result.rows.items() if term in shown]
+    if any(math.isfinite(row["estimate"]) and math.isnan(row.get("std_error", 0)) for row in rows):
+        yield "An estimate that stands alone was not tested: the data support no standard error."
 
 
 def _legend(results: Sequence[Result], ratios: bool, levels: Sequence[float]) -> str:

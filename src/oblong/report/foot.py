@@ -21,6 +21,7 @@ _FIGURES = {
     "log_likelihood": ("Log-likelihood", "log_likelihood"),
     "aic": ("AIC", "aic"),
 }
+_TOTALS = ("log_likelihood", "aic")
 _WORDS = ("outcome", "model", "sample", "weights", "strata", "effects", "errors", "clusters")
 FACTS = (*_WORDS, *_COUNTS, "first_stage_f", *_FIGURES)
 DEFAULT_FACTS = tuple(name for name in FACTS if name not in ("mean", "aic"))
@@ -57,10 +58,10 @@ class Foot:
         if name in _COUNTS:
             yield self._entries(*_COUNTS[name], _count)
         elif name in _FIGURES:
-            yield self._entries(*_FIGURES[name], self.number)
+            yield self._entries(*_FIGURES[name], self._total if name in _TOTALS else self.number)
         elif name == "outcome":
             yield Row("Outcome", list(map(self._outcome, results)))
-        elif name == "model" and len({_model(result) for result in results}) > 1:
+        elif name == "model" and _needs_models(results):
             yield Row("Model", [as_cell(_model(result)) for result in results])
         elif name == "sample" and any(result.extras.get("where") for result in results):
             yield Row("Sample", [self._named(r.extras.get("where") or "all") for r in results])
@@ -84,6 +85,11 @@ class Foot:
         values = [result.extras.get(key) for result in self.results]
         return Row(label, ["" if value is None else show(value) for value in values])
 
+    def _total(self, value: float) -> Number:
+        """Only their differences have a meaning, so large ones keep a decimal."""
+        is_cut = self.number.decimals is None and abs(value) >= 10 ** (self.number.digits - 1)
+        return self.number(value, 1 if is_cut else None)
+
     def _named(self, name: str) -> str:
         return as_cell(self.labels.get(name, name))
 
@@ -95,6 +101,8 @@ class Foot:
 
     def _outcome(self, result: Result) -> str:
         name, yes = self._named(result.extras.get("response") or ""), result.extras.get("yes")
+        if (reference := result.extras.get("reference")) is not None and yes is not None:
+            return joined(name, as_cell(f"{yes} vs {reference}"), between=": ")
         return name if yes in (None, "1", "True") else joined(name, as_cell(yes), between=" = ")
 
     def _errors(self, words: str) -> str:
@@ -116,9 +124,10 @@ class Foot:
             for name in result.extras.get("absorbed") or ():
                 names.setdefault(_columns_in(name), name)
         for result in self.results:
+            shown = {result.settings.get(row, (row,))[0] for row in self.shown}
             for span in result.variables.terms:
                 columns = result.variables.labels[span.start : span.stop]
-                if span.name in result.dummies and not any(name in self.shown for name in columns):
+                if span.name in result.dummies and shown.isdisjoint(columns):
                     key = result.dummies[span.name]
                     names.setdefault(
                         key, span.name if span.name in self.labels else ":".join(sorted(key))
@@ -159,6 +168,11 @@ def _count(value: Any) -> Number:
 
 def _model(result: Result) -> str:
     return result.title.removesuffix(", weighted")
+
+
+def _needs_models(results: Sequence[Result]) -> bool:
+    """Marginal effects and first stages would pass for coefficients, even if all columns are so."""
+    return len(set(map(_model, results))) > 1 or any("title" in r.extras for r in results)
 
 
 def _columns_in(effect: str) -> frozenset[str]:

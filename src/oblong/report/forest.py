@@ -69,4 +69,6 @@ def _forest(result: Result, lines: Sequence[Line], may_cut: bool, ax: Axes) -> N
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     draw.write_values(ax, texts)
     title = draw.of_total(f"{name}s", len(lines), total, "the first")
+    if (reference := result.extras.get("reference")) is not None:
+        title = f"{title}: {result.extras['yes']} vs {reference}"
     draw.finish(ax, title, f"{name} (95% CI), log scale")

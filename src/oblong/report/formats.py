@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -78,7 +79,7 @@ def as_markdown(layout: Layout) -> str:
 
 def _markdown_paragraph(text: str) -> str:
     text = markdown_text(text.strip())
-    return "\\" * text.startswith(("#", "-", "+")) + text
+    return re.sub(r"^(?=[#+-])|^(\d+)(?=[.)](?: |$))", r"\1\\", text)  # Or a list would start.
 
 
 def as_csv(layout: Layout) -> str:

@@ -179,9 +179,10 @@ def plot(
     The Axes if there is one picture, or else an array of them.
     """
     panels = model_panels(model, terms, labels) if data is None else data_panels(model, data, y)
-    if kind is not None and data is None:
-        panels |= forest_panels(model, terms, labels)
     kinds = list(panels) if kind is None else [kind] if isinstance(kind, str) else list(kind)
+    if kind is not None and data is None and (forests := forest_panels(model, terms, labels)):
+        panels |= forests
+        kinds = [each for name in kinds for each in (forests if name == "forest" else [name])]
     for name in kinds:
         check_choice("kind" if data is not None else "kind (without data)", name, panels)
     if ax is None:

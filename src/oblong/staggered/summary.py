@@ -120,6 +120,7 @@ def describe(fit: StaggeredFit, variables: Variables) -> Summary:
             "response": variables.response,
             "cov_type": "cluster",
             "errors": errors,
+            "n_clusters": [fit.n_clusters],
             "absorbed": absorbed_extras(linear.absorbed)["absorbed"],
             "degrees_of_freedom": np.append(fit.average.df, degrees_of_freedom(linear)[1:]),
             "event_study": as_records(events),

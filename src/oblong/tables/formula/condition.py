@@ -38,7 +38,7 @@ from oblong.tables.read.source import Source
 
 _LOGIC = (np.logical_and, np.logical_or, np.logical_not)
 _COMPARISONS = set(STEPS) - {*FUNCTIONS.values(), np.floor_divide, *_LOGIC}
-_R_WORDS = {"%in%": " in ", "TRUE": "True", "FALSE": "False"}
+_R_WORDS = {"%in%": " in ", "%%": "%", "is.na": "isnan", "TRUE": "True", "FALSE": "False"}
 
 
 class _Pairwise(ast.NodeTransformer):
@@ -83,7 +83,7 @@ def read_condition(source: Source, request: Request) -> Factor | None:
     reader = FactorReader(aliases, request)
     try:
         hidden = re.sub(
-            r""""[^"]*"|'[^']*'|%in%|\b(TRUE|FALSE)\b""",
+            r""""[^"]*"|'[^']*'|%in%|%%|\b(TRUE|FALSE|is\.na)\b""",
             lambda word: _R_WORDS.get(word[0], word[0]),
             aliases.hide(text),
         )
@@ -146,6 +146,10 @@ def _is_text(values: Any) -> bool:
     return np.asarray(values).dtype.kind in "OU"
 
 
+def _is_gap(values: Any) -> Array:
+    return values == "" if _is_text(values) else np.isnan(values)
+
+
 def _truth(values: Any) -> Array:
     """1, 0, or NaN if unknown."""
     if _is_text(values):
@@ -166,9 +170,13 @@ def _apply(function: Callable[..., Any], values: list[Any]) -> Any:
         decisive = float(function is np.logical_or)
         is_decided = (first == decisive) | (others[0] == decisive)
         return np.where(is_decided, decisive, first * others[0])
+    if function is np.isnan:
+        return _is_gap(values[0]) * 1.0
+    if function is FUNCTIONS["where"] and not any(map(_is_text, values[1:])):
+        test = _truth(values[0]) if _is_text(values[0]) else values[0]
+        return np.where(np.isnan(test), np.nan, function(test, *values[1:]))
     if function not in _COMPARISONS:
         return function(*values)
     if not all(map(_is_text, values)):
         values = [_truth(value) if _is_text(value) else value for value in values]
-    gaps = (value == "" if _is_text(value) else np.isnan(value) for value in values)
-    return np.where(reduce(np.logical_or, gaps), np.nan, function(*values))
+    return np.where(reduce(np.logical_or, map(_is_gap, values)), np.nan, function(*values))

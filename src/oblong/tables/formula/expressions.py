@@ -54,7 +54,7 @@ def _natural_splines(x: Array, knots: Sequence[float], *, order: int = 0) -> Arr
 
 _UNARY = (
     "abs sqrt cbrt square exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan "
-    "sinh cosh tanh arcsinh floor ceil sign"
+    "sinh cosh tanh arcsinh floor ceil sign isnan"
 )
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in [*_UNARY.split(), "minimum", "maximum", "power"]},
@@ -93,7 +93,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 # For derivatives: these give their first for order=1, and those are flat between their jumps.
 SPLINES = (_b_splines, _natural_splines)
 STEPS = (
-    *(FUNCTIONS[name] for name in ("floor", "ceil", "sign", "round")),
+    *(FUNCTIONS[name] for name in ("floor", "ceil", "sign", "round", "isnan")),
     *(_OPERATORS[node] for node in (ast.FloorDiv, ast.BitAnd, ast.BitOr, ast.Invert)),
     *(function for node, function in _OPERATORS.items() if issubclass(node, ast.cmpop)),
 )
