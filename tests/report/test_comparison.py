@@ -240,8 +240,16 @@ def test_classes_are_named_against_their_reference(panel):
     panel = panel.assign(kind=np.array(list("abc"))[panel.state % 3])
     model = oblong.fit("kind ~ x", panel, family="multinomial")
     assert ["Outcome", "kind: b vs a", "kind: c vs a"] in rows_of(oblong.compare(model))
-    titles = [ax.get_title("left") for ax in oblong.plot(model, kind="forest")]
-    assert [title[-6:] for title in titles] == ["b vs a", "c vs a"]
+    axes = oblong.plot(model, kind="forest")
+    assert [ax.get_title("left")[-6:] for ax in axes] == ["b vs a", "c vs a"]
+    axes[0].figure.draw_without_rendering()
+    assert all(ax.get_position().width > 0.2 for ax in axes)
+
+
+def test_cox_has_no_mean_and_so_no_marginal_effects(panel):
+    panel = panel.assign(t=np.exp(panel.z))
+    with pytest.raises(oblong.InputError, match="no marginal effects"):
+        oblong.fit("Surv(t, treated) ~ x", panel).marginal_effects(panel)
 
 
 def test_notes_start_no_list_and_latex_has_every_latin_letter(panel):

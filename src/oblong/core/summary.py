@@ -32,8 +32,8 @@ _LATEX_SYMBOLS = {"≥": "geq", "≤": "leq", "≠": "neq", "≈": "approx", "�
     for name in [unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")]
 }
 _LATEX_SYMBOLS |= {"ς": "varsigma", "ϵ": "epsilon", "ϕ": "phi", "∆": "Delta", "∑": "sum"}
-_LATEX_SYMBOLS |= {"√": "surd", "∂": "partial", "∈": "in", "∼": "sim", "⋅": "cdot", "✓": "surd"}
-_LATEX_T1_ONLY = "ąęįųǫþðđŋĄĘĮŲǪÞÐĐŊ«»‹›„‚"  # LaTeX's default encoding has none of these.
+_LATEX_SYMBOLS |= {"√": "surd", "∂": "partial", "∈": "in", "⋅": "cdot", "✓": "surd"}
+_LATEX_T1_ONLY = "ąęįųǫþðđŋĄĘĮŲǪÞÐĐŊ«»„\u2039\u203a\u201a"  # Not in the default encoding.
 _LATEX_ESCAPES = str.maketrans(
     _LATEX_WORDS
     | {mark: f"\\{mark}" for mark in "&%$#_{}"}
@@ -42,7 +42,7 @@ _LATEX_ESCAPES = str.maketrans(
     | {mark: f"$^{{{digit}}}$" for mark, digit in zip("⁰⁴⁵⁶⁷⁸⁹⁺⁻", "0456789+-", strict=True)}
     | {mark: rf"{{\fontencoding{{T1}}\selectfont {mark}}}" for mark in _LATEX_T1_ONLY}
     | dict.fromkeys("\u2009\u202f", r"\,")
-    | {"−": "$-$", "′": "$'$", "″": "$''$", "`": r"\textasciigrave{}"}
+    | {"−": "$-$", "\u2032": "$'$", "″": "$''$", "`": r"\textasciigrave{}"}
 )
 
 

@@ -58,7 +58,8 @@ def _forest(result: Result, lines: Sequence[Line], may_cut: bool, ax: Axes) -> N
     ax.axvline(1, color=draw.GREY, linewidth=0.8)
     ax.hlines(rows, *np.clip([low, high], *edges), color=draw.BLUE, linewidth=1.5)
     for is_open, edge, marker in ((low == 0, edges[0], "<"), (np.isinf(high), edges[1], ">")):
-        ax.plot(np.full(is_open.sum(), edge), rows[is_open], marker, color=draw.BLUE, clip_on=False)
+        for row in rows[is_open]:  # An empty, unclipped line would upset the figure's layout.
+            ax.plot(edge, row, marker, color=draw.BLUE, clip_on=False)
     faces = np.where((low > 1) | (high < 1), draw.BLUE, "white").tolist()
     ax.scatter(points, rows, s=26, marker="s", c=faces, edgecolors=draw.BLUE, zorder=3)
     ax.set_xlim(*edges)

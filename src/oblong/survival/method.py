@@ -1,6 +1,7 @@
 """The options and rules of Cox regression."""
 
 from dataclasses import dataclass
+from typing import NoReturn
 
 from oblong.core.errors import InputError
 from oblong.core.method import Accepts
@@ -40,6 +41,13 @@ class CoxMethod(LinearMethod[CoxFit]):
     @property
     def title(self) -> str:
         return "Cox regression"
+
+    @property
+    def average_effects(self) -> NoReturn:
+        raise InputError(
+            "Cox regression models no mean, so it has no marginal effects. Read its hazard ratios, "
+            "or compare the curves of survival() for two settings."
+        )
 
     def check_options(self) -> None:
         read_cov_type(self.cov_type, COV_TYPES)
