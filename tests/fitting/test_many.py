@@ -140,3 +140,11 @@ def test_subsamples_are_imputed_apart(table):
     options = {"gaps": imputer, "auxiliary": "y", "cov_type": "hc1"}
     model = oblong.fit_many("v ~ x", table, by="half", **options)["9"]
     assert_same(model, oblong.fit("v ~ x", table, where="half == 9", **options))
+
+
+@pytest.mark.parametrize("formula", ["v ~ x * z | firm", "v ~ lag(x) + log(w)", "v ~ scale(x) + g"])
+def test_subsamples_share_only_a_design_that_learns_nothing_from_rows(table, formula):
+    table = table[(table.half == 10) | (table.g != "a")]
+    options = {"cov_type": "hc1", "panel": ("firm", "year")}
+    for level, model in oblong.fit_many(formula, table, by="half", **options).items():
+        assert_same(model, oblong.fit(formula, table, where=f"half == {level}", **options))

@@ -146,7 +146,9 @@ class HeldTable:
 
     def complete(self, selection: Selection) -> tuple[Array | None, Tally]:
         """As ``find_complete``, and found once for all the fits that need the same columns."""
-        if (key := self.gaps_among(selection)) not in self._complete:
+        if not (key := self.gaps_among(selection)) and key not in self._complete:
+            self._complete[key] = None, Tally(self.cells.n_rows, remarks=self.whole.remarks)
+        if key not in self._complete:
             names = [name for name in (*selection.numbers, *selection.labels) if name in key]
             numbers, labels = ([n for n in names if n in kind] for kind in _kinds(self.cells))
             deciding = Selection(numbers, labels)
@@ -188,7 +190,7 @@ def _only(cells: Cells, selection: Selection) -> Cells:
 class HeldScan(Scan):
     """One fit's view of a held table, whose rows already meet any condition."""
 
-    in_memory = True
+    in_memory, was_read = True, False
 
     def __init__(self, table: HeldTable, selection: Selection) -> None:
         vars(self).update(vars(table.scan), selection=selection)  # With what the readers found.
@@ -196,6 +198,7 @@ class HeldScan(Scan):
         self._cells: Cells | None = None
 
     def complete_cells(self, description: str) -> Iterator[Cells]:
+        self.was_read = True
         if self._cells is None:
             cells = _only(self.table.cells, self.selection)
             self._cells = cells if self._kept is None else cells.select(self._kept)
@@ -209,6 +212,7 @@ class HeldScan(Scan):
         return super().cautions
 
     def glance(self) -> Cells:
+        self.was_read = True
         return _only(self.table.cells, self.selection)
 
     def release(self) -> None:

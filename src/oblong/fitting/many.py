@@ -143,11 +143,12 @@ def _named_cautions(models: Mapping[str, TableModel]) -> list[Caution]:
 
 @dataclass(frozen=True)
 class _Job:
-    """A formula's fit, to the rows with some ``levels`` if it has any."""
+    """The fit of the ``formula`` of that name, to the rows with some ``levels`` if it has any."""
 
     method: Method
     draft: Draft
     request: Request
+    formula: str
     levels: tuple[str, ...] = ()
 
     @property
@@ -197,7 +198,7 @@ class Batch:
             try:
                 chosen = copy.deepcopy(method)
                 drafted[name] = _Job(
-                    *draft_table(chosen, self.source, request, self.imputer), request
+                    *draft_table(chosen, self.source, request, self.imputer), request, name
                 )
             except ValueError as error:
                 self.failures[name] = str(error)
@@ -258,7 +259,7 @@ class Batch:
                 at = at_level(where, dict(zip(self.by, levels, strict=True))) if levels else where
                 key = ", ".join(levels if is_single and levels else (name, *levels))
                 draft, request = replace(job.draft, where=at), replace(job.request, where=at)
-                jobs[key] = _Job(job.method, draft, request, levels)
+                jobs[key] = _Job(job.method, draft, request, name, levels)
         if len(jobs) < len(drafted) * len(self.tables):
             raise InputError("Commas in the names or levels give two fits one name. Rename them.")
         return jobs
@@ -274,26 +275,38 @@ class Batch:
         samples: dict[tuple[str, ...], dict[str, _Job]] = {}
         for name, job in jobs.items():
             samples.setdefault(job.levels, {})[name] = job
-        fits = {}
+        fits, unlearnt = {}, dict[str, Dataset]()
         # One hold costs small fits less than one for each pass.
         with (
             progress("Fitting", len(jobs)) as advance,
             one_blas_thread() if self.by else nullcontext(),
         ):
             for sample in samples.values():
-                for name, fitted in self._fit_sample(sample):
+                for name, fitted in self._fit_sample(sample, unlearnt):
                     fits[name] = fitted
                     advance(1)
         return fits
 
-    def _fit_sample(self, jobs: Mapping[str, _Job]) -> Iterator[tuple[str, TableFit]]:
+    def _open(self, method: Method, job: _Job, unlearnt: dict[str, Dataset]) -> Dataset:
+        """A design that read no rows is ``unlearnt``, and serves its formula in every subsample."""
+        if (known := unlearnt.get(job.formula)) is not None:
+            scan, _ = self._scan(job, picking(known.scan.selection, job.draft.where))
+            return Dataset(known.recipe, scan, known.found)
+        dataset = open_draft(method, self.source, job.draft, self.imputer, partial(self._scan, job))
+        if isinstance(dataset.scan, HeldScan) and not dataset.scan.was_read:
+            unlearnt[job.formula] = dataset
+        _release(dataset)
+        return dataset
+
+    def _fit_sample(
+        self, jobs: Mapping[str, _Job], unlearnt: dict[str, Dataset]
+    ) -> Iterator[tuple[str, TableFit]]:
         opened: dict[str, tuple[Method, Dataset]] = {}
         imputer = self.imputer
         for name, job in jobs.items():
             try:
-                method, scanner = _fresh(job.method), partial(self._scan, job)
-                opened[name] = method, open_draft(method, self.source, job.draft, imputer, scanner)
-                _release(opened[name][1])
+                method = _fresh(job.method)
+                opened[name] = method, self._open(method, job, unlearnt)
             except ValueError as error:
                 self.failures[name] = str(error)
         names = list(opened)

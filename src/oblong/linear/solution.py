@@ -24,7 +24,7 @@ from oblong.linear.records import RELATION_TOLERANCE, ColumnRelations, unshifted
 ROUNDING = 1e-13
 _MAX_CANCELLATION = 1e4  # In units of a typical residual.
 _LARGEST_RESPONSE = 1e120  # Its square, times a squared column, still fits a double.
-_MANY_CELLS = 2**16
+_FEW_CELLS, _MANY_CELLS = 2**8, 2**16  # With few, hypot is slow for a cell but one call in all.
 _HOLDS_CONSTANT = 1e-9
 _SINGLE_RELATION_TOLERANCE = 1e-5  # Forty times what single precision leaves of a typical row.
 
@@ -183,6 +183,8 @@ def _relations(vectors: Array, typical: Array, tolerance: float) -> ColumnRelati
 
 def column_norms(matrix: Array) -> Array:
     """Euclidean norms that neither overflow nor underflow."""
+    if matrix.size <= _FEW_CELLS:
+        return np.hypot.reduce(matrix, axis=0, initial=0.0)
     if matrix.size > _MANY_CELLS:  # One pass and no copy, where the squares stay in range.
         with np.errstate(over="ignore"):
             squares = np.einsum("ij,ij->j", matrix, matrix)

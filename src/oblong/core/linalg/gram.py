@@ -112,7 +112,7 @@ def kernel_products(
 
     n_columns = X.n_columns
     padded = -(-(n_columns + 2) // vectors.BLOCK_ROWS) * vectors.BLOCK_ROWS
-    length = int(np.clip(_TILE_CELLS // padded // 8 * 8, 64, 128))
+    length = min(max(_TILE_CELLS // padded // 8 * 8, 64), 128)
     places = np.array([n_columns, *range(n_columns), n_columns + 1])  # Of [1, X, y] in a tile.
     shifts, mix = np.zeros((2, padded))
     shifts[places[1:]] = shift

@@ -1,7 +1,7 @@
 """Columns that lie apart in memory, as in a Polars frame or a pandas frame of mixed types."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -60,6 +60,9 @@ class Columns:
 
     def runs(self) -> Iterator[tuple[Segment, slice]]:
         """The segments in range, at least one, each with the part of it that is in range."""
+        if len(self.segments) == 1:
+            yield self.segments[0], slice(self.start, self.stop)
+            return
         first = min(int(self.edges.searchsorted(self.start, "right")), len(self.segments)) - 1
         for k in range(first, max(first + 1, int(self.edges.searchsorted(self.stop)))):
             low, high = int(self.edges[k]), int(self.edges[k + 1])
@@ -67,15 +70,17 @@ class Columns:
 
     def narrow(self, rows: range) -> "Columns":
         start = self.start + rows.start
-        return replace(self, start=start, stop=start + len(rows))
+        return Columns(self.segments, self.edges, start, start + len(rows))
 
     def take(self, rows: Array) -> Array:
         """A float64 copy of the rows at some positions."""
-        taken = np.empty((len(self), len(rows)))
         rows = rows + self.start
+        if len(self.segments) == 1 and len(self):
+            return np.array([array[rows] for array in self.segments[0].arrays], dtype=np.float64).T
+        taken = np.empty((len(self), len(rows)))
         owners = self.edges.searchsorted(rows, "right") - 1
         for k in np.unique(owners):
-            places = slice(None) if len(self.segments) == 1 else np.flatnonzero(owners == k)
+            places = np.flatnonzero(owners == k)
             local = rows[places] - self.edges[k]
             taken[:, places] = [array[local] for array in self.segments[k].arrays]
         return taken.T

@@ -126,7 +126,8 @@ class Matrix:
             else:  # Reading down each column in turn is several times quicker, where they lie so.
                 taken = data.T.take(rows, axis=1).T if data.flags.f_contiguous else data[rows]
             return Matrix(taken, len(taken), self.names)
-        span = range(self.n_rows)[rows]
+        if (span := range(self.n_rows)[rows]) == range(self.n_rows):
+            return self
         view = data.narrow(span) if isinstance(data, Columns) else data[rows]
         return Matrix(view, len(span), self.names)
 

@@ -6,7 +6,7 @@ from oblong.core.progress import progress
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import DerivedColumns, Part, Rows, block_length, merge_all, row_ranges
 from oblong.core.rows.variables import Variables
-from oblong.core.threads import Item, map_threads
+from oblong.core.threads import Item, map_threads, one_blas_thread
 
 
 class MemoryRows(Rows):
@@ -26,6 +26,8 @@ class MemoryRows(Rows):
     ) -> Part:
         X = self.block.X
         ranges = row_ranges(X.n_rows, X.n_columns, longest or block_length(X.n_columns, X.n_held))
+        if len(ranges) == 1:
+            return _reduce_items(summarise, merge, description, [self.block])
         return _reduce_items(
             lambda within: summarise(self.block.select(within)), merge, description, ranges
         )
@@ -43,6 +45,9 @@ def _reduce_items(
     description: str,
     items: Sequence[Item],
 ) -> Part:
+    if len(items) == 1:  # The machinery below would cost a small table as much as its sums.
+        with one_blas_thread():
+            return summarise(items[0])
     with progress(description, len(items)) as advance:
         return merge_all(_counted(map_threads(summarise, items), advance), merge)
 
