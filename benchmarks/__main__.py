@@ -3,14 +3,25 @@
 import argparse
 import sys
 import warnings
+from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
+from statistics import geometric_mean
 
 from benchmarks.harness import measure
 from studies.runner import show
 
 FAMILIES = sorted({it.stem for it in Path(__file__).parent.glob("[a-z]*.py")} - {"harness"})
 SUITES = ["headline", "breadth"]
+
+
+def geometric_means(rows):
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row["case"].partition(",")[0]] += filter(None, [row["speed-up"]])
+    for name, ratios in groups.items():
+        mean = round(geometric_mean(ratios), 2) if ratios else None
+        yield {"cases": name, "count": len(ratios), "speed-up": mean}
 
 
 def main():
@@ -30,6 +41,7 @@ def main():
                     rows.append(measure(case))
             if rows:
                 show(f"{family}: {suite}", rows)
+                show("Geometric means, by what comes before a comma", geometric_means(rows))
             compared += [row for row in rows if row["speed-up"]]
     if differing := [row for row in compared if not row["answers agree"]]:
         show("Answers that differ, or were not compared", differing)

@@ -5,8 +5,6 @@ at the loosest tolerance that agrees with oblong to a millionth.
 """
 
 import json
-import os
-import subprocess
 import sys
 from functools import lru_cache, partial
 
@@ -16,7 +14,7 @@ import polars as pl
 from scipy.special import expit
 
 import oblong
-from benchmarks.harness import Case, Timed, close, in_r, process
+from benchmarks.harness import Case, close, in_peer_python, in_r, process
 from benchmarks.tables import folder, polars_scan
 
 PIECE_ROWS = 250_000
@@ -262,8 +260,6 @@ print(best, *fit.params[1:])
 
 
 def _negative_binomial(n_rows):
-    """PEER_PYTHON may name another interpreter, which has rustystats."""
-
     @lru_cache(maxsize=1)
     def inputs():
         X, predictor = design(n_rows, 10)
@@ -274,9 +270,7 @@ def _negative_binomial(n_rows):
         pl.DataFrame(X, orient="row").with_columns(y=y).write_parquet(
             path := folder() / "y.parquet"
         )
-        command = [os.environ.get("PEER_PYTHON", sys.executable), "-c", RUSTYSTATS, path]
-        seconds, *slopes = map(float, subprocess.check_output(command, text=True).split())
-        return Timed(seconds, answer=slopes)
+        return in_peer_python(RUSTYSTATS, path)
 
     def fenegbin():
         (X, y), setup = inputs(), "library(fixest); setFixest_nthreads(0); d <- data.frame(y, X)"

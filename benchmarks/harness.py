@@ -105,6 +105,16 @@ def python(code):
     return process(sys.executable, "-c", code)
 
 
+def in_peer_python(script, *arguments):
+    """Run a script that prints its seconds and then its answer, where PEER_PYTHON says.
+
+    Some peers need versions of NumPy or pandas that oblong's environment does not have.
+    """
+    command = [os.environ.get("PEER_PYTHON", sys.executable), "-W", "ignore", "-c", script]
+    seconds, *numbers = map(float, subprocess.check_output([*command, *arguments]).split())
+    return Timed(seconds, answer=np.array(numbers))
+
+
 def in_r(setup, call, answer="0", repeats=3, **arrays):
     """A job that times R's ``call`` at its best, without R's start or ``setup``.
 

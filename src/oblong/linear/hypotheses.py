@@ -74,7 +74,8 @@ def contrast(
     name, df = combination if isinstance(combination, str) else "", _supported_df(fit, matrix)
     estimate = matrix @ np.append(fit.intercept, fit.slopes) + constants
     _, *columns = combination_columns(fit, [name], estimate, matrix, level).values()
-    return Contrast(name, *(float(column[0]) for column in (*columns, df)))
+    figures: list[Any] = [float(column[0]) for column in (*columns, df)]
+    return Contrast(name, *figures)
 
 
 def smooth_contrast(fit: LinearFit, terms: Sequence[TermSpan], text: Any, level: float) -> Contrast:
