@@ -148,3 +148,17 @@ def test_subsamples_share_only_a_design_that_learns_nothing_from_rows(table, for
     options = {"cov_type": "hc1", "panel": ("firm", "year")}
     for level, model in oblong.fit_many(formula, table, by="half", **options).items():
         assert_same(model, oblong.fit(formula, table, where=f"half == {level}", **options))
+
+
+def test_common_rows_hold_for_a_staggered_treatment_and_still_date_it(table):
+    table = table.assign(law=(table.year >= 3 + table.firm % 8).astype(int))
+    options = {"treatment": "law", "panel": ("firm", "year")}
+    models = oblong.fit_many(["y ~ 1", "z ~ v"], table, common_rows=True, **options)
+    short = oblong.fit("y ~ 1", table.assign(y=table.y.where(table.v.notna())), **options)
+    pd.testing.assert_frame_equal(models["y ~ 1"].event_study(), short.event_study())
+    pd.testing.assert_frame_equal(
+        models["z ~ v"].tidy(), oblong.fit("z ~ v", table, **options).tidy()
+    )
+    assert ["Clusters", "100"] in map(
+        list, zip(*oblong.compare(short).columns.values(), strict=True)
+    )

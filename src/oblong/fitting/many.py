@@ -252,7 +252,10 @@ class Batch:
         if self.common_rows:
             absorbed = [job.draft for job in drafted.values() if job.draft.roles.absorb]
             for levels, part in self.tables.items():
-                self.tables[levels] = part and _without_singletons(part, selections, absorbed)
+                if first.roles.treatment:
+                    self.tables[levels] = _with_common_responses(part, list(drafted.values()))
+                else:
+                    self.tables[levels] = part and _without_singletons(part, selections, absorbed)
         jobs = {}
         for name, job in drafted.items():
             for levels in self.tables:
@@ -328,6 +331,23 @@ def _fresh(method: Method) -> Method:
 def _release(dataset: Dataset) -> None:
     if isinstance(dataset.scan, HeldScan):
         dataset.scan.release()
+
+
+def _with_common_responses(table: HeldTable | None, jobs: Sequence[_Job]) -> HeldTable:
+    """A row that some fit cannot use loses its responses, but stays to date the treatment."""
+    if table is None:
+        raise InputError(
+            f"With a treatment, {option('common_rows').removesuffix('=')} needs a table that can "
+            "be read once for all the formulas, and no scheduler."
+        )
+    cells, every = table.cells, united([job.selection for job in jobs])
+    lacks = np.any([cells.is_missing(name) for name in (*every.numbers, *every.labels)], axis=0)
+    responses = {name for job in jobs if job.draft.response for name in job.draft.response.columns}
+    numbers = {
+        name: np.where(lacks, np.nan, column) if name in responses else column
+        for name, column in cells.numbers.items()
+    }
+    return HeldTable(replace(cells, numbers=numbers), table.scan)
 
 
 def _without_singletons(
