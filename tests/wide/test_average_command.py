@@ -144,3 +144,20 @@ def test_survival_times_get_their_own_average(capsys):
     np.testing.assert_allclose(model.predict(table), pd.read_csv("risks.csv").prediction)
     assert model.survival(table, [0.5, 1, 2]).shape == (150, 3)
     assert model.score(table) > 0.75
+
+
+def test_a_short_list_predicts_from_a_file_of_its_own_columns(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = TABLE.assign(site=np.tile(["a", "b", "c"], 50))
+    estimator = oblong.ModelAveragingRegressor(max_features=3, unpenalized=["g9"], n_folds=3)
+    model = oblong.fit("y ~ .", table, estimator)
+    panel = table[list(model.selected_features_)]
+    panel.to_csv("panel.csv", index=False)
+    oblong.save(model, "model.npz")
+    assert main(["predict", "model.npz", "panel.csv", "--out", "out.csv"]) == 0
+    slopes = model.tidy().set_index("term").estimate
+    expected = slopes["Intercept"] + panel @ slopes[panel.columns]
+    np.testing.assert_allclose(pd.read_csv("out.csv").prediction, expected)
+    assert model.score(panel.assign(y=table.y)) == pytest.approx(model.score(table))
+    with pytest.raises(ValueError, match="has no column 'g9'"):
+        model.predict(panel.drop(columns="g9"))

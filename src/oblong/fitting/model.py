@@ -21,6 +21,7 @@ from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.variables import ARGUMENTS, Roles
 from oblong.core.summary import Summary
 from oblong.fitting.new_rows import NewRows
+from oblong.fitting.short_list import without_absent_terms
 from oblong.linear.frames import facts_for_tables, first_stage_frame
 from oblong.linear.method import LinearMethod
 from oblong.tables.blocks import Recipe, select_columns
@@ -304,6 +305,10 @@ class TableModel:
             replace(variables, labels=labels, roles=Roles(**roles)),
             sparse=accepts.sparse,
         )
+        shortlist = getattr(self.method.result_, "shortlist", None)
+        if predictors and shortlist is not None and self.imputer_ is not None:
+            recipe = without_absent_terms(recipe, source, shortlist)
+            terms = recipe.design.terms
         left = [(response,)] if response else []
         missing_x = accepts.missing_x or self.imputer_ is not None
         selection = select_columns(
