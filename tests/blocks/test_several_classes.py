@@ -72,3 +72,12 @@ def test_the_finding_says_whether_genes_add_to_the_clinical_column(n_classes, ge
     assert result.beats_unpenalized == genes_matter
     assert result.unpenalized_held_out.beats_baseline
     assert result.unpenalized_held_out.scores() in fit.summary().finding
+
+
+def test_a_class_counts_once_for_each_patient():
+    patients, is_ill = np.arange(80) // 4, np.arange(80) < 4
+    with pytest.warns(oblong.DataWarning, match="'True' occurs in only 1 cluster"):
+        model = ImputedFactorClassifier().fit(X[:80], is_ill, clusters=patients)
+    assert model.held_out_ is None
+    with pytest.warns(oblong.DataWarning, match="'odd' occurs in only 2 row"):
+        ImputedFactorClassifier().fit(X[:80], np.where(np.arange(80) < 2, "odd", NAMES[:80]))

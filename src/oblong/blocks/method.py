@@ -75,6 +75,10 @@ class FactorModelMethod(ImputerMethod):
     def accepts(self) -> Accepts:
         return Accepts(response=None, missing_x=True)
 
+    @property
+    def title(self) -> str:
+        return "A factor model without a response"
+
     def describe(self) -> Summary:
         return replace(super().describe(), title="Factor model", notes=[])
 

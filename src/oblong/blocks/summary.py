@@ -8,12 +8,12 @@ import numpy as np
 from oblong.blocks.records import Blend, FactorRegression, GapFiller, HoldoutError, Imputation
 from oblong.blocks.sources import name_prefixes
 from oblong.core.errors import quote_names
-from oblong.core.inference import INTERCEPT, estimate_columns
+from oblong.core.inference import INTERCEPT
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary, Table, as_records
-from oblong.penalized.held_out import class_names, unpenalized_finding
+from oblong.penalized.held_out import class_estimates, class_names, unpenalized_finding
 
 _LEADING_ROWS = 15
 _MOST_PREFIXES = 3
@@ -233,16 +233,10 @@ def describe_regression(result: FactorRegression, variables: Variables) -> Summa
     effects, is_several = np.atleast_2d(head.slopes.T), len(names) > 2
     order = np.argsort(-np.abs(effects).max(axis=0), kind="stable")
     leading: dict[str, Any] = {"term": [labels[j] for j in filler.columns[order]]}
-    terms, estimates = [INTERCEPT, *labels], np.column_stack([intercepts, slopes]).ravel()
     if is_several:
         leading |= {f"for {name}": own[order] for name, own in zip(names, effects, strict=True)}
-        columns = estimate_columns(
-            [f"{name}: {term}" for name in names for term in terms], estimates
-        )
-        columns["class"] = [name for name in names for _ in terms]
     else:
         leading |= {"estimate": slopes[0, filler.columns[order]], "per_std_dev": effects[0, order]}
-        columns = estimate_columns(terms, estimates)
     verdict = held_out.finding() if held_out else "The model has no held-out error."
     if alone is not None:
         verdict += f" {unpenalized_finding(alone, bool(result.beats_unpenalized))}"
@@ -273,7 +267,7 @@ def describe_regression(result: FactorRegression, variables: Variables) -> Summa
         # The leading columns of a fit that predicts nothing are noise.
         tables=[table] * (held_out is None or held_out.beats_baseline)
         + (held_out.tables() if held_out else []),
-        estimates=columns,
+        estimates=class_estimates(classes, [INTERCEPT, *labels], np.c_[intercepts, slopes]),
         notes=notes,
         extras={
             "head": head.kind,

@@ -19,6 +19,7 @@ from oblong.core.folds import split_folds
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array
+from oblong.core.rows.classes import class_sizes, rare_class_cautions
 from oblong.penalized.held_out import HeldOut, likelihood_of, score_held_out, without_tuning_bias
 from oblong.penalized.likelihoods import Likelihood
 from oblong.penalized.proximal import ProximalSolver
@@ -26,7 +27,7 @@ from oblong.penalized.unpenalized import check_unpenalized
 
 _Choice = tuple[FactorOptions, HeadOptions]
 _SCREEN_MULTIPLES = (0.25, 0.5, 1, 2, 4, 8)
-# With fewer responses, or fewer of the second commonest class, held-out figures would be noise.
+# With fewer rows or clusters, in all or in the second commonest class, held-out figures are noise.
 _LEAST_ROWS, _LEAST_EVENTS = 10, 3
 # From here on, the ridge's own leave-one-out residuals serve, and spare a refit for each fold.
 _AMPLE_ROWS = 400
@@ -50,7 +51,10 @@ def fit_validated(
     check_unpenalized(len(head.unpenalized), len(known))
     fitted = _fit_chosen(table, y, options, head)
     result = replace(fitted.result, classes=classes)
-    n_events = np.inf if classes is None else np.sort(np.bincount(known.astype(np.intp)))[-2]
+    if classes is not None:
+        cautions = (*result.cautions, *rare_class_cautions(classes, known, own.clusters))
+        result = replace(result, imputation=replace(result.imputation, cautions=cautions))
+    n_events = np.inf if classes is None else np.sort(class_sizes(known, own.clusters))[-2]
     if own.n_independent < _LEAST_ROWS or n_events < _LEAST_EVENTS:
         return result
     rng = as_generator(options.random_state)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from oblong.core.folds import number_clusters
+from oblong.core.inference import estimate_columns
 from oblong.core.losses import LOGISTIC, SQUARED
 from oblong.core.records import Array, Record
 from oblong.core.rows.classes import level_name
@@ -144,7 +145,11 @@ class HeldOut(Record):
     def scores(self) -> str:
         """The headline figure and the error, in words."""
         _, headline, error = _WORDS[self.kind]
-        return f"{headline} {self.headline:.3f}, and {error} {self.error:.3g}"
+        return f"{headline} {self.headline:.3f}, and {error} {self._shown(self.error)}"
+
+    def _shown(self, error: float) -> str:
+        # Most of a partial likelihood is the size of the risk sets, so fits differ in late digits.
+        return format(error, ".3f" if self.kind == "survival" else ".3g")
 
     def finding(self) -> str:
         """The sentence that a summary starts with."""
@@ -152,7 +157,7 @@ class HeldOut(Record):
         verb = "beats" if self.beats_baseline else verb
         return (
             f"The model {verb} {_WORDS[self.kind][0]} on held-out rows: {self.scores()} against "
-            f"{self.baseline_error:.3g}."
+            f"{self._shown(self.baseline_error)}."
         )
 
     def facts(self, subject: str = "Held-out") -> dict[str, Any]:
@@ -191,6 +196,17 @@ def _key(words: str) -> str:
 
 def class_names(classes: Array) -> list[str]:
     return [level_name(label) for label in classes.tolist()]
+
+
+def class_estimates(classes: Array | None, terms: list[str], estimates: Array) -> dict[str, Any]:
+    """The columns of ``tidy()``. With more than two classes, each lists every term in turn."""
+    if classes is None or len(classes) == 2:
+        return estimate_columns(terms, estimates.ravel())
+    names = class_names(classes)
+    labels = [f"{name}: {term}" for name in names for term in terms]
+    return estimate_columns(labels, estimates.ravel()) | {
+        "class": [name for name in names for _ in terms]
+    }
 
 
 def confusion_counts(observed: Array, predicted: Array, n_classes: int) -> Array:

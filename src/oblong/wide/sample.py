@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from oblong.core.errors import Caution, InputError, quote_names
+from oblong.core.errors import Caution, InputError
 from oblong.core.folds import number_clusters, split_folds, with_copies_merged
 from oblong.core.losses import LOGISTIC, SQUARED, Loss
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.classes import find_classes, two_classes
+from oblong.core.rows.classes import find_classes, rare_class_cautions, two_classes
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.variables import Variables
 from oblong.penalized.held_out import likelihood_of
@@ -118,16 +118,9 @@ class Sample:
 
     @property
     def cautions(self) -> list[Caution]:
-        used, cautions = self.used, []
-        groups, unit = (used, "row") if self.clusters is None else (self.clusters[used], "cluster")
-        for code, label in enumerate(() if self.classes is None else self.classes):
-            if (count := len(np.unique(groups[self.y[used] == code]))) < _LEAST_UNITS:
-                message = (
-                    f"The class {quote_names([label])} occurs in only {count} {unit}(s), which is "
-                    "too few to learn it or to judge the fit by."
-                )
-                cautions.append(Caution("data", message))
-        return cautions
+        if self.classes is None:
+            return []
+        return rare_class_cautions(self.classes, self.y[self.used], self.clusters_of(self.used))
 
     def folds(self, n_folds: int | None, rng: np.random.Generator) -> list[Array]:
         """Positions among the ``used`` rows. Clusters stay whole, and outcomes are spread."""

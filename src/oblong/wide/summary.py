@@ -10,7 +10,7 @@ from oblong.core.inference import INTERCEPT, estimate_columns
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.summary import Summary, Table
-from oblong.penalized.held_out import class_names, unpenalized_finding
+from oblong.penalized.held_out import class_estimates, class_names, unpenalized_finding
 from oblong.wide.records import (
     PROPENSITY_FLOOR,
     ColumnScreen,
@@ -119,17 +119,11 @@ def _event(classes: Array) -> str:
 
 
 def _estimates(fit: ModelAverage, labels: list[str]) -> dict[str, Any]:
-    """With more than two classes, every term is listed for each in turn."""
     terms, slopes = fit.shapes.terms(labels) if fit.shapes else ([], fit.slopes[..., :0])
     terms, estimates = [*labels, *terms], np.concatenate([fit.slopes, slopes], axis=-1)
     if not fit.is_survival:
         terms, estimates = [INTERCEPT, *terms], np.insert(estimates, 0, fit.intercept, axis=-1)
-    if not (names := _several_classes(fit)):
-        return estimate_columns(terms, estimates)
-    columns = estimate_columns(
-        [f"{name}: {term}" for name in names for term in terms], estimates.ravel()
-    )
-    return columns | {"class": [name for name in names for _ in terms]}
+    return class_estimates(fit.classes, terms, estimates)
 
 
 def _effect_tables(fit: ModelAverage, labels: list[str]) -> list[Table]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oblong.core.errors import InputError, quote_names
+from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
@@ -17,6 +17,7 @@ from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary
 
 _MOST_CLASSES = 100  # Each has its own slopes, and its own line and column in a confusion table.
+_FEW_OF_A_CLASS = 5  # Below this, some of five folds lack the class.
 
 
 def _present_classes(block: Block, variables: Variables) -> tuple[Array, Array]:
@@ -53,6 +54,28 @@ def find_classes(block: Block, variables: Variables) -> tuple[Array, Array]:
     # A class that only rows of weight zero have counts for nothing, so any position serves it.
     positions = values.searchsorted(block.y).clip(max=len(values) - 1)
     return classes, np.where(np.isnan(block.y), np.nan, positions)
+
+
+def class_sizes(codes: Array, clusters: Array | None) -> Array:
+    """How many rows each class has, or in how many ``clusters`` it occurs."""
+    codes = codes.astype(np.intp)
+    if clusters is not None:
+        members = np.unique(clusters, return_inverse=True)[1]
+        codes = np.unique(np.column_stack([members, codes]), axis=0)[:, 1]
+    return np.bincount(codes)
+
+
+def rare_class_cautions(classes: Array, codes: Array, clusters: Array | None) -> list[Caution]:
+    unit = "row" if clusters is None else "cluster"
+    return [
+        Caution(
+            "data",
+            f"The class {quote_names([label])} occurs in only {count} {unit}(s), which is too few "
+            "to learn it or to judge the fit by.",
+        )
+        for label, count in zip(classes.tolist(), class_sizes(codes, clusters), strict=True)
+        if count < _FEW_OF_A_CLASS
+    ]
 
 
 def declared_levels(y: Any) -> list[Any] | None:
