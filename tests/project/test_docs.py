@@ -28,6 +28,6 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
         for command in re.findall(r"^\$ oblong (.*)", code.replace("\\\n", ""), re.M):
             assert main(shlex.split(command, comments=True)) == 0, command
     pyplot.close("all")
-    if page.name in ("README.md", "cohort-study.md"):
+    if page.name in ("README.md", "cohort-study.md", "panel-studies.md"):
         [shown] = re.findall(r"^```text\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
         assert shown in capsys.readouterr().out
