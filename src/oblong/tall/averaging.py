@@ -1,4 +1,9 @@
-"""The data-averaging estimator of Wang, Ouyang, Yu and Xu: least squares on 2p group means."""
+"""The data-averaging estimator of Wang, Ouyang, Yu and Xu: least squares on 2p group means.
+
+With G = Σ n_g x̄_g x̄_g' and w_g the sum of squared row residuals in group g, the covariance is G⁻¹
+(Σ w_g x̄_g x̄_g') G⁻¹. The means' weighted residual sum of squares, over the rows' residual
+variance, is χ² if the mean is linear, which tests the fit.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -2,6 +2,12 @@
 
 For each column in turn, the N / 2p lowest of the rows still free form one group, and the N / 2p
 highest another (Wang, Ouyang, Yu and Xu).
+
+Each group takes the rows left divided by the groups left, rounded down. With cuts from a pilot, a
+row goes to the first column whose cuts it falls outside. Columns with a quarter or more of their
+rows at the median go first, rarest first; with half or more there, only rows off the median are
+taken. Ties go by a hash of the row number, since the paper's tiny noise rounds away in float32 and
+at large values.
 """
 
 from dataclasses import dataclass
