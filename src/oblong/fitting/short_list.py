@@ -31,7 +31,8 @@ class _PartialRecipe(Recipe):
 
 def without_absent_terms(recipe: Recipe, source: Source, shortlist: Array) -> Recipe:
     """Read as gaps any terms that the source lacks and the ``shortlist`` does not use."""
-    terms, positions, stop, needed = [], [], 0, set(shortlist.tolist())
+    positions: list[int] = []
+    terms, stop, needed = [], 0, set(shortlist.tolist())
     for term in recipe.design.terms:
         own = range(stop, stop := stop + width_of([term]))
         numbers, labels = inputs_of([term])
