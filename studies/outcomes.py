@@ -1,6 +1,6 @@
 """The coverage of Cox's model and of the multinomial logit, with and without gaps.
 
-Run ``python -m studies.outcomes [gaps] [small] [clusters]``. ``RUNS`` in the environment sets the
+Run ``python -m studies.outcomes [gaps] [skewed] [small] [clusters]``. ``RUNS`` in the environment sets the
 number of samples.
 """
 
@@ -118,6 +118,38 @@ def gaps(seed):
         yield {"design": name} | coverage_of(design, design.fit(population).estimate, runs)
 
 
+SKEWED = (
+    Design("survival/flchain", "futime, death", "age + sex + log(kappa) + creatinine", ()),
+    Design("survival/rotterdam", "dtime, death", "age + nodes + pgr + er + hormon", ()),
+    Design("survival/gbsg", "rfstime, status", "age + size + nodes + pgr + hormon", ()),
+    Design("survival/mgus2", "futime, death", "age + hgb + creat + mspike", ()),
+    Design("", "time, status", "x + z + arm", ()),
+)
+
+
+def skewed(seed):
+    """Complete samples of tables in which a column with a long tail enters linearly."""
+    rng = np.random.default_rng(seed)
+    for design in SKEWED:
+        population = design.population()
+        truth = design.fit(population).estimate
+        samples = [population.sample(N_ROWS, replace=True, random_state=rng) for _ in range(N_RUNS)]
+        classical, default = (
+            [design.fit(each, cov_type=cov_type) for each in samples]
+            for cov_type in ("classical", "auto")
+        )
+        before, after = _shares(classical, truth), _shares(default, truth)
+        worst = before.argmin()
+        yield {
+            "table": design.table or "simulated",
+            "worst term": truth.index[worst],
+            "classical": f"{before[worst]:.1%}",
+            "default": f"{after[worst]:.1%}",
+            "others, classical": f"{np.delete(before, worst).mean():.1%}",
+            "others, default": f"{np.delete(after, worst).mean():.1%}",
+        }
+
+
 def _cohort(rng, arm, log_ratio, frailty=0.0, rate=1.0):
     x = rng.normal(size=len(arm))
     events = rng.exponential(np.exp(-0.5 * x - log_ratio * arm - frailty)) / rate
@@ -168,4 +200,4 @@ def clusters(seed):
 
 
 if __name__ == "__main__":
-    run(__doc__, [gaps, small, clusters], seed=0)
+    run(__doc__, [gaps, skewed, small, clusters], seed=0)

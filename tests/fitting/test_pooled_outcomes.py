@@ -50,7 +50,8 @@ def holed(whole):
 def test_a_pooled_fit_is_rubins_rules_on_its_own_tables(whole, holed, formula, family):
     imputer = oblong.MultipleImputer(n_imputations=4, n_rounds=5)
     model = oblong.fit(formula, holed, family=family, gaps=imputer)
-    fits = [oblong.fit(formula, table, family=family) for table in model.imputations(holed)]
+    options = {"family": family, "cov_type": model.linear_fit.uncertainty.cov_type}
+    fits = [oblong.fit(formula, table, **options) for table in model.imputations(holed)]
     estimates = [fit.tidy().set_index("term").estimate for fit in fits]
     pooled = oblong.pool(estimates, [fit.covariance_ for fit in fits])
     pd.testing.assert_frame_equal(model.tidy()[pooled.columns], pooled)

@@ -110,7 +110,8 @@ class RiskSets:
     def while_at_risk(self, steps: Array) -> Array:
         """For each row, the sum of ``steps``, of shape (n_sets, ...), over the sets it is in."""
         flat = np.ascontiguousarray(steps).reshape(len(steps), int(np.prod(steps.shape[1:])))
-        sums = risk_kernels.accumulate(flat, self.is_fresh).reshape(-1, *steps.shape[1:])
+        sums = risk_kernels.accumulate(flat, self.is_fresh)
+        sums = sums.reshape(len(sums), *steps.shape[1:])
         totals = sums.take(self.first, axis=0)
         totals[self.leaving] -= sums[self.last[self.leaving]]
         return totals

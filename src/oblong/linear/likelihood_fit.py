@@ -34,18 +34,18 @@ _MOST_PROFILE_WORK = 2**19
 
 def choose_errors(cov_type: str, roles: Roles) -> Covariance:
     """By default the likelihood's own, unless rows have clusters or weights."""
-    cov_type = read_cov_type(cov_type, COV_TYPES)
+    cov_type = read_cov_type(cov_type)
     if cov_type == "jackknife" and not roles.clusters:
         return choose_covariance("cluster", roles)  # Which asks for clusters.
     if cov_type != "auto" or roles.clusters:
         return choose_covariance(cov_type, roles)
     if roles.weights:
-        return _Explained(choose_covariance("hc0", roles), "rows have weights")
+        return Explained(choose_covariance("hc0", roles), "rows have weights")
     return Classical("rows are independent and unweighted")
 
 
 @dataclass(frozen=True)
-class _Explained(Covariance):
+class Explained(Covariance):
     errors: Covariance
     reason: str
 

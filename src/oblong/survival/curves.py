@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oblong.core.errors import InputError, quote_names
-from oblong.core.inference import critical_value
+from oblong.core.inference import critical_values
 from oblong.core.records import Array
 from oblong.core.risk_sets import PartialLikelihood, RiskSets
 from oblong.core.rows.keys import Keys, combine_ids
@@ -109,11 +109,19 @@ def survival_limits(
     root, variances = uncertainty.root[1:], np.empty((len(X), len(times)))
     rows, drifts = (X - baseline.centre) @ root, np.pad(baseline.drifts @ root, ((0, 1), (0, 0)))
     hazards, own = np.append(baseline.hazards, 0.0), np.append(baseline.variances, 0.0)
+    df = df[1:][kept := fit.linear.kept[1:]]
+    band_df = np.full(variances.shape, np.min(df, initial=np.inf))
     for k, time in enumerate(times):
         steps = find_steps(baseline, strata, np.minimum(time, baseline.ends[strata]))
         spread = rows * hazards[steps, None] - drifts[steps]
         variances[:, k] = own[steps] + np.vecdot(spread, spread)
-    quantile = critical_value(level, np.min(df[fit.linear.kept], initial=np.inf))
-    widths = quantile * np.sqrt(variances) * _risks(fit, predictor)
+        if uncertainty.cov_type == "hc3":  # Each term's few degrees of freedom count by its share.
+            slopes = (X - baseline.centre) * hazards[steps, None] - baseline.drifts[steps]
+            parts = np.square(slopes[:, kept]) * np.vecdot(root, root)[kept]
+            totals = parts.sum(axis=1) + own[steps]
+            shares = parts / np.where(steps >= 0, totals, np.inf)[:, None]
+            noise = np.square(shares) @ (1 / df)
+            band_df[:, k] = 1 / np.fmax(noise, 1 / uncertainty.df)
+    widths = critical_values(level, band_df) * np.sqrt(variances) * _risks(fit, predictor)
     centres = cumulative_hazards(fit, predictor, strata, times[None])
     return np.exp(-np.maximum(centres[:, :, None] + widths[:, :, None] * [1, -1], 0.0))

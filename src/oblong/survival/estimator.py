@@ -28,8 +28,9 @@ class CoxRegressor(LinearModel, CoxMethod):
 
     Parameters
     ----------
-    cov_type : {"auto", "classical", "hc0", "hc1", "cluster", "jackknife"}, default="auto"
-        "auto" is "classical" unless rows have weights ("hc0") or clusters.
+    cov_type : {"auto", "classical", "hc0", "hc1", "hc3", "cluster", "jackknife"}
+        The default, "auto", is "classical" unless rows have weights ("hc0") or clusters. Without
+        clusters it is "hc3" if that shows some term's error to be over 1.25 times as large.
     bias_reduction : {"auto", True, False}, default="auto"
         Whether to use Firth's penalised likelihood. "auto" does so only if a coefficient would
         otherwise be infinite, as that of an arm with no events is. With False, that one is NaN.

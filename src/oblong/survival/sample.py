@@ -30,7 +30,8 @@ class Sample:
     """``block`` is in the user's order, with weights that were divided by their ``mean_weight``.
 
     ``likelihood`` holds its rows at the positions ``order``, and the columns that are ``kept``,
-    less their ``centre``. ``codes`` are positions among the ``strata``.
+    less their ``centre``. ``scales`` are their deviations, and ``codes`` positions among the
+    ``strata``.
     """
 
     block: Block
@@ -41,6 +42,7 @@ class Sample:
     likelihood: CoxLikelihood
     kept: Array
     centre: Array
+    scales: Array
     relations: ColumnRelations | None
 
 
@@ -60,7 +62,7 @@ def arrange(rows: Rows) -> Sample:
         raise InputError("No row has an event, so there is no hazard to estimate.")
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    kept, centre, relations = _estimable(block, rows.variables, sets, places)
+    kept, centre, scales, relations = _estimable(block, rows.variables, sets, places)
     X, columns = np.empty((len(order), int(kept.sum()))), np.flatnonzero(kept)
 
     def place(span: slice) -> None:
@@ -70,7 +72,9 @@ def arrange(rows: Rows) -> Sample:
     list(map_threads(place, row_ranges(*X.shape) if X.size else []))
     offset = None if block.offset is None else block.offset[order]
     likelihood = CoxLikelihood(X, sets, offset)
-    return Sample(block, mean_weight, strata, codes, order, likelihood, kept, centre, relations)
+    return Sample(
+        block, mean_weight, strata, codes, order, likelihood, kept, centre, scales[kept], relations
+    )
 
 
 def _repeated(block: Block) -> Block:
@@ -88,8 +92,8 @@ def _repeated(block: Block) -> Block:
 
 def _estimable(
     block: Block, variables: Variables, sets: RiskSets, places: Array
-) -> tuple[Array, Array, ColumnRelations | None]:
-    """The rank decision, and the columns' means.
+) -> tuple[Array, Array, Array, ColumnRelations | None]:
+    """The rank decision, and the columns' means and deviations.
 
     The likelihood cannot see a combination of columns that is constant within each run of risk sets
     that share rows, such as a stratum, nor any row that is in no set.
@@ -99,8 +103,9 @@ def _estimable(
     rows = MemoryRows(Block(block.X, np.zeros(len(places)), weights), variables)
     factor = JointFactor(rows, factorise(rows), True)
     solution, centre = factor.solve(), factor.r_factor.means[:-1]
+    scales = factor.r_factor.scales[:-1]
     if sets.is_fresh.sum() == 1:
-        return solution.kept[1:], centre, solution.relations
+        return solution.kept[1:], centre, scales, solution.relations
     runs = np.append(sets.is_fresh.cumsum() - 1, 0)[sets.first][places]
     used, X = np.flatnonzero(is_used[places]), block.X.to_numpy()
     anchors = np.zeros(runs.max() + 1, np.intp)
@@ -109,4 +114,4 @@ def _estimable(
     found = solve(
         factorise(MemoryRows(within)), order=precedence(variables), sizes=factor.sizes[:-1]
     )
-    return found.kept[1:] & solution.kept[1:], centre, None
+    return found.kept[1:] & solution.kept[1:], centre, scales, None

@@ -13,8 +13,14 @@ from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
-from oblong.linear.covariance.sandwich import Classical
-from oblong.linear.likelihood_fit import choose_errors, finish_likelihood, maximum_solution
+from oblong.linear.covariance.choice import read_cov_type
+from oblong.linear.covariance.sandwich import Classical, Covariance
+from oblong.linear.likelihood_fit import (
+    Explained,
+    choose_errors,
+    finish_likelihood,
+    maximum_solution,
+)
 from oblong.linear.maximum import CLOSE, Maximum, maximise, with_bias_reduction
 from oblong.linear.scores import Scores
 from oblong.survival import proportionality
@@ -22,6 +28,7 @@ from oblong.survival.curves import accumulate_steps, number_steps
 from oblong.survival.kernels import sum_events
 from oblong.survival.likelihood import CoxExpansion, CoxLikelihood
 from oblong.survival.records import Baseline, CoxFit, Proportionality
+from oblong.survival.robust import LeaveOneOut, reason_to_distrust, sample_agrees
 from oblong.survival.sample import Sample, arrange
 
 # A fit to one row in 16 costs a third of a pass. With 200 events for each column, its information
@@ -39,13 +46,20 @@ class _CoxScores(Scores):
 
 def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str, profiles: bool) -> CoxFit:
     variables = rows.variables
+    cov_type = read_cov_type(cov_type)
     covariance = choose_errors(cov_type, variables.roles)
     sample = arrange(rows)
     likelihood, block, sets = sample.likelihood, sample.block, sample.likelihood.sets
-    clock = _Clock.of(sample)
-    maximum = with_bias_reduction(likelihood, _plain_maximum(sample, clock), bias_reduction)
+    clock, rough = likelihood.together([lambda: _Clock.of(sample), lambda: _thinned_fit(sample)])
+    plain = _plain_maximum(likelihood, clock, rough)
+    maximum = with_bias_reduction(likelihood, plain, bias_reduction)
     at = clock.extend(maximum.at)
     is_classical = isinstance(covariance, Classical)
+    needs_scores = not is_classical
+    if cov_type == "hc3":
+        covariance, needs_scores = LeaveOneOut.of(at, maximum.root), False
+    elif cov_type == "auto" and (safer := _safer_errors(sample, variables, maximum, rough)):
+        covariance, needs_scores = safer, False
     # The variance of a weighted event is its weight if that counts rows, and otherwise its square.
     squares = np.bincount(sets.first, sets.event_weights**2) if block.weights is not None else None
     noise: Array | float = 1 / sample.mean_weight
@@ -57,7 +71,7 @@ def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str, profiles: 
         "cox",
         maximum,
         solution,
-        MemoryRows(block if is_classical else _score_block(sample, at), variables),
+        MemoryRows(_score_block(sample, at) if needs_scores else block, variables),
         block.count(),
         covariance,
         mean_weight=sample.mean_weight,
@@ -79,12 +93,30 @@ def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str, profiles: 
     )
 
 
-def _plain_maximum(sample: Sample, clock: "_Clock") -> Maximum[CoxExpansion] | None:
-    """On many rows, a thinned fit gives the start, and the information for the first steps."""
+def _safer_errors(
+    sample: Sample,
+    variables: Variables,
+    maximum: Maximum[CoxExpansion],
+    rough: Maximum[CoxExpansion] | None,
+) -> Covariance | None:
+    """For independent rows that show the usual errors to be too small."""
+    root, is_weighted = maximum.root, sample.block.weights is not None
+    if variables.roles.clusters or maximum.is_penalised or maximum.unbounded.any() or not len(root):
+        return None
+    if rough and sample_agrees(rough, root * _THINNING**0.5, sample.scales, is_weighted):
+        return None
+    errors = LeaveOneOut.of(maximum.at, root)
+    labels = [variables.labels[j] for j in np.flatnonzero(sample.kept)]
+    reason = reason_to_distrust(errors.ratios(root, is_weighted), labels)
+    return Explained(errors, reason) if reason else None
+
+
+def _thinned_fit(sample: Sample) -> Maximum[CoxExpansion] | None:
+    """A rough fit to some of many rows. None if they are few, or if it has no finite estimate."""
     likelihood, sets = sample.likelihood, sample.likelihood.sets
     point = np.zeros(likelihood.X.shape[1])
     if len(sets.event_sets) < _THINNING * _EVENTS_PER_COLUMN * max(len(point), 10):
-        return maximise(likelihood, point)
+        return None
     some = slice(None, None, _THINNING)
     rows = sample.order[some]
     thinned = CoxLikelihood(
@@ -93,8 +125,15 @@ def _plain_maximum(sample: Sample, clock: "_Clock") -> Maximum[CoxExpansion] | N
         None if likelihood.offset is None else likelihood.offset[some],
     )
     rough = maximise(thinned, point, 1.0) if len(thinned.sets.times) else None
-    if rough is None or rough.unbounded.any():
-        return maximise(likelihood, point, CLOSE)
+    return None if rough is None or rough.unbounded.any() else rough
+
+
+def _plain_maximum(
+    likelihood: CoxLikelihood, clock: "_Clock", rough: Maximum[CoxExpansion] | None
+) -> Maximum[CoxExpansion] | None:
+    """A thinned fit gives the start, and the information for the first steps."""
+    if rough is None:
+        return maximise(likelihood, np.zeros(likelihood.X.shape[1]))
     root, at, before = rough.root / _THINNING**0.5, likelihood(point := rough.estimate), np.inf
     if not np.isfinite(at.log_likelihood):
         return maximise(likelihood, 0 * point, CLOSE)
