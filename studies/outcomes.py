@@ -1,7 +1,7 @@
 """The coverage of Cox's model and of the multinomial logit, with and without gaps.
 
-Run ``python -m studies.outcomes [gaps] [skewed] [small] [clusters]``. ``RUNS`` in the environment sets the
-number of samples.
+Run ``python -m studies.outcomes [gaps] [skewed] [small] [clusters]``. ``RUNS`` in the environment
+sets the number of samples.
 """
 
 import os

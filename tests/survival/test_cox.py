@@ -59,7 +59,7 @@ def test_a_skewed_column_gets_errors_near_those_of_leaving_each_row_out():
 def test_a_thinned_fit_does_not_vouch_for_an_extreme_row_that_it_missed():
     rng, n = np.random.default_rng(2), 40_000
     X = rng.normal(size=(n, 1))
-    y = np.column_stack([rng.exponential(size=n), np.ones(n)])
+    y = np.column_stack([rng.exponential(np.exp(-X[:, 0] / 3)), np.ones(n)])
     assert oblong.CoxRegressor().fit(X, y).linear_fit.uncertainty.cov_type == "classical"
     X[np.argsort(-y[:, 0])[n // 10 + 1]] = 500
     assert oblong.CoxRegressor().fit(X, y).linear_fit.uncertainty.cov_type == "hc3"
