@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from oblong.core.jit import kernel, subroutine
+from oblong.core.jit import kernel, prefetch, subroutine
 from oblong.core.records import Array
 
 # Times within this share of each other are tied. A difference of two ages in years, for a stay of
 # one day, carries a rounding error of 100 × 365 × 2⁻⁵² = 8e-12 of itself.
 _TIED = 1e-10
+_AHEAD = 16  # Rows. A tree of many ranks is not in cache, so its leaves are asked for early.
+_IS_EARLIER = np.tri(8, k=-1)
 
 
 @kernel
@@ -159,20 +161,23 @@ def sum_columns(
 
 
 @subroutine
-def _add(tree: Array, counts: Array, rank: int, weight: float) -> None:
-    counts[rank] += weight
-    rank += 1
-    while rank < len(tree):
-        tree[rank] += weight
-        rank += rank & -rank
+def _add(tree: Array, leaf: int, weight: float) -> None:
+    node = np.uint64(leaf)
+    while node:
+        tree[node] += weight
+        node >>= np.uint64(3)
 
 
 @subroutine
-def _below(tree: Array, rank: int) -> float:
-    total = 0.0
-    while rank:
-        total += tree[rank]
-        rank &= rank - 1
+def _below(tree: Array, leaf: int) -> float:
+    """The weight of the earlier leaves, and half of this one's."""
+    node = np.uint64(leaf)
+    total = tree[node] / 2
+    while node:
+        place = node & np.uint64(7)
+        for k in range(7):  # Always all, since a loop of uneven length is mispredicted.
+            total += tree[node - place + np.uint64(k)] * _IS_EARLIER[place, k]
+        node >>= np.uint64(3)
     return total
 
 
@@ -190,30 +195,35 @@ def count_pairs(
 ) -> tuple[float, float]:
     """The weight of the concordant pairs, a tie counting half, and of all the comparable ones.
 
-    A Fenwick tree holds the weight at risk below each rank.
+    Each rank is a leaf of a tree whose node k holds the weight at risk in nodes 8k to 8k + 7.
     """
-    counts = np.zeros(ranks.max() + 1)
-    tree = np.zeros(len(counts) + 1)
+    base = 8
+    while base < len(ranks):
+        base *= 2
+    tree = np.zeros(2 * base)
     concordant = comparable = at_risk = 0.0
     cleared = 0
     for g in range(len(is_fresh)):
         if is_fresh[g]:
             for i in entering[cleared : entered[g]]:
                 if last[i] == len(is_fresh):
-                    _add(tree, counts, ranks[i], -weights[i])
+                    _add(tree, base + ranks[i], -weights[i])
             cleared, at_risk = entered[g], 0.0
         for k in range(left[g], left[g + 1]):
-            _add(tree, counts, ranks[leaving[k]], -weights[leaving[k]])
+            _add(tree, base + ranks[leaving[k]], -weights[leaving[k]])
             at_risk -= weights[leaving[k]]
+        for k in range(entered[g] + _AHEAD, min(entered[g + 1] + _AHEAD, len(entering))):
+            prefetch(tree, base + ranks[entering[k]])
+            prefetch(tree, (base + ranks[entering[k]]) >> 3)
         for are_events in (False, True):
             for k in range(entered[g], entered[g + 1] if are_events else 0):
                 i = entering[k]
                 if is_event[i]:
-                    concordant += weights[i] * (_below(tree, ranks[i]) + counts[ranks[i]] / 2)
+                    concordant += weights[i] * _below(tree, base + ranks[i])
                     comparable += weights[i] * at_risk
             for k in range(entered[g], entered[g + 1]):
                 i = entering[k]
                 if is_event[i] == are_events:
-                    _add(tree, counts, ranks[i], weights[i])
+                    _add(tree, base + ranks[i], weights[i])
                     at_risk += weights[i]
     return concordant, comparable

@@ -17,6 +17,7 @@ import numpy as np
 from oblong.core import risk_kernels
 from oblong.core.lazy import lazy
 from oblong.core.records import Array
+from oblong.core.sorting import dense_ranks, sort_with_order
 
 # A set whose risk is a smaller share of the highest has a hazard whose square may overflow.
 _LEAST_RISK = 1e-140
@@ -121,7 +122,7 @@ class RiskSets:
 
         Pairs lie within a stratum and weigh the product of their weights. NaN if none compares.
         """
-        ranks = np.unique(predictor, return_inverse=True)[1]
+        ranks = dense_ranks(predictor)
         concordant, comparable = risk_kernels.count_pairs(
             ranks, self.weights, self.is_event, self.last, *self._moves
         )
@@ -135,17 +136,17 @@ def sorted_risk_sets(
     y: Array, strata: Array | None = None, weights: Array | None = None
 ) -> tuple[Array, RiskSets]:
     """An order of the rows in which passes read memory straight through, and their sets in it."""
-    n_rows, order = len(y), np.argsort(-y[:, -2])
+    n_rows, (stops, order) = len(y), sort_with_order(-y[:, -2])
+    np.negative(stops, out=stops)
     if strata is not None:
-        order = order[
-            np.argsort(strata.astype(np.min_scalar_type(strata.max()))[order], kind="stable")
-        ]
+        grouped = np.argsort(strata.astype(np.min_scalar_type(strata.max()))[order], kind="stable")
+        stops, order = stops[grouped], order[grouped]
     codes = np.zeros(n_rows, np.intp) if strata is None else strata[order].astype(np.intp)
     is_event = (y[:, -1] > 0)[order]
     weights = np.ones(n_rows) if weights is None else weights[order]
     is_event &= weights > 0
     first, times, set_strata = np.full(n_rows, -1), np.empty(n_rows), np.empty(n_rows, np.intp)
-    n_sets = risk_kernels.number_sets(y[:, -2][order], is_event, codes, first, times, set_strata)
+    n_sets = risk_kernels.number_sets(stops, is_event, codes, first, times, set_strata)
     times, set_strata = times[:n_sets], set_strata[:n_sets]
     first[first < 0] = n_sets
     last, is_fresh = np.full(n_rows, n_sets), np.diff(set_strata, prepend=-1) != 0

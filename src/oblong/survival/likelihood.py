@@ -24,7 +24,7 @@ from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads, stop_if_abandoned
 
-_TILE_CELLS = 2**16  # Half a megabyte, so a tile's means are still in cache for their products.
+_TILE_CELLS = 2**18  # Two megabytes: a tile stays in the last cache, and outweighs its calls.
 _KERNEL_CELLS = 2**14  # Below this, a call to the Gram kernel costs more than NumPy's product.
 _THREADED_CELLS = 2**18  # Less work than a millisecond is not worth handing to a thread.
 
