@@ -71,6 +71,11 @@ def test_a_curve_without_columns_takes_any_errors(trial, cov_type):
     assert_allclose(*(model.survival_interval(trial.head(1), 5) for model in models), rtol=0.01)
 
 
+def test_an_offset_written_as_in_r_is_pointed_to_its_option(trial):
+    with pytest.raises(oblong.InputError, match="in offset="):
+        oblong.fit("Surv(t, e) ~ x + offset(n)", trial)
+
+
 def test_the_scale_of_weights_changes_nothing(trial):
     models = [
         oblong.fit("Surv(t, e) ~ x", trial.assign(w=trial.n * scale), weights="w")

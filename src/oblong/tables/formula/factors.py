@@ -40,6 +40,8 @@ class _Binder(ast.NodeTransformer):
         name = node.func.id
         if name == "cluster" and name not in self.context:
             raise InputError(f"Name clusters apart from the formula, in {option('clusters')}.")
+        if name == "offset" and name not in self.context:
+            raise InputError(f"Name an offset apart from the formula, in {option('offset')}.")
         if name == "strata":
             raise InputError("strata() is added to the terms. For slopes by stratum write x:C(g).")
         if name in _SHIFTS and (self.has_panel or not callable(self.context.get(name))):
