@@ -69,7 +69,7 @@ def regress(
     output: Output = PRINT_ONLY,
     table: TableOptions = NO_TABLE,
 ) -> None:
-    """Fit a linear, logit, probit, Poisson or gamma model to any number of rows.
+    """Fit a linear, generalised linear, multinomial or Cox model.
 
     Parameters
     ----------
@@ -77,7 +77,8 @@ def regress(
         The column to explain, or several separated by commas.
     family
         For a response that is yes/no or a share (binomial), a count (poisson or
-        negative-binomial), or positive (gamma). Other usual names, such as logit, work too.
+        negative-binomial), positive (gamma), or one of several classes (multinomial). Other usual
+        names, such as logit, work too.
     link
         The binomial family's link is logit, unless this says probit. The others take only log.
     event

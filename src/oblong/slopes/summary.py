@@ -22,8 +22,8 @@ _MAX_DESCRIBED, _MAX_NAMED = 3, 4
 _MAX_BOUNDED_PAIRS = 12  # Each costs two semidefinite programs.
 _MEANINGS = {
     VARIES: "the response spreads out along this regressor in the way that a varying slope makes "
-    "it, and plain uneven noise fits worse. This assumes that a row's slope is unrelated to its "
-    "regressors.",
+    "it, and plain uneven noise (heteroskedasticity) fits worse. This assumes that a row's slope "
+    "is unrelated to its regressors.",
     AMBIGUOUS: "the response is more spread out at some values of this regressor, but noise of "
     "uneven size explains that as well as a varying slope does. The sd is what it would be if the "
     "slope were the cause.",
@@ -105,7 +105,8 @@ def _finding(estimates: Mapping[str, Any], variation: Variation) -> str:
     if unclear := named(AMBIGUOUS, BOUNDED):
         sentences.append(
             f"The spread of the response {'also ' * bool(varying)}changes with {unclear}, but the "
-            "data cannot tell whether a varying slope or uneven noise is the cause."
+            "data cannot tell whether a varying slope or uneven noise (heteroskedasticity) is the "
+            "cause."
         )
     if curved := named(*set(variation.verdicts) - set(_MEANINGS)):
         needed = [term.name for term in variation.omitted_terms if term.affected]
@@ -263,6 +264,6 @@ def describe_lasso(fit: AdaptiveLassoFit, labels: Sequence[str]) -> Summary:
         facts={"Penalty": fit.path.alphas[fit.path.chosen], "BIC": fit.path.bic[fit.path.chosen]},
         tables=[Table("Coefficients that are kept", shown).head(_MAX_ROWS)],
         estimates=estimates,
-        notes=["The standard errors are robust (HC0), and take the selection as given."],
+        notes=["The errors are robust to heteroskedasticity (HC0), given the selection."],
         cautions=fit.cautions,
     )
