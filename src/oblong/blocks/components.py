@@ -3,6 +3,9 @@
 Bai and Ng's (2002) minimise log V(k) + k P, for the mean squared residual V at rank k and a penalty
 P. Ahn and Horenstein's (2013) takes the largest ratio of successive eigenvalues. Large tables use
 the randomised range finder of Halko, Martinsson and Tropp (2011), whose advice sets its constants.
+
+For n rows, q columns, g = (n + q) / nq and c = min(n, q), P is g log(1 / g) for "ic1", g log c for
+"ic2", and log(c) / c for "ic3".
 """
 
 import numpy as np

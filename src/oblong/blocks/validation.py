@@ -1,4 +1,9 @@
-"""Choosing and judging regressions by rows that they did not see."""
+"""Choosing and judging regressions by rows that they did not see.
+
+In a table wider than long, exact copies of a row count as one weighted row. A large table stops
+after 1,000 held-out rows. From 400 responses on, the unscreened ridge uses its leave-one-out
+residuals, corrected for the choice of penalty.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -8,6 +8,9 @@ its v does. `studies.ablation` varies the constants.
 Rows and columns meet only through second moments. A row's scores w are extended to (w, 1) and a
 column's loadings l to (l, mean), so one packed matrix per column group carries everything that a
 round needs, and nothing of size r × r is ever kept for every row.
+
+With Cⱼ the posterior covariance of lⱼ, a row that has the columns o gets the scores (I + Σₒ (lⱼlⱼ'
++ Cⱼ) / ψⱼ)⁻¹ Σₒ lⱼ (zⱼ - mⱼ) / ψⱼ. A fitted model keeps the diagonal of each Cⱼ.
 """
 
 from collections.abc import Callable

@@ -3,6 +3,10 @@
 Such a term makes the residuals large where its regressors are, just as a random slope does. Each
 step adds the candidate c of largest (c'We)² / c'Wc, for residuals e and c net of the terms so far,
 if its score test passes at a Bonferroni level. `studies.ablation` varies the constants.
+
+The candidates are every square and, for the selected slopes, powers up to the eighth, products with
+the other terms, and a shifted logarithm if the regressor is skewed to the right. With few columns,
+all get that treatment. A term must also pass a robust Wald test.
 """
 
 from dataclasses import dataclass, field, replace

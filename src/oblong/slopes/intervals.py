@@ -2,6 +2,11 @@
 
 An estimate θ with error s has the limits θ - qs and θ + qs(1 + aq), for a quantile q and an
 acceleration a: the first-order form of Efron's (1987) BCa interval.
+
+s is the larger of the sandwich error and the one for a constant kurtosis. A semidefinite program
+finds identified linear functions of Σ below and above an unidentified variance. The lower one holds
+unrelated regressors at their means: that is less sharp, but heteroskedasticity inflates the sharp
+one.
 """
 
 from dataclasses import dataclass

@@ -2,6 +2,10 @@
 
 With row variances h = x'Σx from the round before, each round minimises Σ (z - v(x)'θ)² / h² over a
 support that BIC chooses, with Σ positive semidefinite. `studies.ablation` varies the constants.
+
+Under that constraint, a slope is dropped if that lowers BIC plus the constraint's chi-square cost,
+and the search is repeated without it. h has a floor. If it doubles the variance of z / h, it has
+magnified outliers, and is averaged with a constant.
 """
 
 from dataclasses import dataclass

@@ -5,6 +5,11 @@ A round draws θⱼ ~ p(θ | observed xⱼ, x₋ⱼ), then missing xⱼ ~ p(xⱼ
 
 A chain keeps one Gram matrix of its completed table. A column's regression comes from that, less
 the products of the rows where the column is missing, so no step refits from all the rows.
+
+The first round goes from the fullest column to the emptiest, which is an exact draw if the gaps are
+nested. Columns that are missing together are drawn jointly. The response also enters by its rank
+and the square of that, a skewed column by its rank, and a survival time as the event and the
+Nelson-Aalen hazard.
 """
 
 import math
