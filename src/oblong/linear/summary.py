@@ -84,7 +84,7 @@ def describe_linear(
         notes=[
             *notes,
             *(caution.message for caution in fit.cautions if caution.kind == "note"),
-            *_errors_notes(fit.uncertainty),
+            *_errors_notes(fit),
             *_overall_test_notes(fit, test),
             *instruments.instrument_notes(fit),
             *absorbed_notes(fit.absorbed),
@@ -255,7 +255,8 @@ def _clusters_finding(fit: LinearFit) -> str:
     )
 
 
-def _errors_notes(uncertainty: Uncertainty) -> list[str]:
+def _errors_notes(fit: LinearFit) -> list[str]:
+    uncertainty = fit.uncertainty
     """The field's name for the errors, which readers can search for and cite."""
     if (kind := uncertainty.cov_type) == "wild":
         weights = "Webb's" if uncertainty.n_groups[0] <= MAX_WEBB_CLUSTERS else "Rademacher"
@@ -267,6 +268,8 @@ def _errors_notes(uncertainty: Uncertainty) -> list[str]:
         return ["The errors are heteroskedasticity- and autocorrelation-consistent (HAC)."]
     if uncertainty.groups:
         return [f"The errors are cluster-robust ({'CR3' if kind == 'jackknife' else 'CR1'})."]
+    if kind.startswith("hc") and fit.method == "cox":
+        return ["The errors are robust: they do not take the model to hold exactly."]
     if kind.startswith("hc"):
         return ["The errors allow for uneven noise: they are robust to heteroskedasticity."]
     return []

@@ -191,11 +191,11 @@ class _LastExpansion(CoxExpansion):
     clock: _Clock
 
     @property
-    def gradient(self) -> Array:  # type: ignore[override]
+    def gradient(self) -> Array:
         return self.sums.residuals.sum(axis=0)
 
     @property
-    def information(self) -> Array:  # type: ignore[override]
+    def information(self) -> Array:
         return self.sums.moments[0]
 
     @lazy
