@@ -17,7 +17,7 @@ from cyclopts import App, CycloptsError
 from oblong import __version__
 
 _COMMANDS = {
-    "regress": "Fit a linear model to any number of rows.",
+    "regress": "Fit a linear, generalised linear, multinomial or Cox model.",
     "average": "Average models over many columns, when some responses are missing.",
     "factors": "Regress on factors, when whole blocks of columns are missing.",
     "slopes": "Find which effects vary between individuals.",

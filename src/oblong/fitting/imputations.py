@@ -1,10 +1,11 @@
-"""A pooled fit's completed tables, for the models of other libraries.
+"""A pooled fit's completed tables, for averages over rows and the models of other libraries.
 
 A model keeps none of its rows, so the draws are made again from their seed. Every value drawn is
 one that its column holds in another row, and is copied from there, so no column changes its type.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ import polars as pl
 
 from oblong.blocks.multiple.method import MultipleMethod
 from oblong.blocks.multiple.records import Pooling
-from oblong.core.errors import InputError
+from oblong.core.errors import Caution, InputError, warn_all
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.fitting.auxiliary import read_auxiliary
-from oblong.fitting.completed import Completed, complete
+from oblong.fitting.completed import Completed, CompletedScan, complete
 from oblong.fitting.incomplete import gather_cells
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.dataset import Dataset
@@ -43,22 +44,69 @@ def draw_again(
             f"This model has no draws to repeat. Fit a table that has gaps, with "
             f"{option('gaps', 'impute')}."
         )
-    variables, terms = method.variables_, [*design.terms, *slope_terms(design.slopes)]
-    selection = select_columns(terms, [(design.response,)], variables.roles, True, True)
-    dataset = Dataset(Recipe(design, variables), Scan(source, picking(selection, where)), ())
+    tables = _redrawn(method, design, pooling, where, source, _fit_columns(method, design))
+    frame = _scanned_rows(data, tables.dataset.scan, where)
+    frame = _taken(frame, tables.rows)
+    used = slice(None) if tables.estimable is None else tables.estimable.rows
+    filled = (_filled(frame, dict(_donors(tables, k))) for k in range(pooling.n_imputations))
+    return [_taken(each, np.arange(len(tables.rows))[used]) for each in filled]
+
+
+def with_gaps_drawn(
+    method: Method,
+    design: Design,
+    pooling: Pooling,
+    where: Factor | None,
+    recipe: Recipe,
+    scan: Scan,
+    groups: Callable[[Selection], Selection],
+) -> tuple[Recipe, Scan]:
+    """The rows to average a pooled fit over, since the complete ones are a biased sample.
+
+    ``groups`` adds to a selection the columns that the average is split by.
+    """
+    for _ in scan.complete_cells("Reading"):
+        pass
+    if not scan.tally.n_dropped:
+        return recipe, scan
+    source, selection = scan.source, _fit_columns(method, design)
+    needed = [*selection.numbers, *selection.labels, *pooling.auxiliary]
+    if pooling.seed is None or not all(map(source.has, needed)):
+        message = (
+            f"The average leaves out {scan.tally.n_dropped:,} row(s) with gaps. To impute them, "
+            "give a table with the response and every other column that the fit used."
+        )
+        warn_all([Caution("data", message)])
+        return recipe, scan
+    tables = _redrawn(method, design, pooling, where, source, groups(selection))
+    recipe = replace(recipe, design=replace(recipe.design, response=None))  # It keeps its gaps.
+    return recipe, CompletedScan(tables.dataset.scan, tables)
+
+
+def _fit_columns(method: Method, design: Design) -> Selection:
+    assert design.response is not None
+    terms = [*design.terms, *slope_terms(design.slopes)]
+    return select_columns(terms, [(design.response,)], method.variables_.roles, True, True)
+
+
+def _redrawn(
+    method: Method,
+    design: Design,
+    pooling: Pooling,
+    where: Factor | None,
+    source: Source,
+    selection: Selection,
+) -> Completed:
+    scan = Scan(source, picking(selection, where))
+    dataset = Dataset(Recipe(design, method.variables_), scan, ())
     request = Request(auxiliary=pooling.auxiliary, categories=pooling.categories)
-    tables = complete(
+    return complete(
         method,
         dataset,
         MultipleMethod(n_imputations=pooling.n_imputations, n_rounds=pooling.n_rounds),
         read_auxiliary(dataset, request, where),
         seed=pooling.seed,
     )
-    frame = _scanned_rows(data, dataset.scan, where)
-    frame = _taken(frame, tables.rows)
-    used = slice(None) if tables.estimable is None else tables.estimable.rows
-    filled = (_filled(frame, dict(_donors(tables, k))) for k in range(pooling.n_imputations))
-    return [_taken(each, np.arange(len(tables.rows))[used]) for each in filled]
 
 
 def _scanned_rows(data: Any, scan: Scan, where: Factor | None) -> Any:

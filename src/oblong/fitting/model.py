@@ -219,7 +219,8 @@ class TableModel:
         ----------
         data : what `oblong.fit` takes
             Its rows are weighted as in the fit. If it has the response, rows that lack one are
-            left out, as are those outside the fit's ``where`` or subsample.
+            left out, as are those outside the fit's ``where`` or subsample. After
+            ``gaps="impute"``, its gaps are drawn as in the fit.
         at : dict, optional
             For some columns, a value or a list of them. Every row is set to each combination.
         by : str or list of str, optional
@@ -236,9 +237,15 @@ class TableModel:
         has_response = response is not None and all(map(source.has, response.columns))
         rows = self.new_rows(source, [*ARGUMENTS, *["y"] * has_response])
         is_picked = has_response and self.where_ and all(map(source.has, self.where_.columns))
-        selection = picking(margins.reading(rows.selection), self.where_ if is_picked else None)
-        scan = Scan(rows.source, selection)
-        columns, cautions = table_effects(model, rows.recipe, scan, level, discrete, margins)
+        where, recipe = self.where_ if is_picked else None, rows.recipe
+        scan = Scan(rows.source, picking(margins.reading(rows.selection), where))
+        if self.pooling_ is not None:
+            from oblong.fitting.imputations import with_gaps_drawn
+
+            recipe, scan = with_gaps_drawn(
+                self.method, self.design_, self.pooling_, where, recipe, scan, margins.reading
+            )
+        columns, cautions = table_effects(model, recipe, scan, level, discrete, margins)
         warn_all(cautions)
         return self.effects_frame(columns, [*margins.by, *margins.at])
 
