@@ -38,6 +38,30 @@ def test_a_sum_in_single_precision_is_dropped(parts, form, family, tmp_path):
     assert_allclose(model.predict(data), plain.predict(parts), rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "term", ["center(age)", "scale(age)", "I(age / 10 - 3)", "scale(age):C(b)"]
+)
+def test_a_rescaled_column_keeps_its_single_precision(term, tmp_path):
+    rng = np.random.default_rng(3)
+    unit, year = np.divmod(np.arange(240), 6)
+    age = (year + rng.uniform(40, 43, 40)[unit]).astype(np.float32)
+    x, y = rng.lognormal(size=(2, 240))
+    table = pd.DataFrame({"unit": unit, "year": year, "b": unit % 2, "age": age, "x": x, "y": y})
+    table.to_csv(path := tmp_path / "panel.csv")
+    for data, family in [(table, None), (path, None), (table, "poisson")]:
+        model = oblong.fit(f"y ~ x + {term} | unit + year:b", data, family=family)
+        plain = oblong.fit("y ~ x | unit + year:b", data, family=family)
+        assert len(model.dropped_) == len(model.coef_) - 1
+        assert_allclose(model.coef_[0], plain.coef_[0], rtol=1e-6)
+    oblong.save(model, path := tmp_path / "model.oblong")
+    assert oblong.load(path).dropped_ == model.dropped_
+
+
+def test_a_centred_count_is_exact():
+    table = pd.DataFrame({"n": 16_000_000 + np.arange(30) % 3, "y": np.arange(30) % 3 * 2.0})
+    assert_allclose(oblong.fit("y ~ center(n)", table).coef_, 2)
+
+
 def test_powers_of_a_single_precision_column_are_kept():
     year = (2000 + np.arange(36) / 12).astype(np.float32)
     table = pd.DataFrame({"year": year, "y": (year - 2001.0) ** 2})

@@ -21,7 +21,7 @@ from oblong.core.rows.matrix import Matrix, column_labels, take_columns
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.absorb.records import AbsorbedEffects
-from oblong.linear.precision import SINGLE_ROUNDING, Precision, find_precision
+from oblong.linear.precision import SINGLE_ROUNDING, Precision, affine_forms, find_precision
 from oblong.linear.scores import Scores
 from oblong.linear.solution import (
     Solution,
@@ -68,6 +68,12 @@ class JointFactor:
         """The norms whose rounding those columns carry now."""
         return self.norms
 
+    @property
+    def single_rounding(self) -> Array:
+        """The norm of what single precision may have rounded from each column of X."""
+        shifts, _ = affine_forms(self.source.variables, len(self.shift) - 1)
+        return SINGLE_ROUNDING * np.hypot(self.norms[:-1], shifts * self.r_factor.factor[0, 0])
+
     @cached_property
     def precision(self) -> Precision:
         return find_precision(self.source)
@@ -85,11 +91,11 @@ class JointFactor:
         solve = partial(
             checked_solve, r_factor, self.fit_intercept, order=order, sizes=self.sizes[columns]
         )
-        solution, norms = solve(), self.norms[columns]
+        solution, rounding = solve(), self.single_rounding[columns]
         # Only columns that single precision could not tell apart are worth a pass to ask.
-        if (norms @ np.abs(solution.root[1:]) * SINGLE_ROUNDING >= 1).any():
+        if (rounding @ np.abs(solution.root[1:]) >= 1).any():
             is_single, is_rounded = self.precision.is_single, self.precision.is_rounded
-            noise = SINGLE_ROUNDING * norms * (is_single & is_rounded)[columns]
+            noise = rounding * (is_single & is_rounded)[columns]
             solution = solve(single=(is_single[columns], noise))
         return self._completed(solution) if among is None else solution
 

@@ -55,6 +55,7 @@ class TermSpan(Record):
     category's reference level, and are the ones to give up first if some prove redundant.
     A term has ``levels`` if it gives a column for each, except the one at ``reference``, or
     if its one column bears its name and holds positions among them.
+    ``affine`` holds a and b if one factor is a + b × a column of the table, as ``scale(x)`` is.
     """
 
     name: str
@@ -65,6 +66,7 @@ class TermSpan(Record):
     base_columns: tuple[int, ...] = ()
     levels: tuple[str, ...] = ()
     reference: int | None = None
+    affine: tuple[float, ...] = ()
 
     @property
     def is_event_time(self) -> bool:

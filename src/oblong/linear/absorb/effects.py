@@ -27,7 +27,6 @@ from oblong.linear.absorb.structure import (
 )
 from oblong.linear.effects import Adder, Effects
 from oblong.linear.factor import JointFactor
-from oblong.linear.precision import SINGLE_ROUNDING
 from oblong.linear.scores import Scores
 from oblong.linear.solution import ROUNDING, Solution
 
@@ -145,8 +144,8 @@ class AbsorbedFactor(JointFactor):
         return bool(self._leftover_norms[-1] <= ROUNDING * self.sizes[-1])
 
     def explained(self, solution: Solution) -> Array:
-        rounding = np.maximum(ROUNDING * self.sizes, SINGLE_ROUNDING * self.norms)
-        return ((self._leftover_norms <= rounding) & (self.sizes > 0))[:-1] & ~solution.kept[1:]
+        rounding = np.maximum(ROUNDING * self.sizes[:-1], self.single_rounding)
+        return (self._leftover_norms[:-1] <= rounding) & (self.sizes[:-1] > 0) & ~solution.kept[1:]
 
     def effect_values(self, slopes: Array) -> Array:
         return self.projection.effects @ np.append(-slopes, 1.0)

@@ -16,7 +16,7 @@ RECORDS: dict[str, Stored] = {
     ),
     "TermSpan": Stored(
         "core.rows.variables:TermSpan",
-        "name start stop factors categories base_columns levels reference",
+        "name start stop factors categories base_columns levels reference affine",
     ),
     "Variables": Stored(
         "core.rows.variables:Variables",

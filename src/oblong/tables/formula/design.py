@@ -1,5 +1,6 @@
 """Expanding cells into the columns of a design."""
 
+import ast
 import re
 from collections.abc import Iterable, Iterator
 from functools import reduce
@@ -15,7 +16,7 @@ from oblong.core.rows.labels import Labels, encode_labels, has_zero_decimals
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.survival import SURVIVAL_COLUMNS, check_survival
 from oblong.core.rows.variables import TermSpan
-from oblong.tables.formula.expressions import FUNCTIONS, evaluate, is_listed
+from oblong.tables.formula.expressions import FUNCTIONS, evaluate, is_listed, polynomial_degree
 from oblong.tables.formula.records import AbsorbedSlope, Design, Factor
 from oblong.tables.read.cells import Cells
 
@@ -88,9 +89,21 @@ def term_spans(terms: Iterable[Term]) -> tuple[TermSpan, ...]:
                 tuple(start + k for k, marks in enumerate(at_base) if any(marks)),
                 (widest.levels or ()) if is_plain else (),
                 widest.reference,
+                next(filter(None, map(_affine_form, term)), ()),
             )
         )
     return tuple(spans)
+
+
+def _affine_form(factor: Factor) -> tuple[float, ...]:
+    """a and b, if the factor shifts or scales one numeric column as a + b x."""
+    text = factor.expression
+    if not isinstance(text, str) or text == COLUMN or factor.levels is not None or factor.texts:
+        return ()
+    if len(factor.columns) > 1 or polynomial_degree(ast.parse(text, mode="eval").body) != 1:
+        return ()
+    value = evaluate(text, [np.array([1j])])[0]  # a + b i
+    return (float(value.real), float(value.imag)) if np.isfinite(value) and value.imag else ()
 
 
 def columns_read(factor: Factor, cells: Cells) -> list[Array]:

@@ -179,3 +179,21 @@ def evaluate(expression: str | UserCode, columns: Sequence[Array], apply: Apply 
         names = {f"_{k}": column.copy() for k, column in enumerate(columns)}
         scope = FUNCTIONS | _SETTLED | {"np": np, "numpy": np, **expression.namespace} | names
         return np.asarray(eval(expression.text, scope))
+
+
+def polynomial_degree(node: ast.expr) -> float:
+    """In the columns, of sums, products and divisions by a constant. Anything else is infinite."""
+    match node:
+        case ast.Constant(int() | float()):
+            return 0
+        case ast.Name(name) if name[1:].isdecimal():
+            return 1
+        case ast.UnaryOp(ast.USub() | ast.UAdd(), inner) | ast.Call(ast.Name("I"), [inner]):
+            return polynomial_degree(inner)
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right):
+            return max(polynomial_degree(left), polynomial_degree(right))
+        case ast.BinOp(left, ast.Mult(), right):
+            return polynomial_degree(left) + polynomial_degree(right)
+        case ast.BinOp(left, ast.Div(), right) if not polynomial_degree(right):
+            return polynomial_degree(left)
+    return np.inf
