@@ -17,16 +17,17 @@ from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.variables import Roles, Variables
 from oblong.fitting.held import gathered
-from oblong.fitting.variables import Placed, Variable, Whole
+from oblong.fitting.variables import Variable, Whole
 from oblong.linear.least_squares import find_effects
 from oblong.tables.blocks import Recipe
+from oblong.tables.formula.derived import PlacedTerm
 from oblong.tables.formula.design import COLUMN, labels_of, numbers_of
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan
 
 
 def absorbed_variables(
-    variables: Sequence[Variable], terms: Sequence[Placed], recipe: Recipe, scan: Scan
+    variables: Sequence[Variable], terms: Sequence[PlacedTerm], recipe: Recipe, scan: Scan
 ) -> tuple[list[Variable], list[Caution]]:
     """One with a term of its own needs no look at the rows: the fit would have dropped that."""
     roles, slopes = recipe.variables.roles, recipe.design.slopes

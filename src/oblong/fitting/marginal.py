@@ -15,13 +15,14 @@ from oblong.core.options import check_fraction
 from oblong.core.records import Array
 from oblong.fitting.held import gathered, group_rows
 from oblong.fitting.identified import absorbed_variables
-from oblong.fitting.variables import Kinds, Values, Variable, placed, with_values
+from oblong.fitting.variables import Kinds, Values, Variable, with_values
 from oblong.linear.changes import Change
 from oblong.linear.marginal import AverageEffects, EffectSums
 from oblong.linear.marginal_absorbed import LevelNoise
 from oblong.linear.method import LinearMethod
 from oblong.tables.blocks import Recipe
 from oblong.tables.formula.coded import held_width
+from oblong.tables.formula.derived import place_terms
 from oblong.tables.formula.design import inputs_of
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan, Selection
@@ -154,7 +155,7 @@ def table_effects(
     """A table's columns, with a row for each number and each level but the first; and warnings."""
     check_fraction("level", level)
     margins = margins or Margins()
-    settings, terms = margins.settings(recipe, model), list(placed(recipe.design.terms))
+    settings, terms = margins.settings(recipe, model), list(place_terms(recipe.design.terms))
     factors = list({factor.label: factor for factors, _ in terms for factor in factors}.values())
     kinds = scan.reduce(partial(Kinds.of, factors), Kinds.merge, "Finding the variables")
     variables = kinds.variables(terms, discrete)

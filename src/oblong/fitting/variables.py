@@ -14,25 +14,13 @@ from oblong.core.rows.labels import Labels, spell
 from oblong.linear.changes import Change, MaybeSparse, Piece
 from oblong.linear.marginal import SLOPE, ZERO_TO_ONE, is_zero_or_one
 from oblong.tables.formula.derivatives import derivative_of
-from oblong.tables.formula.design import COLUMN, Term, factor_columns, level_codes, width_of
-from oblong.tables.formula.draft import column_factor
+from oblong.tables.formula.derived import PlacedTerm
+from oblong.tables.formula.design import COLUMN, factor_columns, level_codes
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
 
-# A term's factors, and the positions of its columns with one axis for each factor.
-Placed = tuple[tuple[Factor, ...], Array]
 _AT_ZERO_AND_ONE = np.array([[0.0], [1.0]])
 _FEW_LEVELS = 16  # More are held as codes, as in the design itself.
-
-
-def placed(terms: Sequence[Term]) -> Iterator[Placed]:
-    start = 0
-    for term in terms:
-        factors = (column_factor(term, False),) if isinstance(term, str) else term
-        shape = [1] if isinstance(term, str) else [len(factor.names) for factor in term]
-        positions = np.arange(start, start := start + width_of([term]))
-        if len(positions):  # A category of one level has no column.
-            yield factors, positions.reshape(shape, order="F")
 
 
 def with_values(cells: Cells, values: Mapping[str, object]) -> Cells:
@@ -101,7 +89,7 @@ class Slope:
     """A column of numbers, and the terms that use it."""
 
     column: str
-    terms: Sequence[Placed]
+    terms: Sequence[PlacedTerm]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -132,7 +120,7 @@ class Switch:
     """A column that is set to each of some ``levels``, in every term that uses it in any way."""
 
     column: str
-    terms: Sequence[Placed]
+    terms: Sequence[PlacedTerm]
     levels: Sequence[str]
     labels: list[tuple[str, str]]
 
@@ -160,7 +148,7 @@ class Whole:
     """A factor that changes as a whole: a category, or a step such as ``I(age > 65)``."""
 
     factor: Factor
-    terms: Sequence[Placed]
+    terms: Sequence[PlacedTerm]
     is_binary: bool = False
 
     @property
@@ -233,15 +221,15 @@ class Kinds:
     def merge(self, other: "Kinds") -> "Kinds":
         return replace(self, binary=self.binary & other.binary)
 
-    def variables(self, terms: Sequence[Placed], discrete: bool) -> list[Variable]:
+    def variables(self, terms: Sequence[PlacedTerm], discrete: bool) -> list[Variable]:
         """One for each column, whatever its roles, and one for each step."""
         binary = self.binary if discrete else frozenset()
-        using: defaultdict[str, list[Placed]] = defaultdict(list)
+        using: defaultdict[str, list[PlacedTerm]] = defaultdict(list)
         roles: defaultdict[str, dict[tuple[str, str, bool], Factor]] = defaultdict(dict)
         for term in terms:
-            for name in {name for factor in term[0] for name in factor.columns}:
+            for name in {name for factor in term.factors for name in factor.columns}:
                 using[name].append(term)
-            for factor in term[0]:
+            for factor in term.factors:
                 for name in factor.columns:
                     roles[name].setdefault((*_key(factor), bool(factor.levels)), factor)
         switches = {
@@ -262,7 +250,7 @@ class Kinds:
 
 
 def _switch(
-    name: str, factors: Sequence[Factor], terms: Sequence[Placed], is_binary: bool
+    name: str, factors: Sequence[Factor], terms: Sequence[PlacedTerm], is_binary: bool
 ) -> Switch | None:
     """For a column of 0 and 1, and for a category that has another role as well."""
     category = next((f for f in factors if f.levels and f.expression == COLUMN), None)

@@ -5,9 +5,9 @@ which all have a base moves when the base does, at the rate that the product and
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,7 @@ from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan
 
 
-@dataclass(frozen=True, eq=False)
-class PlacedTerm:
+class PlacedTerm(NamedTuple):
     """A term's factors, and the positions of its columns, with one axis for each factor."""
 
     factors: tuple[Factor, ...]
