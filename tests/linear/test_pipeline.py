@@ -62,6 +62,20 @@ def test_a_centred_count_is_exact():
     assert_allclose(oblong.fit("y ~ center(n)", table).coef_, 2)
 
 
+@pytest.mark.parametrize("cov_type", ["auto", "jackknife", "hac"])
+def test_keys_that_share_a_name_stay_apart(cov_type):
+    rng = np.random.default_rng(4)
+    county, year = np.divmod(np.arange(480), 8)
+    table = pd.DataFrame({"county": county, "year": year, "x": rng.normal(size=480)})
+    y, state = rng.normal(size=480), table.county // 5
+    roles = {"absorb": table[["county", "year"]], "time": table.year if cov_type == "hac" else None}
+    ours, renamed = (
+        oblong.LeastSquares(cov_type=cov_type).fit(table[["x"]], y, clusters=each, **roles)
+        for each in (state, state.rename("state"))
+    )
+    assert_allclose(ours.tidy().std_error, renamed.tidy().std_error, equal_nan=False)
+
+
 def test_powers_of_a_single_precision_column_are_kept():
     year = (2000 + np.arange(36) / 12).astype(np.float32)
     table = pd.DataFrame({"year": year, "y": (year - 2001.0) ** 2})

@@ -132,16 +132,37 @@ def _has_text_and_gaps(y: Any) -> bool:
 
 
 def name_roles(given: Mapping[str, Any]) -> Roles:
-    """The names that summaries use for the arguments that fill some roles."""
+    """The names that summaries use for the arguments that fill some roles.
+
+    Keys are looked up by name, so two different columns never share one. That matters for
+    ``clusters=county // 1000``, which pandas still calls county. Absorbed columns keep theirs.
+    """
     names: dict[str, Any] = {}
-    for role, values in given.items():
+    taken: dict[str, Any] = {}
+    for role, values in sorted(given.items(), key=lambda item: item[0] != "absorb"):
         if role in KEY_ROLES:
-            columns = tuple(key_columns(values, role))
+            columns = tuple(
+                name if _are_equal(taken.setdefault(name, column), column) else f"{name} as {role}"
+                for name, column in key_columns(values, role).items()
+            )
             is_one_key = role == "time" and columns
             names[role] = (columns,) if is_one_key else tuple((name,) for name in columns)
         elif values is not None and role in NUMBER_ROLES:
             names[role] = name_of(values, ARGUMENTS[role])
     return Roles(**names)
+
+
+def _are_equal(left: Any, right: Any) -> bool:
+    if left is right:
+        return True
+    if _is_lazy(left) or _is_lazy(right):
+        from dask.base import tokenize
+
+        plans = (each.simplify() if hasattr(each, "simplify") else each for each in (left, right))
+        return len(set(map(tokenize, plans))) == 1
+    if type(left) is type(right) and hasattr(left, "equals"):  # It never makes text into objects.
+        return bool(left.equals(right))
+    return np.array_equal(*(each.ids if isinstance(each, Keys) else each for each in (left, right)))
 
 
 def key_cautions(block: Block, roles: Roles) -> list[Caution]:
