@@ -27,7 +27,7 @@ from oblong.linear.changes import Change as Change, MaybeSparse, column_change
 from oblong.linear.estimates import combination_columns, combination_df
 from oblong.linear.marginal_absorbed import LevelNoise
 from oblong.linear.mean import MeanModel
-from oblong.linear.records import LinearFit
+from oblong.linear.records import RELATION_TOLERANCE, LinearFit
 
 SLOPE, ZERO_TO_ONE = "slope", "1 - 0"
 _BLOCK_CELLS = 2**19  # A block is held as floats, and read once for each variable.
@@ -87,11 +87,11 @@ class AverageEffects:
     def effect_columns(
         self, sums: EffectSums, names: Sequence[tuple[str, str]], level: float
     ) -> dict[str, Any]:
-        """A table's columns. An effect that moves a column without an estimate has none itself."""
+        """A table's columns. An effect that is not estimable is NaN."""
         if not sums.weight:
             raise InputError("No row has both a weight and a prediction to average over.")
         values, gradients = sums.values / sums.weight, sparse.csr_array(sums.gradients)
-        is_known = np.isfinite(values) & (abs(sums.moves) @ (1.0 * ~self.fit.estimated) == 0)
+        is_known = np.isfinite(values) & _is_estimable(self.fit, gradients, sums.moves)
         parts, restriction = [], _Restriction(self.fit)
         for rows in ranges_of(2 * _LEVELS_AT_ONCE, len(values)):
             part = np.where(is_known[rows, None], gradients[rows].toarray() / sums.weight, 0.0)
@@ -120,6 +120,22 @@ class AverageEffects:
             errors = own["std_error"] * inflation / sums.weight
         errors = np.where(np.isnan(columns["estimate"]), np.nan, errors)
         return columns | estimate_columns(columns["term"], columns["estimate"], errors, df, level)
+
+
+def _is_estimable(fit: LinearFit, gradients: MaybeSparse, moves: MaybeSparse) -> Array:
+    """Whether each effect moves only estimated columns, or is the same under every solution.
+
+    The second holds if its gradient is orthogonal to the null space of X (Searle, Linear Models,
+    section 5.4), as where a spline of x spans the x beside it. A separated fit has no such rule.
+    """
+    is_estimable = abs(moves) @ (1.0 * ~fit.estimated) == 0
+    if fit.relations is None or fit.unbounded is not None or is_estimable.all():
+        return is_estimable
+    null = fit.relations.vectors
+    is_aliased = ~fit.kept & null[:, np.isfinite(fit.relations.slack)].any(axis=1)
+    allowed = RELATION_TOLERANCE * (abs(gradients) @ np.abs(null))
+    is_invariant = (np.abs(gradients @ null) <= allowed).all(axis=1)
+    return is_estimable | (is_invariant & (abs(moves) @ (1.0 * ~(fit.estimated | is_aliased)) == 0))
 
 
 class _Restriction:
