@@ -6,13 +6,13 @@ Each matrix is one row of an array, packed as its lower triangle in the order of
 
 import numpy as np
 
-from oblong.core.jit import kernel
+from oblong.core.jit import kernel, subroutine
 from oblong.core.records import Array
 
 LANES = 64
 
 
-@kernel
+@subroutine
 def _position(i: int, j: int) -> int:
     return i * (i + 1) // 2 + j if i >= j else j * (j + 1) // 2 + i
 

@@ -8,7 +8,7 @@ up to one knot, then falling to zero at a second. The lasso has ``taper = 0``.
 
 import numpy as np
 
-from oblong.core.jit import kernel
+from oblong.core.jit import lean_kernel, subroutine
 from oblong.core.records import Array
 
 # Added to each pivot. Along a direction in which columns are dependent, a Newton step is then
@@ -18,7 +18,7 @@ _DAMPING = 1e-12
 _SWEEPS_PER_ROUND = 8
 
 
-@kernel
+@lean_kernel
 def combine(basis: Array, slopes: Array, size: int, out: Array) -> None:
     """The linear predictor of the working set."""
     for i in range(len(out)):
@@ -30,7 +30,7 @@ def combine(basis: Array, slopes: Array, size: int, out: Array) -> None:
                 out[i] += slope * basis[slot, i]
 
 
-@kernel
+@subroutine
 def _correlate(columns: Array, j: int, centre: float, residual: Array) -> float:
     total = 0.0
     for i in range(len(residual)):
@@ -38,7 +38,7 @@ def _correlate(columns: Array, j: int, centre: float, residual: Array) -> float:
     return total
 
 
-@kernel
+@lean_kernel
 def gather(
     columns: Array, centres: Array, inverse_scales: Array, chosen: Array, out: Array
 ) -> None:
@@ -50,7 +50,7 @@ def gather(
             out[k, i] = (columns[j, i] - centre) * inverse
 
 
-@kernel
+@lean_kernel
 def renew_likely(
     columns: Array,
     centres: Array,
@@ -73,7 +73,7 @@ def renew_likely(
     return True
 
 
-@kernel
+@lean_kernel
 def renew_all(
     columns: Array,
     centres: Array,
@@ -95,7 +95,7 @@ def renew_all(
         gradients[j] = abs(product) * inverse_scales[j]
 
 
-@kernel
+@lean_kernel
 def list_violators(
     gradients: Array, inverse_scales: Array, costs: Array, slack: Array, alpha: float, out: Array
 ) -> int:
@@ -108,7 +108,7 @@ def list_violators(
     return count
 
 
-@kernel
+@lean_kernel
 def _sweep(
     gram: Array,
     gradient: Array,
@@ -118,24 +118,25 @@ def _sweep(
     taper: float,
     least_curvature: float,
 ) -> None:
-    for j in range(len(slopes)):
-        curvature, level = max(gram[j, j], least_curvature), levels[j]
-        target = curvature * slopes[j] + gradient[j]
-        size = 0.0
-        if abs(target) > level and curvature > 0.0:
-            size = (abs(target) - level) / curvature
-            if taper > 0.0 and size > flat * level:
-                size = (abs(target) - level - taper * flat * level) / (curvature - taper)
-                size = min(size, abs(target) / curvature)
-        updated = np.copysign(size, target) if size else 0.0
-        change = updated - slopes[j]
-        if change != 0.0:
-            slopes[j] = updated
-            for k in range(len(slopes)):
-                gradient[k] -= change * gram[j, k]
+    for _ in range(_SWEEPS_PER_ROUND):
+        for j in range(len(slopes)):
+            curvature, level = max(gram[j, j], least_curvature), levels[j]
+            target = curvature * slopes[j] + gradient[j]
+            size = 0.0
+            if abs(target) > level and curvature > 0.0:
+                size = (abs(target) - level) / curvature
+                if taper > 0.0 and size > flat * level:
+                    size = (abs(target) - level - taper * flat * level) / (curvature - taper)
+                    size = min(size, abs(target) / curvature)
+            updated = np.copysign(size, target) if size else 0.0
+            change = updated - slopes[j]
+            if change != 0.0:
+                slopes[j] = updated
+                for k in range(len(slopes)):
+                    gradient[k] -= change * gram[j, k]
 
 
-@kernel
+@subroutine
 def _imbalance(gradient: float, slope: float, level: float, flat: float, taper: float) -> float:
     """How far one coordinate is from its optimality condition, with its sign."""
     if slope == 0.0:
@@ -144,7 +145,7 @@ def _imbalance(gradient: float, slope: float, level: float, flat: float, taper: 
     return gradient - np.copysign(derivative, slope)
 
 
-@kernel
+@subroutine
 def _piece(size: float, level: float, flat: float, taper: float) -> tuple[float, float, float]:
     """The ends of the quadratic piece of the penalty that holds ``size``, and its concavity."""
     if level == 0.0:
@@ -157,7 +158,7 @@ def _piece(size: float, level: float, flat: float, taper: float) -> tuple[float,
     return (first, second, taper) if size < second else (second, np.inf, 0.0)
 
 
-@kernel
+@subroutine
 def _forward(factor: Array, rank: int, values: Array) -> None:
     for i in range(rank):
         value = values[i] / factor[i, i]
@@ -166,7 +167,7 @@ def _forward(factor: Array, rank: int, values: Array) -> None:
             values[k] -= value * factor[i, k]
 
 
-@kernel
+@subroutine
 def _backward(factor: Array, rank: int, values: Array) -> None:
     for i in range(rank - 1, -1, -1):
         total = 0.0
@@ -175,7 +176,7 @@ def _backward(factor: Array, rank: int, values: Array) -> None:
         values[i] = (values[i] - total) / factor[i, i]
 
 
-@kernel
+@subroutine
 def _remove(factor: Array, order: Array, concavities: Array, rank: int, position: int) -> int:
     """Take one variable out of the Cholesky factor, by Givens rotations."""
     concavities[order[position]] = -1.0
@@ -196,7 +197,7 @@ def _remove(factor: Array, order: Array, concavities: Array, rank: int, position
     return rank
 
 
-@kernel
+@lean_kernel
 def _refresh_factor(
     gram: Array,
     slopes: Array,
@@ -207,13 +208,13 @@ def _refresh_factor(
     order: Array,
     concavities: Array,
     rank: int,
+    column: Array,
 ) -> int:
     """Update the factor to the Hessian of the nonzero slopes, short of any that spoil convexity."""
     for position in range(rank - 1, -1, -1):
         j = order[position]
         if slopes[j] == 0.0 or concavities[j] != _piece(abs(slopes[j]), levels[j], flat, taper)[2]:
             rank = _remove(factor, order, concavities, rank, position)
-    column = np.empty(len(slopes))
     for j in range(len(slopes)):
         if slopes[j] == 0.0 or concavities[j] >= 0.0:
             continue
@@ -232,7 +233,7 @@ def _refresh_factor(
     return rank
 
 
-@kernel
+@lean_kernel
 def _newton(
     gram: Array,
     gradient: Array,
@@ -244,11 +245,12 @@ def _newton(
     order: Array,
     concavities: Array,
     rank: int,
+    scratch: Array,
 ) -> int:
     """Minimise over the factored slopes. One that reaches the end of its piece is held there."""
-    before, step = slopes.copy(), np.empty(rank)
-    imbalances = np.empty(len(slopes))
-    for j in order[:rank]:
+    before, step, imbalances = scratch[0], scratch[1], scratch[2]
+    for j in range(len(slopes)):
+        before[j] = slopes[j]
         imbalances[j] = _imbalance(gradient[j], slopes[j], levels[j], flat, taper)
     while rank:
         for i in range(rank):
@@ -277,7 +279,7 @@ def _newton(
     return rank
 
 
-@kernel
+@lean_kernel
 def is_optimal(
     gradient: Array, slopes: Array, levels: Array, slack: Array, flat: float, taper: float
 ) -> bool:
@@ -289,7 +291,6 @@ def is_optimal(
     return worst <= 0.0
 
 
-@kernel
 def descend(
     gram: Array,
     gradient: Array,
@@ -310,20 +311,24 @@ def descend(
     ``gradient`` is the negative gradient of the quadratic at ``slopes``. ``factor[:rank, :rank]``
     is the upper Cholesky factor of the Hessian of the variables ``order[:rank]``, kept between
     calls; ``concavities`` is -1 for the others. Returns the new rank and whether it converged.
+
+    This loop is not compiled: it has few rounds, and each step would be compiled again inside it.
     """
+    scratch = np.empty((3, len(slopes)))
     for _ in range(max_rounds):
         if is_optimal(gradient, slopes, levels, slack, flat, taper):
             return rank, True
-        for _ in range(_SWEEPS_PER_ROUND):
-            _sweep(gram, gradient, slopes, levels, flat, taper, least_curvature)
-        rank = _refresh_factor(gram, slopes, levels, flat, taper, factor, order, concavities, rank)
+        _sweep(gram, gradient, slopes, levels, flat, taper, least_curvature)
+        rank = _refresh_factor(
+            gram, slopes, levels, flat, taper, factor, order, concavities, rank, scratch[0]
+        )
         rank = _newton(
-            gram, gradient, slopes, levels, flat, taper, factor, order, concavities, rank
+            gram, gradient, slopes, levels, flat, taper, factor, order, concavities, rank, scratch
         )
     return rank, False
 
 
-@kernel
+@lean_kernel
 def total_penalty(slopes: Array, levels: Array, flat: float, taper: float) -> float:
     total = 0.0
     for j in range(len(slopes)):
