@@ -88,7 +88,13 @@ def fit_files(
 
     request = as_request(source, columns, y=y, auxiliary=auxiliary, **roles)
     return fit_table(
-        method, source, request, on_dask=on_dask, to_save=output.save is not None, imputer=imputer
+        method,
+        source,
+        request,
+        on_dask=on_dask,
+        to_save=output.save is not None,
+        for_new_rows=bool(output.save or output.report),
+        imputer=imputer,
     )
 
 

@@ -7,8 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from oblong.blocks.filling import completed_table
-from oblong.blocks.method import ImputerMethod
 from oblong.core.errors import Caution
 from oblong.core.method import Method
 from oblong.core.rows.block import Block
@@ -21,13 +19,18 @@ from oblong.core.rows.variables import Variables
 _STANDBY_ROWS, _STANDBY_ROUNDS = 2000, 5
 
 
-def fill_rows(rows: Rows) -> tuple[Rows, Method | None, tuple[Caution, ...]]:
+def fill_rows(rows: Rows, for_new_rows: bool) -> tuple[Rows, Method | None, tuple[Caution, ...]]:
     """The rows in memory with their gaps filled, the imputer, and what to say of it."""
-    block, imputer = rows.gather(), ImputerMethod()
+    block = rows.gather()
     if block.X.sparse is not None and not np.isnan(block.X.sparse.data).any():
         return MemoryRows(block, rows.variables), None, ()  # An imputer would need it dense.
     training = X = Matrix(block.X.to_numpy(), block.X.n_rows, block.X.names)
     gaps = np.isnan(X.to_numpy()).sum(axis=1)
+    if not (gaps.any() or for_new_rows):
+        return MemoryRows(replace(block, X=X), rows.variables), None, ()
+    from oblong.blocks.method import ImputerMethod
+
+    imputer = ImputerMethod()
     if not gaps.any():
         imputer.set_options(method="em", max_iter=_STANDBY_ROUNDS)
         training = X.select(np.arange(0, X.n_rows, 1 + X.n_rows // _STANDBY_ROWS))
@@ -41,6 +44,8 @@ def fill_rows(rows: Rows) -> tuple[Rows, Method | None, tuple[Caution, ...]]:
 
 
 def filled(imputer: Method, X: Matrix) -> Matrix:
+    from oblong.blocks.filling import completed_table
+
     values = X.checked(allow_nan=True)
     if not np.isnan(values).any():
         return X

@@ -47,18 +47,20 @@ def fit_table(
     *,
     on_dask: bool = False,
     to_save: bool = False,
+    for_new_rows: bool = True,
     imputer: "MultipleMethod | None" = None,
 ) -> TableFit:
     """Fit the method in place. ``to_save`` refuses at once a formula that could not be saved.
 
     With an ``imputer``, rows with gaps are kept, and the fit is pooled over its imputations.
+    A model that is not ``for_new_rows`` need not be able to fill their gaps.
     """
     method, draft = draft_table(method, source, request, imputer)
     scanner = partial(open_scan, source, draft.roles.panel, on_dask)
     dataset = open_draft(method, source, draft, imputer, scanner)
     if to_save:
         check_savable(dataset.design)
-    return fit_dataset(method, dataset, draft, request, imputer)
+    return fit_dataset(method, dataset, draft, request, imputer, for_new_rows=for_new_rows)
 
 
 def draft_table(
@@ -104,6 +106,8 @@ def fit_dataset(
     request: Request,
     imputer: "MultipleMethod | None",
     factored: Rows | None = None,
+    *,
+    for_new_rows: bool = True,
 ) -> TableFit:
     """``factored`` are the dataset's rows, if a factor of them is already known."""
     design, pooled, filler = dataset.design, None, None
@@ -111,7 +115,7 @@ def fit_dataset(
     if method.accepts.filled_x:
         from oblong.fitting.filled import fill_rows
 
-        rows, filler, filling = fill_rows(dataset.rows())
+        rows, filler, filling = fill_rows(dataset.rows(), for_new_rows)
         method.fit_rows(rows)
     elif imputer is None:
         with pointing_to_family(method, draft):
