@@ -27,7 +27,7 @@ def gram_products(
 ) -> Array:
     """The sum of w a a' over the rows a of [1, X, y] less ``shift``, whose last entry is y's.
 
-    ``compiled`` says that the caller loads Numba anyway, so that small blocks use the kernel too.
+    ``compiled`` says that the caller loads Numba anyway, so that smaller blocks use the kernel.
     ``draws`` is filled with a sample of the rows.
     """
     return _products(X, shift, y, weights, None, compiled, draws)
@@ -55,11 +55,7 @@ def _products(
     compiled: bool,
     draws: Draws | None = None,
 ) -> Array:
-    if (
-        X.coded is None
-        and (compiled or is_worth_a_kernel(X))
-        and 0 < X.n_columns <= MAX_KERNEL_COLUMNS
-    ):
+    if X.coded is None and is_worth_a_kernel(X, compiled) and 0 < X.n_columns <= MAX_KERNEL_COLUMNS:
         from oblong.core.linalg.vectors import HAS_FMA
 
         products = kernel_products(X, shift, y, weights, to_residual, draws) if HAS_FMA else None

@@ -22,7 +22,7 @@ _MIN_KERNEL_CELLS = 2**20
 _FEW_COLUMNS = 128
 _FEW_ACROSS_ROWS = 32  # The same limit for row-major arrays, whose columns are strided.
 _FEW_CELLS = 2**18
-_FEW_GATHERED_CELLS = 2**16  # So few are not worth compiling a kernel for.
+_FEW_KERNEL_CELLS = 2**16  # On so few, NumPy is as quick, and nothing has to be compiled.
 _LONG_TILE_ROWS = 6144  # Enough to hide the cost of one call for each column.
 
 
@@ -33,8 +33,9 @@ def _spans(X: Matrix, least: int = 0) -> list[slice]:
     return ranges_of(step, X.n_rows)
 
 
-def is_worth_a_kernel(X: Matrix) -> bool:
-    return X.n_rows * (X.n_columns + 2) >= _MIN_KERNEL_CELLS
+def is_worth_a_kernel(X: Matrix, has_numba: bool = False) -> bool:
+    """``has_numba`` says that the caller loads Numba anyway."""
+    return X.n_rows * (X.n_columns + 2) >= (_FEW_KERNEL_CELLS if has_numba else _MIN_KERNEL_CELLS)
 
 
 def is_plain_row_major(X: Matrix) -> bool:
@@ -134,7 +135,7 @@ def row_major_tiles(X: Matrix) -> Tiles:
         buffer = buffer if len(buffer) else np.empty((rows.stop - rows.start, X.n_columns))
         tile, scratch = buffer[: rows.stop - rows.start], tile_kernels.scratch_for(len(buffer))
         for layout, start, place in column_runs(X, rows):
-            if layout is None or X.n_rows * X.n_columns <= _FEW_GATHERED_CELLS:
+            if layout is None or X.n_rows * X.n_columns <= _FEW_KERNEL_CELLS:
                 tile[place] = X.select(rows).select(place).to_numpy()
             else:
                 tile_kernels.gather_rows(
