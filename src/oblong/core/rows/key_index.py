@@ -48,8 +48,7 @@ class KeyIndex:
 
     def find(self, ids: Array, out: Array, first: int = 0) -> bool:
         """Fill ``out`` with each id's position plus ``first``, or -1. Say if all were found."""
-        table, known = read_only(self.table), read_only(self.ids)
-        return key_kernels.find(_plain(ids), table, self.low, self.bits, known, first, out)
+        return key_kernels.find(_plain(ids), self.table, self.low, self.bits, self.ids, first, out)
 
 
 def _plain(ids: Array) -> Array:
