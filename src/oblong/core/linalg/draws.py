@@ -30,9 +30,13 @@ class Draws:
     def take(self, X: Matrix, shift: Array, y: Array, weights: Array | None) -> None:
         """Draw with a read of its own."""
         slopes = self.to_residual[1:-1]
-        chances = linear_predictor(X, slopes, self.to_residual[0] - self.to_residual[1:] @ shift)
-        chances += y
-        chances *= chances if weights is None else chances * weights
+        residuals = linear_predictor(X, slopes, self.to_residual[0] - self.to_residual[1:] @ shift)
+        residuals += y
+        self.take_by(X, y, residuals if weights is None else residuals * np.sqrt(weights))
+
+    def take_by(self, X: Matrix, y: Array, residuals: Array) -> None:
+        """Draw by each row's residual times its root weight. They are overwritten."""
+        chances = np.square(residuals, out=residuals)
         chances *= self.tally[1]
         chances += self.tally[0]
         drawn = even_sample(chances)

@@ -62,22 +62,32 @@ def _products(
         if products is not None:
             return products
     with np.errstate(over="ignore", invalid="ignore"):
-        route = _blas_products if X.coded is None else _products_with_codes
-        products = route(X, shift, y, weights, to_residual)
+        if X.coded is None:
+            return _blas_products(X, shift, y, weights, to_residual, draws)
+        products = _products_with_codes(X, shift, y, weights, to_residual)
         if draws is not None and y is not None and np.isfinite(products.trace()):
             draws.take(X, shift, y, weights)
     return products
 
 
 def _blas_products(
-    X: Matrix, shift: Array, y: Array | None, weights: Array | None, to_residual: Array | None
+    X: Matrix,
+    shift: Array,
+    y: Array | None,
+    weights: Array | None,
+    to_residual: Array | None,
+    draws: Draws | None,
 ) -> Array:
     products = np.zeros((len(shift) + 1,) * 2)
-    term = np.empty_like(products)
-    for _, tile in design_tiles(X, shift, y, weights):
+    term, residuals = np.empty_like(products), np.empty(0 if draws is None else X.n_rows)
+    for rows, tile in design_tiles(X, shift, y, weights):
+        if draws is not None:
+            np.matmul(tile, draws.to_residual, out=residuals[rows])
         if to_residual is not None:
             tile *= (tile @ to_residual)[:, None]
         products += np.matmul(tile.T, tile, out=term)
+    if draws is not None and y is not None and np.isfinite(products.trace()):
+        draws.take_by(X, y, residuals)
     return products
 
 
