@@ -37,6 +37,13 @@ def test_gives_the_library_fit_and_writes_intervals_for_the_gaps(capsys):
     np.testing.assert_allclose(oblong.load("model.npz").predict("genes.csv"), filled["prediction"])
 
 
+def test_only_a_saved_model_gets_an_imputer_for_new_rows(capsys, monkeypatch):
+    saved, _ = run(capsys, "--save model.npz")
+    assert np.isfinite(oblong.load("model.npz").predict(TABLE.assign(g0=np.nan))).all()
+    monkeypatch.delattr("oblong.blocks.method.ImputerMethod")
+    assert run(capsys, "--out filled.csv")[0] == saved
+
+
 def test_options_reach_the_estimator(capsys):
     options = "--method jackknife --constraint simplex --outer-folds 3 --folds 4 --seed 7"
     result, _ = run(capsys, f"{options} --propensity-columns g0,g1")
