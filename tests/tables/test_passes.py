@@ -5,10 +5,12 @@ import gc
 import io
 import tempfile
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import oblong
+from oblong.tables.read import delimited
 from oblong.tables.read.delimited import DelimitedChunk
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
@@ -49,6 +51,26 @@ def test_each_chunk_is_parsed_once_and_the_copy_goes(frame, tmp_path, parsed, mo
     assert len(parsed) == len(set(parsed)) > 3
     gc.collect()
     assert [file.closed for prefix, file in files if prefix == "oblong-"] == [True]
+
+
+@pytest.mark.parametrize(
+    ("first_uneven", "n_copies", "n_parses"), [(60_000, 0, 1), (0, 1, 1), (20_000, 0, 2)]
+)
+def test_default_errors_keep_a_copy_only_if_the_first_rows_are_uneven(
+    first_uneven, n_copies, n_parses, tmp_path, parsed, monkeypatch
+):
+    prefixes, make = [], tempfile.TemporaryFile
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 2**17)
+    monkeypatch.setattr(
+        tempfile, "TemporaryFile", lambda **kw: prefixes.append(kw.get("prefix")) or make(**kw)
+    )
+    x, noise = np.random.default_rng(0).normal(size=(2, 60_000))
+    noise[first_uneven:] *= x[first_uneven:]
+    frame = pd.DataFrame({"x": x, "y": x + noise}).round(4)
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    found, expected = (oblong.fit("y ~ x", it) for it in (tmp_path / "t.csv", frame))
+    pd.testing.assert_frame_equal(found.tidy(), expected.tidy(), rtol=1e-9)
+    assert (prefixes.count("oblong-"), len(parsed) / len(set(parsed))) == (n_copies, n_parses)
 
 
 def test_a_full_disk_means_parsing_again(frame, tmp_path, parsed, monkeypatch):

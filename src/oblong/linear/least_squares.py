@@ -12,6 +12,7 @@ from oblong.core.errors import InputError
 from oblong.core.linalg.r_factor import Gram, check_width, factorise
 from oblong.core.rows.alongside import Alongside, merge_pairs
 from oblong.core.rows.block import Block
+from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.covariance.automatic import Automatic
@@ -30,6 +31,10 @@ from oblong.linear.noise import NoiseBins, inverse_weights, with_noise
 from oblong.linear.records import LinearFit
 from oblong.linear.scores import KnownSums, Scores
 from oblong.linear.solution import Solution, checked_solve, precedence, with_implicit_constant
+
+# With even, normal noise and columns, a variance's gap then has a standard deviation of √(4 / n),
+# about a fifth of what is tolerated. Fewer rows cannot foretell the whole table's errors.
+_TELLING_ROWS = 4000
 
 
 class FactoredRows(Rows):
@@ -68,6 +73,7 @@ def fit_least_squares(
         source.reduce(Block.count, add)  # For the summaries that go alongside a first pass.
         factor = replace(known.factor, source=source)
     elif is_plain and checks_rows and can_sample_with_gram(variables):
+        rows.expect_one_pass_if(partial(_keeps_classical, variables, fit_intercept))
         merge = partial(merge_pairs, Gram.merge, NoiseSample.merge)
         gram, sample = source.reduce(gram_and_sample, merge, "Summing the rows")
         factor = JointFactor(source, factorise(source, gram), fit_intercept)
@@ -76,6 +82,18 @@ def fit_least_squares(
         factor = find_effects(source, fit_intercept).factorise(source)
     fit = fit_factor(factor, variables, covariance, known.sums if known else None)
     return replace(fit, typical_weight=factor.n_rows / weighing.found) if weighing.found else fit
+
+
+def _keeps_classical(variables: Variables, fit_intercept: bool, block: Block) -> bool:
+    """Whether a fit to the first rows does. Only robust errors need a second pass."""
+    if block.X.n_rows < _TELLING_ROWS:
+        return False
+    rows = MemoryRows(block, variables)
+    try:
+        fit = fit_least_squares(rows, fit_intercept=fit_intercept, cov_type="auto")
+    except InputError:  # It may not hold for all the rows.
+        return False
+    return fit.uncertainty.cov_type == "classical"
 
 
 def find_effects(rows: Rows, fit_intercept: bool, *, drop_singletons: bool = True) -> Effects:

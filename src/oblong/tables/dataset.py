@@ -71,6 +71,9 @@ class Dataset(Rows):
     def expect_one_pass(self) -> None:
         self.scan.spills = False
 
+    def expect_one_pass_if(self, test: Callable[[Block], bool]) -> None:
+        self.scan.is_last_pass = partial(self.recipe.summarise, test, start=0)
+
     def derived_columns(self) -> DerivedColumns | None:
         from oblong.tables.formula.derived import find_derived
 

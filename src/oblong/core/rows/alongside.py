@@ -41,6 +41,9 @@ class Alongside(Rows, Generic[Extra]):
     def expect_one_pass(self) -> None:
         self.rows.expect_one_pass()
 
+    def expect_one_pass_if(self, test: Callable[[Block], bool]) -> None:
+        self.rows.expect_one_pass_if(test)
+
     def count(self) -> int:
         return self.rows.count()
 

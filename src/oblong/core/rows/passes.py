@@ -61,6 +61,9 @@ class Rows:
     def expect_one_pass(self) -> None:
         """Say that the next pass is probably the last, so that files keep no copy on disk."""
 
+    def expect_one_pass_if(self, test: Callable[[Block], bool]) -> None:
+        """The same if the first rows pass a test, which is made only when a copy is at stake."""
+
     def derived_columns(self) -> DerivedColumns | None:
         """Only a formula knows of any."""
         return None

@@ -23,11 +23,12 @@ class _OnDisk:
 class CellCache:
     """Holds cells in memory if they fit, and otherwise, if it ``spills``, in a temporary file.
 
-    The file has no name and only its owner may open it, so it goes when the process does. A cache
-    that runs out of room drops everything, and ``is_whole`` turns false.
+    ``spills`` is asked once, with the first cells. The file has no name and only its owner may
+    open it, so it goes when the process does. A cache that runs out of room drops everything, and
+    ``is_whole`` turns false.
     """
 
-    def __init__(self, spills: bool) -> None:
+    def __init__(self, spills: Callable[[Cells], bool]) -> None:
         self.spills, self.is_whole = spills, True
         self._held: list[tuple[Cells, float]] = []
         self._spilled: list[tuple[_OnDisk, float]] = []
@@ -45,7 +46,7 @@ class CellCache:
         if self._file is None and (fits or share == 1):  # A lone chunk is in memory anyway.
             return
         try:
-            self.is_whole = self.spills and self._spill()
+            self.is_whole = self._spill()
         except OSError:
             self.is_whole = False
         self._held.clear()
@@ -54,6 +55,8 @@ class CellCache:
 
     def _spill(self) -> bool:
         if self._file is None:
+            if not self.spills(self._held[0][0]):
+                return False
             # Other programs need the disk too.
             self._room = shutil.disk_usage(tempfile.gettempdir()).free // 2
             self._file = tempfile.TemporaryFile(prefix="oblong-")  # noqa: SIM115

@@ -162,6 +162,7 @@ class Scan:
     """Reads chunks on the thread pool. ``tally`` is known once a pass has finished.
 
     Files are parsed once, unless ``spills`` is turned off and their cells do not fit in memory.
+    ``is_last_pass`` may turn it off for one pass, from a look at the first cells.
     """
 
     in_memory = False  # Whether all the rows are held as one piece, whatever their source.
@@ -169,6 +170,7 @@ class Scan:
     def __init__(self, source: Source, selection: Selection) -> None:
         self.source, self.selection, self.tally = source, selection, Tally()
         self.spills = bool(source.paths)
+        self.is_last_pass: Callable[[Cells], bool] | None = None
         self.codes = CodeColumns(source)
         self._cache: CellCache | None = None
 
@@ -236,10 +238,13 @@ class Scan:
                 advance(share)
                 yield cells
 
+    def _is_worth_spilling(self, first: Cells) -> bool:
+        return self.spills and not (self.is_last_pass and self.is_last_pass(first))
+
     def _parse(self) -> Iterator[tuple[Cells, float]]:
         chunks = self.source.chunks(self.selection.numbers, self.selection.labels)
         read = partial(_read_complete, self.selection, self.codes)
-        total, cache = Tally(), CellCache(self.spills)
+        total, cache = Tally(), CellCache(self._is_worth_spilling)
         for cells, tally, share in map_threads(read, chunks, most=MOST_READERS):
             total += tally
             if cells.n_rows:
