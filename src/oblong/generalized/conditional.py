@@ -136,7 +136,7 @@ class ConditionalLoss:
         *nearby, (loss, score, root) = map(self.expand, [*moved, coefficients])
         roots = [each for *_, each in nearby if each is not None]
         if root is None or len(roots) < len(nearby):
-            return Point.nowhere(coefficients)
+            return Point.infeasible(coefficients)
         penalty, *others = (np.log(each.diagonal()).sum() for each in (root, *roots))
         slopes = (np.array(others) - penalty) / _DIFFERENCE
         return Point(coefficients, loss + penalty, score - slopes, root @ root.T)

@@ -163,11 +163,11 @@ class PenalisedLoss:
         found = self._sum(partial(_information, loss, coefficients))
         information, total = found[:-1], found[-1, 0] / self.unit
         if not np.isfinite(total) or (root := inverse_root(information)) is None:
-            return Point.nowhere(coefficients)
+            return Point.infeasible(coefficients)
         total += np.log(root.diagonal()).sum()
         found = self._sum(partial(_penalised_score, loss, coefficients, root, self.unit))
         if (root := inverse_root(information / self.unit + found[:-1])) is None:
-            return Point.nowhere(coefficients)
+            return Point.infeasible(coefficients)
         return Point(coefficients, float(total), found[-1], root @ root.T)
 
 

@@ -1,4 +1,9 @@
-"""The errors of a linear fit's coefficients and of their combinations, where it has any."""
+"""The errors of a linear fit's coefficients and of their combinations, where it has any.
+
+With V the covariance, a combination g'b has the variance g'Vg. Its degrees of freedom are
+1 / Σ (sⱼ / νⱼ), where term j has νⱼ of its own and the share sⱼ of Σ gⱼ² Vⱼⱼ: a weighted harmonic
+mean, which is never above Satterthwaite's (1946) 1 / Σ (sⱼ² / νⱼ).
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -42,19 +42,23 @@ def wald_test(
         raise InputError(
             f"value must be one number, or one for each of {len(matrix)} restrictions."
         )
-    gaps = matrix @ np.append(fit.intercept, fit.slopes) + constants - value
-    if len(matrix) == 1 and (test := weak_test(fit.instruments, matrix[0], gaps[0])):
+    discrepancies = matrix @ np.append(fit.intercept, fit.slopes) + constants - value
+    if len(matrix) == 1 and (test := weak_test(fit.instruments, matrix[0], discrepancies[0])):
         return test
     errors, df = fit.uncertainty, _supported_df(fit, matrix)
     if (
-        test := _f_test(errors, gaps, lambda root: matrix @ unshifted(root, errors.origin), df)
+        test := _f_test(
+            errors, discrepancies, lambda root: matrix @ unshifted(root, errors.origin), df
+        )
     ) is None:
         raise InputError(
             "These restrictions cannot be tested together: one follows from the others, or there "
             "are too few clusters or residuals to estimate their joint covariance."
         )
     if len(matrix) == 1 and fit.instruments is not None and fit.instruments.are_weak:
-        return replace(test, p_value=combination_columns(fit, [""], gaps, matrix)["p_value"][0])
+        return replace(
+            test, p_value=combination_columns(fit, [""], discrepancies, matrix)["p_value"][0]
+        )
     return test
 
 
@@ -115,11 +119,13 @@ def nested_tests(
     if is_plain and all(_is_too_noisy(errors, df[each]) for each in (inner, order)):
         assert errors.design_root is not None
         if (whitener := _whitener(errors.design_root[order + 1])) is not None:
-            gaps, covariance = _whitened(whitener, fit.slopes[order], errors.root[order + 1])
+            discrepancies, covariance = _whitened(
+                whitener, fit.slopes[order], errors.root[order + 1]
+            )
             k = len(inner)
             return (
-                _rao_scott(gaps[:k], covariance[:k, :k], _joint_df(df[inner]), errors.df),
-                _rao_scott(gaps, covariance, _joint_df(df[order]), errors.df),
+                _rao_scott(discrepancies[:k], covariance[:k, :k], _joint_df(df[inner]), errors.df),
+                _rao_scott(discrepancies, covariance, _joint_df(df[order]), errors.df),
             )
     return joint_test(fit, columns), overall_test(fit)
 
@@ -140,8 +146,8 @@ def joint_test(fit: LinearFit, columns: Array) -> HypothesisTest | None:
             return rows
         return np.delete(rows - np.outer(free / free[pivot], rows[pivot]), pivot, axis=0)
 
-    gaps = restrict(np.append(0.0, fit.slopes)[:, None]).ravel()
-    return _f_test(fit.uncertainty, gaps, restrict, df) if len(gaps) else None
+    discrepancies = restrict(np.append(0.0, fit.slopes)[:, None]).ravel()
+    return _f_test(fit.uncertainty, discrepancies, restrict, df) if len(discrepancies) else None
 
 
 def _restrictions(
@@ -203,28 +209,28 @@ def _supported_df(fit: LinearFit, matrix: Array) -> Array:
 
 
 def _f_test(
-    uncertainty: Uncertainty, gaps: Array, restrict: Callable[[Array], Array], df: Array
+    uncertainty: Uncertainty, discrepancies: Array, restrict: Callable[[Array], Array], df: Array
 ) -> HypothesisTest | None:
-    """Test ``gaps = 0``; None if their covariance is singular.
+    """Test ``discrepancies = 0``; None if their covariance is singular.
 
     ``restrict`` maps a root for the coefficients of [1, X - origin] to one for the gaps.
     """
-    root, count = restrict(uncertainty.root), len(gaps)
+    root, count = restrict(uncertainty.root), len(discrepancies)
     joint_df = _joint_df(df)
     if _is_too_noisy(uncertainty, df):
         assert uncertainty.design_root is not None
         whitener = _whitener(restrict(uncertainty.design_root))
         if whitener is None:
             return None
-        return _rao_scott(*_whitened(whitener, gaps, root), joint_df, uncertainty.df)
+        return _rao_scott(*_whitened(whitener, discrepancies, root), joint_df, uncertainty.df)
     n_tables = uncertainty.n_imputations if count > 1 else 0
     root, between = np.split(root, [root.shape[1] - n_tables], axis=1)
     if (whitener := _whitener(root)) is None:
         return None
-    statistic = float(np.square(gaps @ whitener).mean())
+    statistic = float(np.square(discrepancies @ whitener).mean())
     if (bootstrap := uncertainty.bootstrap) is not None:
         directions = restrict(unshifted(bootstrap.root, -uncertainty.origin))
-        p_value = joint_p_value(bootstrap, directions, gaps)
+        p_value = joint_p_value(bootstrap, directions, discrepancies)
         return HypothesisTest(statistic, count, p_value, joint_df)
     if n_tables:
         increase = float(np.square(between.T @ whitener).sum()) / count
@@ -259,16 +265,18 @@ def _whitener(root: Array) -> Array | None:
     return invert_triangle(factor) / errors[:, None]
 
 
-def _whitened(whitener: Array, gaps: Array, root: Array) -> tuple[Array, Array]:
+def _whitened(whitener: Array, discrepancies: Array, root: Array) -> tuple[Array, Array]:
     """The gaps and their covariance, on a common scale at which no square overflows."""
     root = triangle_times(whitener.T, root)
     scale = float(np.hypot.reduce(column_norms(root)))
     root /= scale
     # With one array on both sides, NumPy does half the work.
-    return gaps @ whitener / scale, root @ root.T
+    return discrepancies @ whitener / scale, root @ root.T
 
 
-def _rao_scott(gaps: Array, covariance: Array, df: float, most_df: float) -> HypothesisTest:
+def _rao_scott(
+    discrepancies: Array, covariance: Array, df: float, most_df: float
+) -> HypothesisTest:
     """The classical statistic, referred to the distribution that the robust covariance gives it.
 
     Both arguments are whitened as classical errors would have it. Only traces are needed.
@@ -276,7 +284,10 @@ def _rao_scott(gaps: Array, covariance: Array, df: float, most_df: float) -> Hyp
     trace = float(covariance.trace())
     # The covariance's own noise adds at least 1 / 2 df to the sum of its squares.
     squares = float(np.einsum("ij,ij->", covariance, covariance)) / trace**2 - 0.5 / df
-    statistic, count = float(gaps @ gaps) / trace, 1 / max(squares, 1 / len(gaps))
+    statistic, count = (
+        float(discrepancies @ discrepancies) / trace,
+        1 / max(squares, 1 / len(discrepancies)),
+    )
     denominator = float(min(count * df, most_df))
     p_value = float(special.fdtrc(count, denominator, statistic))
-    return HypothesisTest(statistic, len(gaps), p_value, denominator, count)
+    return HypothesisTest(statistic, len(discrepancies), p_value, denominator, count)

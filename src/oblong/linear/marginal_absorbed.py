@@ -80,7 +80,7 @@ class LevelNoise:
         own, whole = (self._meat(each, weights) for each in (by_slopes, by_slopes + by_levels))
         if self.fit.uncertainty.reason and self._groups():
             # A level's scores sum to zero, so a cluster that holds it hides its noise.
-            whole = np.maximum(whole, own + self._unseen(by_levels))
+            whole = np.maximum(whole, own + self._row_level_variance(by_levels))
         return profiled, np.sqrt(np.divide(whole, own, np.full(n_effects, np.nan), where=own > 0))
 
     def _refuse(self, reason: str) -> None:
@@ -128,7 +128,7 @@ class LevelNoise:
                 total -= (-1) ** size * np.square(sums).sum(axis=1)
         return np.maximum(total, 0.0)
 
-    def _unseen(self, influence: Array) -> Array:
+    def _row_level_variance(self, influence: Array) -> Array:
         """The variance from single rows, whose residuals have lost the effects' share of it."""
         assert self.fit.absorbed is not None
         squares = np.square(self.scores) / self.counts @ np.square(influence)

@@ -106,7 +106,7 @@ def penalised_point(expand: Callable[[Array], Expansion], coefficients: Array) -
     """Minus Firth's likelihood, as an objective to minimise or to profile."""
     at = expand(coefficients)
     if not np.isfinite(at.log_likelihood) or (root := inverse_root(at.information)) is None:
-        return Point.nowhere(coefficients)
+        return Point.infeasible(coefficients)
     loss = float(np.log(root.diagonal()).sum()) - at.log_likelihood
     return Point(coefficients, loss, at.gradient + at.penalty_gradient(root), root @ root.T)
 

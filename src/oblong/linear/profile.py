@@ -40,7 +40,7 @@ class Point:
     inverse: Array
 
     @classmethod
-    def nowhere(cls, coefficients: Array) -> "Point":
+    def infeasible(cls, coefficients: Array) -> "Point":
         return cls(coefficients, np.inf, np.empty(0), np.empty((0, 0)))
 
     def moved(self, combinations: Array, by: Array) -> Array:

@@ -1,4 +1,8 @@
-"""The scores of a fit: all that a covariance needs to know about it."""
+"""The scores of a fit: all that a covariance needs to know about it.
+
+Row i's score is sᵢ = wᵢ eᵢ xᵢ, and the estimate solves Σ sᵢ = 0. So b - β is about (X'WX)⁻¹ Σ sᵢ,
+as for any M-estimator (Huber, 1967; Zeileis, 2006).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -50,7 +54,7 @@ class KnownSums:
 class GroupedEffects(Protocol):
     """What errors that are grouped by some keys need to know of absorbed effects."""
 
-    def n_charged(self, keys: tuple[Key, ...]) -> int:
+    def n_counted_in_df(self, keys: tuple[Key, ...]) -> int:
         """How many of them count in the small-sample factor."""
 
     def are_nested(self, keys: tuple[Key, ...]) -> bool:
@@ -96,7 +100,9 @@ class Scores:
 
     def clustered_by(self, keys: tuple[Key, ...]) -> "Scores":
         """With these clusters and no choice. They are made of the columns that have a role."""
-        n_nested = self.n_absorbed - self.effects.n_charged(keys) if self.effects else self.n_nested
+        n_nested = (
+            self.n_absorbed - self.effects.n_counted_in_df(keys) if self.effects else self.n_nested
+        )
         return replace(self, rows=with_clusters(self.rows, keys), n_nested=n_nested, candidates=())
 
     def with_candidates(self, keys: tuple[Key, ...]) -> "Scores":

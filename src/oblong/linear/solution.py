@@ -25,7 +25,7 @@ ROUNDING = 1e-13
 _MAX_CANCELLATION = 1e4  # In units of a typical residual.
 _LARGEST_RESPONSE = 1e120  # Its square, times a squared column, still fits a double.
 _FEW_CELLS, _MANY_CELLS = 2**8, 2**16  # With few, hypot is slow for a cell but one call in all.
-_HOLDS_CONSTANT = 1e-9
+_HOLDS_CONSTANT = 1e-9  # What rounding may leave of the constant, in columns that span it.
 _SINGLE_RELATION_TOLERANCE = 1e-5  # Forty times what single precision leaves of a typical row.
 
 
@@ -214,17 +214,17 @@ def _independent_columns(
     independent: list[int] = []
     for column in range(len(work)):
         rank = len(independent)
-        leftover = work[rank : column + 1, column].copy()
-        length = np.copysign(np.linalg.norm(leftover), leftover[0])
+        residual = work[rank : column + 1, column].copy()
+        length = np.copysign(np.linalg.norm(residual), residual[0])
         combination = inverse[:rank, :rank] @ work[:rank, column]
         allowed = rounding * (1 + np.abs(combination).sum())
         if is_single[column]:
             allowed += noise[column] + np.abs(combination) @ noise[independent]
         if abs(length) <= allowed:
             continue
-        leftover[0] += length  # Now the Householder vector that maps the leftover to -length.
+        residual[0] += length  # Now the Householder vector that maps the residual to -length.
         rest = work[rank : column + 1, column:]
-        rest -= np.outer(leftover, leftover @ rest / (length * leftover[0]))
+        rest -= np.outer(residual, residual @ rest / (length * residual[0]))
         inverse[:rank, rank], inverse[rank, rank] = combination / length, -1 / length
         independent.append(column)
     return np.array(independent, dtype=np.intp)

@@ -37,15 +37,15 @@ def _candidates(roles: Roles, levels: Levels, cov_type: str) -> tuple[Key, ...]:
         others = (sizes[other] for other in absorbed if other != key)
         return any(1 <= sizes[key] * size / levels.n_rows <= 2 for size in others)
 
-    timeless = [key for key in absorbed if periods.isdisjoint(key)]
-    units = [key for key in timeless if sizes[key] >= _MIN_LEVELS or fills_a_grid(key)]
+    cross_sectional = [key for key in absorbed if periods.isdisjoint(key)]
+    units = [key for key in cross_sectional if sizes[key] >= _MIN_LEVELS or fills_a_grid(key)]
     # With origin:year and destination:year, the unit is the pair.
-    parts = (name for key in absorbed if key not in timeless for name in key)
+    parts = (name for key in absorbed if key not in cross_sectional for name in key)
     pair = tuple(dict.fromkeys(name for name in parts if name not in periods))
     if pair and sizes.get(pair, _MIN_LEVELS) >= _MIN_LEVELS:
         units.append(pair)
     # Clusters of periods ignore serial correlation, so even a few units go before them.
-    few_units = [key for key in timeless if sizes[key] >= _MIN_UNITS]
+    few_units = [key for key in cross_sectional if sizes[key] >= _MIN_UNITS]
     leader = (named or units or few_units or absorbed)[0]
     if cov_type == "auto" and roles.time:
         # Errors that allow for serial correlation cover more than clusters of periods or seasons.
@@ -53,14 +53,14 @@ def _candidates(roles: Roles, levels: Levels, cov_type: str) -> tuple[Key, ...]:
         if are_seasons or set(leader) <= set(roles.time[0]):
             return ()
 
-    def can_rival(key: Key) -> bool:
+    def is_alternative(key: Key) -> bool:
         if set(leader) <= set(key) or (roles.time and set(key) <= set(roles.time[0])):
             return False
         # Units may be numbered as years are.
         may_be_unit = key in units or (periods.issuperset(leader) and fills_a_grid(key))
         return sizes[key] >= (_MIN_UNITS if may_be_unit else _MIN_LEVELS)
 
-    return leader, *filter(can_rival, sizes)
+    return leader, *filter(is_alternative, sizes)
 
 
 def _count_levels(roles: Roles, levels: Levels) -> tuple[list[Key], dict[Key, int], set[str]]:

@@ -136,16 +136,16 @@ class AbsorbedFactor(JointFactor):
         return with_default_clusters(scores, levels, cov_type)
 
     @property
-    def _leftover_norms(self) -> Array:
+    def _residual_norms(self) -> Array:
         return np.hypot.reduce(self.r_factor.shifted_to(self.shift)[:, 1:], axis=0)
 
     @property
     def explains_response(self) -> bool:
-        return bool(self._leftover_norms[-1] <= ROUNDING * self.sizes[-1])
+        return bool(self._residual_norms[-1] <= ROUNDING * self.sizes[-1])
 
     def explained(self, solution: Solution) -> Array:
         rounding = np.maximum(ROUNDING * self.sizes[:-1], self.single_rounding)
-        return (self._leftover_norms[:-1] <= rounding) & (self.sizes[:-1] > 0) & ~solution.kept[1:]
+        return (self._residual_norms[:-1] <= rounding) & (self.sizes[:-1] > 0) & ~solution.kept[1:]
 
     def effect_values(self, slopes: Array) -> Array:
         return self.projection.effects @ np.append(-slopes, 1.0)

@@ -34,7 +34,7 @@ _NEAR_ROUNDING, _GROWTH = 1e-10, 30
 MAX_STEPS = 2000  # Some ten times what plain steps and then factors take together (see below).
 # Factors cost up to a hundred steps to build, and then need some thirty dearer ones.
 _STEPS_WORTH_FACTORS = 90
-_PACE_STEPS = 8  # Conjugate gradients gather pace, so they are judged only after twice as many.
+_RATE_STEPS = 8  # Conjugate gradients gather pace, so they are judged only after twice as many.
 _NESTED = 1e-12  # The share of a level's weight that rounding leaves when none should be left.
 # With a unit diagonal, rounding leaves eigenvalues of about 1e-13 where they should be zero. One
 # row that links two groups of a hundred million gives 1e-8.
@@ -209,10 +209,12 @@ class LevelEquations:
 
 def _is_slow(gaps: list[float]) -> bool:
     """Whether, at the pace of the last steps, too many are still to come."""
-    if len(gaps) <= min(2 * _PACE_STEPS, _STEPS_WORTH_FACTORS):
+    if len(gaps) <= min(2 * _RATE_STEPS, _STEPS_WORTH_FACTORS):
         return False
-    pace = (gaps[-_PACE_STEPS - 1 :][0] - gaps[-1]) / _PACE_STEPS
-    return gaps[-1] > pace * _STEPS_WORTH_FACTORS or len(gaps) > 2 * _STEPS_WORTH_FACTORS
+    convergence_rate = (gaps[-_RATE_STEPS - 1 :][0] - gaps[-1]) / _RATE_STEPS
+    return (
+        gaps[-1] > convergence_rate * _STEPS_WORTH_FACTORS or len(gaps) > 2 * _STEPS_WORTH_FACTORS
+    )
 
 
 def _dots(left: Array, right: Array) -> Array:

@@ -24,7 +24,7 @@ from oblong.linear.absorb import kernels
 
 # Below 2^26.5, the sums of codes that find singletons are exact in floating point.
 MAX_LEVELS = 90_000_000
-_ROOM = 2**19  # Levels that may wait to be combined: 12 MB of ids, labels and counts.
+_MAX_PENDING_LEVELS = 2**19  # Levels that may wait to be combined: 12 MB of ids, labels and counts.
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _LevelCounts:
     """The distinct levels of one category, with the count of rows in each.
 
     ``n_visits`` counts each level once for every block that has it.
@@ -184,25 +184,27 @@ def _row_counts(block: Block) -> Array | None:
     return (block.weights > 0) * (1.0 if block.frequencies is None else block.frequencies)
 
 
-def _distinct(keys: Keys, counts: Array | None, n_visits: int = 0) -> _Seen:
+def _distinct(keys: Keys, counts: Array | None, n_visits: int = 0) -> _LevelCounts:
     index, positions = KeyIndex.of(keys.ids)
     _check_count(len(index.ids))
     totals = np.bincount(positions, counts).astype(np.float64)
-    return _Seen(keys.select(index.firsts), totals, n_visits or len(totals))
+    return _LevelCounts(keys.select(index.firsts), totals, n_visits or len(totals))
 
 
-def _block_levels(block: Block) -> list[Pieces[_Seen]]:
+def _block_levels(block: Block) -> list[Pieces[_LevelCounts]]:
     counts = _row_counts(block)
-    return [Pieces((_distinct(keys, counts),), _combine, _ROOM) for keys in block.absorb]
+    return [
+        Pieces((_distinct(keys, counts),), _combine, _MAX_PENDING_LEVELS) for keys in block.absorb
+    ]
 
 
-def _combine(pieces: Sequence[_Seen]) -> _Seen:
+def _combine(pieces: Sequence[_LevelCounts]) -> _LevelCounts:
     keys = stack_keys([piece.labels for piece in pieces])
     counts = np.concatenate([piece.counts for piece in pieces])
     return _distinct(keys, counts, sum(piece.n_visits for piece in pieces))
 
 
-def _indexed(pieces: Pieces[_Seen]) -> tuple[_Seen, KeyIndex]:
+def _indexed(pieces: Pieces[_LevelCounts]) -> tuple[_LevelCounts, KeyIndex]:
     seen = pieces.combined()
     return seen, KeyIndex.of(seen.labels.ids)[0]
 

@@ -1,4 +1,8 @@
-"""Absorbed effects as grouped errors see them: nested in the groups, or crossing them."""
+"""Absorbed effects as grouped errors see them: nested in the groups, or crossing them.
+
+Clustered errors take the factor G / (G - 1) × (n - 1) / (n - K). As in fixest, K counts the slopes
+and only those effects that are not nested in the clusters.
+"""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -31,7 +35,7 @@ class Nesting:
             self._found[keys] = find_nested(with_clusters(self.source, keys), self.levels)
         return self._found[keys]
 
-    def n_charged(self, keys: tuple[Key, ...]) -> int:
+    def n_counted_in_df(self, keys: tuple[Key, ...]) -> int:
         """fixest's count, which takes every category to be connected to the others."""
         nested, pairs = self._nested(keys), zip(self.levels.codes.terms, self.counts, strict=True)
         return 1 + sum(count for term, count in pairs if not nested[term.category])

@@ -72,11 +72,11 @@ def _normalise(link: Linkage, levels: Levels, counts: Array, values: Array) -> d
 def _singleton_residuals(rows: Rows, levels: Levels, slopes: Array) -> Array:
     """y less X @ slopes for each singleton, in the order of their removal."""
     summarise = partial(_removed_rows, levels.codes, slopes)
-    turn_of = np.full(levels.codes.n_levels, len(levels.owners))
-    turn_of[levels.owners] = np.arange(len(levels.owners))
+    removal_order = np.full(levels.codes.n_levels, len(levels.owners))
+    removal_order[levels.owners] = np.arange(len(levels.owners))
     residuals = np.empty(len(levels.owners))
     for codes, values in rows.reduce(summarise, operator.add, "Fitting the singletons"):
-        residuals[turn_of[codes].min(axis=0)] = values
+        residuals[removal_order[codes].min(axis=0)] = values
     return residuals
 
 

@@ -45,9 +45,9 @@ MAX_LEVEL_CELLS = 2**30  # Levels times columns: 8 GB for each of the sums and t
 # Products found by subtraction lose about log10 of this factor in digits.
 _MAX_CANCELLATION = 1e6
 # If the effects leave less of a column's sum of squares, it is demeaned and solved for again.
-_SETTLED_SHARE = 1e-4
+_MIN_REMAINING_SHARE = 1e-4
 _NOISE_SHARE = 1e-14  # Subtraction cannot tell a smaller share from zero.
-_CARRIED = 1e-3  # A demeaned column is then solved to the last digit of the original.
+_REFINEMENT_SCALE = 1e-3  # A demeaned column is then solved to the last digit of the original.
 _MAX_ROUNDS = 5
 _SMALLEST_SQUARES = 1e-200  # The solver's tolerances underflow not far below this.
 _LONGEST_BLOCK = 2**22
@@ -197,14 +197,16 @@ def _project(
     sizes = np.sqrt(_raw_squares(total) + equations.effect_squares(effects))
     for _ in range(_MAX_ROUNDS):
         remaining = np.maximum(within.diagonal(), _NOISE_SHARE * squares)
-        is_settled = remaining >= _SETTLED_SHARE * squares
-        is_settled |= remaining <= (ROUNDING * sizes) ** 2
+        is_converged = remaining >= _MIN_REMAINING_SHARE * squares
+        is_converged |= remaining <= (ROUNDING * sizes) ** 2
         r_factor = _accurate_factor(total, within, squares)
-        if r_factor or (is_settled.all() and equations.tolerance <= TOLERANCE):
+        if r_factor or (is_converged.all() and equations.tolerance <= TOLERANCE):
             break
         equations.tolerance = TOLERANCE
         gram, sums, _ = summed(without_effects(rows, codes, effects), levels, equations)
-        corrections, within, squares = _solved(equations, gram, sums, None, _CARRIED * sizes)
+        corrections, within, squares = _solved(
+            equations, gram, sums, None, _REFINEMENT_SCALE * sizes
+        )
         effects = effects + corrections
     else:
         raise InputError("The absorbed effects did not converge, so there is no result.")

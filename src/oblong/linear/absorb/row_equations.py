@@ -218,7 +218,7 @@ class RowEquations(LevelEquations):
                 part.add_sums(targets, tile, sums)
         return sums
 
-    def _beside_first(self, later: Array) -> Array:
+    def _residualised_on_first(self, later: Array) -> Array:
         """Effects that give what the first category leaves of D₂ times some vectors."""
         effects = np.zeros((len(self.weights), later.shape[1]))
         effects[self.later] = later
@@ -228,9 +228,9 @@ class RowEquations(LevelEquations):
 
     def _residuals(self, later: Array, sums: Array | None = None) -> Array:
         """Minus S times some vectors."""
-        return self._product(self.codes.terms, self.later_terms, self._beside_first(later))[
-            self.later
-        ]
+        return self._product(
+            self.codes.terms, self.later_terms, self._residualised_on_first(later)
+        )[self.later]
 
     def _preconditioned(self, residuals: Array) -> Array:
         return residuals * self.later_inverses
@@ -320,7 +320,7 @@ class RowEquations(LevelEquations):
         if (root := self.inverse_root) is None:
             return None
         inverses = inverse_of(self.weights, 0.0)
-        return RowLeverage(self.codes, self.steps, inverses, self._beside_first(root))
+        return RowLeverage(self.codes, self.steps, inverses, self._residualised_on_first(root))
 
 
 @dataclass(frozen=True)

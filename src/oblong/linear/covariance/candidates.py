@@ -36,12 +36,12 @@ def choose_candidates(
         excess(variance, count - 1, variances[0], counts[0] - 1).max(initial=0.0)
         for variance, count in zip(variances[1:], counts[1:], strict=True)
     ]
-    rival = 1 + int(np.argmax(excesses))
-    if excesses[rival - 1] <= 1:
+    alternative = 1 + int(np.argmax(excesses))
+    if excesses[alternative - 1] <= 1:
         return [0]
-    if (variances[rival] >= (1 - TOLERANCE) * variances[0]).all():
-        return [rival]
-    return [0, rival][:most]
+    if (variances[alternative] >= (1 - TOLERANCE) * variances[0]).all():
+        return [alternative]
+    return [0, alternative][:most]
 
 
 def excess(variances: Array, df: Array, others: Array, other_df: Array) -> Array:

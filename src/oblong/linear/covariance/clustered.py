@@ -155,7 +155,7 @@ def _sum_scores(
         if k < n_with_leverages:
             shares, labels = next(pieces), ids
             if len(summed) > _MAX_LEVERAGE_GROUPS:
-                shares, labels = _folded(shares), ids % _MAX_LEVERAGE_GROUPS
+                shares, labels = _pooled_by_hash(shares), ids % _MAX_LEVERAGE_GROUPS
             totals = shares.sums.sum(axis=0)
             effective = effective_count(totals, np.square(shares.sums).sum(axis=0))
             is_dominant = (shares.sums > DOMINANT_SHARE * totals).any(axis=1)
@@ -202,13 +202,13 @@ def _sums(
 def _combine_leverages(pieces: Sequence[KeySums]) -> KeySums:
     partial_leverages = combine_sums(pieces)
     return (
-        _folded(partial_leverages)
+        _pooled_by_hash(partial_leverages)
         if len(partial_leverages) > _MAX_LEVERAGE_GROUPS
         else partial_leverages
     )
 
 
-def _folded(partial_leverages: KeySums) -> KeySums:
+def _pooled_by_hash(partial_leverages: KeySums) -> KeySums:
     return combine_sums(
         [KeySums(partial_leverages.ids % _MAX_LEVERAGE_GROUPS, partial_leverages.sums)]
     )

@@ -19,12 +19,11 @@ from oblong.linear.grouping import GroupOf
 from oblong.linear.scores import Scores
 from oblong.linear.solution import column_norms
 
-_NEGLIGIBLE = (
-    1e-6  # Far above rounding, as a share of the classical variance. It only prompts a look.
-)
-_NO_SPREAD = 1e-10  # The marks lie in [-1, 1], so this is rounding.
+# Far above rounding, as a share of the classical variance. It only prompts the exact check.
+_NEGLIGIBLE = 1e-6
+_ZERO_VARIANCE = 1e-10  # The marks lie in [-1, 1], so this is rounding.
 # A group that alone determines a term holds about half of its variance or more, since the term
-# contrasts it with the others. This too only prompts a look.
+# contrasts it with the others. This too only prompts the exact check.
 DOMINANT_SHARE = 0.35
 _TILE_ROWS = 2048
 
@@ -61,19 +60,21 @@ def singular_root(scores: Scores, products: Array) -> tuple[Array, Array | None]
     factor[order] = lower / scales[order, None]
     n_large = int(np.count_nonzero(lower.diagonal() > _NEGLIGIBLE**0.5 * scores.sigma))
     confined = None
-    if scores.sigma and (n_silent := len(lower) - n_large):
+    if scores.sigma and (nullity := len(lower) - n_large):
         leading = solve_triangle(lower[:n_large, :n_large].T, lower[n_large:, :n_large].T)
-        null_space = np.empty((len(lower), n_silent))
-        null_space[order] = np.vstack([-leading, np.eye(n_silent)]) * scales[order, None]
+        null_space = np.empty((len(lower), nullity))
+        null_space[order] = np.vstack([-leading, np.eye(nullity)]) * scales[order, None]
         confined = _confined_among(scores, np.linalg.qr(solve_triangle(root, null_space))[0], None)
     return triangle_times(root.T, factor), confined
 
 
 def _confined_among(scores: Scores, null_space: Array, group_of: GroupOf | None) -> Array | None:
-    summarise = partial(_marked, scores.solution.root @ null_space, scores.solution.shift, group_of)
+    summarise = partial(
+        _randomly_weighted_grams, scores.solution.root @ null_space, scores.solution.shift, group_of
+    )
     first, second = scores.rows.reduce(summarise, add, "Checking errors")
     means, axes = np.linalg.eigh(first)
-    is_confined = ((second @ axes) * axes).sum(axis=0) - means**2 < _NO_SPREAD
+    is_confined = ((second @ axes) * axes).sum(axis=0) - means**2 < _ZERO_VARIANCE
     return null_space @ axes[:, is_confined] if is_confined.any() else None
 
 
@@ -90,7 +91,9 @@ def join_bases(bases: list[Array | None]) -> Array | None:
     return vectors[:, sizes > _NEGLIGIBLE**0.5]
 
 
-def _marked(root: Array, shift: Array, group_of: GroupOf | None, block: Block) -> Array:
+def _randomly_weighted_grams(
+    root: Array, shift: Array, group_of: GroupOf | None, block: Block
+) -> Array:
     ids = block.start + np.arange(block.X.n_rows) if group_of is None else group_of(block)
     marks = scrambled(np.ascontiguousarray(ids)) / 2.0**63
     squares = marks**2

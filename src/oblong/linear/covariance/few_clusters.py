@@ -1,4 +1,9 @@
-"""The default for clusters: the usual errors, or the jackknife where those would be too small."""
+"""The default for clusters: the usual errors, or the jackknife where those would be too small.
+
+A term rests on G* = 1 / Σ s_g² clusters, where s_g is cluster g's partial leverage (MacKinnon,
+Nielsen and Webb, 2023). The jackknife takes over if some G* is small, or if the clusters' means
+have a high mean leverage.
+"""
 
 from functools import partial
 

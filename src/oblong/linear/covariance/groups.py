@@ -1,4 +1,7 @@
-"""Each group's summed scores and partial leverages, which clusters and periods both need."""
+"""Each group's summed scores and partial leverages, which clusters and periods both need.
+
+Group g's score is s_g = Σ w e x over its rows. ``leverage`` defines the partial leverages.
+"""
 
 import numpy as np
 

@@ -32,8 +32,8 @@ AMPLE_SCORE_DF = 100  # Student's quantile is then within 1.3% of the normal one
 
 # One row in 8 is drawn at first, and fewer as the rows mount, down to one in 64.
 _SPACING, _ROWS_PER_STEP = (8, 64), 4000
-_BASE_SHARE = 0.25  # Of the draws go by chance alone, in case the residuals that steer are off.
-_ROOM = 1.75  # Times the expected draws. Residuals that overflow it are far from even.
+_UNIFORM_SHARE = 0.25  # Of the draws are uniform, in case the pilot's residuals are off.
+_BUFFER_FACTOR = 1.75  # Times the expected draws. Only strong heteroskedasticity overflows it.
 _MAX_CELLS = 2**23
 _MIN_DRAWS, _AMPLE_DRAWS = 3000, 20_000
 _MAX_LEVELS = 64
@@ -208,7 +208,7 @@ def gram_and_sample(block: Block) -> tuple[Gram, NoiseSample]:
 
 
 def _rough_fit(pilot: Block, shift: Array, compiled: bool) -> tuple[Array, float]:
-    """The coefficients and the residual sum of squares. They only steer, so need few digits."""
+    """The coefficients and the residual sum of squares. A pilot needs few digits."""
     products = gram_products(pilot.X, shift, pilot.y, pilot.weights, compiled=compiled)
     if not np.isfinite(products).all():
         return np.zeros(len(shift)), 0.0
@@ -224,8 +224,10 @@ def _draws(block: Block, coefficients: Array, variance: float) -> Draws:
     rate = 1 / min(max((block.start + n_rows) / _ROWS_PER_STEP, _SPACING[0]), _SPACING[1])
     base, scale = rate, 0.0
     if variance > 1e-290:
-        base, scale = rate * _BASE_SHARE, rate * (1 - _BASE_SHARE) / variance
-    return Draws(np.append(-coefficients, 1.0), base, scale, int(_ROOM * rate * n_rows) + 8)
+        base, scale = rate * _UNIFORM_SHARE, rate * (1 - _UNIFORM_SHARE) / variance
+    return Draws(
+        np.append(-coefficients, 1.0), base, scale, int(_BUFFER_FACTOR * rate * n_rows) + 8
+    )
 
 
 def _sample(block: Block, draws: Draws) -> NoiseSample:

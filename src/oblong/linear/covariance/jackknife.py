@@ -120,27 +120,29 @@ def _changes_by_iteration(scores: Scores, clusters: ClusterScores, confined: Arr
     index, _ = KeyIndex.of(clusters.ids)
     solution = scores.solution
 
-    def free(vectors: Array) -> Array:
+    def projected(vectors: Array) -> Array:
         """I - A is singular along confined directions, so leave them out: a generalised inverse."""
         return vectors if confined is None else vectors - vectors @ confined @ confined.T
 
-    gap = free(clusters.whitened)
-    changes, direction, size = np.zeros_like(gap), gap, np.vecdot(gap, gap)
-    enough = _TOLERANCE**2 * size.mean()
+    residual = projected(clusters.whitened)
+    changes, direction, size = np.zeros_like(residual), residual, np.vecdot(residual, residual)
+    threshold = _TOLERANCE**2 * size.mean()
     for _ in range(solution.rank + _EXTRA_STEPS):
-        if not (is_open := size > enough).any():
+        if not (is_unconverged := size > threshold).any():
             break
         summarise = partial(_gram_times, index, direction @ solution.root.T, solution.shift)
         summed = scores.rows.reduce(summarise, Pieces.merge, "Leaving clusters out").combined()
-        raw = np.zeros((len(gap), len(solution.shift)))
+        raw = np.zeros((len(residual), len(solution.shift)))
         summed.add_to(raw, summed.ids)
-        image = free(direction - raw @ solution.root)
-        length = np.divide(size, np.vecdot(direction, image), np.zeros(len(gap)), where=is_open)
+        image = projected(direction - raw @ solution.root)
+        length = np.divide(
+            size, np.vecdot(direction, image), np.zeros(len(residual)), where=is_unconverged
+        )
         changes += length[:, None] * direction
-        gap = gap - length[:, None] * image
-        previous, size = size, np.vecdot(gap, gap)
-        turn = np.divide(size, previous, np.zeros(len(gap)), where=is_open)
-        direction = gap + turn[:, None] * direction
+        residual = residual - length[:, None] * image
+        previous, size = size, np.vecdot(residual, residual)
+        beta = np.divide(size, previous, np.zeros(len(residual)), where=is_unconverged)
+        direction = residual + beta[:, None] * direction
     return changes
 
 

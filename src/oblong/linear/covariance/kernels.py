@@ -1,4 +1,7 @@
-"""The loop that sums a Gram matrix for each group."""
+"""The loop that sums a Gram matrix for each group.
+
+It is A_g = Σ w a a' over the group's rows a, which ``leave_out`` subtracts from the whole.
+"""
 
 import numpy as np
 

@@ -5,7 +5,7 @@ its spectrum (Müller and Watson, Low-Frequency Econometrics, 2017). With Z_k th
 weights on y, its variance is Σ Z_k² S_k. We fit the shapes S_k ∝ 1 / (c² + (πk)²) + floor, of an
 autoregression near a unit root plus white noise, to the residuals' first transforms by restricted
 likelihood. A term takes the largest variance of any shape that fits about as well as the best, if
-that widens its interval. A drift is smoother than any of the shapes, so if the residuals wander, an
+that widens its interval. A drift is smoother than any of the shapes, so if a unit root fits, an
 error is also at least the change in its term from adding the slowest cosines to the fit. "Series"
 in docs/studies/fixed-effects.md has the rates that these constants reach.
 """
@@ -32,8 +32,10 @@ _IS_FLAT, _IS_RANDOM_WALK = _DECAYS > 1000, (_DECAYS == 0) & np.isinf(_FLOORS)
 _NEAR_UNIT_ROOT = 6
 _YEAR_LENGTHS = (4, 12, 52)
 # In log likelihood: how far below the best a shape still fits, and how far it must beat a flat one.
-_SLACK, _GAIN = 1.0, 0.5
-_SLOW_SHARE = 0.1  # A direction with less of its variation in these cosines does not disturb them.
+_LIKELIHOOD_TOLERANCE, _MIN_LIKELIHOOD_GAIN = 1.0, 0.5
+_LOW_FREQUENCY_SHARE = (
+    0.1  # A direction with less of its variation in these cosines does not disturb them.
+)
 # A trend has 99.8% of its variation in three cosines, and a random walk 83% on average.
 _TREND_COSINES, _TREND_SHARE = 3, 0.8
 
@@ -59,10 +61,10 @@ def allow_for_persistence(scores: Scores, meat: Meat, weights: Array, sums: Arra
     if len(residuals) >= _MIN_COSINES:
         if (found := _persistent_errors(columns, residuals, shares, n_periods)) is None:
             return meat
-        errors, df, may_wander = found
-        errors = np.maximum(errors, drifts * may_wander)
+        errors, df, may_have_unit_root = found
+        errors = np.maximum(errors, drifts * may_have_unit_root)
     elif n_periods < scores.n_rows:  # A panel too short to rule a drift out, or to show a spectrum.
-        errors, df, may_wander = drifts, n_periods - 1, False
+        errors, df, may_have_unit_root = drifts, n_periods - 1, False
     else:
         return meat
     errors *= solution.residual_norm
@@ -76,11 +78,18 @@ def allow_for_persistence(scores: Scores, meat: Meat, weights: Array, sums: Arra
     term_df[is_wider & is_deciding & (factors > 1)] = df
 
     withheld, all_df = np.zeros(len(solution.kept), dtype=bool), meat.term_df.copy()
-    withheld[solution.kept], all_df[solution.kept] = may_wander & is_trend & is_deciding, term_df
+    withheld[solution.kept], all_df[solution.kept] = (
+        may_have_unit_root & is_trend & is_deciding,
+        term_df,
+    )
     names = [[INTERCEPT, *scores.rows.labels][j] for j in np.flatnonzero(withheld)]
     withheld[0] = solution.kept[0] and withheld.any()  # The intercept moves with those slopes.
     all_df[withheld] = 0
-    cautions = [_spurious(names)] if names else [_WIDENED] * int((factors > 1)[is_deciding].any())
+    cautions = (
+        [_spurious_regression_caution(names)]
+        if names
+        else [_WIDENED] * int((factors > 1)[is_deciding].any())
+    )
     return replace(meat, root=root, term_df=all_df, withheld=withheld, cautions=tuple(cautions))
 
 
@@ -92,19 +101,19 @@ def _persistent_errors(
     None if a flat spectrum fits.
     """
     n_cosines = len(residuals)
-    slow, sizes, _ = np.linalg.svd(columns[1:], full_matrices=False)
-    slow = slow[:, sizes**2 > _SLOW_SHARE][:, : n_cosines // 2]
-    spectra, df = _spectra(n_cosines, n_periods), n_cosines - slow.shape[1]
-    nuisances = np.hstack([slow, _seasons(n_periods, n_cosines)])
+    low_frequency, sizes, _ = np.linalg.svd(columns[1:], full_matrices=False)
+    low_frequency = low_frequency[:, sizes**2 > _LOW_FREQUENCY_SHARE][:, : n_cosines // 2]
+    spectra, df = _spectra(n_cosines, n_periods), n_cosines - low_frequency.shape[1]
+    nuisances = np.hstack([low_frequency, _seasons(n_periods, n_cosines)])
     likelihoods = _restricted_likelihoods(spectra[:, 1:], nuisances, residuals)
-    if likelihoods.max() < likelihoods[_IS_FLAT].max() + _GAIN:
+    if likelihoods.max() < likelihoods[_IS_FLAT].max() + _MIN_LIKELIHOOD_GAIN:
         return None
-    fits = likelihoods > likelihoods.max() - _SLACK
+    fits = likelihoods > likelihoods.max() - _LIKELIHOOD_TOLERANCE
     # The scale comes from the fit's own residuals, in which a spurious slope leaves its mark.
     scales = (residuals**2 / spectra[fits, 1:]).sum(axis=1) / df
     errors = np.sqrt((scales[:, None] * spectra[fits] @ shares).max(axis=0))
-    may_wander = (fits & _IS_RANDOM_WALK).any() or _DECAYS[fits].max() <= _NEAR_UNIT_ROOT
-    return errors, df, bool(may_wander)
+    may_have_unit_root = (fits & _IS_RANDOM_WALK).any() or _DECAYS[fits].max() <= _NEAR_UNIT_ROOT
+    return errors, df, bool(may_have_unit_root)
 
 
 def _change_from_trends(columns: Array, residuals: Array) -> Array:
@@ -154,7 +163,7 @@ _WIDENED = Caution(
 )
 
 
-def _spurious(names: list[str]) -> Caution:
+def _spurious_regression_caution(names: list[str]) -> Caution:
     return Caution(
         "model",
         f"No standard error or p-value for {quote_names(names, 4)}: it trends, and the residuals "

@@ -88,8 +88,8 @@ def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
     if meat.term_df is not None:
         found = replace(found, design_root=solution.root, adjusted=True)
     if meat.confined is not None:
-        turned = _turned_to(solution.root, meat.confined)
-        found = replace(found, design_root=turned, n_confined=meat.confined.shape[1])
+        rotated = _rotated_to(solution.root, meat.confined)
+        found = replace(found, design_root=rotated, n_confined=meat.confined.shape[1])
     unexplained = solution.kept if meat.withheld is None else solution.kept & ~meat.withheld
     lacking = np.flatnonzero(unexplained & np.isnan(coefficient_df(found)))
     if not len(lacking):
@@ -102,7 +102,7 @@ def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
     return found, (*meat.cautions, Caution("data", message))
 
 
-def _turned_to(root: Array, directions: Array) -> Array:
+def _rotated_to(root: Array, directions: Array) -> Array:
     """``root @ Q``, where Q is orthogonal and its first columns span the directions.
 
     Q = I - V T V' is a product of reflections, with T⁻¹ + T⁻ᵀ = V'V, and is never formed.

@@ -1,4 +1,10 @@
-"""Whether instruments are strong, and whether they agree, under the fit's own kind of errors."""
+"""Whether instruments are strong, and whether they agree, under the fit's own kind of errors.
+
+Strength is the first stage's F for the excluded instruments, and with several instrumented columns
+the conditional F of Sanderson and Windmeijer (2016). Agreement is J = e'Z V⁻¹ Z'e, with V the
+covariance of Z'e. It is chi-square on the number of surplus instruments (Sargan, 1958; Hansen,
+1982). Endogeneity is the test of the first stages' residuals beside X (Wu, 1973; Hausman, 1978).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -135,8 +141,10 @@ def _endogeneity(
     """Whether the first stages' residuals add to least squares (Wu, 1973; Hausman, 1978)."""
     factor, own = errors.factor, [*np.flatnonzero(fit.kept[1:]).tolist(), -1]
     design = factor.columns(own)
-    leftovers = [stage.design[:, -1] - fitted(stage.design, stage.solution) for stage in stages]
-    design = np.column_stack([design[:, :-1], *leftovers, design[:, -1]])
+    stage_residuals = [
+        stage.design[:, -1] - fitted(stage.design, stage.solution) for stage in stages
+    ]
+    design = np.column_stack([design[:, :-1], *stage_residuals, design[:, -1]])
     solution = factor.regress(design)
     if not solution.kept[-len(stages) :].any():
         return None
@@ -147,7 +155,7 @@ def _conditional_f(
     factor: JointFactor, base: Scores, stages: Sequence[FirstStage], coordinates: Array
 ) -> Array:
     """Sanderson and Windmeijer's classical F, for each column given the other instrumented ones."""
-    leftovers = np.array(
+    stage_residuals = np.array(
         [stage.design[:, -1] - fitted(stage.design, stage.solution) for stage in stages]
     ).T
     df = base.n_rows - base.n_absorbed - stages[0].solution.rank
@@ -158,7 +166,7 @@ def _conditional_f(
         mix[others] = -np.linalg.lstsq(coordinates[:, others], coordinates[:, j])[0]
         explained = np.square(coordinates @ mix).sum() / (len(coordinates) - len(stages) + 1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            statistics[j] = explained * df / np.square(factor.norm(leftovers @ mix))
+            statistics[j] = explained * df / np.square(factor.norm(stage_residuals @ mix))
     return statistics
 
 
@@ -184,8 +192,8 @@ def _overidentification(
     correction = n_free / base.n_rows  # Absorbed effects shrink the residuals.
     if spread.n_groups:  # Hansen's J has no small-sample factor.
         n_groups = spread.n_groups[-1] if kind == "hac" else min(spread.n_groups)
-        charged = base.clustered_by(()) if kind == "hac" else base
-        correction = replace(charged, solution=under_null).group_factor(n_groups)
+        counted = base.clustered_by(()) if kind == "hac" else base
+        correction = replace(counted, solution=under_null).group_factor(n_groups)
     return HypothesisTest.chi_square(float(correction * whitened @ whitened), df)
 
 
