@@ -6,6 +6,7 @@ information, and their residuals pick out its score, so every sandwich applies a
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,7 @@ def finish_likelihood(
     """
     unbounded = np.zeros(len(solution.kept), dtype=bool)
     unbounded[solution.kept] = maximum.unbounded
-    if names := quote_names([rows.labels[j] for j in np.flatnonzero(unbounded[1:])]):
+    if names := quote_names(list(compress(rows.labels, unbounded[1:]))):
         remedy = (
             "All the estimates therefore use Firth's penalised likelihood."
             if maximum.is_penalised
