@@ -48,13 +48,12 @@ SWITCHES = {
     "curves": ({"valley.runs_across": lambda *_: False}, simulated(designs.CURVES, "S", "ring")),
     "empty gaps": (
         {"edges.gap_test": lambda positions, *_: np.ones(len(positions))},
-        designs.TINY[:1],
+        [designs.groups(9, 500, 3, 60), designs.groups(12, 3, 3, 30)],
     ),
     "Fisher's rule": ({"valley._FISHER_SHARE": 1e-300}, designs.MANY[1:2]),
     "independent components": ({"views._ROWS_PER_WHITENED_AXIS": np.inf}, designs.HIDDEN[2:4]),
     "other scales": ({"scales._AUTOMATIC": (STANDARDISED,)}, []),
     "shifted windows": ({"edges._SHIFT": 0.0}, []),
-    "repeated folds": ({"valley._REPEATS": 1}, []),
 }
 JOINTLY = [("arcs", "curves"), ("rounding check", "digit preference")]
 LABELLED = [

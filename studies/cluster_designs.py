@@ -24,6 +24,12 @@ def shelf(n, p, rng):
     return rng.permutation(X)
 
 
+def turned_shelf(n, p, rng):
+    """A shelf 30 noise deviations long, in a random direction."""
+    X = np.column_stack([30 * shelf(n, 1, rng), rng.normal(size=(n, p - 1))])
+    return X @ np.linalg.qr(rng.normal(size=(p, p)))[0]
+
+
 def shelf_and_group(rng):
     return np.vstack([shelf(300, 1, rng), rng.normal(2, 0.1, (100, 1))])
 
@@ -133,6 +139,7 @@ SHELVES.append(
 )
 SHELVES.append(("the same, 300 × 1, beside a second group", 2, shelf_and_group))
 SHAPES = [
+    ("peak on a shelf, turned, 500 × 30", 1, partial(turned_shelf, 500, 30)),
     ("uniform, 60 × 1", 1, partial(uniform, 60, 1)),
     ("uniform, 300 × 1", 1, partial(uniform, 300, 1)),
     ("uniform, 20,000 × 1", 1, partial(uniform, 20_000, 1)),

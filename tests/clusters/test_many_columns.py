@@ -13,7 +13,7 @@ import oblong
 from oblong import ErrorControlledKMeans, InputError
 from oblong.clusters import solver
 from oblong.clusters.sparse_rows import sparse_axes, sparse_scales
-from oblong.clusters.training import bounded_influence
+from oblong.clusters.training import bounded_influence, principal_axes
 from oblong.simulate import sparse_cells
 from studies import cluster_designs as designs
 
@@ -43,6 +43,24 @@ def test_one_column_among_many_makes_no_groups():
     )
     assert model.n_clusters_ == 1
     assert "only one or two" in str(model.summary())
+
+
+def test_columns_that_do_not_dominate_an_edge_stay_in_it():
+    _, truth, draw = designs.groups(600, 30, 3, 4)
+    fits = [ErrorControlledKMeans().fit(draw(np.random.default_rng(k))) for k in range(5)]
+    assert [fit.n_clusters_ for fit in fits] == [truth] * 5
+
+
+def test_axes_a_little_above_the_noise_are_found():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 800)) + 0.055 * rng.normal(size=(600, 5)) @ rng.normal(size=(5, 800))
+    exact = np.linalg.svd(X, full_matrices=False)[2][:5]
+    assert np.linalg.svd(exact @ principal_axes(X, 48, rng)[:, :5])[1].min() > 0.99
+
+
+def test_shallow_cells_of_many_types_are_told_apart():
+    cells = sparse_cells(1500, 3000, n_types=10)
+    assert adjusted_rand_score(cells.labels, ErrorControlledKMeans().fit_predict(cells.X)) > 0.9
 
 
 def test_rows_without_an_assay_do_not_group_around_their_donors():

@@ -67,14 +67,16 @@ def divide(
     X: Any, measurement: Measurement, rng: np.random.Generator, advance: Advance
 ) -> Division:
     """Search complete rows, dense or sparse, for valleys."""
-    n_rows = X.shape[0]
+    n_rows, of_parts = X.shape[0], measurement
+    if measurement.standardize == "auto" and not isinstance(X, np.ndarray):
+        # Every last part tries all its scales in vain, so a second would double the time.
+        of_parts = replace(measurement, standardize=True)
 
     def search(part: _Part) -> Split | None:
         share = len(part.rows) / n_rows
         n_centres = max(4, 2 * part.n_cells, int(share * _CENTRES))
-        return find_split(
-            X if share == 1 else X[part.rows], measurement, n_centres, share, part.rng
-        )
+        rows, measured = (X, measurement) if share == 1 else (X[part.rows], of_parts)
+        return find_split(rows, measured, n_centres, share, part.rng)
 
     splits, n_groups = [], 1
     parts = [_Part(np.arange(n_rows), 1, 0.0, rng)]

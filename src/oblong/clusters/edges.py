@@ -35,7 +35,7 @@ _FENCE = 0.4
 _MARGIN = 0.96
 # Beside a much higher peak only one end is in question, and chance passes one more often than two.
 # So the margin is multiplied by this power of the peaks' ratio. Without it, one shelf had 8.5%.
-# Among many columns it is not used: it lost the tumour subtypes, and omitting columns is cautious.
+# Among many columns it is not used: it lost the tumour subtypes, and a wide shelf holds without it.
 _UNEQUAL_PEAKS = 0.06
 # The test of an empty gap gets this share of the level, and nearly all of it among rows so few
 # that the sign test could hardly reject.

@@ -46,8 +46,8 @@ def column_scales(
         RANGE: ranges,
         RAW: measurement.raw_scales,
     }
-    # The axes of each scale are most of the work on a large sparse matrix, so it gets one.
-    automatic = _AUTOMATIC if is_dense else _AUTOMATIC[:1]
+    # The axes of each scale are most of the work on a large sparse matrix.
+    automatic = _AUTOMATIC if is_dense else (STANDARDISED, RAW)
     names = {"auto": automatic, True: (STANDARDISED,), False: (RAW,)}[measurement.standardize]
     scales: dict[str, Array] = {}
     for name in names:

@@ -62,7 +62,9 @@ def sparse_axes(
 
     def transposed_times(scores: Array) -> Array:
         scores = roots * scores
-        return scaled.T @ scores.astype(np.float32, order="C") - np.outer(shift, scores.sum(axis=0))
+        product = np.outer(shift, -scores.sum(axis=0))
+        product += scaled.T @ scores.astype(np.float32, order="C")
+        return product
 
     weighted = LinearOperator(
         X.shape,

@@ -65,28 +65,36 @@ def project(X: Array, basis: Array | None) -> Array:
 
 
 def leading_axes(X: Any, n_axes: int, rng: np.random.Generator, n_steps: int = 2) -> Array:
-    """Orthonormal columns that nearly span the leading principal axes of an array or operator.
+    """Nearly the leading principal axes of an array or operator, as orthonormal columns.
 
-    This is randomised subspace iteration (Halko, Martinsson and Tropp, 2011).
+    This is block Krylov iteration (Musco and Musco, 2015). Plain subspace iteration takes as many
+    products, but misses axes that stand only a little above the noise, as those of cell types do.
     """
-    sketch = rng.standard_normal((X.shape[0], min(n_axes, *X.shape)))
-    for _ in range(n_steps):
-        sketch = qr(X @ (X.T @ sketch), mode="economic", check_finite=False)[0]
-    return qr(X.T @ sketch, mode="economic", check_finite=False)[0]
+    n_axes = min(n_axes, *X.shape)
+    width = min(n_axes * (n_steps + 1), X.shape[0])
+    scores, loadings = np.empty((X.shape[0], 0)), np.empty((X.shape[1], width))
+    for start in range(0, width, n_axes):
+        last = loadings[:, start - n_axes : start]
+        block = X @ last if start else rng.standard_normal((X.shape[0], n_axes))
+        scores = _orthonormal(np.hstack([scores, block]))
+        loadings[:, start : start + n_axes] = X.T @ scores[:, start:]
+    axes = loadings @ np.linalg.eigh(loadings.T @ loadings)[1][:, : -n_axes - 1 : -1]
+    del loadings, last  # They are the largest arrays of a sparse fit.
+    return _orthonormal(axes)
+
+
+def _orthonormal(columns: Array) -> Array:
+    return qr(columns, mode="economic", check_finite=False)[0]
 
 
 def principal_axes(X: Any, n_axes: int, rng: np.random.Generator) -> Array:
     """The leading principal axes of centred rows, as columns, the first one first."""
-    basis = None
     # Up to this size, exact axes cost no more than the iteration.
     if not isinstance(X, np.ndarray) or min(X.shape) > 6 * MAX_AXES:
-        basis = leading_axes(X, n_axes + 8, rng, _POWER_STEPS)
-    elif len(X) < X.shape[1]:
-        scores = np.linalg.eigh(X @ X.T)[1][:, : -n_axes - 1 : -1]
-        return qr(X.T @ scores, mode="economic", check_finite=False)[0]
-    reduced = project(X, basis)
-    axes = np.linalg.eigh(reduced.T @ reduced)[1][:, : -n_axes - 1 : -1]
-    return axes if basis is None else basis @ axes
+        return leading_axes(X, n_axes + 8, rng, _POWER_STEPS)[:, :n_axes]
+    if len(X) < X.shape[1]:
+        return _orthonormal(X.T @ np.linalg.eigh(X @ X.T)[1][:, : -n_axes - 1 : -1])
+    return np.linalg.eigh(X.T @ X)[1][:, : -n_axes - 1 : -1]
 
 
 def count_shared(squares: Array, total: float, n_rows: int, n_columns: int) -> int:

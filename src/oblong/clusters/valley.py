@@ -3,7 +3,7 @@
 In each view (``views``), mixtures with L = 2, 3, ... centres are fitted, and each is joined by a
 spanning tree (``trees``). Five-fold cross-fitting gives every row a position along each edge from a
 fit that did not see it, and a sign test compares the middle of the edge with its ends (``edges``).
-Among many columns, the positions leave out the two that weigh most (``omission``).
+Among many columns, the positions leave out any two that dominate them (``omission``).
 More than K groups need K valleys. Their p-value combines those of a tree's edges, and is divided by
 the tree's share of the level: in proportion to 1 / j^2 for the j-th smallest tree that has K edges.
 The rows are cut at the valleys, and each part is tested again (``division``).
@@ -44,9 +44,6 @@ _LATTICE_COLUMNS = 4
 # Only lattices need Fisher's rule, so it gets the smaller share of the level.
 _FISHER_SHARE = 0.25
 _N_FOLDS = 5
-# In a small table the luck of the folds can decide, so positions are averaged over repeats.
-_REPEATS = 3
-_MOST_REPEATED_ROWS = 700
 
 
 @dataclass(frozen=True)
@@ -89,12 +86,11 @@ def find_split(
         while found := _next_decisive(growing, trees):
             decisive, n_decisive = found
             if n_decisive >= max(tree.n_valleys for tree in chain(trees, *by_view)):
-                split = next(search.test([decisive], 1))
+                split = next(search.test([decisive]))
                 if np.sum(split.p_values <= _DECISIVE) == n_decisive:
                     return split
         by_view += [trees] if trees else []
-    n_repeats = _REPEATS if X.shape[0] <= _MOST_REPEATED_ROWS else 1
-    splits = (split for trees in by_view for split in search.test(trees, n_repeats))
+    splits = (split for trees in by_view for split in search.test(trees))
     return max(splits, key=Split.strength, default=None)
 
 
@@ -146,14 +142,14 @@ class _Search:
             if size == self.largest and not (is_first and may_be_lattice):
                 return
 
-    def test(self, trees: list[Tree], n_repeats: int) -> Iterator[Split]:
+    def test(self, trees: list[Tree]) -> Iterator[Split]:
         """Count each held-out row along its own fold's version of each edge of a view's trees."""
         view = trees[0].view
-        folds = list(self._folds(trees, n_repeats))
+        folds = list(self._folds(trees))
         neighbours = curve_neighbours(view.points[self.rows], view.weights[self.rows])
         for tree in trees:
             labels, edges = tree.mixture.nearest(view.points), tree.edges
-            totals, counts = np.zeros((2, len(edges), self.n_rows))
+            positions = np.full((len(edges), self.n_rows), np.nan)
             for rows, held_out, mixtures in folds:
                 if own := mixtures.get(tree.size):
                     matches = _matching_groups(labels[rows], own.labels, len(edges) + 1)
@@ -161,10 +157,7 @@ class _Search:
                     if tree.omission:
                         coefficients = edge_coefficients(view, own, matches[edges])
                         along = tree.omission.apply(along, self.X, held_out, coefficients)
-                    counted = ~np.isnan(along)
-                    totals[:, held_out] += np.where(counted, along, 0)
-                    counts[:, held_out] += counted
-            positions = totals / np.where(counts, counts, np.nan)
+                    positions[:, held_out] = along
             # A fold's centre can sit in a group while its match straddles two, so the training
             # rows must show the valley too.
             p_values = edge_p_values(positions, labels, edges, tree.windows, len(view.scale))
@@ -182,19 +175,16 @@ class _Search:
                 view.in_columns(directions[1:] - directions[0]),
             )
 
-    def _folds(
-        self, trees: list[Tree], n_repeats: int
-    ) -> Iterator[tuple[Array, Array, dict[int, Mixture]]]:
+    def _folds(self, trees: list[Tree]) -> Iterator[tuple[Array, Array, dict[int, Mixture]]]:
         """Each fold's training rows, its held-out rows, and its mixture of each size."""
         if self.n_rows >= 3 * len(self.rows):  # The rows outside the sample are enough.
             held_out = np.delete(np.arange(self.n_rows), self.rows)
             yield self.rows, held_out, {tree.size: tree.mixture for tree in trees}
             return
         view, wanted = trees[0].view, [tree.size for tree in trees]
-        for _ in range(n_repeats):
-            for rows, held_out in split_folds(self.n_rows, _N_FOLDS, self.rng):
-                rows = rows[sample_rows(len(rows), len(self.rows), self.rng)]
-                yield rows, held_out, dict(mixtures_in(view, rows, self.sizes, wanted, self.rng))
+        for rows, held_out in split_folds(self.n_rows, _N_FOLDS, self.rng):
+            rows = rows[sample_rows(len(rows), len(self.rows), self.rng)]
+            yield rows, held_out, dict(mixtures_in(view, rows, self.sizes, wanted, self.rng))
 
     def _adjusted(self, size: int, p_values: Array) -> Array:
         """The p-values for 1, 2, ... valleys in a tree, corrected for its edges and other trees."""
