@@ -54,6 +54,7 @@ SWITCHES = {
     "independent components": ({"views._ROWS_PER_WHITENED_AXIS": np.inf}, designs.HIDDEN[2:4]),
     "other scales": ({"scales._AUTOMATIC": (STANDARDISED,)}, []),
     "shifted windows": ({"edges._SHIFT": 0.0}, []),
+    "repeated folds": ({"valley._REPEATS": 1}, designs.TINY[:2]),
 }
 JOINTLY = [("arcs", "curves"), ("rounding check", "digit preference")]
 LABELLED = [

@@ -51,6 +51,11 @@ def test_columns_that_do_not_dominate_an_edge_stay_in_it():
     assert [fit.n_clusters_ for fit in fits] == [truth] * 5
 
 
+def test_two_sets_of_three_replicates_are_found_with_any_folds():
+    X = designs.groups(6, 500, 2, 30)[2](np.random.default_rng(0))
+    assert {ErrorControlledKMeans(random_state=k).fit(X).n_clusters_ for k in range(10)} == {2}
+
+
 def test_axes_a_little_above_the_noise_are_found():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 800)) + 0.055 * rng.normal(size=(600, 5)) @ rng.normal(size=(5, 800))

@@ -44,6 +44,10 @@ _LATTICE_COLUMNS = 4
 # Only lattices need Fisher's rule, so it gets the smaller share of the level.
 _FISHER_SHARE = 0.25
 _N_FOLDS = 5
+# Among a few rows one fold can lose a whole group, so positions are averaged over repeats. From
+# 75 rows on they gained nothing.
+_REPEATS = 3
+_MOST_REPEATED_ROWS = 2 * _ROWS_PER_CENTRE
 
 
 @dataclass(frozen=True)
@@ -86,11 +90,12 @@ def find_split(
         while found := _next_decisive(growing, trees):
             decisive, n_decisive = found
             if n_decisive >= max(tree.n_valleys for tree in chain(trees, *by_view)):
-                split = next(search.test([decisive]))
+                split = next(search.test([decisive], 1))
                 if np.sum(split.p_values <= _DECISIVE) == n_decisive:
                     return split
         by_view += [trees] if trees else []
-    splits = (split for trees in by_view for split in search.test(trees))
+    n_repeats = _REPEATS if X.shape[0] <= _MOST_REPEATED_ROWS else 1
+    splits = (split for trees in by_view for split in search.test(trees, n_repeats))
     return max(splits, key=Split.strength, default=None)
 
 
@@ -142,14 +147,14 @@ class _Search:
             if size == self.largest and not (is_first and may_be_lattice):
                 return
 
-    def test(self, trees: list[Tree]) -> Iterator[Split]:
+    def test(self, trees: list[Tree], n_repeats: int) -> Iterator[Split]:
         """Count each held-out row along its own fold's version of each edge of a view's trees."""
         view = trees[0].view
-        folds = list(self._folds(trees))
+        folds = list(self._folds(trees, n_repeats))
         neighbours = curve_neighbours(view.points[self.rows], view.weights[self.rows])
         for tree in trees:
             labels, edges = tree.mixture.nearest(view.points), tree.edges
-            positions = np.full((len(edges), self.n_rows), np.nan)
+            totals, counts = np.zeros((2, len(edges), self.n_rows))
             for rows, held_out, mixtures in folds:
                 if own := mixtures.get(tree.size):
                     matches = _matching_groups(labels[rows], own.labels, len(edges) + 1)
@@ -157,7 +162,10 @@ class _Search:
                     if tree.omission:
                         coefficients = edge_coefficients(view, own, matches[edges])
                         along = tree.omission.apply(along, self.X, held_out, coefficients)
-                    positions[:, held_out] = along
+                    counted = ~np.isnan(along)
+                    totals[:, held_out] += np.where(counted, along, 0)
+                    counts[:, held_out] += counted
+            positions = totals / np.where(counts, counts, np.nan)
             # A fold's centre can sit in a group while its match straddles two, so the training
             # rows must show the valley too.
             p_values = edge_p_values(positions, labels, edges, tree.windows, len(view.scale))
@@ -175,16 +183,19 @@ class _Search:
                 view.in_columns(directions[1:] - directions[0]),
             )
 
-    def _folds(self, trees: list[Tree]) -> Iterator[tuple[Array, Array, dict[int, Mixture]]]:
+    def _folds(
+        self, trees: list[Tree], n_repeats: int
+    ) -> Iterator[tuple[Array, Array, dict[int, Mixture]]]:
         """Each fold's training rows, its held-out rows, and its mixture of each size."""
         if self.n_rows >= 3 * len(self.rows):  # The rows outside the sample are enough.
             held_out = np.delete(np.arange(self.n_rows), self.rows)
             yield self.rows, held_out, {tree.size: tree.mixture for tree in trees}
             return
         view, wanted = trees[0].view, [tree.size for tree in trees]
-        for rows, held_out in split_folds(self.n_rows, _N_FOLDS, self.rng):
-            rows = rows[sample_rows(len(rows), len(self.rows), self.rng)]
-            yield rows, held_out, dict(mixtures_in(view, rows, self.sizes, wanted, self.rng))
+        for _ in range(n_repeats):
+            for rows, held_out in split_folds(self.n_rows, _N_FOLDS, self.rng):
+                rows = rows[sample_rows(len(rows), len(self.rows), self.rng)]
+                yield rows, held_out, dict(mixtures_in(view, rows, self.sizes, wanted, self.rng))
 
     def _adjusted(self, size: int, p_values: Array) -> Array:
         """The p-values for 1, 2, ... valleys in a tree, corrected for its edges and other trees."""
