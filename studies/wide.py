@@ -160,7 +160,7 @@ def coverages(design, seed):
     }
 
 
-def coverage(seed, runs=150):
+def coverage(seed, runs=100):
     for design in ["sparse", "small", "harsh"]:
         results = [coverages(design, s) for s in seeds(seed, f"coverage {design}", runs)]
         shares = {key: round(100 * np.mean([r[key] for r in results]), 1) for key in results[0]}
