@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, event
 
+from oblong.core.kernel_cache import KernelCache
+
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _ARITHMETIC: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
@@ -37,17 +39,15 @@ event.register("numba:compile", _CompileNotice())
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     # Nothing calls a kernel from C, and each wrapper takes time to compile.
     options |= _ARITHMETIC | {"nogil": True, "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # No cache folder is writable, so each process compiles for itself.
-        return numba.njit(function, **options)
+    compiled: Any = numba.njit(function, **options)
+    compiled._cache = KernelCache(function)  # Where cache=True would put Numba's own.
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop that releases the GIL and is cached on disk.
 
-    Numba's cache misses a changed callee in another file, so after editing one, touch its
-    callers. A kernel must not return arrays in a tuple: Ctrl-C would then raise SystemError.
+    A kernel must not return arrays in a tuple: Ctrl-C would then raise SystemError.
     """
     return _compile(function)
 
