@@ -84,3 +84,14 @@ def test_another_release_or_processor_compiles_for_itself(tmp_path):
     assert [run(4), run(4), run(8)] == [["4", "0"], ["4", "1"], ["8", "0"]]
     assert run(8, NUMBA_CPU_NAME="generic") == ["8", "0"]
     assert len(list(Path(core.parent, "__pycache__").glob("oblong-*/*"))) == 3
+
+
+def test_a_cached_kernel_that_allocates_runs_without_the_compiler(tmp_path):
+    (script := tmp_path / "loops.py").write_text(
+        "import sys, numpy as np\nfrom oblong.core.jit import kernel\n"
+        "@kernel\ndef ones(n): return np.exp(np.zeros(n))\n"
+        "print(ones(3).sum(), 'numba.np.linalg' in sys.modules)"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    runs = [subprocess.check_output([sys.executable, script], env=environment) for _ in range(2)]
+    assert [run.split() for run in runs] == [[b"3.0", b"True"], [b"3.0", b"False"]]

@@ -25,6 +25,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, compiler, config, serialize
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import AppDirs
 
 _PACKAGE = Path(__file__).parents[1]
@@ -102,7 +103,8 @@ class KernelCache(caching.NullCache):
         return [folder / machine.decode() / name for folder in _folders()]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Loading needs only Numba's runtime. A refresh would import all that compiling does.
+        rtsys.initialize(context)
         for path in self._paths(signature, context.codegen()):
             with suppress(Exception):
                 checksum, _, content = path.read_bytes().partition(b"\n")
