@@ -13,7 +13,7 @@ from oblong.store.schema import FORMAT_VERSION, migrations_from
 def upgrade(content: Fields, version: int) -> Fields:
     """Each step changes the layout of the whole first, and then each kind of node."""
     for old in range(version, FORMAT_VERSION):
-        content = _WHOLE_FILE[old](content)
+        content = _WHOLE_FILE[old](content) if old in _WHOLE_FILE else content
         content = map_nodes(content, partial(_migrated, migrations_from(old)))
     return content
 

@@ -162,8 +162,8 @@ def _are_equal(left: Any, right: Any) -> bool:
         return len(set(map(tokenize, plans))) == 1
     if type(left) is type(right) and hasattr(left, "equals"):  # It never makes text into objects.
         return bool(left.equals(right))
-    left, right = (each.ids if isinstance(each, Keys) else each for each in (left, right))
-    return np.array_equal(left, right)
+    values: list[Any] = [each.ids if isinstance(each, Keys) else each for each in (left, right)]
+    return np.array_equal(*values)
 
 
 def key_cautions(block: Block, roles: Roles) -> list[Caution]:

@@ -22,7 +22,7 @@ from oblong.store.schema import (
     wide,
 )
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _PARTS = (
     core,
