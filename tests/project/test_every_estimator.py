@@ -107,7 +107,6 @@ def test_pipelines_and_grid_searches(choice):
 
 
 def test_kernels_stay_within_bounds(tmp_path):
-    """Numba's cache does not know about bounds checks, so these kernels get one of their own."""
     environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     gram = Path(__file__).parents[1] / "core" / "test_gram.py"
     tests = [f"{__file__}::test_thread_count_and_memory_order_do_not_matter"]

@@ -56,7 +56,8 @@ def test_samples_of_every_version_give_what_they_gave_before_saving(path, tmp_pa
     values.columns = (
         written.columns[:1] if "predict" in expected else list(model.get_feature_names_out())
     )
-    pd.testing.assert_frame_equal(written[values.columns], values)
+    texts = dict.fromkeys(values.select_dtypes("str"), "str")  # A CSV's labels may look numeric.
+    pd.testing.assert_frame_equal(written[values.columns].astype(texts), values)
 
 
 def public_estimators():

@@ -179,7 +179,7 @@ def test_no_layout_is_copied(name, monkeypatch):
         pd.DataFrame(data.X).astype({3: np.float32}),
         chunked,
     ):
-        clone(MODELS[name]).fit(X[:20_000], data.y[:20_000])
+        clone(MODELS[name]).fit(X[:60_000], data.y[:60_000])  # Enough to load the kernels.
         tracemalloc.start()
         clone(MODELS[name]).fit(X, data.y)
         peak = tracemalloc.get_traced_memory()[1]

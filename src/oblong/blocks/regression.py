@@ -31,6 +31,8 @@ from oblong.core.options import as_generator
 from oblong.core.records import Array
 from oblong.core.threads import allowed_blas_threads, one_blas_thread
 
+_LEAVE_ONE_OUT_BELOW = 15  # Folds of two rows would save little, and make the fit depend on order.
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -83,9 +85,12 @@ class Regressions:
     ) -> tuple[int, FactorHead, Array | None]:
         """The better filling's position, its head, and any left-out residuals."""
         tables, has_classes = [Z for _, Z in self._fillings], bool(head.n_classes)
+        n_folds = (
+            n_rows if (n_rows := len(sampling.weights)) < _LEAVE_ONE_OUT_BELOW else head.n_folds
+        )
 
         def tuned(Z: Array) -> TunedHead:
-            return TunedHead.of(Z, y, directions, sampling, has_classes, head.n_folds, rng())
+            return TunedHead.of(Z, y, directions, sampling, has_classes, n_folds, rng())
 
         def remainder(Z: Array) -> Remainder:
             return Remainder.of(Z, y, directions, sampling.weights)
@@ -103,7 +108,7 @@ class Regressions:
             return 0, factor_head(remainder(tables[0])), None
         folds: list[Array] = []
         if sampling.clusters is not None and sampling.n_independent > 1:
-            folds = sampling.folds(y[~np.isnan(y)], head.n_folds, has_classes, rng())
+            folds = sampling.folds(y[~np.isnan(y)], n_folds, has_classes, rng())
         ridges = [ridge_head(remainder(Z), folds) for Z in tables]
         chosen = int(np.argmax([ridge.left_out_r_squared or 0.0 for ridge, _ in ridges]))
         fit = ridges[chosen][0]

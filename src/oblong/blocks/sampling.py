@@ -11,7 +11,6 @@ from oblong.core.rows.block import Block
 
 # More folds are used only until this many rows have been held out, which fixes a mean loss to 5%.
 _ENOUGH_ROWS = 1000
-_LEAVE_ONE_OUT_BELOW = 15  # Folds of two rows would save little, and make the fit depend on order.
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,6 @@ class Sampling:
         self, y: Array, n_folds: int, has_classes: bool, rng: np.random.Generator
     ) -> list[Array]:
         """The held-out rows of even folds, with no more of those than a large table needs."""
-        n_folds = len(y) if len(y) < _LEAVE_ONE_OUT_BELOW else n_folds
         strata = y if has_classes else None
         folds = split_folds(len(y), n_folds, rng, strata=strata, clusters=self.clusters)
         size = len(y)

@@ -5,6 +5,7 @@ A model keeps its classes in the order that their source declares, or else sorte
 """
 
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ def rare_class_cautions(classes: Array, codes: Array, clusters: Array | None) ->
             f"The class {quote_names([label])} occurs in only {count} {unit}(s), which is too few "
             "to learn it or to judge the fit by.",
         )
-        for label, count in zip(classes.tolist(), class_sizes(codes, clusters), strict=True)
+        for label, count in zip_longest(classes.tolist(), class_sizes(codes, clusters), fillvalue=0)
         if count < _FEW_OF_A_CLASS
     ]
 
