@@ -151,9 +151,10 @@ import sys, time, polars as pl, rustystats
 path, family, response, *names = sys.argv[1:]
 data, best = pl.read_parquet(path), float("inf")
 terms = {n: {"type": "categorical" if data[n].dtype == pl.String else "linear"} for n in names}
+kept = {"store_design_matrix": family == "poisson"}  # Robust errors need it.
 for _ in range(3 if len(data) > 100_000 else 20):
     started = time.perf_counter()
-    fit = rustystats.glm_dict(response, terms, data, family=family).fit()
+    fit = rustystats.glm_dict(response, terms, data, family=family).fit(**kept)
     fit.bse_robust("HC1") if family == "poisson" else fit.bse()
     best = min(best, time.perf_counter() - started)
 print(best, *fit.params[1:])
