@@ -1,5 +1,8 @@
 PYTHON ?= python3
 
+# Modules are compiled as they are first used, and must then be kept.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs benchmarks clean
 
 # Each job has its own environment, made on first use and remade when the requirements change.
@@ -10,15 +13,16 @@ EXTRAS_benchmarks = [benchmarks]
 .PRECIOUS: .venv-%/installed
 .venv-%/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-$*
-	.venv-$*/bin/python -m pip install --quiet --constraint constraints.txt --editable ".$(EXTRAS_$*)"
+	.venv-$*/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".$(EXTRAS_$*)"
 	touch $@
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/make_table.py build/flats.csv
 	.venv-demo/bin/oblong regress build/flats.csv --y rent
 
+# There is a worker on every core already, so BLAS's own threads would only spin.
 test: .venv-test/installed
-	.venv-test/bin/pytest --numprocesses auto --dist loadfile
+	OPENBLAS_NUM_THREADS=1 .venv-test/bin/pytest --numprocesses auto --dist loadfile
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check .

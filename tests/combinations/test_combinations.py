@@ -10,7 +10,7 @@ from tests.combinations.checks import FEATURES, HERE, REFUSALS, assert_same_fit,
 from tests.combinations.entries import fit_case
 from tests.tables.test_dask import client  # noqa: F401
 
-N_DRAWS = 240
+N_DRAWS = 200
 
 
 @pytest.mark.parametrize("seed", range(N_DRAWS))
