@@ -128,8 +128,9 @@ def firms_and_markets():
     )
     frame["y"] = frame.x0 + np.sin(frame.firm) + frame.market / 50 + rng.normal(size=n_rows)
     formula = f"y ~ {' + '.join(names)} | firm + market"
+    default = {"clusters": "firm", "cov_type": "auto"}
     name, peer = "1.5M × 6, 60,000 and 150 levels", {"fixest": fixest(formula, frame, "~firm", 3)}
-    return Case(name, lambda: figures(formula, frame, cov_type="auto"), peer, 3, agree=agree)
+    return Case(name, lambda: figures(formula, frame, **default), peer, 3, agree=agree)
 
 
 def two_stage(n_rows, keys):
