@@ -240,7 +240,11 @@ def panel_study(n_rows):
     theirs = LAGS.replace("lag(x0)", "l(x0, 1)").replace("lag", "l")
     peer = {"fixest": fixest(theirs, frame, "~unit, panel.id = ~unit + period", repeats)}
     yield Case(
-        f"Two lags, {size(n_rows)} rows", lambda: figures(LAGS, frame, **keys), peer, 3, agree=agree
+        f"Two lags, {size(n_rows)} rows",
+        lambda: figures(LAGS, frame, clusters="unit", **keys),
+        peer,
+        3,
+        agree=agree,
     )
 
 
