@@ -16,8 +16,8 @@ _HOMES = {
     "ModelAveragingClassifier": "wide.estimator",
     "ModelAveragingRegressor": "wide.estimator",
     "ModelAveragingSurvival": "wide.estimator",
-    "MissingResponseScreen": "wide.estimator",
-    "PenalizedLogistic": "wide.estimator",
+    "MissingResponseScreen": "wide.selectors",
+    "PenalizedLogistic": "wide.selectors",
     "ImputedFactorRegressor": "blocks.estimator",
     "ImputedFactorClassifier": "blocks.estimator",
     "BlockImputer": "blocks.imputers",
@@ -84,10 +84,12 @@ if TYPE_CHECKING:
         SketchedRegressor as SketchedRegressor,
     )
     from oblong.wide.estimator import (
-        MissingResponseScreen as MissingResponseScreen,
         ModelAveragingClassifier as ModelAveragingClassifier,
         ModelAveragingRegressor as ModelAveragingRegressor,
         ModelAveragingSurvival as ModelAveragingSurvival,
+    )
+    from oblong.wide.selectors import (
+        MissingResponseScreen as MissingResponseScreen,
         PenalizedLogistic as PenalizedLogistic,
     )
 

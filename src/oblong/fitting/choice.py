@@ -10,7 +10,6 @@ from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.options import plain_spelling
 from oblong.tables.formula.draft import Draft
-from oblong.tall.method import ExactMethod
 
 _LEAST_SQUARES = ("gaussian", "normal", "linear", "ols")
 _MULTINOMIAL, _COX = ("multinomial", "mlogit", "mnlogit"), ("cox", "coxph")
@@ -21,6 +20,8 @@ def choose_regression(
     method: Method | None, family: str | None, link: str | None, formula: Any = None, **options: Any
 ) -> Method:
     """The method given, with any family, link and options set. Without one they choose it."""
+    from oblong.tall.method import ExactMethod
+
     if method is None and (own := _own_likelihood(family, formula)):
         method, family = own, None
     if family is not None and plain_spelling(family) in _LEAST_SQUARES:
@@ -70,6 +71,8 @@ def pointing_to_family(method: Method, draft: Draft) -> Iterator[None]:
     try:
         yield
     except InputError as error:
+        from oblong.tall.method import ExactMethod
+
         if isinstance(method, ExactMethod) and draft.response and draft.response.levels is not None:
             advice = (
                 f"A response of two levels takes {option('family', 'binomial')}, and one of more "

@@ -22,8 +22,6 @@ from oblong.core.rows.variables import ARGUMENTS, Roles
 from oblong.core.summary import Summary
 from oblong.fitting.new_rows import NewRows
 from oblong.fitting.short_list import without_absent_terms
-from oblong.linear.frames import facts_for_tables, first_stage_frame
-from oblong.linear.method import LinearMethod
 from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.condition import picking
 from oblong.tables.formula.design import COLUMN, slope_terms
@@ -254,6 +252,9 @@ class TableModel:
     ) -> "pd.DataFrame":
         import pandas as pd
 
+        from oblong.linear.frames import facts_for_tables
+        from oblong.linear.method import LinearMethod
+
         about = {"title": "Average marginal effects", "settings": list(settings)}
         assert isinstance(self.method, LinearMethod)
         frame = pd.DataFrame(columns)
@@ -262,6 +263,9 @@ class TableModel:
 
     def first_stage(self, instrumented: str | None = None) -> "pd.DataFrame":
         """The coefficients of each instrumented column's first stage, or of the one named."""
+        from oblong.linear.frames import first_stage_frame
+        from oblong.linear.method import LinearMethod
+
         if not isinstance(self.method, LinearMethod):
             raise InputError(f"{self.method.title} takes no instruments.")
         return self._described(first_stage_frame(self.method, instrumented))

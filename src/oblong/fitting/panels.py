@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,14 +10,14 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.records import Array
-from oblong.linear.covariance.choice import read_cov_type
-from oblong.linear.records import LinearFit
 from oblong.tables.dataset import Dataset
 from oblong.tables.formula.design import inputs_of
 from oblong.tables.formula.draft import Draft
 from oblong.tables.lags.names import Shift
 from oblong.tables.read.cells import Cells
-from oblong.tall.method import ExactMethod
+
+if TYPE_CHECKING:
+    from oblong.linear.records import LinearFit
 
 # Judson and Owen (1999) find that the bias can still be a fifth of the slope with 30 periods.
 # With 100 it is at most 0.03.
@@ -39,6 +40,8 @@ def suit_panel(method: Method, draft: Draft, *, imputes: bool) -> tuple[Method, 
         return _staggered(method, draft)
     if not roles.panel or "clusters" not in method.accepts.roles:
         return method, draft
+    from oblong.linear.covariance.choice import read_cov_type
+
     *unit, period = roles.panel
     options = method.options()
     cov_type = read_cov_type(options.get("cov_type", "auto"))
@@ -53,7 +56,9 @@ def suit_panel(method: Method, draft: Draft, *, imputes: bool) -> tuple[Method, 
 
 def _staggered(method: Method, draft: Draft) -> tuple[Method, Draft]:
     """The unit and the period are absorbed, whether or not the formula names them."""
+    from oblong.linear.covariance.choice import read_cov_type
     from oblong.staggered.method import StaggeredMethod
+    from oblong.tall.method import ExactMethod
 
     roles, named = draft.roles, option("treatment").removesuffix("=")
     if not isinstance(method, ExactMethod | StaggeredMethod):
@@ -117,7 +122,7 @@ def lag_cautions(method: Method, dataset: Dataset) -> Iterator[Caution]:
         yield Caution("model", _nickell_message(fit, design.response.label, length))
 
 
-def _count_unit_effects(fit: LinearFit, dataset: Dataset) -> int:
+def _count_unit_effects(fit: "LinearFit", dataset: Dataset) -> int:
     """Whether they are absorbed or written as a category."""
     roles, name = dataset.variables.roles, ":".join(dataset.variables.roles.panel[0])
     for key, category in zip(roles.absorb, fit.absorbed.categories if fit.absorbed else ()):  # noqa: B905
@@ -133,7 +138,7 @@ def nickell_bias(slope: Array, n_periods: float) -> Array:
     return -(1 + slope) * share / (n_periods - 1 - 2 * slope * share / (1 - slope))
 
 
-def _nickell_message(fit: LinearFit, response: str, length: float) -> str:
+def _nickell_message(fit: "LinearFit", response: str, length: float) -> str:
     slopes = np.linspace(0, 0.99, 100)
     biases = nickell_bias(slopes, max(length, 2.0))
     size = f"{-biases[0]:.2g} to {-biases[-1]:.2g}"

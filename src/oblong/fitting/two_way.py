@@ -25,7 +25,6 @@ from oblong.tables.blocks import TREATMENT_WORDS, Recipe
 from oblong.tables.dataset import Dataset
 from oblong.tables.formula.design import Term, is_whole_column
 from oblong.tables.formula.records import Design
-from oblong.tall.method import ExactMethod
 
 if TYPE_CHECKING:
     from oblong.linear.absorb.levels import LevelCodes
@@ -41,7 +40,7 @@ Layout = tuple[int, Key, Key]  # A column's position, the unit and the period.
 
 def staggered_finding(method: Method, dataset: Dataset) -> str:
     """Empty, unless a 0/1 column switches on at different dates and stays on."""
-    if not isinstance(method, ExactMethod) or dataset.variables.instruments:
+    if method.public_name != "LeastSquares" or dataset.variables.instruments:
         return ""
     if len(keys := _effects(dataset)) < 2:
         return ""

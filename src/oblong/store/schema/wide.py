@@ -17,10 +17,10 @@ ESTIMATORS: dict[str, Stored] = {
     ),
     "ModelAveragingSurvival": Stored("wide.estimator:ModelAveragingSurvival", _AVERAGING),
     "MissingResponseScreen": Stored(
-        "wide.estimator:MissingResponseScreen", "n_features shapes n_imputations random_state"
+        "wide.selectors:MissingResponseScreen", "n_features shapes n_imputations random_state"
     ),
     "PenalizedLogistic": Stored(
-        "wide.estimator:PenalizedLogistic",
+        "wide.selectors:PenalizedLogistic",
         "penalty alpha criterion n_folds n_alphas eps tol max_iter random_state event",
     ),
 }
