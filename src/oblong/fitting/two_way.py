@@ -40,9 +40,11 @@ Layout = tuple[int, Key, Key]  # A column's position, the unit and the period.
 
 def staggered_finding(method: Method, dataset: Dataset) -> str:
     """Empty, unless a 0/1 column switches on at different dates and stays on."""
-    if method.public_name != "LeastSquares" or dataset.variables.instruments:
+    if "absorb" not in method.accepts.roles or dataset.variables.instruments:
         return ""
-    if len(keys := _effects(dataset)) < 2:
+    from oblong.tall.method import ExactMethod
+
+    if not isinstance(method, ExactMethod) or len(keys := _effects(dataset)) < 2:
         return ""
     fit = method.result_
     if not (terms := _binary_terms(dataset, set(compress(fit.labels, fit.kept[1:])))):
