@@ -42,6 +42,7 @@ from oblong.tables.formula.survival import reading_numbers
 from oblong.tables.lags.source import with_lags
 from oblong.tables.read.scan import DaskScan, Scan, Selection
 from oblong.tables.read.source import Source
+from oblong.tables.read.whole import WholeScan, fits_in_memory
 
 # Text with more levels would swamp the other columns of an imputation, unless it is asked for.
 _MOST_IMPUTED_LEVELS = 100
@@ -155,7 +156,8 @@ def open_scan(
 ) -> tuple[Scan, Calendar | None]:
     """A scan of some columns, among which may be lags, and the calendar that those follow."""
     source, calendar = with_lags(source, panel, selection)
-    kind = DaskScan if on_dask or source.partitions is not None else Scan
+    kind = WholeScan if fits_in_memory(source, selection) else Scan
+    kind = DaskScan if on_dask or source.partitions is not None else kind
     return kind(source, selection), calendar
 
 

@@ -117,8 +117,9 @@ class Cells:
 
     ``locate`` names the file and line of a row of the chunk as it was read, and ``rows`` holds
     those row numbers once some rows are left out. ``blank`` marks the rows with no cell filled.
-    ``gap`` is how every missing number is spelled, if that is known. ``joined`` has the name of the
-    table behind each column that was joined to these rows.
+    ``gap`` is how every missing number is spelled, if that is known, and ``label_gaps`` has the
+    same for each column of labels. ``joined`` has the name of the table behind each column that was
+    joined to these rows.
     """
 
     n_rows: int
@@ -129,6 +130,7 @@ class Cells:
     rows: Array | range | None = None
     gap: str | None = None
     joined: Mapping[str, str] = field(default_factory=dict)
+    label_gaps: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def n_bytes(self) -> int:

@@ -1,5 +1,6 @@
 """CSV and its kin, cut into chunks of whole rows that are parsed apart from each other."""
 
+import math
 import re
 from codecs import BOM_UTF8, lookup
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,8 +15,9 @@ from oblong.tables.read.cells import NO_ANNOTATIONS, ReadOptions
 from oblong.tables.read.dialect import Dialect, sniff
 from oblong.tables.read.fields import Line
 from oblong.tables.read.layout import count_notes, notes_skipped
-from oblong.tables.read.parsing import DelimitedChunk, count_bytes, is_regular, records
+from oblong.tables.read.parsing import DelimitedChunk, records
 from oblong.tables.read.spelling import Spelling, rough_number
+from oblong.tables.read.structure import count_bytes, is_regular
 from oblong.tables.read.text import Reader, Text
 from oblong.tables.read.totals import (
     N_LAST,
@@ -31,6 +33,7 @@ PART_BYTES = 2**26
 _BYTES_PER_COLUMN = 2**12
 _SAMPLE_BYTES = 2**16
 _LONGEST_QUOTE = 2**20
+_MOST_GUESSED_BYTES = 2**28
 # Lines at each end that are searched for notes and totals. Fewer serve in each of many files.
 _EDGE_LINES, _FEW_EDGE_LINES = 500, 12
 # How workbooks and other archives, Parquet, Arrow, Stata, SPSS and tar files begin.
@@ -112,6 +115,13 @@ class DelimitedTable:
     def spelling(self) -> Spelling:
         return self.dialect.spelling
 
+    @property
+    def expected_rows(self) -> float:
+        """Going by its first lines. Neither a packed file's size nor a long one's tells enough."""
+        if self.text.unpacker or self.text.size > _MOST_GUESSED_BYTES:
+            return math.inf
+        return self.text.size / self.dialect.line_length
+
     def other_types(self, columns: Mapping[str, int]) -> Collection[str]:
         return ()
 
@@ -179,6 +189,18 @@ class DelimitedTable:
 
     def _ending(self, offset: int, data: bytes, skips_totals: bool) -> bytes:
         """The last chunk without its notes, totals and empty lines."""
+        if (key := (offset, skips_totals)) not in self._last_lengths:
+            self._last_lengths[key] = self._rows_length(offset, data, skips_totals)
+        data = data[: self._last_lengths[key]]
+        if len(self.headings) > 1 and data[-3:].endswith((b"\n\n", b"\n\r\n")):
+            data = data.rstrip(b"\r\n")
+        return data + b"\n" if data and not data.endswith(b"\n") else data
+
+    @cached_property
+    def _last_lengths(self) -> dict[tuple[int, bool], int]:
+        return {}
+
+    def _rows_length(self, offset: int, data: bytes, skips_totals: bool) -> int:
         splitter = self.dialect.splitter
         end = data.find(b"\n", self._trimmed(data)) + 1 or len(data)
         start = _last_lines(data, end, self.n_edge_lines)
@@ -199,11 +221,9 @@ class DelimitedTable:
                 self._skip_totals(place, [lines[k] for k in skipped])
                 while n_kept and not any(map(str.strip, lines[n_kept - 1].fields)):
                     n_kept -= 1
-        if n_kept < len(lines):
-            data = data[: start + len(tail[: lines[n_kept].start].encode())]
-        if len(self.headings) > 1 and data[-3:].endswith((b"\n\n", b"\n\r\n")):
-            data = data.rstrip(b"\r\n")
-        return data + b"\n" if data and not data.endswith(b"\n") else data
+        if n_kept == len(lines):
+            return len(data)
+        return start + len(tail[: lines[n_kept].start].encode())
 
     def without_first_totals(self, head: bytes, is_all: bool) -> "DelimitedTable":
         *first, rest = head.split(b"\n", self.n_edge_lines)
@@ -268,7 +288,7 @@ class DelimitedTable:
 
     def _is_whole_row(self, line: bytes) -> bool:
         is_bare = self.dialect.separator == " " and b'"' not in line
-        return is_bare or is_regular(line, self.dialect, 1)
+        return is_bare or is_regular(line, self.dialect.separator, len(self.headings), 1)
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,9 @@ _RULE = re.compile(r"[-=+|: ]*[-=]{3}[-=+|: ]*\s*")
 class Dialect:
     """How a text table is laid out. ``common_missing`` are the spellings seen in its gaps.
 
-    ``whole`` has the positions of the columns that start with a plain whole number. In a file that
-    ``quotes_all`` its cells, quotes do not tell the text "NA" from a gap.
+    ``whole`` has the positions of the columns that start with a plain whole number, and
+    ``truth_values`` of those that start with true or false. In a file that ``quotes_all`` its
+    cells, quotes do not tell the text "NA" from a gap. ``line_length`` is the first lines' mean.
     """
 
     splitter: Splitter
@@ -45,7 +46,9 @@ class Dialect:
     n_lines_above: int
     common_missing: list[str]
     whole: frozenset[int]
+    truth_values: frozenset[int]
     quotes_all: bool
+    line_length: float
 
     @property
     def separator(self) -> str:
@@ -93,7 +96,9 @@ def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> Dialect:
         n_above,
         [*seen, *options.missing],
         frozenset(k for k, cell in enumerate(first) if cell.isdecimal()),
+        frozenset(k for k, cell in enumerate(first) if cell.lower() in ("true", "false")),
         first_line.count('"') >= 2 * sum(map(bool, first)) > 0,
+        sum(map(len, lines)) / len(lines),
     )
 
 
@@ -116,7 +121,7 @@ def _split(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Split
         kept[options.header - 1] = lines[options.header - 1]
     text = "".join(kept)
     marks = options.separator or [mark for mark in _SEPARATORS if mark in text] or ","
-    tables = {mark: _rows(Splitter(mark), text) for mark in marks}
+    tables = _likely_tables(marks, kept, text)
     separator = _best_mark(tables, name)
     splitter, rows = Splitter(separator), tables[separator]
     if all(is_blank(row.fields) for row in rows):
@@ -130,6 +135,18 @@ def _split(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Split
         if separator == " " or (is_table and _score(words) > _score(rows)):
             return spaced, words
     return splitter, rows
+
+
+def _likely_tables(marks: Sequence[str], lines: Sequence[str], text: str) -> dict[str, list[Line]]:
+    """The rows by each mark, unless it is in fewer lines than another cuts evenly."""
+    if len(marks) == 1:
+        return {marks[0]: _rows(Splitter(marks[0]), text)}
+    n_lines = {mark: sum(mark in line for line in lines) for mark in marks}
+    tables: dict[str, list[Line]] = {}
+    for mark in sorted(marks, key=n_lines.__getitem__, reverse=True):
+        if all(_score(rows) <= n_lines[mark] for rows in tables.values()):
+            tables[mark] = _rows(Splitter(mark), text)
+    return {mark: tables[mark] for mark in marks if mark in tables}
 
 
 def _best_mark(tables: Mapping[str, list[Line]], name: str) -> str:
@@ -216,5 +233,5 @@ def _score(rows: Sequence[Line]) -> int:
 def _is_remark(line: str) -> bool:
     """A comment, or a rule drawn under the header."""
     if not line.startswith("#"):
-        return bool(_RULE.fullmatch(line))
+        return line[:1] in "-=+|: " and bool(_RULE.fullmatch(line))
     return not any(mark in line for mark in _SEPARATORS) and not line.startswith("#N")

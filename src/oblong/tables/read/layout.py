@@ -58,17 +58,22 @@ def numbered_headings(width: int) -> list[str]:
 
 def flatten(rows: Sequence[Fields], width: int) -> pl.Series:
     """The cells of the rows that have ``width`` fields or more, row after row."""
-    cells = [cell for fields in rows if len(fields) >= width for cell in fields[:width]]
+    cells: list[str] = []
+    for fields in rows:
+        if len(fields) >= width:
+            cells += fields[:width]
     return pl.Series(cells, dtype=pl.String).str.strip_chars()
 
 
 def numeric_columns(cells: pl.Series, width: int) -> tuple[int, ...]:
     """The positions where most of the values are numbers."""
-    is_number = looks_numeric(cells)
-    is_word = ~is_number
-    is_word[is_word] = parse_numbers(cells.filter(is_word), None)[1]
-    n_numbers, n_words = (marks.reshape(-1, width).sum(axis=0) for marks in (is_number, is_word))
-    return tuple(np.flatnonzero(n_numbers > n_words).tolist())
+    is_number = looks_numeric(cells).reshape(-1, width)
+    n_numbers = is_number.sum(axis=0)
+    # Gaps must be told from words only in the columns where that could turn the count.
+    is_word = (~is_number & (n_numbers > 0) & (2 * n_numbers <= len(is_number))).ravel()
+    if is_word.any():
+        is_word[is_word] = parse_numbers(cells.filter(is_word), None)[1]
+    return tuple(np.flatnonzero(n_numbers > is_word.reshape(-1, width).sum(axis=0)).tolist())
 
 
 def check_headings(

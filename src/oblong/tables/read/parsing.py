@@ -12,74 +12,15 @@ import polars as pl
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.core.records import Array
+from oblong.core.rows.labels import Labels
 from oblong.tables.read.cells import Cells, columns_of
 from oblong.tables.read.dialect import Dialect
 from oblong.tables.read.fields import Line, is_blank
 from oblong.tables.read.spelling import LITERAL, MISSING_LABELS, Spelling, stack, unguard, unstack
+from oblong.tables.read.structure import count_bytes, has_empty_field, has_padded_number, is_regular
 from oblong.tables.read.text import Text
 
-_QUOTE, _NEWLINE, _SPACE = b'"\n '
-_STEP = 2**17  # Bytes that stay in the CPU's cache from one array operation to the next.
-
-
-def count_bytes(data: bytes, character: str) -> int:
-    """Ten times as fast as ``bytes.count``, and it releases the GIL."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
-
-
-def _any_start(data: bytes, separator: str, test: Callable[[Array, Array], Array]) -> bool:
-    """Whether the first two bytes of any field, after its blanks or quote, pass a test."""
-    codes = np.frombuffer(data, np.uint8)
-    pieces = [np.frombuffer(b"\n" + data[:2] + b"  ", np.uint8)[:3]]
-    pieces += (codes[k : k + _STEP + 2] for k in range(0, len(codes), _STEP))
-    # Line ends, blanks and quotes all come before the other printing characters.
-    return any(
-        (
-            ((piece[:-2] == ord(separator)) | (piece[:-2] <= _QUOTE)) & test(piece[1:-1], piece[2:])
-        ).any()
-        for piece in pieces
-    )
-
-
-def _is_padded(first: Array, second: Array) -> Array:
-    return (first == ord("0")) & (second - ord("0") < 10) | (first == ord("+"))
-
-
-def _has_empty_field(data: bytes, separator: str) -> bool:
-    codes = np.frombuffer(data, np.uint8)
-    for piece in (codes[k : k + _STEP + 1] for k in range(0, len(codes), _STEP)):
-        is_edge = (piece == ord(separator)) | (piece <= _QUOTE)
-        if (is_edge[:-1] & is_edge[1:] & (piece[:-1] != ord("\r"))).any():
-            return True
-    return data.startswith(separator.encode())
-
-
-def is_regular(data: bytes, dialect: Dialect, n_rows: int) -> bool:
-    """Whether every row has one field for each heading, with quotes only around whole fields."""
-    codes, width = np.frombuffer(data, np.uint8), len(dialect.headings)
-    is_end = (codes == ord(dialect.separator)) | (codes == _NEWLINE)
-    ends = np.flatnonzero(is_end)
-    if b'"' in data:
-        quotes = np.flatnonzero(codes == _QUOTE)
-        if len(quotes) % 2 or not is_end[-1]:
-            return False
-        before, after = quotes[::2] - 1, np.minimum(quotes[1::2] + 1, len(codes) - 1)
-        opens_well = is_end[before] | (codes[before] == _QUOTE)
-        closes_well = is_end[after] | (codes[after] == _QUOTE) | (codes[after] == ord("\r"))
-        if not (opens_well.all() and closes_well.all()):
-            return False
-        first, closing = np.searchsorted(ends, quotes[::2]), quotes[1::2]
-        if (holds_ends := ends[first] < closing).any():
-            first, last = first[holds_ends], np.searchsorted(ends, closing[holds_ends])
-            # To swallow a row, a quoted field must hold a line break and a row's separators.
-            n_breaks = np.append(0, np.cumsum(codes[ends] == _NEWLINE))
-            if width > 1 and ((last - first >= width) & (n_breaks[last] > n_breaks[first])).any():
-                return False
-            steps = np.bincount(first, minlength=len(ends) + 1)
-            steps -= np.bincount(last, minlength=len(ends) + 1)
-            ends = ends[np.cumsum(steps[:-1]) == 0]
-    last_ends = codes[ends[width - 1 :: width]]
-    return len(ends) == n_rows * width and bool((last_ends == _NEWLINE).all())
+_NEWLINE, _SPACE = b"\n "
 
 
 def _single_spaced(data: bytes) -> bytes:
@@ -110,42 +51,53 @@ class DelimitedChunk:
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
         cells = self._read(numbers, labels)
-        if (
-            any(label.is_missing().any() for label in cells.labels.values())
-            and self._marked is not self
-        ):
+        if any(map(self._may_quote_gap, cells.labels.values())) and self._marked is not self:
             return self._marked._read(numbers, labels)
         return cells
 
+    def _may_quote_gap(self, labels: Labels) -> bool:
+        """Whether some label was taken for a gap by a word that the chunk has in quotes."""
+        if b'"' not in self.data or not labels.is_missing().any():
+            return False
+        words = {
+            *self.dialect.common_missing,
+            *labels.names.filter(labels.names.is_in(MISSING_LABELS)),
+        }
+        return any(f'"{word}"'.encode() in self.data for word in words)
+
     def _read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
-        spelling, blank, gap = self.spelling, None, None
+        spelling, blank, null = self.spelling, None, None
         frame = self._parse_typed(numbers, labels)
         if frame is not None:
-            values = spelling.without_codes(columns_of(frame.drop(labels) if labels else frame))
-            gap = self._only_gap(frame, values)
+            typed = frame.drop(labels) if labels else frame
+            if self.dialect.truth_values.intersection(numbers.values()):
+                typed = typed.cast(pl.Float64)
+            values, null = spelling.without_codes(columns_of(typed)), self._null_spelling(frame)
         else:
             frame, blank = self._text({**numbers, **labels})
             values = spelling.read_numbers(frame, numbers, self.locate)
         coded = {
             name: spelling.read_labels(self._unguarded(frame[name]), self.locate) for name in labels
         }
-        return Cells(frame.height, values, coded, self.locate, blank, gap=gap)
+        cells = Cells(frame.height, values, coded, self.locate, blank)
+        if null is None:
+            return cells
+        only_nulls = {
+            column.name
+            for column in frame
+            if np.count_nonzero(cells.is_missing(column.name)) == column.null_count()
+        }
+        gap = null if only_nulls >= numbers.keys() else None
+        return replace(cells, gap=gap, label_gaps=dict.fromkeys(only_nulls & labels.keys(), null))
 
-    def _only_gap(self, frame: pl.DataFrame, values: Mapping[str, Array]) -> str | None:
-        """The one spelling that Polars can have made a null of, if no gap has another."""
-        seen, n_nulls = (
-            self.dialect.common_missing,
-            {column.name: column.null_count() for column in frame},
-        )
-        if len(seen) > 1 or not any(n_nulls.values()):
-            return None
-        if any(
-            np.count_nonzero(np.isnan(value)) != n_nulls[name] for name, value in values.items()
-        ):
+    def _null_spelling(self, frame: pl.DataFrame) -> str | None:
+        """The spelling that Polars made its nulls of, if there are some and it can only be one."""
+        seen = self.dialect.common_missing
+        if len(seen) > 1 or not any(column.has_nulls() for column in frame):
             return None
         if not seen:
             return ""
-        return None if _has_empty_field(self.data, self.dialect.separator) else seen[0]
+        return None if has_empty_field(self.data, self.dialect.separator) else seen[0]
 
     def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
         return self.spelling.tell_kinds(self._text(columns)[0], columns)
@@ -156,7 +108,8 @@ class DelimitedChunk:
         return unstack(unguard(stack(frame)), frame.columns) if is_guarded else frame
 
     def _unguarded(self, cells: pl.Series) -> pl.Series:
-        return unguard(cells) if cells.dtype == pl.String and b"'" in self.data else cells
+        may_be_guarded = cells.dtype == pl.String and b"'" in self.data
+        return unguard(cells) if may_be_guarded and cells.str.starts_with("'").any() else cells
 
     @cached_property
     def _marked_data(self) -> bytes | None:
@@ -189,8 +142,9 @@ class DelimitedChunk:
             return None
         missing = [text for text in dialect.common_missing if text not in spelling.not_missing]
         dtypes: dict[str, Any] = dict.fromkeys(numbers, pl.Float64())
+        dtypes |= {name: pl.Boolean() for name, k in numbers.items() if k in dialect.truth_values}
         whole = [name for name, position in labels.items() if position in dialect.whole]
-        if whole and not _any_start(self.data, dialect.separator, _is_padded):
+        if whole and not has_padded_number(self.data, dialect.separator):
             frame = self._parse(columns, dtypes | dict.fromkeys(whole, pl.Int64()), missing)
             if frame is not None and not any(frame[name].lt(0).any() for name in whole):
                 return frame
@@ -243,7 +197,7 @@ class DelimitedChunk:
             blank = re.compile(rb'\n[ "%b]*\r?\n' % re.escape(dialect.separator.encode()))
             if blank.match(b"\n" + data[: 4 * width]) or blank.search(data):
                 return None
-        return frame if is_regular(data, dialect, frame.height) else None
+        return frame if is_regular(data, dialect.separator, width, frame.height) else None
 
     @cached_property
     def _irregular_rows(self) -> tuple[list[list[str]], Array]:

@@ -126,9 +126,10 @@ def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tal
 
 def _read_complete(
     selection: Selection, codes: CodeColumns, item: tuple[Chunk, Sequence[Mapping[str, int]]]
-) -> tuple[Cells, Tally, float]:
+) -> tuple[Cells, Cells, Tally, float]:
+    """A chunk's rows with their gaps, and its complete ones."""
     chunk, positions = item
-    cells = codes.respelled(chunk.read(*positions))
+    cells = every = codes.respelled(chunk.read(*positions))
     kept, tally = find_complete(cells, selection)
     if tally.gaps:
         columns = {name: k for group in positions for name, k in group.items()}
@@ -136,18 +137,18 @@ def _read_complete(
             cells = replace(cells, blank=~selection.where(cells))
         tally = replace(tally, spellings=_spellings(chunk, cells, tally, columns))
     cells = cells if kept is None else cells.select(kept)
-    return cells, replace(tally, levels=levels_of(cells, selection.keys)), chunk.share
+    return every, cells, replace(tally, levels=levels_of(cells, selection.keys)), chunk.share
 
 
 def _spellings(
     chunk: Chunk, cells: Cells, tally: Tally, positions: Mapping[str, int]
 ) -> Counter[tuple[str, str]]:
     """Only columns whose gaps could be spelled in several ways are read again, as text."""
-    is_plain = not chunk.spelling.gaps
-    known = [
-        gap for gap in tally.gaps if cells.gap is not None and (is_plain or gap not in cells.labels)
-    ]
-    counts = Counter({(name, cells.gap or ""): tally.gaps[name] for name in known})
+    known = dict(cells.label_gaps)
+    if cells.gap is not None:
+        unclear = cells.labels if chunk.spelling.gaps else ()
+        known |= {name: cells.gap for name in tally.gaps if name not in unclear}
+    counts = Counter({(name, known[name]): n for name, n in tally.gaps.items() if name in known})
     if unknown := {name: positions[name] for name in tally.gaps if name not in known}:
         for column in chunk.verbatim(unknown):
             is_gap = cells.is_missing(column.name)
@@ -173,6 +174,7 @@ class Scan:
         self.is_last_pass: Callable[[Cells], bool] | None = None
         self.codes = CodeColumns(source)
         self._cache: CellCache | None = None
+        self._first: Cells | None = None
 
     def reduce(
         self,
@@ -214,6 +216,8 @@ class Scan:
 
     def glance(self) -> Cells:
         """The first chunk of rows, with its gaps."""
+        if self._first is not None:
+            return self._first
         chunk, positions = next(self.source.chunks(self.selection.numbers, self.selection.labels))
         return chunk.read(*positions)
 
@@ -245,7 +249,10 @@ class Scan:
         chunks = self.source.chunks(self.selection.numbers, self.selection.labels)
         read = partial(_read_complete, self.selection, self.codes)
         total, cache = Tally(), CellCache(self._is_worth_spilling)
-        for cells, tally, share in map_threads(read, chunks, most=MOST_READERS):
+        for every, cells, tally, share in map_threads(read, chunks, most=MOST_READERS):
+            if self._first is None and self.source.paths and tally.n_dropped and not total.n_rows:
+                self._first = every
+            del every
             total += tally
             if cells.n_rows:
                 cache.add(cells, share := share / len(self.source.tables))

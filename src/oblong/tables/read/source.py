@@ -1,5 +1,6 @@
 """Files, globs and frames as one table with named columns."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,7 @@ class Source:
     """Tables whose rows follow each other. ``partitions`` are a Dask frame's, as delayed tables.
 
     ``paths`` are all the files that are read. ``separator`` is the first one's, if it is text.
+    ``expected_rows`` is a guess at the files' rows, made before they are read.
     """
 
     tables: Sequence[InputTable]
@@ -43,6 +45,7 @@ class Source:
     stamps: Sequence[Stamp] = ()
     separator: str = ","
     notes: Sequence[Caution] = ()
+    expected_rows: float = math.inf
 
     @cached_property
     def headers(self) -> list[Header]:
@@ -214,7 +217,8 @@ def _open_files(data: Any, paths: Sequence[Path], options: ReadOptions) -> Sourc
     separator = tables[0].dialect.separator if isinstance(tables[0], DelimitedTable) else ","
     if options.transpose:
         tables = [transposed(table, options.header != "none") for table in tables]
-    return Source(_grouped(tables), paths, options=options, stamps=stamps, separator=separator)
+    n_rows = sum(getattr(table, "expected_rows", math.inf) for table in tables)
+    return Source(_grouped(tables), paths, None, options, stamps, separator, expected_rows=n_rows)
 
 
 def _grouped(tables: Sequence[InputTable]) -> list[InputTable]:

@@ -29,6 +29,7 @@ _DIGITS = r"(?:\d[\d\s.,'’]*?|[.,]\d+)"  # noqa: RUF001
 _DRESSED_NUMBER = rf"^[-−+(]?(?:{_UNIT})?\s?[-−(]?{_DIGITS}\s?(?:{_UNIT})?[)-]?$"
 _DRESSED = re.compile(_DRESSED_NUMBER)
 _DECIMAL_SAMPLE = 20_000
+_FIRST_CELLS = 200  # They usually settle the decimal mark, which spares a look at the others.
 # Keyed by the names that fastexcel gives them.
 SHEET_ERRORS = {
     "Div0": "#DIV/0!",
@@ -104,6 +105,8 @@ def _could_be_thousands(text: pl.Series, mark: str) -> pl.Series:
 
 def _count_decimals(text: pl.Series, mark: str) -> int:
     """How many cells make sense only if ``mark`` is the decimal mark."""
+    if not len(text := text.filter(text.str.contains(mark, literal=True))):
+        return 0
     fraction = text.str.contains(
         rf"^[-+]?(\d*|\d{{1,3}}([^\d{mark}]\d{{3}})+)[{mark}]\d+([eE].+)?$"
     )
@@ -294,7 +297,9 @@ def tell_spelling(
 
 
 def _decimal_mark(cells: pl.Series, name: str, doubts_points: bool) -> str | None:
-    commas, points = _count_decimals(cells, ","), _count_decimals(cells, ".")
+    commas, points = _count_decimals(cells, ","), _count_decimals(cells.head(_FIRST_CELLS), ".")
+    if points <= commas:
+        points = _count_decimals(cells, ".")
     if commas or points:
         return "," if commas > points else "."
     if doubts_points and len(unclear := cells.filter(_could_be_thousands(cells, "."))):

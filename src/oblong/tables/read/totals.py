@@ -5,8 +5,9 @@ nearly every table, and only the others pay for a pass that adds up their column
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -50,27 +51,37 @@ def may_have_totals(
     rows = [fields for fields in rows if columns and len(fields) > columns[-1]]
     n_like = 0
     for k in columns:
-        cells = [fields[k] for fields in rows]
-        try:
-            values = list(map(float, cells if decimal != "," else "-"))
-        except ValueError:
-            values = [
-                number for cell in cells if (number := rough_number(cell, decimal)) is not None
-            ]
-        if len(values) <= _FEWEST_ROWS:
-            continue
         if is_all:
-            likeness = max(_likeness(values, j) for j in range(n_outer))
+            values = _numbers([fields[k] for fields in rows], decimal)
+            is_long = len(values) > _FEWEST_ROWS
+            likeness = max(_likeness(values, j) for j in range(n_outer)) if is_long else 0
         else:
-            sizes = list(map(abs, values))
-            outer, inner = max(sizes[:n_outer]), sizes[n_outer:]
-            # Numbers of both signs sum to less, but many of them still sum to more than any one.
-            likeness = int(outer > max(inner) * (1.25 if len(inner) > 200 else 3))
-            likeness += likeness and outer >= 0.98 * sum(inner) and len(inner) - inner.count(0) > 7
+            numbers = (rough_number(fields[k], decimal) for fields in rows if fields[k])
+            likeness = _prominence((abs(x) for x in numbers if x is not None), n_outer)
         n_like += likeness
         if likeness > 1:
             return True
     return n_like > 0 and 3 * n_like >= len(columns) + is_all
+
+
+def _numbers(cells: Sequence[str], decimal: str | None) -> list[float]:
+    try:
+        return list(map(float, cells if decimal != "," else "-"))
+    except ValueError:
+        return [number for cell in cells if (number := rough_number(cell, decimal)) is not None]
+
+
+def _prominence(sizes: Iterator[float], n_outer: int) -> int:
+    """1 if one of the first sizes stands above all the others, and 2 if it reaches their sum."""
+    outer, inner = max(islice(sizes, n_outer), default=0), []
+    for size in sizes:
+        # Numbers of both signs sum to less, but many of them still sum to more than any one.
+        if outer <= 1.25 * size:
+            return 0
+        inner.append(size)
+    if n_outer + len(inner) <= _FEWEST_ROWS or (len(inner) <= 200 and outer <= 3 * max(inner)):
+        return 0
+    return 1 + (outer >= 0.98 * sum(inner) and len(inner) - inner.count(0) > 7)
 
 
 def _likeness(values: Sequence[float], j: int) -> int:

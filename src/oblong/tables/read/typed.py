@@ -83,6 +83,10 @@ class PolarsTable:
         keys = schema.names()
         return cls(name, frame, keys, keys, schema.dtypes(), rows, spelling, annotations)
 
+    @property
+    def expected_rows(self) -> int:
+        return len(self.rows)
+
     def chunks(self, positions: Collection[int], *, small: bool = False) -> Iterator["PolarsTable"]:
         is_typed = not (
             self.spelling.is_text and any(self.dtypes[k] == pl.String for k in positions)
@@ -94,7 +98,8 @@ class PolarsTable:
         watching = self.stamp.unchanged() if self.stamp else nullcontext()
         with watching, explaining(f"Cannot read {self.name}"):
             query = self.frame.select(pl.nth(sorted(positions)))
-            for batch in query.collect_batches(chunk_size=size):
+            is_short = 0 < len(self.rows) <= size  # Batches take half a millisecond to set up.
+            for batch in [query.collect()] if is_short else query.collect_batches(chunk_size=size):
                 if self.stamp:
                     self.stamp.check()
                 rows = self.rows[start : (start := start + len(batch))]
