@@ -1,6 +1,5 @@
 """The ``oblong`` command. A subcommand's code loads only when it is used."""
 
-import gc
 import io
 import os
 import re
@@ -10,11 +9,12 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib import util
+from typing import NoReturn
 
 from cyclopts import App, CycloptsError
 
 from oblong import __version__
+from oblong.cli import process
 
 _COMMANDS = {
     "regress": "Fit a linear, generalised linear, multinomial or Cox model.",
@@ -74,6 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
             if command in (app.help_print, app.version_print):
                 command(*bound.args, **bound.kwargs)
+                sys.stdout.flush()
                 return 0
             return _run(lambda: command(*bound.args, **bound.kwargs))
     except CycloptsError as error:
@@ -90,23 +91,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("Out of memory. Use fewer columns or rows.")
 
 
-def _defer_f2py() -> None:
-    """SciPy looks up every name in NumPy, and loading this one takes a sixth of a small fit."""
-    import numpy as np
-
-    if (spec := util.find_spec("numpy.f2py")) is not None and spec.loader is not None:
-        spec.loader = util.LazyLoader(spec.loader)
-        vars(np)["f2py"] = module = util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-
-
-def program() -> int:
-    """``main`` in a process of its own, which spends no time collecting what it imports."""
-    gc.set_threshold(200_000)
-    _defer_f2py()
-    status = main()
-    gc.freeze()
-    return status
+def program() -> NoReturn:
+    """``main`` in a process of its own."""
+    process.prepare()
+    if not {"--help", "-h", "--version"} & set(sys.argv) and sys.argv[1:]:
+        process.defer_imports()
+    process.leave(main())
 
 
 def _run(command: Callable[[], object]) -> int:

@@ -5,7 +5,7 @@ and the p-value is 1 - F(p + H sqrt(2p))^n, where F is the chi-square law with p
 """
 
 import numpy as np
-from scipy.special import chdtrc, chdtri
+from scipy import special
 
 from oblong.clusters.kmeans import Partition, farthest_first, group_means, lloyd
 from oblong.clusters.noise import (
@@ -62,13 +62,15 @@ def _kmeans(X: Array, seeds: Array) -> Partition:
 
 def maximum_p_value(statistic: float, n_terms: int, degrees: int) -> float:
     """The upper tail of the largest of ``n_terms`` standardised chi-square variables."""
-    return any_of(chdtrc(degrees, max(degrees + statistic * np.sqrt(2 * degrees), 0)), n_terms)
+    return any_of(
+        special.chdtrc(degrees, max(degrees + statistic * np.sqrt(2 * degrees), 0)), n_terms
+    )
 
 
 def critical_value(alpha: float, n_terms: int, degrees: int) -> float:
     """The statistic at which ``maximum_p_value`` equals alpha."""
     tail = -np.expm1(np.log1p(-alpha) / n_terms)
-    return float((chdtri(degrees, tail) - degrees) / np.sqrt(2 * degrees))
+    return float((special.chdtri(degrees, tail) - degrees) / np.sqrt(2 * degrees))
 
 
 def split_noise(X: Array, n_groups: int, center_rows: bool) -> tuple[float, float]:

@@ -11,7 +11,7 @@ s^(m - 1).
 """
 
 import numpy as np
-from scipy.special import betainc
+from scipy import special
 
 from oblong.clusters.mixture import Mixture
 from oblong.clusters.training import MANY_COLUMNS
@@ -84,7 +84,7 @@ def sign_test(positions: Array, windows: Array, n_columns: int) -> Array:
     at_end, in_valley = window_counts(positions, windows)
     power = _UNEQUAL_PEAKS if n_columns <= MANY_COLUMNS else 0.0
     margin = _MARGIN * np.minimum((at_end + 1) / (at_end[:, ::-1] + 1), 1) ** power
-    return betainc(at_end + 0.5, in_valley + 0.5, 1 / (1 + margin)).max(axis=-1)
+    return special.betainc(at_end + 0.5, in_valley + 0.5, 1 / (1 + margin)).max(axis=-1)
 
 
 def gap_test(positions: Array, labels: Array, edges: Array) -> Array:

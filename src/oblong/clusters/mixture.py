@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dposv, dpotrf
+from scipy import linalg
 
 from oblong.clusters.kmeans import best_scores, group_sums
 from oblong.clusters.mixture_kernels import em_step, write_within
@@ -45,10 +45,10 @@ def discriminants(scatter: Array, centres: Array, totals: Array, degrees: int) -
     square = write_within(scatter, centres, totals, within)
     share = min(shrinkage(square, len(within), degrees), 1 - 1e-6)
     # On so few numbers, lists are quicker than arrays.
-    roots = dpotrf(within)[0].diagonal().tolist()
+    roots = linalg.lapack.dpotrf(within)[0].diagonal().tolist()
     volume = math.exp(2 * sum([math.log(abs(root) + 1e-300) for root in roots]) / len(roots))
     within.flat[:: len(within) + 1] += volume * share / (1 - share)
-    return dposv(within, centres.T)[1].T * (sum(totals.tolist()) / (1 - share))
+    return linalg.lapack.dposv(within, centres.T)[1].T * (sum(totals.tolist()) / (1 - share))
 
 
 def fit_mixture(

@@ -7,7 +7,7 @@ sample kurtosis against its normal law, with variance 24 / (n p).
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import chdtrc, ndtr
+from scipy import special
 
 from oblong.clusters.kmeans import group_means
 from oblong.clusters.records import ClusterCount
@@ -83,9 +83,9 @@ def model_checks(X: Array, labels: Array, center_rows: bool) -> dict[str, float]
     unequal = max(degrees @ np.log(ratios), 0)
     kurtosis = X.size * np.vdot(squares, squares) / totals.sum() ** 2
     return {
-        "round groups": float(chdtrc(rank * (rank + 1) / 2 - 1, max(departure, 0))),
-        "equal spread": float(chdtrc(len(totals) - 1, unequal)) if len(totals) > 1 else 1.0,
-        "normal tails": float(ndtr((3 - kurtosis) / np.sqrt(24 / X.size))),
+        "round groups": float(special.chdtrc(rank * (rank + 1) / 2 - 1, max(departure, 0))),
+        "equal spread": float(special.chdtrc(len(totals) - 1, unequal)) if len(totals) > 1 else 1.0,
+        "normal tails": float(special.ndtr((3 - kurtosis) / np.sqrt(24 / X.size))),
     }
 
 

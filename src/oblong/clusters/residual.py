@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy import special
 
 from oblong.clusters.kmeans import (
     assign,
@@ -153,4 +153,4 @@ def residual_p_value(
     sums, lengths = block_sums(terms, labels, block_size)
     # Only the last block can be shorter, so it and the largest hold the smallest tail.
     extremes = [int(sums.argmax()), -1]
-    return any_of(chdtrc(lengths[extremes] * rank, sums[extremes]).min(), len(sums))
+    return any_of(special.chdtrc(lengths[extremes] * rank, sums[extremes]).min(), len(sums))

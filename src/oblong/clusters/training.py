@@ -6,7 +6,6 @@ The bounds limit time, and the level does not depend on them.
 from typing import Any
 
 import numpy as np
-from scipy.linalg import qr
 
 from oblong.clusters.kmeans import distances_to
 from oblong.core.records import Array
@@ -84,6 +83,8 @@ def leading_axes(X: Any, n_axes: int, rng: np.random.Generator, n_steps: int = 2
 
 
 def _orthonormal(columns: Array) -> Array:
+    from scipy.linalg import qr  # Slow to import, and few columns do without it.
+
     return qr(columns, mode="economic", check_finite=False)[0]
 
 

@@ -18,7 +18,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaincc
+from scipy import special
 
 from oblong.clusters.curves import curve_neighbours, runs_across
 from oblong.clusters.edges import edge_p_values, edge_positions
@@ -214,7 +214,7 @@ def partial_conjunction(p_values: Array) -> Array:
     Bonferroni's rule finds one clear valley among many edges, and Fisher's many faint ones.
     """
     ordered, n_left = np.sort(p_values), np.arange(len(p_values), 0, -1)
-    fisher = gammaincc(n_left, -np.log(ordered[::-1] + 1e-300).cumsum()[::-1])
+    fisher = special.gammaincc(n_left, -np.log(ordered[::-1] + 1e-300).cumsum()[::-1])
     combined = np.minimum(ordered * n_left / (1 - _FISHER_SHARE), fisher / _FISHER_SHARE)
     return np.append(combined[:-1], ordered[-1])
 

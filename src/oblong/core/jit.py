@@ -41,6 +41,8 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     options |= _ARITHMETIC | {"nogil": True, "no_cfunc_wrapper": True}
     compiled: Any = numba.njit(function, **options)
     compiled._cache = KernelCache(function)  # Where cache=True would put Numba's own.
+    # Loading needs no search of every installed package for extensions. Compiling makes its own.
+    compiled._compilation_chain_init_hook = lambda: None
     return compiled
 
 

@@ -39,16 +39,31 @@ def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).hexdigest()[:16].encode()
 
 
+def _stamps() -> list[tuple[str, int, int]]:
+    """Each source file's path, size and time of change."""
+    stamps = []
+    for folder, inner, names in os.walk(_PACKAGE):
+        inner[:] = set(inner) - {"__pycache__"}
+        for path in (f"{folder}/{name}" for name in names if name.endswith(".py")):
+            with suppress(OSError):
+                status = os.stat(path)  # noqa: PTH116 - a Path takes longer to make
+                stamps.append((path, status.st_size, status.st_mtime_ns))
+    return sorted(stamps)
+
+
 def _sources() -> str | None:
     """A digest of the package, or None if it is not a folder of readable source files."""
+    digests = []
     try:
-        paths = sorted(map(str, _PACKAGE.rglob("*.py")))
-        digests = [_digest(Path(path).read_bytes()) for path in paths]
+        for path, _, _ in _STAMPS:
+            with open(path, "rb", buffering=0) as source:  # noqa: PTH123
+                digests.append(_digest(source.read()))
     except OSError:
         return None
     return _digest(b"".join(digests)).decode() if digests else None
 
 
+_STAMPS = _stamps()
 _SOURCES = _sources()
 
 
@@ -103,21 +118,23 @@ class KernelCache(caching.NullCache):
         return [folder / machine.decode() / name for folder in _folders()]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Loading needs only Numba's runtime. A refresh would import all that compiling does.
-        rtsys.initialize(context)
         for path in self._paths(signature, context.codegen()):
             with suppress(Exception):
                 checksum, _, content = path.read_bytes().partition(b"\n")
                 if checksum == _digest(content):
                     stored, result = pickle.loads(content)
                     if stored == signature:
+                        # Code that allocates needs Numba's runtime, which is compiled anew.
+                        # A refresh of the context would also import all that compiling does.
+                        if b"NRT_" in content:
+                            rtsys.initialize(context)
                         return compiler.CompileResult._rebuild(context, *result)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         # Addresses mean nothing to another process. And after an upgrade under a running program,
         # its kernels may mix the two releases.
-        if result.library.has_dynamic_globals or _sources() != _SOURCES:
+        if result.library.has_dynamic_globals or _stamps() != _STAMPS:
             return
         content = serialize.dumps((signature, result._reduce()))
         for path in self._paths(signature, result.codegen):

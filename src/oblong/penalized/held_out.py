@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy import special
 
 from oblong.core.folds import number_clusters
 from oblong.core.inference import estimate_columns
@@ -81,8 +81,8 @@ class HeldOut(Record):
     def predictions(self) -> Array:
         """Probabilities for classes, and otherwise the predictor."""
         if self.kind == "classes":
-            return softmax(self.predictor, axis=1)
-        return expit(self.predictor) if self.two_classes else self.predictor
+            return special.softmax(self.predictor, axis=1)
+        return special.expit(self.predictor) if self.two_classes else self.predictor
 
     @property
     def beats_baseline(self) -> bool:
@@ -323,7 +323,7 @@ def _predictor_of_means(likelihood: Likelihood, folds: Sequence[Array]) -> Array
     if likelihood.is_quadratic:
         return means
     half_row = weights[weights > 0].min() / 2  # A fold may hold the whole of a class.
-    return (logit if n_predictors == 1 else np.log)(means.clip(half_row, 1 - half_row))
+    return (special.logit if n_predictors == 1 else np.log)(means.clip(half_row, 1 - half_row))
 
 
 def roc_curve(events: Array, scores: Array, weights: Array | None = None) -> tuple[Array, Array]:

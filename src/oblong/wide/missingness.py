@@ -7,7 +7,7 @@ penalty.
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
+from scipy import special
 
 from oblong.core.errors import Caution
 from oblong.core.linalg.scaling import Scaling
@@ -47,7 +47,7 @@ def fit_missingness(
     slopes = np.zeros(Z.shape[1])
     slopes[drivers] = fit.slopes
     support = np.flatnonzero(slopes)
-    propensity = expit(Z[:, support] @ slopes[support] + fit.intercept)
+    propensity = special.expit(Z[:, support] @ slopes[support] + fit.intercept)
     slopes, intercept = scaling.original_coefficients(slopes, fit.intercept)
     model = ResponseModel(support, slopes[support], intercept)
     if try_shapes:
@@ -86,4 +86,4 @@ def refit_response(
     slopes, intercept = scaling.original_coefficients(fit.slopes[0], fit.intercepts[0])
     fitted_shapes = replace(shapes, slopes=slopes[len(columns) :]) if shapes else None
     model = ResponseModel(columns, slopes[: len(columns)], intercept, fitted_shapes)
-    return model, np.maximum(expit(fit.predictor(table)[:, 0]), PROPENSITY_FLOOR), table
+    return model, np.maximum(special.expit(fit.predictor(table)[:, 0]), PROPENSITY_FLOOR), table

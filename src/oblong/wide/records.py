@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy import special
 
 from oblong.core.errors import Caution
 from oblong.core.inference import critical_values
@@ -99,7 +99,7 @@ class ResponseModel(Record):
         slopes = np.zeros(X.n_columns)
         slopes[self.columns] = self.slopes
         log_odds = predictor_of(X, slopes, self.intercept, self.shapes)
-        return np.maximum(expit(log_odds), PROPENSITY_FLOOR)
+        return np.maximum(special.expit(log_odds), PROPENSITY_FLOOR)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy import special
 
 from oblong.core.errors import Caution, InputError
 from oblong.core.folds import split_folds
@@ -254,7 +254,9 @@ def _means(
 ) -> list[Any]:
     """The mean over all rows, its standard error and degrees of freedom, and the observed mean."""
     is_single, used, rows = len(responses) == 1, sample.used, []
-    predictions = responses[0][1].link.mean(predictor) if is_single else softmax(predictor, axis=1)
+    predictions = (
+        responses[0][1].link.mean(predictor) if is_single else special.softmax(predictor, axis=1)
+    )
     for (y, _), own in zip(responses, predictions.T, strict=True):
         mean, std_error, df = doubly_robust_mean(
             replace(sample, y=y), own, missingness.refitted_propensity, terms

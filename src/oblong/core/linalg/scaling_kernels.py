@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from oblong.core.jit import kernel
+from oblong.core.jit import lean_kernel
 from oblong.core.records import Array
 
 
-@kernel
+@lean_kernel
 def measure_columns(columns: Array, weights: Array, means: Array, deviations: Array) -> None:
     """Weighted means and standard deviations. The latter are exactly zero for constants."""
     for j in range(len(columns)):
