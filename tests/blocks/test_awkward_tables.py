@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import example, given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
@@ -45,7 +45,7 @@ def output(model, X):
     [
         BlockImputer(),
         MultipleImputer(),
-        ImputedFactorClassifier(),
+        ImputedFactorClassifier(n_folds=2),  # Folds within folds make the default slow here.
         ImputedFactorRegressor(),
         ImputedFactorRegressor(method="complete-rows"),
     ],
@@ -147,17 +147,24 @@ def test_no_factors_means_column_means():
 
 
 @given(st.integers(0, 10**6))
+@example(1)  # It has a row twice.
 def test_small_ragged_tables_give_finite_results_or_a_clear_error(seed):
     rng = np.random.default_rng(seed)
     shape = rng.integers(1, 14, 2)
     X = np.where(rng.random(shape) < rng.random(), np.nan, rng.integers(0, 3, shape))
-    for model in [*MODELS, BlockImputer(holdout=0.3), ImputedFactorRegressor(screen="cv")]:
+    for model in [
+        *MODELS,
+        BlockImputer(holdout=0.3),
+        ImputedFactorRegressor(screen="cv", n_folds=2),
+    ]:
         try:
             fitted = clone(model).fit(X, rng.integers(0, 3, len(X)))
         except InputError:
             continue
         assert np.isfinite(output(fitted, X)).all()
-        assert fitted.summary().n_obs == len(X)
+        summary = fitted.summary()
+        n_copies = sum(int(note.split()[0]) for note in summary.notes if "repeat another" in note)
+        assert summary.n_obs + n_copies == len(X)
 
 
 @pytest.mark.parametrize(

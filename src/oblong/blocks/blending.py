@@ -26,6 +26,7 @@ from oblong.core.threads import one_blas_thread
 
 # The ridge solves systems as large as the table's shorter side.
 _LARGEST_RIDGE = 3000
+# The blend is chosen on 8 MB of rows, within these counts. More cost time and steady its weights.
 _SAMPLE_CELLS, _LEAST_SAMPLE, _MOST_SAMPLE = 2**20, 2500, 20_000
 # Trials hold several copies of a table, so a very wide one lends them only some of its columns.
 _WIDE_CELLS = 2**22
@@ -97,10 +98,8 @@ def _search(
     models, starts = zip(
         *(_by_factors(trial, n_factors, bounds, rng) for trial in trials), strict=True
     )
-    truth, pairs = (
-        np.concatenate([trial.truth for trial in trials]),
-        [*zip(trials, starts, strict=True)],
-    )
+    truth = np.concatenate([trial.truth for trial in trials])
+    pairs = [*zip(trials, starts, strict=True)]
     guesses, ridge = np.zeros((len(truth), 4)), None
     guesses[:, 0] = np.concatenate([start[held.rows][held.hidden] for held, start in pairs])
     guesses[:, 2:] = np.concatenate([_by_nearest(*pair) for pair in pairs])

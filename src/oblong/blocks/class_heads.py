@@ -9,7 +9,6 @@ import numpy as np
 from oblong.blocks.records import FactorHead
 from oblong.blocks.tuned_heads import TunedHead
 from oblong.core.records import Array
-from oblong.core.threads import map_threads
 from oblong.penalized.likelihoods import MultinomialLikelihood
 from oblong.penalized.proximal import ProximalSolver
 from oblong.penalized.ridge_path import RidgeProblem
@@ -20,10 +19,10 @@ _LASSO_GRID = np.geomspace(1, 0.01, 14)  # It ends where glmnet's does in a wide
 _ROUGH, _FINE = 0.05, 0.002  # Tolerances for choosing the penalty, and for the fit that is kept.
 
 
-def multinomial_head(tuned: TunedHead, kind: str, n_classes: int) -> tuple[FactorHead, float]:
+def multinomial_head(tuned: TunedHead, kind: str) -> tuple[FactorHead, float]:
     """The fit, and its loss on held-out rows."""
-    design, free = tuned.design, np.arange(tuned.directions.shape[1])
-    whole = MultinomialLikelihood(tuned.y, tuned.weights, n_classes)
+    design, free = tuned.design, tuned.free
+    whole = MultinomialLikelihood(tuned.y, tuned.weights, tuned.n_classes)
     filled = design[:, len(free) :]
     problem = RidgeProblem.of(design, free) if kind in ("ridge", "factor") else None
     grid = _LASSO_GRID if problem is None else _RIDGE_GRID * max(filled.shape[1] / len(filled), 1)
@@ -43,18 +42,10 @@ def multinomial_head(tuned: TunedHead, kind: str, n_classes: int) -> tuple[Facto
         slopes[..., found.columns] = found.slopes
         return np.concatenate([found.free, slopes], axis=-1)
 
-    def held_out_losses(rows: Array) -> list[float]:
-        weights, own = (
-            tuned.weights.copy(),
-            MultinomialLikelihood(tuned.y[rows], whole.weights[rows], n_classes),
-        )
-        weights[rows] = 0.0
-        return [
-            own.value(design[rows] @ fit[:, 1:].T + fit[:, 0])
-            for fit in path(weights, grid, _ROUGH)
-        ]
+    def predictors(weights: Array, rows: Array) -> list[Array]:
+        return [design[rows] @ fit[:, 1:].T + fit[:, 0] for fit in path(weights, grid, _ROUGH)]
 
-    losses = np.sum(list(map_threads(held_out_losses, tuned.folds)), axis=0)
+    losses = tuned.held_out_losses(predictors).sum(axis=0)
     best = int(losses.argmin())
     fit = path(tuned.weights, grid[: best + 1], _FINE)[-1].T
     fit -= fit.mean(axis=1, keepdims=True)  # Only differences between classes matter.

@@ -19,8 +19,8 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
-_MIN_COMPLETE_ROWS = 3
-_COLUMNS_PER_FACTOR = 4
+_MIN_COMPLETE_ROWS = 3  # Once centred, two rows are one factor and no noise.
+_COLUMNS_PER_FACTOR = 4  # A rule of thumb that decides only whether to warn.
 
 
 def complete_row_loadings(Z: Array, layout: Layout, n_factors: int | str) -> Array:

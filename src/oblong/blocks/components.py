@@ -14,9 +14,9 @@ from scipy import linalg
 from oblong.core.records import Array
 
 CRITERIA = ("ic1", "ic2", "ic3", "ratio")
-MOST_CANDIDATES = 15
+MOST_CANDIDATES = 15  # A cap on the cost: cross-validation refits for each count.
 
-_EXACT_SIDE = 128
+_EXACT_SIDE = 128  # Up to here an exact decomposition is cheap.
 _EXTRA_DIRECTIONS = 4
 _POWER_STEPS = 2
 # Eigenvalues of a Gram matrix below this share of the largest are rounding error.

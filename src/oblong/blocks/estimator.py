@@ -73,7 +73,7 @@ class _FactorPredictor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Factor
         return self._fit(X, y, weights=sample_weight, clusters=clusters)
 
     def _predictor(self, X: Any) -> Array:
-        X = self._new_array(X)
+        X = self._new_array(X)  # This checks that there is a fit, so it comes first.
         return regression.predictor(self.result_, X)
 
     @property

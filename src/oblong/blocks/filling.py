@@ -83,9 +83,12 @@ def fill(filler: GapFiller, Z: Array, layout: Layout) -> None:
     Z[layout.pattern_columns[layout.pattern] == 0] = 0.0
 
 
-def fill_ridge(ridge: GaussianMoments | RowRidge, Z: Array, layout: Layout) -> None:
+def fill_ridge(
+    ridge: GaussianMoments | RowRidge, Z: Array, layout: Layout, own_rows: Array | None = None
+) -> None:
+    """In place. ``own_rows`` are the positions of Z's rows, if the ridge was fitted to them."""
     if isinstance(ridge, RowRidge):
-        fill_from_rows(ridge, Z, layout)
+        fill_from_rows(ridge, Z, layout, own_rows)
     else:
         fill_gaussian(ridge, Z, layout)
 

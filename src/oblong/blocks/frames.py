@@ -42,9 +42,8 @@ def _is_category(column: Any) -> bool:
         return column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
     if column.dtype == object:
         return any(isinstance(value, str | bool | np.bool_) for value in column)
-    return column.dtype.name in ("category", "string", "str", "boolean") or is_dictionary(
-        column.dtype
-    )
+    dtype = column.dtype
+    return dtype.name in ("category", "string", "str", "boolean") or is_dictionary(dtype)
 
 
 def find_levels(X: Any) -> dict[str, tuple[str, ...]]:
@@ -109,9 +108,8 @@ def as_array(table: Array, labels: Sequence[str], levels: Levels) -> Array:
     """A table with its categories spelled out: as floats if every level is a number."""
     spelled = {name: pl.Series(own, dtype=pl.String) for name, own in levels.items()}
     numbers = {name: own.cast(pl.Float64, strict=False) for name, own in spelled.items()}
-    table = (
-        table.astype(object) if any(number.has_nulls() for number in numbers.values()) else table
-    )
+    if any(number.has_nulls() for number in numbers.values()):
+        table = table.astype(object)
     for j, name in enumerate(labels):
         if name in levels:
             own = (spelled if numbers[name].has_nulls() else numbers)[name].to_list()
@@ -166,10 +164,9 @@ def _with_levels(column: Any, names: Array) -> Any:
     if is_polars:
         filled = pl.Series(values.tolist(), strict=False)
         typed = filled.cast(column.dtype, strict=False)
-    else:
-        filled = type(column)(values, index=column.index)
-        fits = column.dtype.name in ("string", "str", "boolean") or (
-            column.dtype.name == "category" and set(values) <= set(categories)
-        )
-        return filled.astype(column.dtype) if fits else filled
-    return filled if typed.has_nulls() else typed
+        return filled if typed.has_nulls() else typed
+    filled = type(column)(values, index=column.index)
+    fits = column.dtype.name in ("string", "str", "boolean") or (
+        column.dtype.name == "category" and set(values) <= set(categories)
+    )
+    return filled.astype(column.dtype) if fits else filled

@@ -24,13 +24,13 @@ from oblong.core.records import Array
 from oblong.core.threads import map_threads
 from oblong.penalized.ridge import Spectrum
 
-MOST_COLUMNS = 10_000
+MOST_COLUMNS = 10_000  # Each matrix of moments then takes 800 MB.
 
-_ROUNDS = 10
+_ROUNDS = 10  # Fixed, as a round costs a pass. EM need not have converged.
 # Work is counted in the arithmetic operations that a matrix product does in the same time.
 _CALL_WORK, _SPECTRUM_WORK = 6e6, 10
-_TASK_CELLS = 2**21
-_SOLVE_STEP = 64
+_TASK_CELLS = 2**21  # 16 MB for each thread.
+_SOLVE_STEP = 64  # The side of a block. It affects only speed.
 
 # Adds to a matrix H for which H + H' is the sum of the expected (z, 1)(z, 1)' over some rows.
 _Addition = Callable[[Array], None]

@@ -23,11 +23,12 @@ from oblong.penalized.ridge_path import ridge_slopes
 
 HEADS = ("ridge", "factor", "sparse", "ols")
 
-_LARGEST_RIDGE = 15_000
+_LARGEST_RIDGE = 15_000  # Its Gram matrix then takes 1.8 GB.
 # Multiples of the largest eigenvalue: from next to no slope, to next to least squares.
 _RIDGE_GRID = np.logspace(3, -11, 43)
+# The columns' part of the variance over the noise's, five to a decade.
 _RELATIVE_VARIANCES = np.logspace(-3, 2, 26)
-_RANK_TOLERANCE = 1e-10
+_RANK_TOLERANCE = 1e-10  # A smaller share is rounding error.
 # The simpler fit is preferred while its left-out error is within this factor of the least.
 _NEAR_BEST = 1.002
 

@@ -205,11 +205,13 @@ class MultipleImputer(_TableImputer, MultipleMethod):
         if not np.array_equal(X, result.table[:, :width], equal_nan=True):
             added = np.full((len(X), result.table.shape[1]), np.nan)
             added[:, :width] = X
-            both, fixed = (
+            result = self.impute_table(
                 np.vstack([result.table, added]),
-                {"method": result.method, "seed": result.seed},
+                self.variables_,
+                n_imputations=count,
+                method=result.method,
+                seed=result.seed,
             )
-            result = self.impute_table(both, self.variables_, n_imputations=count, **fixed)
         return (result.completed(k)[-len(X) :, :width] for k in range(count))
 
     def _response(self, y: Any, n_rows: int) -> tuple[Array | None, Array]:

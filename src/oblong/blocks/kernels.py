@@ -9,7 +9,7 @@ import numpy as np
 from oblong.core.jit import kernel, subroutine
 from oblong.core.records import Array
 
-LANES = 64
+LANES = 64  # Matrices that are inverted side by side.
 
 
 @subroutine

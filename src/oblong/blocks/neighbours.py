@@ -18,13 +18,13 @@ from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
 _NEIGHBOURS = 5  # As in scikit-learn's KNNImputer.
-_MOST_DONORS = 1000
+_MOST_DONORS = 1000  # More lie nearer, but slow each fill and enlarge a saved model.
 # A gap looks this far down its row's neighbours for those that have its column.
 _SEARCHED = 32
 _FEW, _MANY = 2, 8
 # The variance, in standard units, that a donor's filled cell is taken to have left.
 _FILLED_VARIANCE = 0.3
-_DISTANCE_CELLS = 2**21
+_DISTANCE_CELLS = 2**21  # 8 MB of distances at a time.
 
 
 def nearest_filling(donors: NearestRows) -> Callable[[Array, Array], Array]:

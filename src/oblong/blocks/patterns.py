@@ -10,8 +10,8 @@ import numpy as np
 from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array
 
-_PART_CELLS = 2**20
-_MIN_PART, _MAX_PART = 256, 2048
+_PART_CELLS = 2**20  # 8 MB.
+_MIN_PART, _MAX_PART = 256, 2048  # Enough rows to outweigh a call, and few enough to share out.
 
 
 def spans(length: int, breadth: int) -> list[slice]:

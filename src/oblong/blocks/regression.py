@@ -64,7 +64,7 @@ class Regressions:
         columns = self._screened(targets, row_weights, head)
         check_head_size(head.kind, n_responses, len(columns))
         if self._key != (key := (columns.tobytes(), options, head.fill)):
-            self._key, self._fillings = None, []
+            self._key, self._fillings = None, []  # Free the old tables before making new ones.
             self._key, self._fillings = key, self._fill(columns, options, head.fill)
         kept = np.flatnonzero(np.isin(columns, head.unpenalized))
         weights = complete_score_weights(self._fillings[0][0].filler.factors)
@@ -85,18 +85,17 @@ class Regressions:
     ) -> tuple[int, FactorHead, Array | None]:
         """The better filling's position, its head, and any left-out residuals."""
         tables, has_classes = [Z for _, Z in self._fillings], bool(head.n_classes)
-        n_folds = (
-            n_rows if (n_rows := len(sampling.weights)) < _LEAVE_ONE_OUT_BELOW else head.n_folds
-        )
+        n_rows = len(sampling.weights)
+        n_folds = n_rows if n_rows < _LEAVE_ONE_OUT_BELOW else head.n_folds
 
         def tuned(Z: Array) -> TunedHead:
-            return TunedHead.of(Z, y, directions, sampling, has_classes, n_folds, rng())
+            return TunedHead.of(Z, y, directions, sampling, head.n_classes, n_folds, rng())
 
         def remainder(Z: Array) -> Remainder:
             return Remainder.of(Z, y, directions, sampling.weights)
 
         if head.n_classes > 2:
-            fits = [multinomial_head(tuned(Z), head.kind, head.n_classes) for Z in tables]
+            fits = [multinomial_head(tuned(Z), head.kind) for Z in tables]
             chosen = int(np.argmin([loss for _, loss in fits]))
             return chosen, fits[chosen][0], None
         if head.kind == "sparse":

@@ -8,19 +8,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from oblong.blocks.gaussian import GaussianRounds, fill_gaussian, first_moments
+from oblong.blocks.filling import fill_ridge
+from oblong.blocks.gaussian import GaussianRounds, first_moments
 from oblong.blocks.patterns import Layout
 from oblong.blocks.records import GaussianMoments, RowRidge
-from oblong.blocks.row_ridge import fill_from_rows
 from oblong.blocks.trials import Trial
 from oblong.core.records import Array
 
 Ridge = GaussianMoments | RowRidge
 
-_MOST_ROUNDS = 25
+_MOST_ROUNDS = 25  # A safeguard: _LEAST_GAIN ends the search.
 _STEP = 3.0
+# In standard units: next to none, and next to no slope.
 _LEAST_PENALTY, _MOST_PENALTY = 1e-6, 100.0
-_LEAST_GAIN = 0.01
+_LEAST_GAIN = 0.01  # The share of the error that a round must remove.
 
 
 class RidgeFit:
@@ -33,18 +34,14 @@ class RidgeFit:
     def advance(self, penalty: float) -> None:
         model = replace(self.model, penalty=penalty)
         if isinstance(model, RowRidge):
-            self.model = RowRidge(
-                self.filled(penalty, np.arange(len(self.Z)), self.layout), penalty
-            )
+            table = self.filled(penalty, np.arange(len(self.Z)), self.layout)
+            self.model = RowRidge(table, penalty)
         elif self.rounds is not None:
             self.model = self.rounds.advance(model)
 
     def filled(self, penalty: float, rows: Array, layout: Layout) -> Array:
-        model, filled = replace(self.model, penalty=penalty), self.Z[rows]
-        if isinstance(model, RowRidge):
-            fill_from_rows(model, filled, layout, rows)
-        else:
-            fill_gaussian(model, filled, layout)
+        filled = self.Z[rows]
+        fill_ridge(replace(self.model, penalty=penalty), filled, layout, rows)
         return filled
 
 
@@ -68,16 +65,15 @@ def search_ridge(
         for trial, at in zip(trials, starts, strict=True)
     ]
     truth = np.concatenate([trial.truth for trial in trials])
+    low, high = bounds[:, np.concatenate([trial.columns for trial in trials])]
 
     def score(penalty: float) -> tuple[float, float, Array]:
         guesses = np.concatenate(
             [
-                fit.filled(penalty, trial.rows, trial.tested_layout)[trial.hidden].clip(
-                    *bounds[:, trial.columns]
-                )
+                fit.filled(penalty, trial.rows, trial.tested_layout)[trial.hidden]
                 for fit, trial in zip(fits, trials, strict=True)
             ]
-        )
+        ).clip(low, high)
         return float(np.square(guesses - truth).sum()), penalty, guesses
 
     best, step, last = score(fits[0].model.penalty or 1.0), 1 / _STEP, np.inf

@@ -12,8 +12,8 @@ from oblong.blocks.records import RowRidge
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 
-_COMMON_ROWS = 4
-_MOST_STEPS = 60
+_COMMON_ROWS = 4  # A pattern with so many rows gets a direct solve. This affects only speed.
+_MOST_STEPS = 60  # A cap on the cost of conjugate gradients.
 # For the rows of the table itself, which are only one round of a fit, and for all others.
 _ROUGH, _FINE = 1e-2, 1e-5
 
@@ -76,9 +76,8 @@ def _by_gradients(
         if not (is_open := size > enough).any():
             break
         image = direction - regress(direction)
-        step = np.divide(size, np.vecdot(direction, image), np.zeros(len(Z)), where=is_open)[
-            :, None
-        ]
+        curvature = np.vecdot(direction, image)
+        step = np.divide(size, curvature, np.zeros(len(Z)), where=is_open)[:, None]
         values += step * direction
         residual -= step * image
         size, before = np.vecdot(residual, residual), size

@@ -15,10 +15,14 @@ _ENOUGH_ROWS = 1000
 
 @dataclass(frozen=True)
 class Sampling:
-    """Positive ``weights`` of mean 1. Rows of one of the ``clusters`` are held out together."""
+    """Positive ``weights`` of mean 1. Rows of one of the ``clusters`` are held out together.
+
+    ``n_copies`` rows have given their weight to an earlier row that they repeat exactly.
+    """
 
     weights: Array
     clusters: Array | None = None
+    n_copies: int = 0
 
     @classmethod
     def of(cls, block: Block) -> "Sampling":
@@ -27,7 +31,8 @@ class Sampling:
         weights = np.ones(len(block.y)) if block.weights is None else block.weights
         if block.clusters:
             return cls(weights, block.clusters[0].ids)
-        return cls(with_copies_merged(block.X, block.y, weights))
+        merged = with_copies_merged(block.X, block.y, weights)
+        return cls(merged, n_copies=int(np.count_nonzero(weights) - np.count_nonzero(merged)))
 
     def select(self, rows: Array) -> "Sampling":
         weights = self.weights[rows]
@@ -48,3 +53,10 @@ class Sampling:
         if has_classes:  # The rarest class sets the error of the figures.
             size = len(counts := np.unique(y, return_counts=True)[1]) * counts.min()
         return [rows for _, rows in folds[: -(-_ENOUGH_ROWS * len(folds) // size)]]
+
+
+def without_rows(weights: Array, rows: Array) -> Array:
+    """The weights of a fit that holds some rows out."""
+    weights = weights.copy()
+    weights[rows] = 0.0
+    return weights

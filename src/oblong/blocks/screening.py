@@ -11,8 +11,8 @@ from oblong.blocks.patterns import spans
 from oblong.core.linalg.scaling import Scaling
 from oblong.core.records import Array
 
-_MAX_CORRELATION = 1 - 1e-12
-_MIN_VARIANCE = 1e-12
+_MAX_CORRELATION = 1 - 1e-12  # So that atanh stays finite.
+_MIN_VARIANCE = 1e-12  # In standard units, less is rounding error.
 
 
 def screening_scores(

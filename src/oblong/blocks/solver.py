@@ -28,7 +28,7 @@ from oblong.core.options import as_generator
 from oblong.core.records import Array
 from oblong.core.threads import allowed_blas_threads, one_blas_thread
 
-MOST_FIXED_FACTORS = 100
+MOST_FIXED_FACTORS = 100  # Each column inverts a matrix of this order in every round.
 
 
 @allowed_blas_threads()

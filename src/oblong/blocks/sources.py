@@ -10,11 +10,11 @@ from oblong.blocks.records import GapMap
 from oblong.core.folds import number_clusters
 from oblong.core.records import Array
 
-_MOST_SOURCES = 12
-_MOST_TRIES = 48
-_MIN_COLUMNS = 3
+_MOST_SOURCES = 12  # About as many as a summary or a picture can name.
+_MOST_TRIES = 48  # Each costs a pass over the gaps.
+_MIN_COLUMNS = 3  # Two columns often share a prefix, or their gaps, by chance.
 _SEPARATORS = ":_."
-_MIN_CORRELATION = 0.5
+_MIN_CORRELATION = 0.5  # Of gaps: midway between unrelated columns and those of one source.
 
 
 def find_sources(layout: Layout) -> Array:
@@ -28,9 +28,8 @@ def name_prefixes(labels: Sequence[str]) -> list[str]:
         prefixes = [label.split(separator)[0] if separator in label else "" for label in labels]
         counts = Counter(prefixes)
         shared = {prefix for prefix, count in counts.items() if count >= _MIN_COLUMNS} - {""}
-        if 0 < len(shared) <= _MOST_SOURCES and 2 * sum(map(counts.__getitem__, shared)) > len(
-            labels
-        ):
+        n_named = sum(counts[prefix] for prefix in shared)
+        if 0 < len(shared) <= _MOST_SOURCES and 2 * n_named > len(labels):
             return [prefix if prefix in shared else "" for prefix in prefixes]
     return [""] * len(labels)
 

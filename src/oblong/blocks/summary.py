@@ -173,8 +173,8 @@ def _describe(
             Table("Patterns", columns["patterns"]).head(_LEADING_ROWS),
         ],
         estimates=estimates,
-        notes=notes,
-        cautions=imputation.cautions,
+        notes=[*notes, *(each.message for each in imputation.cautions if each.kind == "note")],
+        cautions=[each for each in imputation.cautions if each.kind != "note"],
         extras={
             "method": imputation.method,
             "n_factors": n_factors,

@@ -14,10 +14,10 @@ from oblong.core.records import Array
 _FOLDS = 4
 # More folds are tried until this many cells have been hidden, in this many rows.
 _ENOUGH_CELLS, _ENOUGH_ROWS = 300, 20
-_MOST_ROWS = 2000
+_MOST_ROWS = 2000  # A cap on the cost of scoring a trial.
 # A table with no gap is given this many patterns, each without this share of its columns.
 _INVENTED_PATTERNS, _INVENTED_SHARE = 6, 0.15
-_LEAST_SEEN = 50
+_LEAST_SEEN = 50  # Cells of each column that a sample keeps, if the table has them.
 
 
 def cells_to_hide(missing: Array, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -17,9 +17,9 @@ from oblong.blocks.options import FactorOptions, HeadOptions
 from oblong.blocks.patterns import standardise
 from oblong.blocks.records import FactorRegression
 from oblong.blocks.regression import Fitted, Regressions, predictor
-from oblong.blocks.sampling import Sampling
+from oblong.blocks.sampling import Sampling, without_rows
 from oblong.blocks.screening import screen_size
-from oblong.core.errors import InputError
+from oblong.core.errors import Caution, InputError
 from oblong.core.folds import split_folds
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
@@ -31,12 +31,12 @@ from oblong.penalized.proximal import ProximalSolver
 from oblong.penalized.unpenalized import check_unpenalized
 
 _Choice = tuple[FactorOptions, HeadOptions]
-_SCREEN_MULTIPLES = (0.25, 0.5, 1, 2, 4, 8)
+_SCREEN_MULTIPLES = (0.25, 0.5, 1, 2, 4, 8)  # Of n / ln n.
 # With fewer rows or clusters, in all or in the second commonest class, held-out figures are noise.
 _LEAST_ROWS, _LEAST_EVENTS = 10, 3
 # From here on, the ridge's own leave-one-out residuals serve, and spare a refit for each fold.
 _AMPLE_ROWS = 400
-_TOL = 1e-4
+_TOL = 1e-4  # For the fits to the unpenalised columns alone.
 
 
 def fit_validated(
@@ -49,16 +49,24 @@ def fit_validated(
     head: HeadOptions,
 ) -> FactorRegression:
     """The fit, with the error of the whole procedure on rows whose responses it did not see."""
+    cautions = []
+    if sampling.n_copies:
+        message = (
+            f"{sampling.n_copies:,} row(s) repeat another exactly. Each adds to that one's weight "
+            "and is not counted, since a copy would give a held-out row's response away."
+        )
+        cautions.append(Caution("note", message))
     if not (counted := sampling.weights > 0).all():
         X, y, sampling = X[counted], y[counted], sampling.select(counted)
     answered = np.flatnonzero(~np.isnan(y))
     known, table, own = y[answered], Regressions(X, labels, sampling), sampling.select(answered)
     check_unpenalized(len(head.unpenalized), len(known))
     fitted = _fit_chosen(table, y, options, head)
-    result = replace(fitted.result, classes=classes)
     if classes is not None:
-        cautions = (*result.cautions, *rare_class_cautions(classes, known, own.clusters))
-        result = replace(result, imputation=replace(result.imputation, cautions=cautions))
+        cautions += rare_class_cautions(classes, known, own.clusters)
+    imputation = fitted.result.imputation
+    imputation = replace(imputation, cautions=(*imputation.cautions, *cautions))
+    result = replace(fitted.result, imputation=imputation, classes=classes)
     n_events = np.inf if classes is None else np.sort(class_sizes(known, own.clusters))[-2]
     if own.n_independent < _LEAST_ROWS or n_events < _LEAST_EVENTS:
         return result
@@ -100,9 +108,8 @@ def _unpenalized_predictor(likelihood: Likelihood, columns: Array, folds: list[A
     """For each fold in turn, from the other rows and these columns alone, with gaps at the mean."""
     parts = []
     for rows in folds:
-        weights = likelihood.weights.copy()
-        weights[rows] = 0.0
-        fit = ProximalSolver(likelihood.weighted(weights), columns, _TOL).base_fit().free[0]
+        training = likelihood.weighted(without_rows(likelihood.weights, rows))
+        fit = ProximalSolver(training, columns, _TOL).base_fit().free[0]
         parts.append(columns[rows] @ fit[:, 1:].T + fit[:, 0])
     return np.concatenate(parts)
 
@@ -128,14 +135,12 @@ def _fit_chosen(table: Regressions, y: Array, options: FactorOptions, head: Head
         sizes = sorted({max(1, round(usual * multiple)) for multiple in _SCREEN_MULTIPLES})
         meanwhile = replace(options, n_factors="auto") if options.n_factors == "cv" else options
         screens = [*(size for size in sizes if size < n_columns), None]
-        head = _best_choice(
-            table, y, [(meanwhile, replace(head, screen=screen)) for screen in screens]
-        )[1]
+        choices = [(meanwhile, replace(head, screen=screen)) for screen in screens]
+        _, head = _best_choice(table, y, choices)
     if options.n_factors == "cv":
         counts = range(1, most_candidates(n_rows, n_columns) + 1)
-        options = _best_choice(
-            table, y, [(replace(options, n_factors=count), head) for count in counts]
-        )[0]
+        choices = [(replace(options, n_factors=count), head) for count in counts]
+        options, _ = _best_choice(table, y, choices)
     return table.fit(y, options, head)
 
 

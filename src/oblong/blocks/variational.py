@@ -9,8 +9,11 @@ Rows and columns meet only through second moments. A row's scores w are extended
 column's loadings l to (l, mean), so one packed matrix per column group carries everything that a
 round needs, and nothing of size r × r is ever kept for every row.
 
-With Cⱼ the posterior covariance of lⱼ, a row that has the columns o gets the scores (I + Σₒ (lⱼlⱼ'
-+ Cⱼ) / ψⱼ)⁻¹ Σₒ lⱼ (zⱼ - mⱼ) / ψⱼ. A fitted model keeps the diagonal of each Cⱼ.
+With Cⱼ the posterior covariance of lⱼ, a row that has the columns o gets the scores
+
+    (I + Σₒ (lⱼlⱼ' + Cⱼ) / ψⱼ)⁻¹ Σₒ lⱼ (zⱼ - mⱼ) / ψⱼ
+
+A fitted model keeps the diagonal of each Cⱼ.
 """
 
 from collections.abc import Callable
@@ -35,8 +38,8 @@ from oblong.core.threads import map_threads, one_blas_thread
 
 _MOST_FACTORS = 20
 _MIN_NOISE = 0.005  # As in R's factanal.
-_MIN_STRENGTH = 0.01
-_MIN_PRIOR = 1e-12
+_MIN_STRENGTH = 0.01  # A factor with a smaller Σ l² / ψ is dropped.
+_MIN_PRIOR = 1e-12  # So that a faded factor's prior precision stays finite.
 
 
 @dataclass(frozen=True)
@@ -100,15 +103,14 @@ def fit_variational(
     return VariationalFactors(columns.mean, signed, columns.noise, uncertainty), n_iter, settled
 
 
-def are_clear(factors: VariationalFactors, n_rows: int) -> Array:
-    """Which factors are stronger than pure noise could make them."""
-    strengths = (1 / factors.noise) @ factors.loadings**2
-    return strengths > (1 + np.sqrt(len(factors.noise) / n_rows)) ** 2
-
-
 def is_at_cap(factors: VariationalFactors, n_rows: int) -> bool:
-    """Whether all the factors allowed were kept, and each is clear."""
-    return bool(are_clear(factors, n_rows).sum() == _MOST_FACTORS)
+    """Whether all the factors allowed were kept, and each is stronger than noise could make it.
+
+    The threshold is Marchenko and Pastur's upper edge for the eigenvalues of pure noise.
+    """
+    strengths = (1 / factors.noise) @ factors.loadings**2
+    is_clear = strengths > (1 + np.sqrt(len(factors.noise) / n_rows)) ** 2
+    return bool(is_clear.sum() == _MOST_FACTORS)
 
 
 def posterior_scores(factors: VariationalFactors, Z: Array, layout: Layout) -> Array:
@@ -118,7 +120,7 @@ def posterior_scores(factors: VariationalFactors, Z: Array, layout: Layout) -> A
 
 
 def score_posteriors(factors: VariationalFactors, Z: Array, layout: Layout) -> tuple[Array, Array]:
-    """The same, and each row's packed covariance of them."""
+    """Each row's expected factors, and their packed covariance."""
     parts = layout.row_parts
     scores, by_pattern = zip(
         *map_threads(_fitted_inference(factors, Z, layout), parts), strict=True

@@ -44,8 +44,8 @@ _FULL_TILT_ROUNDS, _TILT_SAMPLE = 3, 1000
 # If a fit leaves the share s of the response's variance, about √s of the candidates suit a row.
 # Under this share that is half of them or fewer, so gaps get more sets of candidates.
 _PRECISE_NOISE, _EXTRA_SETS = 0.3, 4
-# mice's default is 5, and a tilt takes one Newton step in each round, so it needs more. The most
-# brings the start's influence down to its limit for a column of which 84% is missing.
+# mice's default is 5 rounds. A tilt takes one Newton step in each, so it needs more. The cap is
+# what _START_INFLUENCE asks for when 84% of a column is missing.
 _MIN_ROUNDS, _MIN_NONLINEAR_ROUNDS, _MOST_ROUNDS = 5, 12, 40
 # A chain forgets its start about as fast as powers of the share missing fall, and runs to this.
 _START_INFLUENCE = 1e-3
@@ -107,10 +107,8 @@ class ChainedEquations:
         if only_groups or (is_nested and not (self.nonlinear or self.predictors.groups)):
             return 1  # The first round is then an exact draw.
         needed = math.log(_START_INFLUENCE) / math.log(len(gaps[-1]) / len(self.predictors.start))
-        return min(
-            max(math.ceil(needed), _MIN_NONLINEAR_ROUNDS if self.nonlinear else _MIN_ROUNDS),
-            _MOST_ROUNDS,
-        )
+        fewest = _MIN_NONLINEAR_ROUNDS if self.nonlinear else _MIN_ROUNDS
+        return min(max(math.ceil(needed), fewest), _MOST_ROUNDS)
 
     def draw(self, rng: np.random.Generator) -> Draw:
         """From a chain of its own."""
@@ -197,12 +195,8 @@ class _Chain:
         self._set(j, drawn, self.Z.take(column.gaps, axis=0))
 
     def _draw_outcome(self, terms: Array) -> Outcome:
-        Z, analysis, start, response = (
-            self.Z,
-            self.analysis,
-            self.outcome_slopes,
-            self.analysis.response,
-        )
+        Z, analysis, start = self.Z, self.analysis, self.outcome_slopes
+        response = analysis.response
         assert response is not None
         if analysis.risk_sets is not None:
             return draw_hazards(Z, terms, analysis, start, self.rng)

@@ -84,10 +84,8 @@ class Column:
         support: Numbers | LevelDummies
         if is_category or len(distinct) == 2:
             order = np.argsort(-counts, kind="stable")
-            support, places = (
-                LevelDummies(distinct[order], counts[order]),
-                np.argsort(order)[places],
-            )
+            support = LevelDummies(distinct[order], counts[order])
+            places = np.argsort(order)[places]
         else:
             support = Numbers(distinct, distinct if scale is None else scale(distinct), counts)
         cells[observed] = places

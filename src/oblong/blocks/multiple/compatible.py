@@ -24,7 +24,7 @@ CANDIDATES = 12
 # Each feature is about 1 in size, so this expects the tilt to be of the likelihood's own order.
 _PRIOR_PRECISION = 1.0
 _PART_CELLS, _KEPT_PARTS = 2**18, 16  # Parts of 2 MB, of which 32 MB serve the line search.
-_STEP_LENGTHS = np.array([1, 0.5, 0.25, 0.1, 0.03])
+_STEP_LENGTHS = np.array([1, 0.5, 0.25, 0.1, 0.03])  # Shares of a Newton step.
 _LEAST_RESIDUAL_SHARE = 0.6  # A floor on 1 - k / n, which is the mean of 1 - leverage.
 # Rows with extreme responses have the largest weights and scores, and would decide the tilt alone.
 _MOST_WEIGHT = 5.0
@@ -82,21 +82,16 @@ class Choice:
         excess = np.sum([_excess_losses(step, *part) for part in kept], axis=0)
         excess *= weights.sum() / sum(own.sum() for *_, own in kept)
         excess += _PRIOR_PRECISION * (step @ step) * _STEP_LENGTHS**2 / 2
-        return tilt + step * _STEP_LENGTHS[
-            np.argmin(excess - _STEP_LENGTHS * (step @ total[:, 0]))
-        ], error
+        best = np.argmin(excess - _STEP_LENGTHS * (step @ total[:, 0]))
+        return tilt + step * _STEP_LENGTHS[best], error
 
     def draw(self, candidates: Array, tilt: Array, rng: np.random.Generator) -> Array:
         """New cells for the gaps."""
         gaps = self.predictors.columns[self.j].gaps
-        kept = [
-            (
-                log_likelihoods
-                + np.tensordot(tilt, features, 1)
-                + rng.gumbel(size=log_likelihoods.shape)
-            ).argmax(axis=0)
-            for _, log_likelihoods, features in self._parts(gaps, candidates)
-        ]
+        kept = []
+        for _, logs, features in self._parts(gaps, candidates):
+            logs += np.tensordot(tilt, features, 1)
+            kept.append((logs + rng.gumbel(size=logs.shape)).argmax(axis=0))  # A softmax draw.
         return candidates[np.concatenate(kept), np.arange(len(gaps))]
 
     def _parts(self, rows: Array, all_candidates: Array) -> Iterator[tuple[slice, Array, Array]]:

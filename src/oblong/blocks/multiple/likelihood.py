@@ -44,7 +44,7 @@ def mode_of(
     derivatives: Callable[[Array], tuple[Array, Array]],
     start: Array,
 ) -> Array:
-    """The same for any likelihood, given its gradient and information."""
+    """The posterior mode under the weak prior, for a likelihood that gives its derivatives."""
 
     def newton_step(at: Array) -> tuple[Array, bool]:
         gradient, information = derivatives(at)

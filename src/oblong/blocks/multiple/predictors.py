@@ -13,8 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from oblong.blocks.multiple.analysis import Analysis, DerivedTerm
-from oblong.blocks.multiple.columns import Column, Grouping
-from oblong.blocks.multiple.matching import Numbers
+from oblong.blocks.multiple.columns import Column, Grouping, Numbers
 from oblong.core.records import Array
 
 # With fewer values, or fewer rows, a curve adds more noise than it removes.

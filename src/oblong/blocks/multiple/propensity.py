@@ -16,7 +16,7 @@ _MOST_CAUSES = 8  # A cap on the cost. Each cause must also pass the threshold b
 # Weights are flattened until the donors are worth this share of themselves, and this many rows
 # for each predictor. Steeper ones would trade a small bias for a large variance.
 _LEAST_SHARE, _ROWS_PER_PREDICTOR = 0.15, 5
-_POWERS = np.linspace(1, 0.1, 10)
+_POWERS = np.linspace(1, 0.1, 10)  # Of the odds, from whole to nearly flat.
 
 
 def donor_weights(Z: Array, gram: Array, predictors: Array, gaps: Array) -> Array | None:

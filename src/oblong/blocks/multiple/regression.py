@@ -12,7 +12,7 @@ from oblong.core.records import Array
 # Of the rows' count: it settles collinear columns, and moves no fit that the data determine.
 JITTER = 1e-7
 _BACKFITS = 3  # Gibbs sweeps over several groupings. Balanced ones need only one.
-# One less a row's leverage, below which its residual is too nearly zero to be scaled back up.
+# A floor on 1 - leverage. Below it, a residual is too nearly zero to be scaled back up.
 _LEAST_RESIDUAL_SHARE = 0.2
 
 
@@ -160,6 +160,5 @@ def _one_way_effects(values: Array, group: Array, n_groups: int, rng: np.random.
     spread = counts @ np.square(means - values.mean()) / rng.chisquare(n_seen - 1)
     between = max(spread - within, 0.0) * (n_seen - 1) / (n_rows - counts @ counts / n_rows)
     reliability = counts * between / (counts * between + within)
-    return reliability * means + np.sqrt(between * (1 - reliability)) * rng.standard_normal(
-        n_groups
-    )
+    deviations = np.sqrt(between * (1 - reliability))
+    return reliability * means + deviations * rng.standard_normal(n_groups)

@@ -66,9 +66,8 @@ def impute(
     if incomplete:
         most, rounds = None if table.size > _THREADED_CELLS else 1, source.rounds
         with progress("Imputing", n_imputations) as advance:
-            for own, drawn in zip(
-                fills, map_threads(source.draw, rng.spawn(n_imputations), most=most), strict=True
-            ):
+            draws = map_threads(source.draw, rng.spawn(n_imputations), most=most)
+            for own, drawn in zip(fills, draws, strict=True):
                 for j, values in drawn.values.items():
                     own[edges[j] : edges[j + 1]] = values
                 for j, means in drawn.means.items():
@@ -78,11 +77,11 @@ def impute(
         _spread(
             labels[j],
             levels.get(labels[j]),
-            table[value.observed, j],
+            table[column.observed, j],
             fills[:, edges[j] : edges[j + 1]],
             np.array(chains[j][:_KEPT_CHAINS]) if chains else None,
         )
-        for j, value in incomplete.items()
+        for j, column in incomplete.items()
     )
     cautions = tuple(Caution("data", message) for message in problems)
     return Imputations(table, fills, method, rounds, seed, spreads, cautions)
@@ -93,7 +92,7 @@ def _choose_method(
 ) -> str:
     width = sum(column.support.coding.shape[1] for column in columns.values())
     if method == "auto" and incomplete and len(columns) >= _LEAST_FOR_FACTORS:
-        usual_rows = np.median([len(value.observed) for value in incomplete.values()])
+        usual_rows = np.median([len(column.observed) for column in incomplete.values()])
         if usual_rows < 2 * width or len(incomplete) * width**3 > _USUAL_WORK:
             return "factors"
     if method != "factors" and incomplete and width > MOST_CHAINED_COLUMNS:
@@ -106,9 +105,8 @@ def _choose_method(
 
 def _empty_columns(missing: Array, labels: Sequence[str]) -> list[str]:
     empty = [labels[j] for j in np.flatnonzero(missing.all(axis=0)).tolist()]
-    return [f"Nothing can be imputed in a column with no value: {quote_names(empty)}."] * bool(
-        empty
-    )
+    message = f"Nothing can be imputed in a column with no value: {quote_names(empty)}."
+    return [message] if empty else []
 
 
 def _unsupported(
@@ -145,12 +143,9 @@ def _spread(
     else:
         names, edges = (), np.linspace(distinct[0], distinct[-1], _BINS + 1)
         if (distinct % 1 == 0).all():  # Each bin then holds the same number of possible values.
-            step = np.ceil((distinct[-1] - distinct[0] + 1) / _BINS)
-            edges = (
-                distinct[0]
-                - 0.5
-                + step * np.arange(np.ceil((distinct[-1] - distinct[0] + 1) / step) + 1)
-            )
+            n_values = distinct[-1] - distinct[0] + 1
+            step = np.ceil(n_values / _BINS)
+            edges = distinct[0] - 0.5 + step * np.arange(np.ceil(n_values / step) + 1)
         bins = [edges[1:-1].searchsorted(sample) for sample in samples]
     shares = [
         np.bincount(bin_of, minlength=len(names) or len(edges) - 1) / len(bin_of) for bin_of in bins

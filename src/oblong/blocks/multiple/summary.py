@@ -79,10 +79,8 @@ def with_pooling(summary: Summary, pooling: Pooling) -> Summary:
         else table
         for table in summary.tables
     ]
-    columns, worst = (
-        _gap_columns(pooling.columns, summary.n_obs),
-        np.fmax.reduce(shares, initial=0.0),
-    )
+    columns = _gap_columns(pooling.columns, summary.n_obs)
+    worst = np.fmax.reduce(shares, initial=0.0)
     finding = (
         f"Pooled over {count:,} imputations of the {pooling.n_incomplete:,} rows with gaps, which "
         f"cost a coefficient up to {worst:.0%} of its information."
