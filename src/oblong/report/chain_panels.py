@@ -17,10 +17,8 @@ def _chains(columns: Sequence[ImputedColumn], total: int, ax: Axes) -> None:
     rows = draw.name_rows(ax, [column.name for column in columns])
     for row, column in zip(rows, columns, strict=True):
         assert column.chains is not None
-        centred, rounds = (
-            column.chains - column.chains.mean(),
-            np.arange(column.chains.shape[1]) + 1,
-        )
+        centred = column.chains - column.chains.mean()
+        rounds = np.arange(column.chains.shape[1]) + 1
         heights = row - 0.42 * centred / (np.abs(centred).max() or 1.0)
         for k, chain in enumerate(heights):
             colour, marker = draw.PALETTE[k % len(draw.PALETTE)], "o" * (len(rounds) == 1)

@@ -35,8 +35,7 @@ class Comparison:
     @property
     def columns(self) -> dict[str, list[str]]:
         """The cells by heading. The labels' heading is empty."""
-        rows = [[row.label, *row.cells] for row in (*self.layout.body, *self.layout.foot)]
-        cells = map(list, zip(*rows, strict=True))
+        cells = map(list, zip(*self.layout.grid[1:], strict=True))
         return dict(zip(["", *self.layout.full_head], cells, strict=True))
 
     def __repr__(self) -> str:
@@ -147,10 +146,8 @@ def compare(
     """
     named, number = _named(models), NumberFormat(digits, decimals)
     columns = [column for name, model in named.items() for column in results_of(name, model)]
-    heads, results = (
-        [as_cell(name) for name, _ in columns],
-        with_one_spelling([r for _, r in columns]),
-    )
+    heads = [as_cell(name) for name, _ in columns]
+    results = with_one_spelling([r for _, r in columns])
     labels = all_labels(terms, labels)
     shown = _shown_terms(results, terms, labels, ratios)
     levels = sorted(_STAR_LEVELS if stars is True else stars or (), reverse=True)

@@ -78,6 +78,15 @@ def leading(strength: Array) -> Array:
     return np.sort(np.argsort(-np.nan_to_num(strength, nan=-1.0), kind="stable")[:MAX_NAMED])
 
 
+def thinned(count: int, most: int) -> Array:
+    """At most so many evenly spaced positions, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).astype(np.intp)
+
+
+def as_arrays(columns: Mapping[str, Any], rows: Array | slice = slice(None)) -> dict[str, Array]:
+    return {name: np.asarray(cells)[rows] for name, cells in columns.items()}
+
+
 def of_total(title: str, shown: int, total: int, which: str) -> str:
     return title if shown == total else f"{title}: {which} {shown} of {total:,}"
 
@@ -101,18 +110,11 @@ def intervals(ax: Axes, names: Collection[object], points: Array, low: Array, hi
         [series[np.isfinite(series)] for series in (points, low, high)] + [[0.0]]
     )
     margin = 0.1 * np.ptp(finite)
-    for ends, edge, marker in (
-        (low, finite.min() - margin, "<"),
-        (high, finite.max() + margin, ">"),
-    ):
+    left, right = finite.min() - margin, finite.max() + margin
+    for ends, edge, marker in ((low, left, "<"), (high, right, ">")):
         if (is_open := np.isinf(ends)).any():  # An unbounded interval ends in an arrow.
-            ax.plot(np.full(is_open.sum(), edge), np.asarray(rows)[is_open], marker, color=BLUE)
-    ax.hlines(
-        rows,
-        *np.clip([low, high], finite.min() - margin, finite.max() + margin),
-        color=BLUE,
-        linewidth=1.5,
-    )
+            ax.plot(np.full(is_open.sum(), edge), rows[is_open], marker, color=BLUE)
+    ax.hlines(rows, *np.clip([low, high], left, right), color=BLUE, linewidth=1.5)
     faces = np.where((low > 0) | (high < 0), BLUE, "white")
     is_lone = np.isnan(low) & ~np.isnan(points) & ~np.isnan(low).all()
     if is_lone.any():

@@ -12,8 +12,11 @@ from oblong.report.layout import Row
 from oblong.report.results import Result
 
 # Each fact that is one figure: its label, and its entry in a summary's extras.
-_COUNTS = {"n": ("N", "n_obs"), "events": ("Events", "n_events")}
-_COUNTS["imputations"] = ("Imputations", "n_imputations")
+_COUNTS = {
+    "n": ("N", "n_obs"),
+    "events": ("Events", "n_events"),
+    "imputations": ("Imputations", "n_imputations"),
+}
 _FIGURES = {
     "mean": ("Outcome mean", "response_mean"),
     "r_squared": ("R²", "r_squared"),
@@ -40,7 +43,7 @@ class Foot:
         self.results, self.shown, self.labels, self.number = results, shown, labels, number
 
     def rows(self, facts: Sequence[str], own: Mapping[str, Any]) -> list[Row]:
-        """The user's ``own`` rows follow the effects. That on p-values cannot be left out."""
+        """The user's ``own`` rows follow the effects. The row on p-values is always shown."""
         for name in facts:
             check_choice("each of facts", name, FACTS)
         inserted = {

@@ -124,8 +124,8 @@ def as_html(layout: Layout) -> str:
         style = "text-align:center" + f";border-bottom:{line}" * bool(span.text)
         return cell("th", span.text, style, span.stop - span.start)
 
-    heads = [map(spanning, layout.filled(spans)) for spans in layout.spans]
-    heads.append(map(lambda text: cell("th", text), layout.head))  # noqa: C417
+    heads = [[spanning(span) for span in layout.filled(spans)] for spans in layout.spans]
+    heads.append([cell("th", text) for text in layout.head])
     notes = (cell("td", note, "text-align:left;font-size:85%", n_columns) for note in layout.notes)
     named = f' id="{html.escape(layout.label)}"' if layout.label else ""
     parts = [
@@ -164,10 +164,8 @@ def as_latex(layout: Layout, booktabs: bool) -> str:
     for rows in filter(None, (layout.body, layout.foot)):
         lines.append(rules[1])
         for row in rows:
-            label = r"\quad " * row.indented + _stacked(
-                row.label, _LATEX_LABEL_CHARACTERS, "b", "l"
-            )
-            lines.append(_latex_row([label, *map(_stacked, row.cells)]))
+            label = _stacked(row.label, _LATEX_LABEL_CHARACTERS, "b", "l")
+            lines.append(_latex_row([r"\quad " * row.indented + label, *map(_stacked, row.cells)]))
     lines += [rules[2], *_latex_notes(layout), r"\end{tabular}"]
     if not layout.caption:
         return "\n".join(lines)
@@ -202,12 +200,11 @@ def _stacked(
 
 def _latex_width(layout: Layout) -> int:
     """In characters, once long words are stacked."""
-    rows = [["", *layout.head], *([row.label, *row.cells] for row in (*layout.body, *layout.foot))]
     limits = [_LATEX_LABEL_CHARACTERS, *[_LATEX_CELL_CHARACTERS] * len(layout.head)]
     return sum(
         len(_GAP)
         + max(len(cell) if isinstance(cell, Number) else min(len(cell), most) for cell in cells)
-        for most, cells in zip(limits, zip(*rows, strict=True), strict=True)
+        for most, cells in zip(limits, zip(*layout.grid, strict=True), strict=True)
     )
 
 

@@ -38,22 +38,16 @@ def _calibration_panel(groups: Calibration, fit: GeneralizedFit) -> Panel:
     return Panel(partial(_calibration, groups, fit.family_name == "binomial"), caption)
 
 
-def calibration_on(estimator: GeneralizedLinearRegressor, means: Array, y: Any) -> Panel:
+def new_row_panels(estimator: GeneralizedLinearRegressor, means: Array, y: Any) -> dict[str, Panel]:
     """On other rows than the fit's. Those that lack a prediction or a response are left out."""
     observed = estimator.response_values(y, len(means), allow_nan=True)
     if not (known := np.isfinite(means + observed)).any():
         raise InputError("No row has both a response and a prediction.")
-    fit = estimator.result_
-    return _calibration_panel(calibrate(means[known], observed[known]), fit)
-
-
-def roc_on(estimator: GeneralizedLinearRegressor, means: Array, y: Any) -> dict[str, Panel]:
-    """For a yes/no response, if the rows have both."""
-    observed = estimator.response_values(y, len(means), allow_nan=True)
-    known = np.isfinite(means + observed)
-    if estimator.result_.family_name != "binomial" or set(np.unique(observed[known])) != {0, 1}:
-        return {}
-    return {"roc": roc_panel(observed[known], means[known])}
+    fit, means, observed = estimator.result_, means[known], observed[known]
+    panels = {"calibration": _calibration_panel(calibrate(means, observed), fit)}
+    if fit.family_name == "binomial" and set(np.unique(observed)) == {0, 1}:
+        panels["roc"] = roc_panel(observed, means)
+    return panels
 
 
 def generalized_panels(fit: GeneralizedFit, summary: Summary) -> dict[str, Panel]:

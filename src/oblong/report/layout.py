@@ -41,6 +41,11 @@ class Layout:
         return sorted([*spans, *empty], key=lambda span: span.start)
 
     @property
+    def grid(self) -> list[list[str]]:
+        """The head, the body and the foot, each row starting with its label."""
+        return [["", *self.head], *([row.label, *row.cells] for row in (*self.body, *self.foot))]
+
+    @property
     def full_head(self) -> list[str]:
         """Each heading after those that span it, for formats that cannot span."""
         above = [

@@ -17,7 +17,6 @@ def multinomial_panels(fit: MultinomialFit, summary: Summary) -> dict[str, Panel
     """Unless the user chose the terms, the intercepts are left out: their size hides the slopes."""
     is_slope = np.array([not term.endswith(f": {INTERCEPT}") for term in summary.estimates["term"]])
     if summary.variables is not None and is_slope.any():
-        estimates = {name: np.asarray(cells)[is_slope] for name, cells in summary.estimates.items()}
-        summary = replace(summary, estimates=estimates)
+        summary = replace(summary, estimates=draw.as_arrays(summary.estimates, is_slope))
     title = f"Against {draw.plain(level_name(fit.classes[0]))}"
     return {"coefficients": coefficient_panel(summary, title, "log odds")}

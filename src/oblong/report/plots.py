@@ -26,14 +26,14 @@ from oblong.report.cluster_panels import cluster_panels
 from oblong.report.drawing import Panel
 from oblong.report.event_panels import event_panels
 from oblong.report.forest import forest_panels
-from oblong.report.generalized_panels import calibration_on, generalized_panels, roc_on
+from oblong.report.generalized_panels import generalized_panels, new_row_panels
 from oblong.report.multinomial_panels import multinomial_panels
 from oblong.report.prediction_panels import class_panels, held_out_panels
 from oblong.report.regression_panels import coefficient_panel, level_panel, path_panel
 from oblong.report.residual_panels import residual_panels
 from oblong.report.slope_panels import spread_panel
 from oblong.report.survival_panels import cox_panels, risk_group_panel
-from oblong.report.terms import Terms, choose_terms
+from oblong.report.terms import Terms, all_labels, choose_terms
 from oblong.report.wide_panels import average_panels, score_panel
 from oblong.slopes.records import AdaptiveLassoFit, RandomCoefficientFit
 from oblong.staggered.records import StaggeredFit
@@ -66,8 +66,7 @@ def model_panels(
     chosen = choose_terms(known, [variables], terms, labels)
     position = {name: k for k, name in enumerate(known)}
     estimates = {
-        key: [estimate[position[name]] for name in chosen]
-        for key, estimate in summary.estimates.items()
+        key: [cells[position[name]] for name in chosen] for key, cells in summary.estimates.items()
     }
     renamed = replace(variables, labels=[chosen.get(name, name) for name in variables.labels])
     summary = replace(
@@ -80,8 +79,8 @@ def model_panels(
         panels = {"coefficients": coefficient_panel(summary), **panels}
     for span in variables.terms:
         if span.levels and list(chosen) == variables.labels[span.start : span.stop]:
-            titles = {**(terms if isinstance(terms, Mapping) else {}), **(labels or {})}
-            panels["coefficients"] = level_panel(summary, span, titles.get(span.name, span.name))
+            title = all_labels(terms, labels).get(span.name, span.name)
+            panels["coefficients"] = level_panel(summary, span, title)
     return panels
 
 
@@ -132,18 +131,15 @@ def data_panels(model: Any, data: Any, y: Any) -> dict[str, Panel]:
         raise InputError(f"{type(estimator).__name__} has no residuals to plot. Leave out data.")
     if y is None and not isinstance(model, TableModel):
         raise InputError("Residuals need the responses: pass y with data.")
+    y = model.response(data) if y is None else y
     if isinstance(estimator, Classifier):
-        given = model.response(data) if y is None else y
-        return class_panels(given, model.predict_proba(data), estimator.classes_)
+        return class_panels(y, model.predict_proba(data), estimator.classes_)
     fitted = model.predict(data)
     if estimator.accepts.response == "survival":
-        return {"risk groups": risk_group_panel(model.response(data) if y is None else y, fitted)}
+        return {"risk groups": risk_group_panel(y, fitted)}
     if isinstance(estimator, GeneralizedLinearRegressor):
-        given = model.response(data) if y is None else y
-        panels = {"calibration": calibration_on(estimator, fitted, given)}
-        return panels | roc_on(estimator, fitted, given)
-    observed = model.response(data) if y is None else as_vector(y, "y", len(fitted), allow_nan=True)
-    return residual_panels(fitted, observed)
+        return new_row_panels(estimator, fitted, y)
+    return residual_panels(fitted, as_vector(y, "y", len(fitted), allow_nan=True))
 
 
 def plot(

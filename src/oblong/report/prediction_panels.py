@@ -19,16 +19,13 @@ from oblong.penalized.held_out import (
 )
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
+from oblong.report.survival_panels import held_out_survival_panel
 
 _MAX_POINTS = 3000
 
 
-def _thinned(n_points: int) -> Array:
-    return np.linspace(0, n_points - 1, min(n_points, _MAX_POINTS)).astype(np.intp)
-
-
 def _observed(observed: Array, predicted: Array, title: str, ax: Axes) -> None:
-    shown = np.argsort(predicted)[_thinned(len(predicted))]
+    shown = np.argsort(predicted)[draw.thinned(len(predicted), _MAX_POINTS)]
     ends = [min(observed.min(), predicted.min()), max(observed.max(), predicted.max())]
     ax.plot(ends, ends, color=draw.GREY, linewidth=0.8)
     ax.scatter(predicted[shown], observed[shown], s=9, color=draw.BLUE, alpha=0.5, linewidths=0)
@@ -45,7 +42,7 @@ def observed_panel(
 
 def _roc(events: Array, scores: Array, weights: Array | None, title: str, ax: Axes) -> None:
     false, true = roc_curve(events, scores, weights)
-    shown = _thinned(len(false))
+    shown = draw.thinned(len(false), _MAX_POINTS)
     ax.plot([0, 1], [0, 1], color=draw.GREY, linewidth=0.8)
     ax.plot(false[shown], true[shown], color=draw.BLUE)
     draw.finish(ax, title, "False positive rate", "True positive rate")
@@ -119,36 +116,12 @@ def _several_class_panels(
     }
 
 
-def _risk_groups(held_out: HeldOut, ax: Axes) -> None:
-    likelihood, predictor = held_out.survival_likelihood, held_out.predictor
-    groups = np.array_split(np.argsort(predictor, kind="stable"), 3)
-    for rows, name, colour in zip(groups, ("low", "middle", "high"), draw.PALETTE, strict=False):
-        own = likelihood.select(rows)
-        state, end = own.risk_sets.evaluate(np.zeros(len(rows))), own.times.max()
-        curve = np.append(1.0, np.cumprod((1 - state.sets.set_weights / state.sums[0])[::-1]))
-        times = np.concatenate([[0.0], state.sets.times[::-1], [end]])
-        ax.step(
-            times, np.append(curve, curve[-1]), where="post", color=colour, label=f"{name} risk"
-        )
-        grid = np.linspace(0, end, 100)
-        predicted = own.weights @ held_out.survival(predictor[rows], grid)
-        ax.plot(grid, predicted, color=colour, linestyle="--", linewidth=0.9)
-    ax.set_ylim(0, 1.02)
-    draw.legend(ax)
-    title = f"Held-out survival, concordance {held_out.concordance:.3f}"
-    draw.finish(ax, title, "Time", "Share without an event")
-
-
 def held_out_panels(held_out: HeldOut | None) -> dict[str, Panel]:
     if held_out is None:
         return {}
     y, predictions, weights = held_out.y, held_out.predictions, held_out.weights
     if held_out.kind == "survival":
-        caption = (
-            "Rows in thirds by their held-out risk: Kaplan and Meier's curves, and the model's "
-            "dashed. They agree if the model is calibrated, and lie apart if it predicts."
-        )
-        return {"survival": Panel(partial(_risk_groups, held_out), caption)}
+        return {"survival": held_out_survival_panel(held_out)}
     if held_out.classes is not None and not held_out.two_classes:
         return _several_class_panels(y, predictions, weights, held_out.classes, "held-out ")
     if not held_out.two_classes:

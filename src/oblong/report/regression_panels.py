@@ -23,7 +23,7 @@ def _slope_rows(estimates: Mapping[str, Any]) -> dict[str, Array]:
     """Without the intercept, whose size would hide the slopes, unless it stands alone."""
     terms = estimates["term"]
     first = int(len(terms) > 1 and terms[0] == INTERCEPT)
-    return {name: np.asarray(cells)[first:] for name, cells in estimates.items()}
+    return draw.as_arrays(estimates, slice(first, None))
 
 
 def _default_rows(table: Mapping[str, Array], variables: Variables) -> Array:
@@ -50,7 +50,7 @@ def _limits(table: Mapping[str, Array]) -> tuple[Array, Array]:
 
 def _coefficients(summary: Summary, title: str, scale: str, ax: Axes) -> None:
     if summary.variables is None:  # The user chose these rows.
-        table = {name: np.asarray(cells) for name, cells in summary.estimates.items()}
+        table = draw.as_arrays(summary.estimates)
         shown = np.arange(len(table["term"]))
     else:
         table = _slope_rows(summary.estimates)
@@ -69,7 +69,7 @@ def coefficient_panel(
     for span in variables.terms if variables else ():
         if span.is_event_time and variables is not None:
             rows = np.isin(summary.estimates["term"], variables.labels[span.start : span.stop])
-            own = {name: np.asarray(cells)[rows] for name, cells in summary.estimates.items()}
+            own = draw.as_arrays(summary.estimates, rows)
             if rows.sum() == span.stop - span.start:
                 return level_panel(replace(summary, estimates=own), span, "Event study")
     caption = "Each estimate with its 95% interval. A filled point's interval leaves out zero."
@@ -77,7 +77,7 @@ def coefficient_panel(
 
 
 def _levels(estimates: Mapping[str, Any], span: TermSpan, title: str, ax: Axes) -> None:
-    table = {name: np.asarray(cells) for name, cells in estimates.items()}
+    table = draw.as_arrays(estimates)
     columns = np.array([table["estimate"], *_limits(table), np.zeros(len(table["term"]))])
     for column in span.base_columns:  # A reference that the fit itself dropped.
         columns[3, column - span.start] = np.isnan(columns[0, column - span.start])

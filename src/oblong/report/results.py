@@ -10,7 +10,7 @@ from oblong.core.rows.variables import Roles, TermSpan, Variables
 from oblong.core.summary import as_records, format_value
 from oblong.linear.frames import coefficient_facts, facts_for_tables
 from oblong.linear.method import LinearMethod
-from oblong.report.terms import variables_of
+from oblong.report.terms import level_row, variables_of
 
 _ABBREVIATIONS = {
     "odds_ratio": "OR",
@@ -53,7 +53,7 @@ class Result:
     def references(self) -> dict[str, str]:
         """For each category with a reference level, the name that its row would have."""
         return {
-            span.name: f"{span.name}[T.{span.levels[span.reference]}]"
+            span.name: level_row(span, span.reference)
             for span in self.variables.terms
             if span.levels and span.reference is not None and len(span.factors) == 1
         }
@@ -122,9 +122,8 @@ def _with_rows(name: str, result: Result, records: Sequence[Mapping[str, Any]]) 
     rows, settings = {}, {}
     for record in records:
         term = str(record["term"])
-        if given := {
-            key: record[key] for key in result.extras.get("settings", ()) if key in record
-        }:
+        keys = result.extras.get("settings", ())
+        if given := {key: record[key] for key in keys if key in record}:
             at = ", ".join(f"{key} = {format_value(value)}" for key, value in given.items())
             settings[f"{term} ({at})"], term = (term, given), f"{term} ({at})"
         if term in rows:

@@ -15,7 +15,7 @@ from oblong.slopes.verdicts import ERROR, MEAN_ONLY, PLAIN, VARIES
 
 def _spreads(estimates: Mapping[str, Any], ax: Axes) -> None:
     may_vary = ~np.isin(estimates["verdict"], (ERROR, MEAN_ONLY))
-    table = {name: np.asarray(cells)[may_vary] for name, cells in estimates.items()}
+    table = draw.as_arrays(estimates, may_vary)
     shown = draw.leading(np.fmax(table["sd"], table["sd_high"]))
     sd, low, high, limits, verdicts = (
         table[name][shown] for name in ("sd", "sd_low", "sd_high", "sd_limits", "verdict")

@@ -1,4 +1,4 @@
-"""Pictures of Cox's model."""
+"""Pictures of Cox's model, and of survival by predicted risk."""
 
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from oblong.core.risk_sets import RiskSets
 from oblong.core.rows.survival import as_survival
 from oblong.core.rows.variables import Variables
 from oblong.core.summary import Summary, format_p_value
+from oblong.penalized.held_out import HeldOut
 from oblong.report import drawing as draw
 from oblong.report.drawing import Panel
 from oblong.report.regression_panels import coefficient_panel
@@ -24,16 +25,12 @@ _MOST_POINTS = 400  # About one for each pixel across a panel.
 _RISK_GROUPS = ("Lowest third", "Middle third", "Highest third")
 
 
-def _thinned(count: int) -> Array:
-    return np.unique(np.linspace(0, count - 1, min(count, _MOST_POINTS)).astype(np.intp))
-
-
 def _curves(fit: CoxFit, ax: Axes) -> None:
     baseline, counts = fit.baseline, np.diff(fit.baseline.edges)
     shown = np.sort(np.argsort(-counts, kind="stable")[: len(draw.PALETTE)])
     predictor = np.array([baseline.offset])
     for k, colour in zip(shown, draw.PALETTE, strict=False):
-        times = baseline.times[baseline.edges[k] + _thinned(counts[k])]
+        times = baseline.times[baseline.edges[k] + draw.thinned(counts[k], _MOST_POINTS)]
         times, stratum = np.concatenate([[0.0], times, baseline.ends[[k]]]), np.array([k])
         [curve] = np.exp(-cumulative_hazards(fit, predictor, stratum, times[None]))
         [limits] = survival_limits(fit, baseline.centre[None], predictor, stratum, times, 0.95)
@@ -79,15 +76,41 @@ def cox_panels(fit: CoxFit, summary: Summary, variables: Variables) -> dict[str,
     return panels
 
 
-def _kaplan_meier(y: Array, predictor: Array, ax: Axes) -> None:
+def _draw_kaplan_meier(ax: Axes, sets: RiskSets, end: float, colour: str, label: str) -> None:
+    shown = draw.thinned(len(sets.times), _MOST_POINTS)
+    times = np.concatenate([[0.0], sets.times[shown][::-1], [end]])
+    curve = np.append(1.0, sets.kaplan_meier()[shown][::-1])
+    ax.step(times, np.append(curve, curve[-1]), where="post", color=colour, label=label)
+
+
+def _held_out_groups(held_out: HeldOut, ax: Axes) -> None:
+    likelihood, predictor = held_out.survival_likelihood, held_out.predictor
+    groups = np.array_split(np.argsort(predictor, kind="stable"), 3)
+    for rows, name, colour in zip(groups, ("low", "middle", "high"), draw.PALETTE, strict=False):
+        own = likelihood.select(rows)
+        _draw_kaplan_meier(ax, own.risk_sets, end := own.times.max(), colour, f"{name} risk")
+        grid = np.linspace(0, end, 100)
+        predicted = own.weights @ held_out.survival(predictor[rows], grid)
+        ax.plot(grid, predicted, color=colour, linestyle="--", linewidth=0.9)
+    ax.set_ylim(0, 1.02)
+    draw.legend(ax)
+    title = f"Held-out survival, concordance {held_out.concordance:.3f}"
+    draw.finish(ax, title, "Time", "Share without an event")
+
+
+def held_out_survival_panel(held_out: HeldOut) -> Panel:
+    caption = (
+        "Rows in thirds by their held-out risk: Kaplan and Meier's curves, and the model's "
+        "dashed. They agree if the model is calibrated, and lie apart if it predicts."
+    )
+    return Panel(partial(_held_out_groups, held_out), caption)
+
+
+def _risk_groups(y: Array, predictor: Array, ax: Axes) -> None:
     groups = np.quantile(predictor, [1 / 3, 2 / 3]).searchsorted(predictor)
     for k in np.unique(groups):
-        sets = RiskSets.of(own := y[groups == k])
-        shown = _thinned(len(sets.times))
-        times = np.concatenate([[0.0], sets.times[shown][::-1], [own[:, -2].max()]])
-        curve = np.append(1.0, sets.kaplan_meier()[shown][::-1])
-        curve = np.append(curve, curve[-1])
-        ax.step(times, curve, where="post", color=draw.PALETTE[k], label=_RISK_GROUPS[k])
+        own = y[groups == k]
+        _draw_kaplan_meier(ax, RiskSets.of(own), own[:, -2].max(), draw.PALETTE[k], _RISK_GROUPS[k])
     draw.legend(ax)
     ax.set_ylim(0, 1.02)
     draw.finish(ax, "Observed survival, by predicted risk", "Time", "Share with no event")
@@ -101,4 +124,4 @@ def risk_group_panel(y: Any, predictor: Array) -> Panel:
         raise InputError("No row has both a response and a prediction.")
     y = as_survival(y[known], int(known.sum()))
     caption = "Kaplan-Meier curves of the rows in thirds by their prediction."
-    return Panel(partial(_kaplan_meier, y, predictor[known]), caption)
+    return Panel(partial(_risk_groups, y, predictor[known]), caption)

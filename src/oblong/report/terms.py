@@ -57,6 +57,11 @@ def all_labels(terms: Terms, labels: Mapping[str, str] | None) -> dict[str, str]
     return {name: as_cell(label) for name, label in given.items()}
 
 
+def level_row(span: TermSpan, level: int) -> str:
+    """The name of a level's row, which a reference level would have too."""
+    return f"{span.name}[T.{span.levels[level]}]"
+
+
 def column_of(factor: str) -> str:
     """``year`` for ``C(year)`` or ``C(year, Treatment(2020))``; any other name as it is."""
     coded = re.fullmatch(r"C\(([^(),]+)(,[^:]*)?\)", factor)
@@ -115,7 +120,7 @@ def with_levels_listed(
             category_of |= dict.fromkeys(columns, span.name)
             listed = [name if name in shown else None for name in columns]
             if span.reference is not None:
-                listed.insert(span.reference, f"{span.name}[T.{span.levels[span.reference]}]")
+                listed.insert(span.reference, level_row(span, span.reference))
             own = zip(listed, span.levels, strict=True)
             levels.setdefault(span.name, {}).update({k: level for k, level in own if k is not None})
     lines = []

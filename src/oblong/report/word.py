@@ -22,10 +22,8 @@ def write_word(layout: Layout, file: BinaryIO) -> None:
     style.paragraph_format.line_spacing = 1.0
     if layout.caption:
         caption = document.add_paragraph(layout.caption, "Caption")
-        caption.style.font.color.rgb, caption.style.font.size = (
-            docx.shared.RGBColor(0, 0, 0),
-            points(_POINTS),
-        )
+        caption.style.font.color.rgb = docx.shared.RGBColor(0, 0, 0)
+        caption.style.font.size = points(_POINTS)
         caption.paragraph_format.keep_with_next = True
     widths = [points(width) for width in _fitted_widths(layout, document.sections[0], docx)]
     table = document.add_table(0, len(widths))
@@ -70,12 +68,11 @@ def _fitted_widths(layout: Layout, section: Any, docx: Any) -> list[float]:
         longest_word = max(map(len, cell.split()), default=0)
         return len(cell) if isinstance(cell, Number) else max(min(len(cell), most), longest_word)
 
-    rows = [["", *layout.head], *([row.label, *row.cells] for row in (*layout.body, *layout.foot))]
     widths = [
         _MARGIN_POINTS
         + _POINTS_PER_CHARACTER
         * max(length(cell, _WRAPPED_CHARACTERS * (1 if k else 2)) + 2 * (not k) for cell in cells)
-        for k, cells in enumerate(zip(*rows, strict=True))
+        for k, cells in enumerate(zip(*layout.grid, strict=True))
     ]
     section.left_margin = section.right_margin = docx.shared.Pt(_PAGE_MARGIN_POINTS)
     if sum(widths) > section.page_width.pt - 2 * _PAGE_MARGIN_POINTS:

@@ -37,17 +37,10 @@ def encode(value: Any, arrays: list[Array]) -> Any:
         return {"array": len(arrays) - 1}
     kind = type(value)
     if name := _STORED_NAMES.get(f"{kind.__module__}:{kind.__name__}"):
-        fields = {
-            key: getattr(value, attribute)
-            for key, attribute in RECORDS[name].attribute_of().items()
-        }
-        return {"record": name, "fields": each(fields)}
+        return {"record": name, "fields": each(RECORDS[name].fields_of(value))}
     if isinstance(value, Method) and kind.__module__.startswith("oblong."):
         name = value.public_name
-        options = {
-            key: getattr(value, attribute)
-            for key, attribute in ESTIMATORS[name].attribute_of().items()
-        }
+        options = ESTIMATORS[name].fields_of(value)
         fields = {"options": options, "variables": value.variables_, "result": value.result_}
         return {"record": name, "fields": each(fields)}
     raise InputError(

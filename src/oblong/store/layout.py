@@ -20,6 +20,11 @@ class Node:
 Migration = Callable[[Fields], Fields]
 
 
+def fitted_with(**options: object) -> Migration:
+    """Name an estimator's options that an older version lacked, at the values that it used."""
+    return lambda estimator: estimator | {"options": estimator["options"] | options}
+
+
 @dataclass(frozen=True)
 class Stored:
     """Where a stored name's class lives now, as "module:Class", and the fields that files hold.
@@ -37,3 +42,6 @@ class Stored:
 
     def attribute_of(self) -> dict[str, str]:
         return {name: self.attributes.get(name, name) for name in self.fields.split()}
+
+    def fields_of(self, value: object) -> Fields:
+        return {name: getattr(value, attribute) for name, attribute in self.attribute_of().items()}

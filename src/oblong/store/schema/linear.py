@@ -45,8 +45,7 @@ RECORDS: dict[str, Stored] = {
         "method labels slopes intercept kept n_rows uncertainty cautions r_squared weighted "
         "n_iter sketch_size chosen_rows column_order lack_of_fit triangle constant unbounded "
         "relations noise unweighted_noise typical_weight absorbed instruments never_negative "
-        "profile "
-        "response_mean",
+        "profile response_mean",
         {"triangle": "r_factor"},
     ),
 }

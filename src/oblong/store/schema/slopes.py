@@ -1,6 +1,6 @@
 """The stored form of what ``oblong.slopes`` defines."""
 
-from oblong.store.layout import Fields, Migration, Stored
+from oblong.store.layout import Fields, Migration, Stored, fitted_with
 
 ESTIMATORS: dict[str, Stored] = {
     "RandomCoefficientRegressor": Stored(
@@ -34,10 +34,6 @@ RECORDS: dict[str, Stored] = {
 }
 
 
-def _keep_mean_straight(fields: Fields) -> Fields:
-    return fields | {"options": fields["options"] | {"curvature": False}}
-
-
 def _store_verdicts(fields: Fields) -> Fields:
     """Version 1 let every slope vary, and read its verdicts from the selection alone."""
     import numpy as np
@@ -52,7 +48,7 @@ def _store_verdicts(fields: Fields) -> Fields:
     words = np.where(selected & is_clear, verdicts.VARIES, verdicts.NOT_SHOWN).astype(object)
     words[selected & np.isnan(covariance.diagonal())], words[0] = verdicts.BOUNDED, verdicts.ERROR
     omitted = [OmittedTerm(**term.fields) for term in fields["omitted_terms"]]
-    return {name: field for name, field in fields.items() if name != "gap"} | {
+    return {name: value for name, value in fields.items() if name != "gap"} | {
         "random": np.arange(len(selected)),
         "verdicts": verdicts.withheld(list(map(str, words)), omitted),
         "constraint_cost": fields["gap"],
@@ -60,5 +56,5 @@ def _store_verdicts(fields: Fields) -> Fields:
 
 
 MIGRATIONS: dict[int, dict[str, Migration]] = {
-    1: {"RandomCoefficientRegressor": _keep_mean_straight, "Variation": _store_verdicts}
+    1: {"RandomCoefficientRegressor": fitted_with(curvature=False), "Variation": _store_verdicts}
 }

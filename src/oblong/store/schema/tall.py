@@ -1,6 +1,6 @@
 """The stored form of what ``oblong.tall`` defines."""
 
-from oblong.store.layout import Fields, Migration, Stored
+from oblong.store.layout import Fields, Migration, Stored, fitted_with
 
 ESTIMATORS: dict[str, Stored] = {
     "LeastSquares": Stored("tall.estimator:LeastSquares", "fit_intercept cov_type lags"),
@@ -20,7 +20,7 @@ def _name_default_errors(fields: Fields) -> Fields:
     """In version 1, a ``cov_type`` of None stood for these."""
     options = fields["options"]
     cov_type = options["cov_type"] or ("classical" if options["refine"] else "hc0")
-    return fields | {"options": options | {"cov_type": cov_type}}
+    return fitted_with(cov_type=cov_type)(fields)
 
 
 MIGRATIONS: dict[int, dict[str, Migration]] = {1: {"DataAveragingRegressor": _name_default_errors}}

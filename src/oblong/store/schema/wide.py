@@ -1,6 +1,6 @@
 """The stored form of what ``oblong.wide`` defines."""
 
-from oblong.store.layout import Migration, Stored
+from oblong.store.layout import Migration, Stored, fitted_with
 
 _AVERAGING = (
     "unpenalized shapes n_imputations propensity_penalty propensity_columns n_folds n_outer_folds "
@@ -48,15 +48,10 @@ RECORDS: dict[str, Stored] = {
 }
 
 
-def _fitted_with(**options: object) -> Migration:
-    """Name options that version 1 lacked, at the values that it used."""
-    return lambda estimator: estimator | {"options": estimator["options"] | options}
-
-
 MIGRATIONS: dict[int, dict[str, Migration]] = {
     1: {
-        "ModelAveragingRegressor": _fitted_with(shapes=False),
-        "MissingResponseScreen": _fitted_with(shapes=False),
-        "PenalizedLogistic": _fitted_with(criterion="ebic"),
+        "ModelAveragingRegressor": fitted_with(shapes=False),
+        "MissingResponseScreen": fitted_with(shapes=False),
+        "PenalizedLogistic": fitted_with(criterion="ebic"),
     }
 }
