@@ -234,7 +234,10 @@ def reported(fits):
 
 
 def rounded(values, digits):
-    return {key: "refuses" if np.isnan(it) else f"{it:.{digits}f}" for key, it in values.items()}
+    return {
+        key: "refuses" if np.isnan(value) else f"{value:.{digits}f}"
+        for key, value in values.items()
+    }
 
 
 if __name__ == "__main__":

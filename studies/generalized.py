@@ -35,7 +35,7 @@ def coverage(draw, seed, runs=RUNS, **options):
 
 
 def percentages(shares):
-    return ", ".join(f"{it:.1%}" for it in shares)
+    return ", ".join(f"{share:.1%}" for share in shares)
 
 
 COUNTS = {

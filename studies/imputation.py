@@ -195,7 +195,8 @@ def filling_errors(X, pattern, rng):
         hidden = rng.integers(5, size=n_rows)[:, None] == np.arange(n_columns) * 3 // n_columns
     hidden &= ~np.isnan(X)
     gappy = np.where(hidden, np.nan, X)
-    Z, truth = ((it - np.nanmean(gappy, axis=0)) / np.nanstd(gappy, axis=0) for it in (gappy, X))
+    centre, scale = np.nanmean(gappy, axis=0), np.nanstd(gappy, axis=0)
+    Z, truth = (gappy - centre) / scale, (X - centre) / scale
 
     def error(filled):
         return np.square(filled - truth)[hidden].sum() / np.square(truth[hidden]).sum()
@@ -220,7 +221,7 @@ def filling(seed):
         for pattern in ("cells", "blocks"):
             errors = filling_errors(X, pattern, np.random.default_rng(seed))
             ours, *peers = errors.values()
-            shown = {key: f"{it:.3f}" for key, it in errors.items()}
+            shown = {key: f"{error:.3f}" for key, error in errors.items()}
             size = "{:,} × {}".format(*X.shape)
             yield {
                 "table": name,

@@ -167,7 +167,7 @@ def small(seed):
         yield {
             "rows": n_rows,
             "log hazard ratio": log_ratio,
-            "Firth's penalty used": f"{np.mean([it.result_.is_penalised for it in models]):.0%}",
+            "Firth's penalty used": f"{np.mean([m.result_.is_penalised for m in models]):.0%}",
             "arm covered": f"{shares[0]:.1%}",
             "x covered": f"{shares[1]:.1%}",
         }

@@ -84,7 +84,7 @@ def instruments(seed):
         shares = np.mean([covers(instrumented(rng, *design)) for _ in range(RUNS)], axis=0)
         names = ["rows", "instruments", "strength", "correlation", "noise"]
         names += ["default covers", "usual covers", "unbounded"]
-        yield dict(zip(names, [*design, *(f"{it:.1%}" for it in shares)], strict=True))
+        yield dict(zip(names, [*design, *(f"{share:.1%}" for share in shares)], strict=True))
 
 
 def differences(seed):
@@ -98,11 +98,11 @@ def differences(seed):
             y = treated + np.sin(unit) + year + (rng.normal(size=(n_units, 10)) @ root.T).ravel()
             columns = {"y": y, "treated": treated, "unit": unit, "year": year}
             fits = (
-                oblong.fit("y ~ treated | unit + year", columns, cov_type=it)
-                for it in ("auto", "classical")
+                oblong.fit("y ~ treated | unit + year", columns, cov_type=kind)
+                for kind in ("auto", "classical")
             )
             found.append([covers(fit)[0] for fit in fits])
-        default, classical = (f"{it:.1%}" for it in np.mean(found, axis=0))
+        default, classical = (f"{share:.1%}" for share in np.mean(found, axis=0))
         yield {
             "units": n_units,
             "treated": n_treated,

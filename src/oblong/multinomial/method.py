@@ -24,7 +24,7 @@ class MultinomialMethod(LinearMethod[MultinomialFit]):
     public_name = "MultinomialClassifier"
     row_methods = Method.row_methods | {"marginal_effects": ("weights", "frequencies")}
 
-    finds_profiles = True  # Pooling has no use for them.
+    finds_profiles = True  # Pooling turns this off, since Rubin's rules use no profile limits.
 
     reference: Any = None
     fit_intercept: bool = True

@@ -1,4 +1,4 @@
-"""Data generators for the five families."""
+"""Simulated tables, each with the truth behind it."""
 
 from oblong.simulate.blocks import BlockData, missing_blocks
 from oblong.simulate.clusters import ClusterData, clustered_rows, sparse_cells

@@ -10,10 +10,10 @@ import numpy as np
 from oblong.slopes.sample import WeightedRows
 from oblong.slopes.terms import LOG, LOG_REACH, ONE, Column
 
-_MAX_POWER = 8
+_MAX_POWER = 8  # Higher powers are too nearly collinear to be of use.
 _FEW_COLUMNS = 8  # With no more, every product is cheap enough to try.
 _MAX_COLUMNS = 600  # Of all candidates together, since a pass forms their Gram matrix.
-_MAX_LEVELS = 60
+_MAX_LEVELS = 60  # Columns of one product: a tenth of all that are tried.
 # A logarithm is tried where the values reach this many times as far above the mean as below it.
 _SKEWED = 3
 
@@ -51,9 +51,9 @@ def candidate_terms(sample: WeightedRows, watched: set[int]) -> list[Term]:
     others = [source for source in sources if source not in chosen]
     pairs = [(a, b) for k, a in enumerate(chosen) for b in [*chosen[k + 1 :], *others]]
     # Products of numbers go before those with dummies, in case the list is cut short.
-    pairs.sort(key=lambda pair: -sum(regressor.can_curve for regressor in pair))
+    pairs.sort(key=lambda pair: -sum(source.can_curve for source in pair))
     offered = chain(
-        *(_curves(sample, regressor, present) for regressor in chosen if regressor.can_curve),
+        *(_curves(sample, source, present) for source in chosen if source.can_curve),
         (_powers(other, 2) for other in others if other.can_curve),
         (term for a, b in pairs for term in _products(a, b, present)),
     )
@@ -97,9 +97,8 @@ def _powers(source: _Source, degree: int) -> Term:
 def _curves(sample: WeightedRows, source: _Source, present: set[Column]) -> Iterator[Term]:
     [k], units = source.positions, sample.regressors.units
     degree = max((power for (j, power), _ in present if j == k), default=1)
-    yield from (
-        _powers(source, exponent) for exponent in range(2, min(max(degree, 1) + 3, _MAX_POWER) + 1)
-    )
+    for exponent in range(2, min(max(degree, 1) + 3, _MAX_POWER) + 1):
+        yield _powers(source, exponent)
     low, high = sample.ranges[k]
     if high > -_SKEWED * low:
         origin = units.centres[k - 1] + units.scales[k - 1] * LOG_REACH * low
@@ -112,7 +111,7 @@ def _curves(sample: WeightedRows, source: _Source, present: set[Column]) -> Iter
 
 
 def _products(a: _Source, b: _Source, present: set[Column]) -> Iterator[Term]:
-    a, b = sorted((a, b), key=lambda regressor: regressor.positions[0])
+    a, b = sorted((a, b), key=lambda source: source.positions[0])
     if a.factors & b.factors or len(a.positions) * len(b.positions) > _MAX_LEVELS:
         return
 

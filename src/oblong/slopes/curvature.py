@@ -25,12 +25,12 @@ from oblong.slopes.units import with_terms
 
 _LEVEL = 0.001  # Over all candidates together. A term that can pass for a slope is far beyond it.
 _ROBUST_LEVEL = 0.05  # The same for the robust test, which only guards against wrong weights.
-_MAX_STEPS = 16
-_ROWS_PER_COLUMN = 20
+_MAX_STEPS = 16  # A cap on the cost of one search.
+_ROWS_PER_COLUMN = 20  # With fewer, added columns would take over 5% of the degrees of freedom.
 # A term must explain this share of the residual variance, or a huge table would take them all.
 _LEAST_SHARE = 2e-4
-_MAX_INFLATION = 1e7  # More would cost the Gram matrix of the means too many digits.
-_LEAST_PIVOT = 1 / _MAX_INFLATION
+MAX_INFLATION = 1e7  # More would cost the Gram matrix of the means too many digits.
+_LEAST_PIVOT = 1 / MAX_INFLATION
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _forward(
                 continue
             strength = sample.size * share / thresholds[len(used) - 1]
             # Powers of a three-valued regressor tie with its square: keep the earlier, simpler one.
-            if strength > strongest * (1 + 1e-6) and inflation(taken + used) < _MAX_INFLATION:
+            if strength > strongest * (1 + 1e-6) and inflation(taken + used) < MAX_INFLATION:
                 best, strongest = (number, used), strength
         if best is None:
             break

@@ -18,7 +18,7 @@ from oblong.slopes.entries import entries_of
 from oblong.slopes.moments import GramFit, NormalEquations
 from oblong.slopes.units import StandardUnits
 
-_NEGLIGIBLE = 1e-6
+_NEGLIGIBLE = 1e-6  # In standard units, a smaller part in a relation is rounding error.
 
 Pair = tuple[int, int]
 

@@ -104,7 +104,7 @@ def error_margins(fit: VarianceFit, constraint_cost: float) -> Array:
     """For each term, a variance that covers the errors of its row of the covariance.
 
     The norm of a random matrix grows as the root of its size. What the semidefinite constraint cost
-    counts as error too: a fit that it has bent says little about the directions that it flattened.
+    counts as error too: a constrained fit says little about the directions that it flattened.
     """
     entries = entries_of(len(fit.covariance))
     # The entry with the intercept is the better guide, since a two-valued square can be constant.
@@ -147,9 +147,8 @@ class VarianceBounds:
     def limits(self, found: Estimates) -> Array:
         """Confidence limits for the bounds, in standard units at the user's origin."""
         values, errors = found.values.reshape(-1, 2), found.std_errors.reshape(-1, 2)
-        low = (
-            np.minimum(values, self.selected)[:, 0] - critical_value(LEVEL, found.df) * errors[:, 0]
-        )
+        low = np.minimum(values, self.selected)[:, 0]
+        low -= critical_value(LEVEL, found.df) * errors[:, 0]
         reach = upper_reach(errors[:, 1], found.accelerations[1::2], LEVEL, found.df)
         return np.column_stack([low.clip(0), np.maximum(values, self.selected)[:, 1] + reach])
 

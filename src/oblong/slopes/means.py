@@ -126,9 +126,8 @@ def _averaging_covariance(sample: WeightedRows, coefficients: Array) -> Array:
     positions, n_own = sample.regressors.added.positions, len(sample.ranges)
     deviations = partial(_slope_deviations, sample.columns, coefficients)
     covariance = np.zeros((n_own, n_own))
-    covariance[np.ix_(positions, positions)] = sample.covariance_of_sums(
-        deviations, len(positions)
-    )[0]
+    of_positions, _ = sample.covariance_of_sums(deviations, len(positions))
+    covariance[np.ix_(positions, positions)] = of_positions
     kept = (coefficients[:n_own] != 0) | (np.arange(n_own) == 0)
     return covariance * np.outer(kept, kept) / sample.size**2
 

@@ -61,6 +61,10 @@ class AdaptiveLassoMethod(Method["AdaptiveLassoFit"]):
     def accepts(self) -> Accepts:
         return Accepts(streams=True)
 
+    def check_options(self) -> None:
+        if self.alpha is not None:
+            check_positive("alpha", self.alpha)
+
     def solve(self, rows: Rows) -> "AdaptiveLassoFit":
         from oblong.slopes.solver import fit_adaptive_lasso
 

@@ -20,7 +20,7 @@ from oblong.slopes.moments import r_factor_of
 from oblong.slopes.sample import Tiles, WeightedColumns, WeightedRows
 from oblong.slopes.units import VARIANCE_FLOOR, row_variances
 
-_MAX_STEPS = 8
+_MAX_STEPS = 8  # A cap on the passes of one J test.
 # A step that changes the log variances by less, in root mean square, leaves only its square.
 _SHORT_STEP = 0.15
 # A residual of zero, as in a category of one row, would send its log variance to minus infinity.
@@ -136,7 +136,7 @@ def _stand_ins(sample: WeightedRows, gram: Array, slopes: Array) -> Array:
     """Mark the columns that would let log-linear noise copy a slope's curve, as its square can.
 
     They are the formula's transforms that enter only the mean, and any other column that explains
-    most of the bend in a curve.
+    most of what is not linear in a curve.
     """
     n_own, random = len(sample.ranges), sample.regressors.random
     marks = np.zeros(len(gram) - 1, dtype=bool)

@@ -12,7 +12,7 @@ from oblong.core.records import Array
 from oblong.core.rows.passes import Rows
 from oblong.linear.solution import Solution, column_norms, solve
 
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # About 500 units in the last place.
 
 
 class NoVariationError(InputError):
@@ -28,9 +28,8 @@ class Pilot:
     def is_exact(self) -> bool:
         """Whether the residuals are no larger than the rounding of the terms that cancelled."""
         sizes = column_norms(self.r_factor.shifted_to(np.zeros_like(self.r_factor.shift)))[1:]
-        return self.solution.residual_norm <= _ROUNDING * sizes @ np.append(
-            np.abs(self.solution.slopes), 1.0
-        )
+        multiples = np.append(np.abs(self.solution.slopes), 1.0)
+        return self.solution.residual_norm <= _ROUNDING * sizes @ multiples
 
     @property
     def inflation(self) -> Array:
@@ -39,7 +38,7 @@ class Pilot:
         return np.square(self.solution.root[1:] * spreads[:, None]).sum(axis=1)
 
     def check(self, labels: Sequence[str]) -> None:
-        """Require independent columns, and a residual to spare."""
+        """Require independent columns, and a residual degree of freedom."""
         r_factor = self.r_factor
         if r_factor.n_rows <= len(labels) + 1:
             raise NoVariationError(

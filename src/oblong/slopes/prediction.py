@@ -18,7 +18,7 @@ from oblong.slopes.units import row_variances
 
 # Standardised residuals t are counted in even bins of t / (1 + |t|), which lies in (-1, 1).
 _N_BINS = 512
-_TINY_VARIANCE = 1e-200
+_TINY_VARIANCE = 1e-200  # It only keeps 0 / 0 away.
 
 
 def count_residuals(residuals: Array, variances: Array, weights: Array) -> Array:
@@ -90,9 +90,8 @@ def prediction_interval(
 
     def limits(_: Matrix, Z: Array) -> Array:
         deviations = np.sqrt(np.maximum(row_variances(Z, spread), 0.0))
-        return (
-            units.centres[-1] + units.scales[-1] * (multipliers[:, None] * deviations - Z[-1])
-        ).T
+        standard = multipliers[:, None] * deviations - Z[-1]
+        return (units.centres[-1] + units.scales[-1] * standard).T
 
     return _by_tiles(variation, means, X, None, 2, limits)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.option_names import option
-from oblong.core.options import check_positive
 from oblong.core.records import Array
 from oblong.core.rows.passes import DerivedColumns, Rows
 from oblong.core.threads import one_blas_thread
@@ -17,7 +16,7 @@ from oblong.linear.scores import Scores
 from oblong.linear.solution import column_norms, solve
 from oblong.penalized.unpenalized import find_columns
 from oblong.slopes import verdicts
-from oblong.slopes.curvature import CurvatureSearch, Needed, with_added
+from oblong.slopes.curvature import MAX_INFLATION, CurvatureSearch, Needed, with_added
 from oblong.slopes.entries import entries_of
 from oblong.slopes.identification import Relations
 from oblong.slopes.influence import VarianceFit
@@ -33,11 +32,10 @@ from oblong.slopes.variation import SelectedEntries, assess
 from oblong.slopes.weighted import fit_weighted
 from oblong.slopes.white import white_statistic
 
-MAX_RANDOM = 100
+MAX_RANDOM = 100  # The fourth moments of so many fill a Gram matrix of 210 MB.
 _TOY_ROWS = 60  # scikit-learn's checks fit tables this small.
-_MAX_INFLATION = 1e7
 _ROWS_PER_ENTRY = 10  # The usual ten observations for each parameter.
-_MAX_REFITS = 5
+_MAX_REFITS = 5  # A cap on the cost: each is a whole fit.
 # A missing product may pass for a slope once it explains this share of the slope's variance.
 _CONFOUNDING_SHARE = 0.02
 _EXACT_FIT = (
@@ -118,7 +116,7 @@ def _is_toy(n_rows: int, n_random: int, n_regressors: int) -> bool:
 def _standard_units(pilot: Pilot, labels: Sequence[str]) -> StandardUnits:
     if pilot.is_exact:
         raise NoVariationError(_EXACT_FIT)
-    if (inflated := pilot.inflation > _MAX_INFLATION).any():
+    if (inflated := pilot.inflation > MAX_INFLATION).any():
         raise InputError(
             f"Nearly collinear column(s): {names_of(labels, inflated)}. Drop one of them, or "
             "centre a regressor before taking its powers."
@@ -304,8 +302,6 @@ def _cautions(sample: WeightedRows, variation: Variation) -> list[Caution]:
 
 def fit_adaptive_lasso(rows: Rows, alpha: float | None) -> AdaptiveLassoFit:
     """The adaptive lasso of y on X, with sandwich errors on the slopes that it keeps."""
-    if alpha is not None:
-        check_positive("alpha", alpha)
     pilot = fit_pilot(rows)
     pilot.check(rows.labels)
     r_factor = pilot.r_factor

@@ -14,7 +14,7 @@ from oblong.penalized.forward import ForwardSelection
 from oblong.slopes.entries import Entries, entries_in, entries_of
 from oblong.slopes.moments import PIVOT_TOLERANCE, GramFit, NormalEquations
 
-_LEAST_GAIN = 1e-6
+_LEAST_GAIN = 1e-6  # A smaller change in BIC is a tie.
 
 
 @dataclass(frozen=True)

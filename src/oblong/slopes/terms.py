@@ -61,11 +61,8 @@ class AddedTerms(Record):
                 if power == LOG:
                     yield number, k, np.exp(-values[k, LOG]) * values[other]
                 elif k > 0:
-                    yield (
-                        number,
-                        k,
-                        power * values[(k, power - 1) if power > 1 else ONE] * values[other],
-                    )
+                    lower = (k, power - 1) if power > 1 else ONE
+                    yield number, k, power * values[lower] * values[other]
 
     def _factor_values(self, Z: Array) -> dict[Factor, Array]:
         factors = {factor for column in self.columns for factor in column}

@@ -56,10 +56,8 @@ def fit_weighted(
 ) -> LastRound:
     """Start from the unweighted regression. Stop early if the mean is to be given more terms."""
     random = sample.regressors.random
-    corrections, unweighted = (
-        df_corrections(sample.is_two_valued[random]),
-        equal_variances(len(random)),
-    )
+    corrections = df_corrections(sample.is_two_valued[random])
+    unweighted = equal_variances(len(random))
     empty = np.arange(len(corrections)) == 0
     current, weighting, starts, means, is_mixed = first, unweighted, [empty], None, False
     for number in range(1, _ROUNDS + 1):

@@ -12,7 +12,7 @@ from oblong.slopes.sample import Tiles, WeightedColumns, WeightedRows
 
 # The robust form inverts a matrix with a row for each square and product, from each cluster's sums.
 _MAX_ROBUST_RANK = 500
-_CLUSTERS_PER_DF = 2
+_CLUSTERS_PER_DF = 2  # Under 1 the covariance is singular, and near 1 it is mostly noise.
 TOO_MANY_TERMS = (
     f"with weights or clusters it takes at most {_MAX_ROBUST_RANK} squares and products, and "
     f"{_CLUSTERS_PER_DF} clusters for each"

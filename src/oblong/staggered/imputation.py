@@ -124,10 +124,8 @@ class Imputation:
             if not len(rows := np.flatnonzero(marked)):
                 found.append(None)
                 continue
-            coded, counts = (
-                part.coded.take(rows),
-                part.counts.take(rows) if len(part.counts) else ONES,
-            )
+            coded = part.coded.take(rows)
+            counts = part.counts.take(rows) if len(part.counts) else ONES
             X = part.X.select(rows) if part.X.n_columns else Matrix([], len(rows))
             cells = self.panel.cells_of(coded)
             found.append(
@@ -144,15 +142,12 @@ class Imputation:
         if equations.rank > codes.n_values - len(codes.spans) and self.solution.relations is None:
             return None
         sizes = equations.raw_squares.copy()
-        for term in equations.codes.terms:
-            weights = equations.weights[equations.codes.spans[term.category]]
+        for term in codes.terms:
+            weights = equations.weights[codes.spans[term.category]]
             sizes[term.span] *= inverse_of(weights, 0.0)
-        effects = equations.null_part(
-            rng.uniform(1, 2, len(sizes)) / np.sqrt(np.where(sizes > 0, sizes, 1.0))
-        )
-        effects[: equations.codes.n_levels][equations.weights[: equations.codes.n_levels] == 0] = (
-            np.nan
-        )
+        start = rng.uniform(1, 2, len(sizes)) / np.sqrt(np.where(sizes > 0, sizes, 1.0))
+        effects = equations.null_part(start)
+        effects[np.flatnonzero(equations.weights[: codes.n_levels] == 0)] = np.nan
         slopes = np.zeros(len(self.solution.slopes))
         if (relations := self.solution.relations) is not None:
             norms = self.projection.norms[:-1][~self.solution.kept[1:]]
@@ -233,18 +228,16 @@ class ClusterSums:
             vectors = read_only(found.effects[term.span] * -scales)
             for part in self.rows:
                 codes, offset, values = part.coded.arguments(term)
-                factors, clusters = (
-                    product(part.weights, part.values, values),
-                    read_only(part.clusters),
-                )
+                factors = product(part.weights, part.values, values)
+                clusters = read_only(part.clusters)
                 kernels.add_to_clusters(
                     clusters, codes, offset - term.span.start, factors, vectors, scores
                 )
 
 
-def add_by(groups: Array, values: Array, others: Array, sums: Array, offset: int = 0) -> None:
+def add_by(groups: Array, values: Array, others: Array, sums: Array) -> None:
     """Add each row's product of two factors, which may be empty for ones, to its group's sum."""
-    row_kernels.add_values(read_only(groups), offset, read_only(values), read_only(others), sums)
+    row_kernels.add_values(read_only(groups), 0, read_only(values), read_only(others), sums)
 
 
 def _add_covariates(X: Matrix, groups: Array, offset: int, factors: Array, sums: Array) -> None:

@@ -20,6 +20,7 @@ def mark_periods(units: Array, periods: Array, ranks: Array, is_on: Array, marks
 
 @lean_kernel
 def add_parts(units: Array, periods: Array, parts: Array, cells: Array) -> None:
+    """Each row's cell: its unit's entry in ``parts`` plus its period's."""
     for i in range(len(cells)):
         cells[i] = parts[np.uint64(units[i])] + parts[np.uint64(periods[i])]
 

@@ -56,12 +56,11 @@ class Leads:
         values, df = self.effects.values[:count], float(least_df[count - 1])
         if np.linalg.matrix_rank(covariance, hermitian=True) < count:
             return None
-        statistic = (
-            float(values @ np.linalg.solve(covariance, values)) * (df - count + 1) / df / count
-        )
-        return HypothesisTest(
-            statistic, count, float(special.fdtrc(count, df - count + 1, statistic)), df - count + 1
-        )
+        denominator_df = df - count + 1
+        wald = float(values @ np.linalg.solve(covariance, values))
+        statistic = wald * denominator_df / df / count
+        p_value = float(special.fdtrc(count, denominator_df, statistic))
+        return HypothesisTest(statistic, count, p_value, denominator_df)
 
 
 def fit_leads(

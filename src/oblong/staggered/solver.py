@@ -29,7 +29,7 @@ from oblong.staggered.imputation import Imputation, Residuals, add_by
 from oblong.staggered.leads import Leads, fit_leads
 from oblong.staggered.panel import Panel
 from oblong.staggered.records import LeftOut, StaggeredFit, TreatmentEffects
-from oblong.staggered.summary import LEVEL
+from oblong.staggered.summary import TEST_LEVEL
 
 MAX_SCORES = 2**29  # Clusters times horizons: 4 GB.
 
@@ -197,7 +197,7 @@ def _cautions(fit: StaggeredFit, panel: Panel) -> Iterator[Caution]:
             "These are the published errors, which are too small where cohorts hold few clusters. "
             f"{option('cov_type', 'auto')} allows for that.",
         )
-    if fit.pre_trends is not None and fit.pre_trends.p_value < LEVEL:
+    if fit.pre_trends is not None and fit.pre_trends.p_value < TEST_LEVEL:
         yield Caution(
             "model",
             "Treated units were already departing from the others before treatment (p-value "

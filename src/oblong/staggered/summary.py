@@ -14,7 +14,7 @@ from oblong.linear.absorb.wording import absorbed_extras, absorbed_facts
 from oblong.linear.estimates import coefficient_columns, degrees_of_freedom
 from oblong.staggered.records import StaggeredFit, TreatmentEffects
 
-LEVEL = 0.05
+TEST_LEVEL = 0.05
 _BAND_DRAWS = 20_000  # The band's level then has a standard error of 0.15 points.
 _MOST_LISTED = 40
 
@@ -59,11 +59,9 @@ def cohort_columns(fit: StaggeredFit, level: float = 0.95) -> dict[str, Any]:
 def describe(fit: StaggeredFit, variables: Variables) -> Summary:
     roles, linear, n_treated = variables.roles, fit.untreated, int(fit.average.n_rows[0])
     average = {"term": [roles.treatment], **_columns(fit.average, 0.95)}
-    covariates, events, cohorts = (
-        coefficient_columns(linear),
-        event_columns(fit),
-        cohort_columns(fit),
-    )
+    covariates = coefficient_columns(linear)
+    events = event_columns(fit)
+    cohorts = cohort_columns(fit)
     test, errors = fit.pre_trends, f"Clustered by {fit.clusters}"
     facts = {
         "Response": variables.response,
@@ -78,21 +76,15 @@ def describe(fit: StaggeredFit, variables: Variables) -> Summary:
         "Test of no pre-trend": test,
     }
     shown = {name: cells for name, cells in events.items() if name != "statistic"}
+    average_title = "Average effect on the treated, with its 95% interval"
+    events_title = "By time since treatment, with 95% intervals and a simultaneous band"
     tables = [
-        Table(
-            "Average effect on the treated, with its 95% interval",
-            average | {"df": fit.average.df.round(1)},
-        ),
-        Table("By time since treatment, with 95% intervals and a simultaneous band", shown).head(
-            _MOST_LISTED
-        ),
+        Table(average_title, average | {"df": fit.average.df.round(1)}),
+        Table(events_title, shown).head(_MOST_LISTED),
         Table("By cohort, the first treated period", cohorts).head(_MOST_LISTED),
-        *(
-            [Table("Covariates, from the untreated rows", covariates).head(_MOST_LISTED)]
-            if linear.labels
-            else []
-        ),
     ]
+    if linear.labels:
+        tables.append(Table("Covariates, from the untreated rows", covariates).head(_MOST_LISTED))
     return Summary(
         title="Staggered treatment, by imputation" + ", weighted" * bool(roles.weights),
         n_obs=linear.n_rows + n_treated,
@@ -136,7 +128,7 @@ def _effect_finding(columns: dict[str, Any]) -> str:
     found = f"The average effect of {row['term']!r} on the treated is {row['estimate']:+.4g}"
     if np.isnan(row["p_value"]):
         return f"{found}, with no standard error."
-    verdict = "differs" if row["p_value"] < LEVEL else "does not clearly differ"
+    verdict = "differs" if row["p_value"] < TEST_LEVEL else "does not clearly differ"
     interval = f"95% interval {row['conf_low']:.4g} to {row['conf_high']:.4g}"
     return f"{found} ({interval}), which {verdict} from zero."
 
@@ -149,7 +141,7 @@ def _trend_finding(fit: StaggeredFit) -> str:
         )
     periods = "the period" if test.df == 1 else f"the {test.df} periods"
     figures = f"in {periods} before treatment (p-value {format_p_value(test.p_value)})"
-    if test.p_value < LEVEL:
+    if test.p_value < TEST_LEVEL:
         return f"But the untreated rows show a pre-trend {figures}, so that may be no effect of it."
     return f"The untreated rows show no clear pre-trend {figures}."
 

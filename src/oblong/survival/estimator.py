@@ -127,11 +127,8 @@ class CoxRegressor(LinearModel, CoxMethod):
             columns = {name: columns[name] for name in names} or columns
         block = self._new_block(X, offset=offset, strata=columns or None)
         predictor = self._estimable(block, self.mean_model.predictor(block))
-        return (
-            block,
-            predictor,
-            curves.find_strata(self.result_.baseline, block.strata, len(predictor)),
-        )
+        codes = curves.find_strata(self.result_.baseline, block.strata, len(predictor))
+        return block, predictor, codes
 
     def proportional_hazards(self) -> "pd.DataFrame":
         """The test that each term's hazard ratio is constant in time, and last that all are."""

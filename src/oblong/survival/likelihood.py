@@ -8,6 +8,7 @@ So a Newton step is one read of X for the means, and two Gram matrices. A row's 
 w δ (x - m) - Σ over its risk sets of r dΛ (x - m) (Lin and Wei, JASA, 1989).
 """
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -63,9 +64,10 @@ class CoxLikelihood:
         )
 
     def together(self, tasks: Sequence[Callable[..., Any]]) -> list[Any]:
+        """The results of some tasks, which run on threads if X is large."""
         if self.X.size < _THREADED_CELLS:
             return [task() for task in tasks]
-        return list(map_threads(lambda task: task(), tasks))
+        return list(map_threads(operator.call, tasks))
 
 
 @dataclass(frozen=True)

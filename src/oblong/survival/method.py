@@ -28,7 +28,7 @@ class CoxMethod(LinearMethod[CoxFit]):
         "score": ("y", "weights", "frequencies", "offset", "strata"),
     }
 
-    finds_profiles = True  # Pooling has no use for them.
+    finds_profiles = True  # Pooling turns this off, since Rubin's rules use no profile limits.
 
     cov_type: str = "auto"
     bias_reduction: bool | str = "auto"

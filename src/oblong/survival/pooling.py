@@ -16,9 +16,8 @@ def pool_cox(fits: Sequence[CoxFit], linear: LinearFit) -> CoxFit:
     The test of proportional hazards, and any warning of it, are those of the table with the median
     p-value (Eekhout, van de Wiel and Heymans, 2017).
     """
-    middle = sorted(
-        fits, key=lambda fit: fit.proportionality.overall.p_value if fit.proportionality else 1.0
-    )[len(fits) // 2]
+    p_values = [fit.proportionality.overall.p_value if fit.proportionality else 1.0 for fit in fits]
+    middle = fits[np.argsort(p_values, kind="stable")[len(fits) // 2]]
     cautions = [each for each in linear.cautions if each.kind != "model"]
     cautions += [each for each in middle.cautions if each.kind == "model"]
     baseline = _pooled_baseline(fits, linear)

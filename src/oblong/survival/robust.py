@@ -21,7 +21,7 @@ from oblong.survival.likelihood import CoxExpansion
 _LARGEST_RATIO = 1.25
 _SAMPLED_RATIO = 1.1  # A thinned fit must agree more closely, since it speaks for unseen rows.
 _MOST_LEVERAGE = 0.99  # A row that alone holds a term has no score to divide.
-_TILE_ROWS = 2048
+_TILE_ROWS = 2048  # So that the products of a tile stay in cache.
 
 
 @dataclass(frozen=True)

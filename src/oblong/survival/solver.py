@@ -1,13 +1,12 @@
 """Cox's proportional hazards model: h(t | x) = h₀(t) exp(x'b), with a baseline for each stratum."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from oblong.core.errors import Caution, quote_names
-from oblong.core.lazy import lazy
 from oblong.core.records import Array
-from oblong.core.risk_sets import RiskSets, sorted_risk_sets
+from oblong.core.risk_sets import RiskSets
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.memory import MemoryRows
@@ -24,8 +23,8 @@ from oblong.linear.likelihood_fit import (
 from oblong.linear.maximum import CLOSE, Maximum, maximise, with_bias_reduction
 from oblong.linear.scores import Scores
 from oblong.survival import proportionality
-from oblong.survival.curves import accumulate_steps, number_steps
-from oblong.survival.kernels import sum_events
+from oblong.survival.curves import accumulate_steps
+from oblong.survival.final_pass import Clock, FinalExpansion
 from oblong.survival.likelihood import CoxExpansion, CoxLikelihood
 from oblong.survival.records import Baseline, CoxFit, Proportionality
 from oblong.survival.robust import LeaveOneOut, reason_to_distrust, sample_agrees
@@ -50,7 +49,7 @@ def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str, profiles: 
     covariance = choose_errors(cov_type, variables.roles)
     sample = arrange(rows)
     likelihood, block, sets = sample.likelihood, sample.block, sample.likelihood.sets
-    clock, rough = likelihood.together([lambda: _Clock.of(sample), lambda: _thinned_fit(sample)])
+    clock, rough = likelihood.together([lambda: Clock.of(sample), lambda: _thinned_fit(sample)])
     plain = _plain_maximum(likelihood, clock, rough)
     maximum = with_bias_reduction(likelihood, plain, bias_reduction)
     at = clock.extend(maximum.at)
@@ -129,7 +128,7 @@ def _thinned_fit(sample: Sample) -> Maximum[CoxExpansion] | None:
 
 
 def _plain_maximum(
-    likelihood: CoxLikelihood, clock: "_Clock", rough: Maximum[CoxExpansion] | None
+    likelihood: CoxLikelihood, clock: Clock, rough: Maximum[CoxExpansion] | None
 ) -> Maximum[CoxExpansion] | None:
     """A thinned fit gives the start, and the information for the first steps."""
     if rough is None:
@@ -146,84 +145,6 @@ def _plain_maximum(
             at = clock.extend(at)  # This is likely to be the last.
             break
     return maximise(likelihood, point, CLOSE, at)
-
-
-@dataclass(frozen=True)
-class _Clock:
-    """For each set: g of the test of proportional hazards, its period, and its step of a curve."""
-
-    values: Array
-    periods: Array
-    period_times: Array
-    steps: Array
-    first_sets: Array
-
-    @classmethod
-    def of(cls, sample: Sample) -> "_Clock":
-        sets = pooled = sample.likelihood.sets
-        if (weights := sample.block.weights) is not None or sample.block.strata:
-            counted = None if weights is None else np.sign(weights)
-            pooled = sorted_risk_sets(sample.block.y, None, counted)[1]
-        values = proportionality.kaplan_meier_clock(sets, pooled)
-        return cls(values, *proportionality.cut_periods(sets), *number_steps(sets))
-
-    def extend(self, at: CoxExpansion) -> "_LastExpansion":
-        if isinstance(at, _LastExpansion):
-            return at
-        return _LastExpansion(at.of, at.predictor, at.partial, self)
-
-
-@dataclass(frozen=True)
-class _LastSums:
-    """Σ V, Σ g V and Σ g² V, what `sum_events` adds up, and the concordance."""
-
-    moments: Array
-    residuals: Array
-    trend: Array
-    drifts: Array
-    concordance: float
-
-
-@dataclass(frozen=True)
-class _LastExpansion(CoxExpansion):
-    """One whose pass for the derivatives also sums all that the checks and the curves need."""
-
-    clock: _Clock
-
-    @property
-    def gradient(self) -> Array:
-        return self.sums.residuals.sum(axis=0)
-
-    @property
-    def information(self) -> Array:
-        return self.sums.moments[0]
-
-    @lazy
-    def sums(self) -> _LastSums:
-        g = self.clock.values
-        concordance, (means, *events), *rows = self.of.together(
-            [
-                lambda: self.of.sets.concordance(self.predictor),
-                self._over_sets,
-                *(lambda each=each: self.row_products(each) for each in (None, g, g * g)),
-            ]
-        )
-        return _LastSums(np.array(rows) - means, *events, concordance)  # type: ignore[call-arg]
-
-    def _over_sets(self) -> tuple[Array, ...]:
-        X, sets, clock = self.of.X, self.of.sets, self.clock
-        width = X.shape[1]
-        products, trend = np.zeros((3, width, width)), np.zeros(width)
-        residuals, drifts = (
-            np.zeros((len(k), width)) for k in (clock.period_times, clock.first_sets)
-        )
-        given = (X, sets.event_weights, sets.entering, sets.entered, sets.set_weights)
-        by_set = (self.partial.sums, clock.values, clock.periods, clock.steps)
-        for within, means, gaps in self.tiles():
-            g = clock.values[within]
-            products += self.mean_products(within, means, gaps, [1.0, g, g * g])
-            sum_events(*given, *by_set, within.start, means, gaps, residuals, trend, drifts)
-        return products, residuals, trend, drifts
 
 
 def _widened(values: Array, kept: Array, fill: float = 0.0) -> Array:
@@ -247,7 +168,7 @@ def _score_block(sample: Sample, at: CoxExpansion) -> Block:
 def _proportionality(
     sample: Sample,
     variables: Variables,
-    at: _LastExpansion,
+    at: FinalExpansion,
     maximum: Maximum[CoxExpansion],
     noise: float,
 ) -> Proportionality | None:
@@ -280,7 +201,7 @@ def _cautions(tests: Proportionality | None) -> list[Caution]:
     return [Caution("model", message)]
 
 
-def _baseline(sample: Sample, at: _LastExpansion, noise: Array | float) -> Baseline:
+def _baseline(sample: Sample, at: FinalExpansion, noise: Array | float) -> Baseline:
     block, partial = sample.block, at.partial
     strata, times, sums = accumulate_steps(partial, at.clock.first_sets, at.sums.drifts, noise)
     counted = slice(None) if block.weights is None else block.weights > 0

@@ -14,13 +14,12 @@ def describe(fit: CoxFit, variables: Variables) -> Summary:
     tests, roles = fit.proportionality, variables.roles
     strata = f"{', '.join(roles.key_names('strata'))} ({len(fit.baseline.strata):,})"
     columns = {} if tests is None else proportionality_columns(tests)
+    finding = f"Slopes are log hazard ratios. {_verdict(tests)}".strip()
     summary = describe_linear(
         fit.linear,
         variables,
         title="Cox regression" + ", with Firth's penalty" * fit.is_penalised,
-        finding=f"Slopes are log hazard ratios. {_verdict(tests)}".strip()
-        if variables.labels
-        else "",
+        finding=finding if variables.labels else "",
         ratio="hazard_ratio",
         facts={
             "Events": fit.n_events,

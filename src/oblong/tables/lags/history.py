@@ -33,9 +33,9 @@ _WAITING_KEYS = 2**19  # 4 MB of ids may wait before repeats among them are drop
 
 @dataclass(frozen=True)
 class _Grid:
-    """A place for each unit and period, and a spare unit and period for rows that have none.
+    """A place for each unit and period, and one more of each for rows that have none.
 
-    If most places would be empty, ``present`` numbers the others, and the spare one comes last.
+    If most places would be empty, ``present`` numbers the others, and the extra one comes last.
     """
 
     panel: tuple[Key, ...]
@@ -66,7 +66,7 @@ class _Grid:
         return read_only(found)
 
     def places(self, positions: Array, moved: Array | None = None) -> Array:
-        """With each period ``moved`` to another. A missing unit counts back to the spare one."""
+        """With each period ``moved`` to another. A unit of -1 wraps round to the last."""
         moved = np.arange(self.n_periods + 1) if moved is None else moved
         _place(positions, read_only(moved), places := np.empty(positions.shape[1], dtype=np.int64))
         if self.present is not None:

@@ -94,11 +94,7 @@ class Staged:
     def _as_words(self, cells: pl.Series) -> pl.Series:
         if self.is_text and not self.literal:  # The file will say that its NA is a gap.
             return cells
-        gaps = [
-            missing_label
-            for missing_label in MISSING_LABELS
-            if missing_label not in self.spelling.not_missing
-        ]
+        gaps = [label for label in MISSING_LABELS if label not in self.spelling.not_missing]
         return cells.replace(gaps, None).str.strip_prefix(LITERAL)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -178,9 +174,7 @@ def _levels(rows: Staged, about: Annotations) -> dict[str, tuple[pl.Series, Any]
         declared = about.categories.get(name)
         if stored is None and declared is None:
             continue
-        values = pl.concat(
-            [labels.cast(dtype) for labels in (declared, stored) if labels is not None]
-        )
+        values = pl.concat([each.cast(dtype) for each in (declared, stored) if each is not None])
         values = values.unique(maintain_order=True)
         is_ordered, metadata = name in rows.enums, None
         if declared is not None and about.schema is not None and name in about.schema.names:
@@ -199,9 +193,7 @@ def _metadata(
     own: dict[str, Any] = {
         "row_names": sorted(about.row_names & names),
         "value_labels": {
-            key: list(value_label.items())
-            for key, value_label in about.value_labels.items()
-            if key in names
+            key: list(labels.items()) for key, labels in about.value_labels.items() if key in names
         },
     }
     if rows.is_text:
