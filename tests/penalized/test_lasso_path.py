@@ -105,13 +105,13 @@ def test_unpenalised_logistic_matches_scikit_learn():
 
 
 def test_mcp_matches_skglm_where_the_problem_is_convex():
-    skglm = pytest.importorskip("skglm")
     X, y = problem(400, 12)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
     assert np.linalg.eigvalsh(X.T @ X / 400)[0] > 1 / 3
     path = penalized_path(ScaledColumns.of(X), y, np.array([0.15]), penalty="mcp", tol=1e-11)
-    peer = skglm.MCPRegression(alpha=0.15, gamma=3, tol=1e-12).fit(X, y)
-    np.testing.assert_allclose(path.coefs[0], peer.coef_, atol=1e-8)
+    # From skglm 0.5: MCPRegression(alpha=0.15, gamma=3, tol=1e-12).fit(X, y).coef_
+    peer = [1.8767542635884369, -1.2466894242273323, 0.6189257812107266, *[0.0] * 9]
+    np.testing.assert_allclose(path.coefs[0], peer, atol=1e-8)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -25,7 +26,8 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_info
 
 import oblong
-from oblong.core.threads import n_threads
+from oblong.core.threads import map_threads, n_threads
+from tests.estimators import CHOICES, table_for
 
 
 def output(model, X):
@@ -37,8 +39,15 @@ def fitted_output(estimator, X, y):
     return output(clone(estimator).fit(X, y), X)
 
 
+@cache
+def usual_output(name):
+    """That of a plain fit, which many tests compare theirs with."""
+    family, estimator = CHOICES[name]
+    return fitted_output(estimator, *table_for(family))
+
+
 def test_thread_count_and_memory_order_do_not_matter(choice, monkeypatch):
-    expected = fitted_output(choice.estimator, choice.X, choice.y)
+    expected = usual_output(choice.name)
     for threads, order in (("1", "F"), ("4", "C")):
         monkeypatch.setenv("OBLONG_NUM_THREADS", threads)
         X = np.array(choice.X, order=order)
@@ -52,7 +61,7 @@ def test_results_follow_shifts_and_scales_of_the_columns(choice, seed):
     scale, shift = 10 ** rng.uniform(-4, 4, width), rng.uniform(-50, 50, width)
     if choice.name in ("valley", "residual"):  # Distances allow one scale for all columns.
         scale = scale[0]
-    expected = fitted_output(choice.estimator, choice.X, choice.y)
+    expected = usual_output(choice.name)
     if choice.name == "screen":
         kept = choice.estimator.fit(choice.X, choice.y).get_support()
         expected = (expected + shift[kept]) * scale[kept]
@@ -66,7 +75,7 @@ def test_results_follow_shifts_and_scales_of_the_columns(choice, seed):
 
 def test_frames_keep_their_names_and_are_matched_by_them(choice):
     names = [f"dose {j} (mg)" for j in range(choice.X.shape[1])]
-    expected = fitted_output(choice.estimator, choice.X, choice.y)
+    expected = usual_output(choice.name)
     for frame in (
         pd.DataFrame(choice.X, columns=names),
         pl.DataFrame(choice.X, names, orient="row"),
@@ -106,8 +115,9 @@ def test_pipelines_and_grid_searches(choice):
     assert_allclose(output(search, choice.X), expected)
 
 
-def test_kernels_stay_within_bounds(tmp_path):
-    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+def test_kernels_stay_within_bounds():
+    """The checks are in the code before it is optimised, so that slow step can be left out."""
+    environment = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0"}
     gram = Path(__file__).parents[1] / "core" / "test_gram.py"
     tests = [f"{__file__}::test_thread_count_and_memory_order_do_not_matter"]
     tests += [f"{gram}::test_kernel_matches_numpy"]
@@ -126,7 +136,7 @@ def test_parameters_are_documented_keywords_and_seeds_are_fixed(choice):
 
 
 def test_fits_from_concurrent_threads_agree_and_restore_blas(every_choice):
-    expected = [fitted_output(*job) for job in every_choice]
+    expected = list(map(usual_output, CHOICES))
     blas_threads = [library["num_threads"] for library in threadpool_info()]
     with ThreadPoolExecutor(6) as pool:
         found = list(pool.map(lambda job: fitted_output(*job), every_choice * 2))
@@ -142,7 +152,8 @@ def test_fits_from_concurrent_threads_agree_and_restore_blas(every_choice):
 def test_worker_processes_agree_and_take_one_core_each(every_choice, method, monkeypatch):
     for variable in ("OBLONG_NUM_THREADS", "OMP_NUM_THREADS"):
         monkeypatch.delenv(variable, raising=False)
-    expected = [fitted_output(*job) for job in every_choice]  # The parent's pool is now running.
+    expected = list(map(usual_output, CHOICES))
+    assert list(map_threads(abs, [-1, -2])) == [1, 2]  # The parent's pool is now running.
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
         assert pool.submit(n_threads).result(120) == 1
         for (estimator, X, y), alone in zip(every_choice, expected, strict=True):
@@ -182,7 +193,7 @@ def fit_until(choice, last_call):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_leaves_an_estimator_that_can_fit_again(choice):
-    expected = fitted_output(choice.estimator, choice.X, choice.y)
+    expected = usual_output(choice.name)
     blas_threads = [library["num_threads"] for library in threadpool_info()]
     for last_call in np.linspace(0, fit_until(choice, None) - 1, 12, dtype=int):
         with suppress(KeyboardInterrupt):
