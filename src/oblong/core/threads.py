@@ -7,7 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -18,6 +18,8 @@ from oblong.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_WIDE = 500  # A factor of so many columns takes a few milliseconds.
 
 _this_thread = threading.local()
 _blas_lock = threading.Lock()
@@ -94,6 +96,11 @@ def allowed_blas_threads() -> Iterator[None]:
     """Leave BLAS its own threads for large products, unless this process may use only one."""
     with one_blas_thread() if n_threads() == 1 else nullcontext():
         yield
+
+
+def blas_threads_for(n_columns: int) -> AbstractContextManager[None]:
+    """For a fit of many passes. Between them, only a wide one's algebra gains from threads."""
+    return one_blas_thread() if n_columns < _WIDE else nullcontext()
 
 
 def map_threads(

@@ -173,10 +173,10 @@ def _follows_layout(cells: Cells, name: str) -> bool:
 
     An event time lacks those of whole units, and a lag the same number in each.
     """
-    is_missing = cells.is_missing(name)
+    gaps = np.flatnonzero(cells.is_missing(name))
     for other, labels in cells.labels.items():
-        codes = labels.codes.astype(np.intp) + 1
-        sizes, lacking = np.bincount(codes)[1:], np.bincount(codes, is_missing)[1:]
+        sizes = labels.tallies
+        lacking = np.bincount(labels.codes[gaps].astype(np.intp) + 1, None, len(sizes) + 1)[1:]
         sizes, lacking = sizes[sizes > 1], lacking[sizes > 1]
         if other == name or 2 * sizes.sum() < cells.n_rows or not lacking.any():
             continue

@@ -15,14 +15,15 @@ import numpy as np
 from oblong.core.errors import Caution, InputError
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.core.rows.memory import HeldRows
 from oblong.core.rows.passes import Rows
-from oblong.generalized.assessment import assess
+from oblong.generalized.assessment import total_loss
 from oblong.generalized.balancing import Balancer
 from oblong.generalized.families import Binomial, Family, Poisson
 from oblong.generalized.likelihood import DroppedGroups, Likelihood, Predictor, WorkingFit
-from oblong.generalized.newton import TOLERANCE, NewtonStep, Separated, take_step
+from oblong.generalized.newton import TOLERANCE, NewtonStep, Separated
 from oblong.generalized.separation import TIE, without_separated
-from oblong.generalized.start import Start
+from oblong.generalized.start import Start, shares_of_a_step
 from oblong.linear.absorb.effects import Absorbed, AbsorbedFactor
 from oblong.linear.absorb.levels import LevelCodes, Levels, find_levels
 from oblong.linear.absorb.records import AbsorbedEffects
@@ -63,15 +64,18 @@ class AbsorbedLikelihood(Likelihood):
         null = np.zeros(width + codes.n_values)
         null[width:][codes.spans[0]] = self.centre - mean_offset
         fit = self.least_squares(self.starting_rows(), rough=True)
-        step, _ = take_step(self, null, assess(self, null, null).loss, fit, 0)
-        parameters, is_close = step.parameters, False
+        step, most = fit.parameters - null, total_loss(self, null)
+        tried = (null + share * step for share in shares_of_a_step())
+        losses = ((each, total_loss(self, each)) for each in tried)
+        parameters, loss = next((pair for pair in losses if pair[1] <= most), (null, most))
+        is_close = False
         if isinstance(self.family, Poisson) and self.rows.in_memory and not codes.slopes:
             assert isinstance(fit.factor, AbsorbedFactor)
             balancer = Balancer(self.rows.blocks(), codes, parameters[1:width], parameters[width:])
             root = fit.solution.root[1:]
             found, is_close = balancer.converge(fit.factor.projection, root @ root.T)
             parameters = np.append(0.0, found)
-        return Start(parameters, step.assessment.loss, is_close, fit)
+        return Start(parameters, loss, is_close, fit)
 
     def pruned(self) -> "AbsorbedLikelihood":
         """Without the levels whose effects fit their rows exactly, until there are none.
@@ -86,7 +90,8 @@ class AbsorbedLikelihood(Likelihood):
             if not is_exact.any():
                 break
             codes, before = replace(codes, is_used=(counts > 0) & ~is_exact), counts
-            found = replace(found, rows=self.rows.map(partial(_of_used_levels, codes)))
+            rows = self.rows.map(partial(_of_used_levels, codes))
+            found = replace(found, rows=HeldRows(rows) if self.rows.is_expanded else rows)
             counts, sides = found._tally()
             n_rows = int((before - counts)[codes.spans[0]].sum())
             if is_constant.any():

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from operator import add
 
 import numpy as np
 
 from oblong.core.calibration import tally
+from oblong.core.losses import Loss
 from oblong.core.records import Array
 from oblong.core.rows.block import Block, weighted
 from oblong.generalized.families import Family
@@ -49,6 +51,17 @@ def assess(likelihood: Likelihood, parameters: Array, step: Array) -> Assessment
     family, predictor = likelihood.family, likelihood.predictor
     summarise = partial(_assess, family, predictor, parameters, step, likelihood.centre)
     return likelihood.rows.reduce(summarise, Assessment.merge, "Checking the fit")
+
+
+def total_loss(likelihood: Likelihood, parameters: Array) -> float:
+    summarise = partial(_loss, likelihood.family.loss, likelihood.predictor, parameters)
+    return likelihood.rows.reduce(summarise, add, "Checking the fit")
+
+
+def _loss(loss: Loss, of: Predictor, parameters: Array, block: Block) -> float:
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = loss.values(block.y, of.values(block, parameters)[0])
+        return float(weighted(values, block.total_weights).sum())
 
 
 def _assess(

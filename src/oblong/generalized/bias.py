@@ -28,7 +28,7 @@ MOST_BIAS = 0.3
 # With absorbed effects, the published methods ignore the columns' own bias. They are kept as they
 # are up to this size, at which a 95% interval covers 92.1%.
 _MOST_COLUMN_BIAS = 0.5
-_CHEAP_PASS_CELLS = 2**18  # A pass over so few takes about a millisecond.
+_CHEAP_PASS_CELLS = 2**16  # A pass over so few takes about a millisecond.
 # With T rows a group, maximum likelihood inflates slopes by about 1 / T: here a tenth or more.
 _FEW_ROWS = 10
 # Groups are small while their rarer response has this many rows on average. The conditional

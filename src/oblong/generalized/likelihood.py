@@ -19,7 +19,7 @@ from oblong.core.linalg.vector_products import product_tiles, shifted_products
 from oblong.core.losses import Loss
 from oblong.core.records import Array
 from oblong.core.rows.block import Block, weighted
-from oblong.core.rows.memory import HeldRows, MemoryRows
+from oblong.core.rows.memory import HeldRows
 from oblong.core.rows.passes import Rows
 from oblong.generalized.families import Family
 from oblong.linear.effects import Adder, Effects
@@ -31,6 +31,7 @@ from oblong.linear.solution import Solution
 _MOST_WORKING_RESIDUAL = 1e12  # Its weight is then 1e-12 too, so its square costs twelve digits.
 _MOST_DAMPED_RESIDUAL = 4.0  # Then a rare level moves about so far, and not by millions.
 _LEAST_CURVATURE = 1e-100  # A weight of zero would take the row out of the count.
+_MOST_SINGLE_MEAN = 1e15  # Its square is then well within single precision's range.
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,10 @@ class Likelihood:
         return float(self.family.loss.link.predictor(np.array(self.mean)))
 
     def expand(self, coefficients: Array, *, hessian: bool = False) -> Expansion:
-        summarise = partial(_expand, self.family.loss, self.predictor.shift, coefficients, hessian)
+        """Without the Hessian, the loss's functions run in single precision, thrice as fast."""
+        is_single = not hessian and 1 / _MOST_SINGLE_MEAN < self.mean < _MOST_SINGLE_MEAN
+        loss, kind = self.family.loss, np.float32 if is_single else np.float64
+        summarise = partial(_expand, loss, self.predictor.shift, coefficients, hessian, kind)
         return self.rows.reduce(summarise, Expansion.merge, "Fitting")
 
     def working_rows(
@@ -133,7 +137,7 @@ class Likelihood:
         loss = self.family.loss
         working = self.rows.map(partial(_working, loss, self.predictor, parameters, expected, most))
         # Robust errors pass over these rows again. Holding them costs two numbers a row.
-        return HeldRows(working) if isinstance(self.rows, MemoryRows | HeldRows) else working
+        return HeldRows(working) if self.rows.is_expanded else working
 
     def starting_rows(self) -> Rows:
         """The same from means halfway between each response and the overall mean."""
@@ -173,34 +177,23 @@ class Likelihood:
 Kind = TypeVar("Kind", bound=Likelihood)
 
 
-def _derivatives(
-    loss: Loss, block: Block, rows: slice, predictor: Array, second: bool
-) -> tuple[float, Array, Array | float]:
-    """Some rows' loss, residuals and curvatures, all weighted. ``predictor`` gains the offset."""
-    y, weights = block.y[rows], block.total_weights
-    weights = None if weights is None else weights[rows]
-    if block.offset is not None:
-        predictor += block.offset[rows]
-    return (
-        weighted(loss.values(y, predictor), weights).sum(),
-        weighted(loss.residuals(y, predictor), weights),
-        weighted(loss.observed_curvatures(y, predictor), weights) if second else 0.0,
-    )
-
-
 def _expand(
-    loss: Loss, shift: Array, coefficients: Array, hessian: bool, block: Block
+    loss: Loss, shift: Array, coefficients: Array, hessian: bool, kind: type, block: Block
 ) -> Expansion:
-    total, score = 0.0, np.zeros(len(coefficients))
-    block = replace(block, weights=block.total_weights, frequencies=None)
+    total, score, all_weights = 0.0, np.zeros(len(coefficients)), block.total_weights
     curvatures = np.empty(block.X.n_rows if hessian else 0)
     with np.errstate(over="ignore", invalid="ignore"):
         for rows, tile in product_tiles(block.X, shift):
-            part, residuals, curvatures[rows] = _derivatives(
-                loss, block, rows, tile.times(coefficients), hessian
-            )
-            total += part
-            score += tile.transposed_times(residuals)
+            predictor = tile.times(coefficients)
+            if block.offset is not None:
+                predictor += block.offset[rows]
+            y, predictor = (each.astype(kind, copy=False) for each in (block.y[rows], predictor))
+            weights = None if all_weights is None else all_weights[rows]
+            total += float(weighted(loss.values(y, predictor), weights).sum())
+            residuals = weighted(loss.residuals(y, predictor), weights)
+            score += tile.transposed_times(residuals.astype(np.float64, copy=False))
+            if hessian:
+                curvatures[rows] = weighted(loss.observed_curvatures(y, predictor), weights)
     if not hessian:
         return Expansion(total, score, np.empty((0, 0)))
     products = gram_products(block.X, np.append(shift, 0.0), None, curvatures)

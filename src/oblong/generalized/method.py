@@ -1,6 +1,5 @@
 """The options and rules of generalised linear models."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 from oblong.core.errors import InputError
@@ -9,7 +8,7 @@ from oblong.core.option_names import option
 from oblong.core.options import check_choice, check_optional_count
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
-from oblong.core.threads import one_blas_thread
+from oblong.core.threads import blas_threads_for
 from oblong.generalized.families import choose_family
 from oblong.generalized.prediction import GeneralizedMean
 from oblong.generalized.records import GeneralizedFit
@@ -17,8 +16,6 @@ from oblong.generalized.solver import fit_generalized
 from oblong.generalized.summary import describe
 from oblong.linear.covariance.choice import read_cov_type
 from oblong.linear.method import LinearMethod
-
-_WIDE = 500  # From here on, the algebra between passes gains from BLAS's threads.
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -68,8 +65,7 @@ class GeneralizedMethod(LinearMethod[GeneralizedFit]):
         check_optional_count("lags", self.lags, 0)
 
     def solve(self, rows: Rows) -> GeneralizedFit:
-        # One hold for all the passes costs a small fit less than one for each.
-        with one_blas_thread() if len(rows.labels) < _WIDE else nullcontext():
+        with blas_threads_for(len(rows.labels)):
             return fit_generalized(
                 rows,
                 choose_family(self.family, self.link),

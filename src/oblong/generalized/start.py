@@ -28,6 +28,7 @@ _MAX_NEWTON_STEPS, _MAX_QUASI_NEWTON_STEPS = 20, 12
 # times as far, so a close start is within Newton's tolerance. One step from quadratic gets there,
 # and near is about the pilot's own error.
 _CLOSE, _QUADRATIC, _NEAR = 2e-6, 5e-4, 0.05
+_SINGLE_ROUNDING = 1e-6  # Of a loss that is summed in single precision: some ten roundings.
 _RIDGE = 1e-11  # Above the rounding in a Hessian, so that collinear columns take no wild step.
 
 
@@ -151,7 +152,8 @@ def _quasi_newton(
         # The distance left after this step shrinks about as the last one did.
         if length * length <= _CLOSE * last or length < _CLOSE:
             return coefficients + step, at.loss
-        if (found := _descend(likelihood, coefficients, step, at.loss, False)) is None:
+        most = at.loss + _SINGLE_ROUNDING * (abs(at.loss) + information)
+        if (found := _descend(likelihood, coefficients, step, most, False)) is None:
             break
         moved, change = found[0] - coefficients, at.score - found[1].score
         (coefficients, at), last = found, length

@@ -15,9 +15,11 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
+from oblong.core.threads import blas_threads_for
 from oblong.linear.covariance.automatic import Automatic
 from oblong.linear.covariance.choice import choose_covariance
 from oblong.linear.covariance.heteroskedasticity import (
+    MIN_SAMPLED_ROWS,
     NoiseSample,
     can_sample_with_gram,
     gram_and_sample,
@@ -58,6 +60,11 @@ def _factored(rows: Rows) -> FactoredRows | None:
 def fit_least_squares(
     rows: Rows, *, fit_intercept: bool, cov_type: str, lags: int | None = None
 ) -> LinearFit:
+    with blas_threads_for(len(rows.labels)):
+        return _fit(rows, fit_intercept, cov_type, lags)
+
+
+def _fit(rows: Rows, fit_intercept: bool, cov_type: str, lags: int | None) -> LinearFit:
     variables, roles = rows.variables, rows.variables.roles
     covariance = choose_covariance(cov_type, roles, lags)
     if not (rows.labels or fit_intercept or roles.absorb):
@@ -72,7 +79,7 @@ def fit_least_squares(
     if (known := _factored(rows)) is not None:
         source.reduce(Block.count, add)  # For the summaries that go alongside a first pass.
         factor = replace(known.factor, source=source)
-    elif is_plain and checks_rows and can_sample_with_gram(variables):
+    elif is_plain and checks_rows and can_sample_with_gram(variables) and not _is_short(rows):
         rows.expect_one_pass_if(partial(_keeps_classical, variables, fit_intercept))
         merge = partial(merge_pairs, Gram.merge, NoiseSample.merge)
         gram, sample = source.reduce(gram_and_sample, merge, "Summing the rows")
@@ -82,6 +89,11 @@ def fit_least_squares(
         factor = find_effects(source, fit_intercept).factorise(source)
     fit = fit_factor(factor, variables, covariance, known.sums if known else None)
     return replace(fit, typical_weight=factor.n_rows / weighing.found) if weighing.found else fit
+
+
+def _is_short(rows: Rows) -> bool:
+    """Whether the rows are known to be too few for a sample to tell anything."""
+    return rows.is_expanded and rows.count() < MIN_SAMPLED_ROWS
 
 
 def _keeps_classical(variables: Variables, fit_intercept: bool, block: Block) -> bool:

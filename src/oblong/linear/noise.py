@@ -29,6 +29,8 @@ _NORMALITY_LEVEL = 0.01
 _SKEWED_GROUP_ROWS, _MAX_SKEWED_GROUPS = 75, 20
 # So many rows place a quantile to within 0.6 of a point.
 SAMPLE_ROWS = 2**13
+# Of a table four times as long, so many are binned. They give each group's deviation to 2.5%.
+_BINNED_ROWS = 2**15
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall in step with no period in the rows.
 NORMAL_SCORES = np.linspace(-4, 4, 129)  # Where a ``Noise`` has its quantiles.
 
@@ -61,14 +63,17 @@ class NoiseSums:
 def _thinned(counts: Array) -> tuple[Array, Array]:
     """Rows drawn in proportion to their counts, one from each equal stretch, and new counts."""
     totals = counts.cumsum()
-    return totals.searchsorted(_spread() * totals[-1]), np.full(
-        SAMPLE_ROWS, totals[-1] / SAMPLE_ROWS
-    )
+    return totals.searchsorted(_SPREAD * totals[-1]), np.full(SAMPLE_ROWS, totals[-1] / SAMPLE_ROWS)
 
 
-def _spread() -> Array:
-    steps = np.arange(SAMPLE_ROWS)
-    return (steps + (steps + 1) * _GOLDEN % 1) / SAMPLE_ROWS
+def _spread(count: int) -> Array:
+    """A point in each of so many equal stretches from 0 to 1."""
+    steps = np.arange(count)
+    places = (steps + 1) * _GOLDEN
+    return (steps + (places - np.floor(places))) / count
+
+
+_SPREAD = _spread(SAMPLE_ROWS)
 
 
 @dataclass(frozen=True)
@@ -78,16 +83,25 @@ class NoiseBins:
     solution: Solution
     centre: float
     spread: float
+    share: float  # Of the rows are binned.
 
     @classmethod
     def of(cls, solution: Solution, r_factor: RFactor) -> "NoiseBins":
         explained = max(solution.total_norm**2 - solution.residual_norm**2, 0.0)
         spread = (explained / r_factor.total_weight) ** 0.5
-        return cls(solution, float(r_factor.means[-1]), spread or 1.0)
+        return cls(
+            solution, float(r_factor.means[-1]), spread or 1.0, _BINNED_ROWS / r_factor.n_rows
+        )
 
     def sums(self, block: Block) -> NoiseSums:
-        residuals = self.solution.residuals(block)
-        return self.sums_of(block.y, residuals, block.weights, block.frequencies)
+        is_never_negative = bool(block.y.min(initial=0.0) >= 0)
+        if self.share < 0.25 and block.frequencies is None:
+            picks = _spread(int(block.X.n_rows * self.share) + 1) * block.X.n_rows
+            block = Block(block.X, block.y, block.weights).select(picks.astype(np.intp))
+        sums = self.sums_of(
+            block.y, self.solution.residuals(block), block.weights, block.frequencies
+        )
+        return replace(sums, is_never_negative=is_never_negative)
 
     def sums_of(
         self, y: Array, residuals: Array, weights: Array | None = None, counts: Array | None = None
@@ -96,7 +110,7 @@ class NoiseBins:
         if weights is not None:
             counts = (weights > 0) * (1.0 if counts is None else counts)
         n_rows = len(y)
-        picks = (_spread() * n_rows).astype(np.intp) if n_rows > SAMPLE_ROWS else np.arange(n_rows)
+        picks = (_SPREAD * n_rows).astype(np.intp) if n_rows > SAMPLE_ROWS else np.arange(n_rows)
         sample = np.ones((4, len(picks)))
         for row, values in zip(sample, (fitted, residuals, weights, counts), strict=True):
             row[:] = 1.0 if values is None else values[picks]
@@ -128,7 +142,7 @@ def with_noise(fit: LinearFit, sums: NoiseSums | None, *, is_default: bool) -> L
     if sums is None or (is_classical and not is_default) or not fit.uncertainty.sigma > 0:
         return fit
     counts, fitted, weighted, plain = _grouped(sums.bins[:, sums.bins[0] > 0])
-    free, may_vary = 1 - fit.kept.sum() / counts.sum(), is_default and not is_classical
+    free, may_vary = 1 - fit.kept.sum() / fit.n_rows, is_default and not is_classical
     curve = partial(_curve, counts, fitted, free, may_vary)
     if not is_default:
         return replace(fit, unweighted_noise=curve(plain) if fit.weighted else None)
@@ -149,11 +163,11 @@ def _grouped(sums: Array, n_groups: int | None = None) -> Array:
     """Join neighbouring bins into groups of about equal size: 3 for 50 rows, 18 for 2,000."""
     counts, n_rows = sums[0], sums[0].sum()
     n_groups = n_groups or int(np.clip(round(0.4 * n_rows**0.5), 1, _MAX_GROUPS))
-    group = ((counts.cumsum() - counts / 2) * n_groups // n_rows).astype(np.intp)
-    starts = [0]
-    for start in np.flatnonzero(np.diff(group)) + 1:
-        if min(counts[starts[-1] : start].sum(), counts[start:].sum()) >= _MIN_GROUP_ROWS:
-            starts.append(int(start))
+    group = ((counts.cumsum() - counts / 2) * n_groups / n_rows).astype(np.intp)
+    starts, ends, done = [0], np.flatnonzero(group[1:] != group[:-1]), 0.0
+    for end, so_far in zip(ends.tolist(), counts.cumsum()[ends].tolist(), strict=True):
+        if min(so_far - done, n_rows - so_far) >= _MIN_GROUP_ROWS:
+            starts, done = [*starts, end + 1], so_far
     return np.add.reduceat(sums, starts, axis=1)
 
 
@@ -185,38 +199,57 @@ def _skewed(normal: Noise, sample: Array, free: float, may_vary: bool) -> Noise 
     fitted, residuals, weights, counts = sample
     residuals, shares = residuals * np.sqrt(weights), counts / counts.sum()
     n_rows = counts.sum() if counts.sum() <= SAMPLE_ROWS else 1 / (shares @ shares)
-    scaled = _scaled(residuals, normal, fitted)
+    # Rows with one fitted value stay in one group, whatever their rounding.
+    if not (step := (np.ptp(fitted) + shares @ np.abs(sample[1])) / SAMPLE_ROWS) > 0:
+        return None
+    ties = ((fitted - fitted.min()) / step + 0.5).astype(np.intp)
+    sums = np.array(
+        [np.bincount(ties, each) for each in (counts, counts * fitted, counts * np.abs(residuals))]
+    )
+    used = np.flatnonzero(sums[0] > 0)
+    factors, sums = np.zeros(sums.shape[1]), sums.take(used, axis=1)
+
+    def scaled_by(noise: Noise) -> Array:
+        deviations = deviations_at(noise, sums[1] / sums[0])
+        factors[used] = 1 / np.where(deviations > 0, deviations, np.inf)
+        return residuals * factors.take(ties)
+
+    scaled = scaled_by(normal)
     if not (variance := shares @ (squares := scaled * scaled)) > 0:
         return None
     skewness = shares @ (squares * scaled) / variance**1.5
     kurtosis = shares @ (squares * squares) / variance**2 - 3
     if special.chdtrc(2, n_rows * (skewness**2 + kurtosis**2 / 4) / 6) > _NORMALITY_LEVEL:
         return None
-    # Rows with one fitted value stay in one group, whatever their rounding.
-    step = (np.ptp(fitted) + shares @ np.abs(sample[1])) / SAMPLE_ROWS
-    ties = np.unique(np.rint((fitted - fitted.min()) / step), return_inverse=True)[1]
-    sums = [np.bincount(ties, counts * values) for values in (1.0, fitted, np.abs(residuals))]
     n_groups = int(np.clip(n_rows // _SKEWED_GROUP_ROWS, 1, _MAX_SKEWED_GROUPS)) if may_vary else 1
-    sizes, centres, absolute = _grouped(np.array(sums), n_groups)
+    sizes, centres, absolute = _grouped(sums, n_groups)
     noise = Noise(centres / sizes, absolute / sizes, np.full(len(sizes), n_rows * free))
-    scaled = _scaled(residuals, noise, fitted)
+    scaled = scaled_by(noise)
     spread = np.sqrt(shares @ scaled**2)
-    if ((responses := fitted + sample[1]) >= 0).all():  # No upper limit will fall below a zero.
-        median = np.quantile(scaled, 0.5, weights=counts, method="inverted_cdf")
-        scaled[responses == 0] = np.minimum(scaled[responses == 0], median)
-    order = np.argsort(scaled)
-    # A new row falls below the i-th of n with the chance i / (n + 1). Repeats take several places.
-    widths = shares[order] * n_rows
-    places = np.outer(np.maximum(widths - 1, 0), [-0.5, 0.5])
-    places += (widths.cumsum() - widths / 2 + 0.5)[:, None]
-    scores = special.ndtri(places.ravel() / (n_rows + 1))
-    quantiles = interpolate_quantiles(NORMAL_SCORES, scores, (scaled[order] / spread).repeat(2))
+    # No upper limit will fall below a zero.
+    if (responses := fitted + sample[1]).min() == 0:
+        ranked, widths = _sorted(scaled, shares)
+        median = ranked[widths.cumsum().searchsorted(0.5)]
+        scaled = np.where(responses == 0, np.minimum(scaled, median), scaled)
+    quantiles = _quantiles(*_sorted(scaled / spread, shares * n_rows), n_rows)
     return replace(noise, deviations=noise.deviations * spread / free**0.5, quantiles=quantiles)
 
 
-def _scaled(residuals: Array, noise: Noise, fitted: Array) -> Array:
-    deviations = deviations_at(noise, fitted)
-    return np.divide(residuals, deviations, np.zeros(len(fitted)), where=deviations > 0)
+def _sorted(values: Array, counts: Array) -> tuple[Array, Array]:
+    if counts.min() == counts.max():
+        return np.sort(values), counts
+    order = values.argsort()
+    return values[order], counts[order]
+
+
+def _quantiles(ranked: Array, widths: Array, n_rows: float) -> Array:
+    """A new row falls below the i-th of n with the chance i / (n + 1). Repeats take more places."""
+    centres = widths.cumsum() - widths / 2 + 0.5
+    after = centres.searchsorted(special.ndtr(NORMAL_SCORES) * (n_rows + 1))
+    near = np.unique(np.concatenate([after - 1, after]).clip(0, len(ranked) - 1))
+    places = np.outer(np.maximum(widths[near] - 1, 0), [-0.5, 0.5]) + centres[near, None]
+    scores = special.ndtri(places.ravel() / (n_rows + 1))
+    return interpolate_quantiles(NORMAL_SCORES, scores, ranked[near].repeat(2))
 
 
 def interpolate_quantiles(wanted: Array, scores: Array, quantiles: Array) -> Array:

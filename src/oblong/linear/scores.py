@@ -16,7 +16,7 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Key
-from oblong.linear.grouping import with_clusters
+from oblong.linear.grouping import GroupOf, with_clusters
 from oblong.linear.records import Uncertainty, unshifted
 from oblong.linear.solution import Solution, column_norms
 
@@ -31,13 +31,19 @@ class Combinations:
     products: Array
 
 
-@dataclass(frozen=True)
-class CrossedLevels:
-    """``of`` a block: its codes in the largest nested category, if any, and in each other one."""
+class CrossedLevels(Protocol):
+    """The dummies D that cross some groups, less those of the largest nested category."""
 
-    of: Callable[[Block], tuple[Array | None, Array]]
-    n_nested: int
-    n_crossed: int
+    @property
+    def n_crossed(self) -> int: ...
+
+    def sums(
+        self, rows: Rows, place: GroupOf, n_groups: int, shift: Array, longest: int
+    ) -> tuple[Array, Array, Array]:
+        """D'W([1, X, y] - shift) and D'WD for each group, and the weight of each crossed level.
+
+        ``place`` gives each row's group. The rows at -1 form a further, last one.
+        """
 
 
 @dataclass(frozen=True)

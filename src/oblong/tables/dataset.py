@@ -13,6 +13,7 @@ from oblong.core.method import Accepts, Method
 from oblong.core.option_names import on_command_line
 from oblong.core.rows.block import Block
 from oblong.core.rows.calendar import Calendar
+from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.memory import HeldRows, MemoryRows
 from oblong.core.rows.passes import DerivedColumns, Part, Rows, block_length
 from oblong.core.rows.variables import Key, Variables
@@ -47,6 +48,7 @@ from oblong.tables.read.whole import WholeScan, fits_in_memory
 # Text with more levels would swamp the other columns of an imputation, unless it is asked for.
 _MOST_IMPUTED_LEVELS = 100
 _MOST_HELD_CELLS = 2**24  # 128 MB at most, and far less for dummies or plain columns.
+_MOST_COPIED_CELLS = 2**20  # So few become one array, which BLAS reads with no further copy.
 
 
 class Dataset(Rows):
@@ -93,10 +95,16 @@ class Dataset(Rows):
         parts = list(self.scan.complete_cells("Reading")) if self.in_memory else []
         if not parts:
             return self
-        if not any(factors_of([*self.design.terms, *self.recipe.instruments])):
-            return MemoryRows(self.recipe.block(parts[0]), self.variables)
-        is_small = self.scan.tally.n_rows * held_width(self.design.terms) <= _MOST_HELD_CELLS
-        return HeldRows(self) if is_small else self
+        n_cells = self.scan.tally.n_rows * held_width(self.design.terms)
+        is_plain = not any(factors_of([*self.design.terms, *self.recipe.instruments]))
+        if not is_plain and n_cells > _MOST_COPIED_CELLS:
+            return HeldRows(self) if n_cells <= _MOST_HELD_CELLS else self
+        block = self.recipe.block(parts[0])
+        if n_cells <= _MOST_COPIED_CELLS and not (
+            block.X.coded or self.recipe.sparse or block.absorb
+        ):
+            block = replace(block, X=Matrix(block.X.to_numpy(), block.X.n_rows, block.X.names))
+        return _Expanded(block, self)
 
     @property
     def n_dropped(self) -> int:
@@ -106,6 +114,12 @@ class Dataset(Rows):
     def cautions(self) -> tuple[Caution, ...]:
         """What to tell the user about the table, once a pass has been made."""
         return (*self.found, *self.scan.cautions)
+
+
+class _Expanded(MemoryRows):
+    def __init__(self, block: Block, dataset: Dataset) -> None:
+        super().__init__(block, dataset.variables)
+        self.derived_columns = dataset.derived_columns  # type: ignore[method-assign]
 
 
 def draft_request(source: Source, request: Request) -> Draft:

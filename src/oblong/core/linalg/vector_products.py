@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -28,9 +27,8 @@ class Tile:
 
     def times(self, coefficients: Array) -> Array:
         """A b, for a vector or a matrix b."""
-        # In the columns' own layout, NumPy's loops over both run along the same long axis.
-        order: Literal["C", "F"] = "F" if self.columns.strides[0] == 8 else "C"
-        products = np.empty((len(self.columns), *coefficients.shape[1:]), order=order)
+        # NumPy's loops over the result then run along its long axis.
+        products = np.empty((len(self.columns), *coefficients.shape[1:]), order="F")
         np.matmul(self.columns, coefficients[1:], out=products)
         products += coefficients[0]
         return products

@@ -21,6 +21,7 @@ class Alongside(Rows, Generic[Extra]):
     ) -> None:
         self.rows, self.summarise, self.merge = rows, summarise, merge
         self.variables, self.in_memory = rows.variables, rows.in_memory
+        self.is_expanded = rows.is_expanded
         self.found: Extra | None = None
 
     def reduce(

@@ -6,15 +6,14 @@ import numpy as np
 
 from oblong.core.jit import lean_kernel, subroutine
 from oblong.core.records import Array
-
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio: Fibonacci hashing.
+from oblong.core.rows.keys import GOLDEN
 
 
 @subroutine
 def _slot(key: int, table: Array, low: int, bits: int, known: Array) -> Any:
     if not bits:
         return np.uint64(key - low)
-    slot = (np.uint64(key) * _GOLDEN) >> np.uint64(64 - bits)
+    slot = (np.uint64(key) * GOLDEN) >> np.uint64(64 - bits)
     while table[slot] >= 0 and known[np.uint32(table[slot])] != key:
         slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
     return slot
@@ -27,9 +26,6 @@ def enter(
     """Number the ids as they first appear, and count them, or give -1 if ``known`` is too short."""
     count = 0
     for i in range(len(ids)):
-        if bits and i and ids[i] == ids[i - 1]:  # Rows are often sorted by their keys.
-            codes[i] = codes[i - 1]
-            continue
         slot = _slot(ids[i], table, low, bits, known)
         if table[slot] < 0:
             if count == len(known):
@@ -47,9 +43,6 @@ def find(
     """Give each id its position plus ``first``, or else -1. Say whether all were found."""
     is_whole = True
     for i in range(len(ids)):
-        if bits and i and ids[i] == ids[i - 1]:
-            codes[i] = codes[i - 1]
-            continue
         position = -1
         if bits or np.uint64(ids[i] - low) < np.uint64(len(table)):
             position = table[_slot(ids[i], table, low, bits, known)]

@@ -20,6 +20,7 @@ import polars as pl
 from oblong.core.errors import Caution, quote_names
 from oblong.core.forking import can_use_polars
 from oblong.core.records import Array
+from oblong.core.rows.keys import equal_rows
 
 _TRUTH_VALUES = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 _ZERO_DECIMALS = re.compile(r"^-?\d+\.0+$")
@@ -29,7 +30,7 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]
 _MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|^-0(\.0+)?$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
 _FEW_NAMES = 500
 _FEW_OBJECTS = 1000
-_MANY_ROWS = 2**17  # Fewer are sorted, which spares the loading of Numba.
+_MANY_ROWS = 2**17  # Fewer are numbered by NumPy, which spares the loading of Numba.
 _LARGEST_WHOLE_FLOAT = 2**53
 # More levels than this, with under two rows each, mark an identifier.
 _FEW_LEVELS = 20
@@ -73,8 +74,13 @@ class Labels:
         """Spelled as a fit's levels are. A few new rows cannot show that a column holds codes."""
         return self if self.written is None else self.spelled(has_zero_decimals(levels))
 
+    @cached_property
+    def tallies(self) -> Array:
+        """The rows at each of the names."""
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), None, len(self.names) + 1)[1:]
+
     def used_names(self) -> pl.Series:
-        return self.names.gather(np.flatnonzero(np.bincount(self.codes[self.codes >= 0])))
+        return self.names if self.tallies.all() else self.names[np.flatnonzero(self.tallies)]
 
     def is_missing(self) -> Array:
         return self.codes < 0
@@ -87,14 +93,16 @@ class Labels:
 
     def _ids_of_names(self) -> Array:
         whole = self.names.cast(pl.Int64, strict=False)
-        is_whole = whole.cast(pl.String).eq_missing(self.names).to_numpy()
         ids = np.append(self.names.hash().to_numpy().view(np.int64), 0)
+        if whole.null_count() == len(whole):
+            return ids
+        is_whole = whole.cast(pl.String).eq_missing(self.names).to_numpy()
         # Unlike fill_null, these need none of Polars' threads, so they work after a fork.
         ids[:-1][is_whole] = whole.drop_nulls().to_numpy()[is_whole[~whole.is_null().to_numpy()]]
         return ids
 
     def names_at(self, rows: slice | Array) -> pl.Series:
-        return self.names.gather(self.codes[rows])
+        return self.names[self.codes[rows]]
 
     def text(self) -> Array:
         return np.append(self.names.to_numpy(), "")[self.codes]
@@ -156,9 +164,9 @@ def stack_labels(pieces: Sequence[Labels]) -> Labels:
 def spell(label: str) -> str:
     """Give one spelling to a label that sources write in several ways."""
     label = unicodedata.normalize("NFC", label.strip(" \t\r\n\0\xa0"))
-    if _MINUS_ZERO.fullmatch(label):
+    if label.startswith("-0") and _MINUS_ZERO.fullmatch(label):
         return label[1:]
-    if _MOMENT.fullmatch(label):
+    if ":" in label and _MOMENT.fullmatch(label):
         with suppress(ValueError):
             return str(datetime.fromisoformat(label)).removesuffix(" 00:00:00")
     return _TRUTH_VALUES.get(label, label)
@@ -166,7 +174,7 @@ def spell(label: str) -> str:
 
 def as_whole(label: str) -> str:
     """7 for 7.0, and any other label as it is."""
-    return label.partition(".")[0] if _ZERO_DECIMALS.match(label) else label
+    return label.partition(".")[0] if ".0" in label and _ZERO_DECIMALS.match(label) else label
 
 
 def has_zero_decimals(labels: Iterable[str]) -> bool:
@@ -254,7 +262,7 @@ def encode_labels(column: Any, missing: Sequence[str] = ()) -> Labels:
         return _coded(codes, _without_zeros(_spell_all(names)), missing, declared)
     if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage == "pyarrow":
         return _coded(codes, pl.Series(pd.array(values).__arrow_array__()), missing, declared)
-    items = pd.Index(values).tolist()
+    items = (values if values.dtype == object else pd.Index(values)).tolist()
     texts = [item if isinstance(item, str) else spell_values([item])[0] for item in items]
     return _coded(codes, _as_text(texts), missing, declared)
 
@@ -267,14 +275,9 @@ def _factorize(column: Any) -> tuple[Array, Any]:
         return pd.factorize(column)
     objects = np.ascontiguousarray(column)
     addresses = np.ndarray(len(objects), np.intp, objects)
-    if len(objects) < _FEW_OBJECTS or len(set(addresses[:_FEW_OBJECTS].tolist())) == _FEW_OBJECTS:
+    if len(objects) < _FEW_OBJECTS or np.diff(np.sort(addresses[:_FEW_OBJECTS])).all():
         return pd.factorize(objects)
-    if len(objects) < _MANY_ROWS:
-        places, distinct = pd.factorize(addresses, size_hint=_FEW_OBJECTS)
-        rows = np.empty(len(distinct), dtype=np.intp)
-        rows[places] = np.arange(len(places))
-    else:
-        rows, places = _number_hashes(addresses)
+    rows, places = _number_hashes(addresses)
     codes, values = pd.factorize(objects[rows])
     return codes.astype(np.int32).take(places), values
 
@@ -315,11 +318,12 @@ def _from_polars(column: pl.Series, missing: Sequence[str]) -> Labels:
         codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return _coded(codes, column.dtype.categories, missing, declared)  # type: ignore[attr-defined]
     firsts, codes = _number_hashes(column.hash().to_numpy().view(np.int64))
-    distinct = column.gather(firsts)
+    distinct = column[firsts]
     if column.dtype == pl.Duration:
         names = _as_text(["" if value is None else value for value in distinct.to_list()])
     else:
-        names = distinct.cast(pl.String).fill_null("")
+        names = distinct.cast(pl.String)
+        names = names.fill_null("") if names.has_nulls() else names
     if column.dtype.is_numeric():
         names = _without_zeros(_spell_all(names))
     return _coded(codes.astype(np.int32), names, missing)
@@ -328,7 +332,10 @@ def _from_polars(column: pl.Series, missing: Sequence[str]) -> Labels:
 def _number_hashes(hashes: Array) -> tuple[Array, Array]:
     """A row for each distinct hash, and each row's position among those."""
     if len(hashes) < _MANY_ROWS:
-        return np.unique(hashes, return_index=True, return_inverse=True)[1:]
+        peers = equal_rows(hashes)
+        rows, places = np.flatnonzero(peers == np.arange(len(peers))), np.empty_like(peers)
+        places[rows] = np.arange(len(rows))
+        return rows, places.take(peers)
     from oblong.core.rows.key_index import KeyIndex
 
     index, codes = KeyIndex.of(hashes)
@@ -343,7 +350,7 @@ def _coded(
     for gap in {"", *map(as_whole, spell_values(missing))}:
         absent |= (names == gap).to_numpy()  # Unlike is_in, == needs none of Polars' threads.
     if absent.any():
-        codes = np.where(np.append(absent, True)[codes], -1, codes)
+        codes = np.where(np.append(absent, True).take(codes), -1, codes)
     if names is written:
         return Labels(codes, names, declared)
     return Labels(codes, written if spelled_twice(written) else names, declared, written)

@@ -59,12 +59,13 @@ def _counted(parts: Iterable[Part], advance: Callable[[float], None]) -> Iterato
 
 
 class HeldRows(Rows):
-    """Another source's blocks, kept so that a fit of many passes expands its terms only once."""
+    """Another source's blocks, kept from the first pass, so that they are made only once."""
 
     in_memory = is_expanded = True
 
     def __init__(self, rows: Rows) -> None:
-        self.variables, self._source, self._blocks = rows.variables, rows, rows.blocks()
+        self.variables, self._source = rows.variables, rows
+        self._blocks: list[Block] = []
 
     def derived_columns(self) -> DerivedColumns | None:
         return self._source.derived_columns()
@@ -77,7 +78,7 @@ class HeldRows(Rows):
         *,
         longest: int | None = None,
     ) -> Part:
-        blocks = self._blocks
+        blocks = self._blocks = self._blocks or self._source.blocks()
         if longest is not None:
             blocks = [
                 block.select(rows)

@@ -62,7 +62,7 @@ class CrossTable:
     @classmethod
     def of_edges(cls, ends: Array, others: Array, weights: Array, span: slice) -> "CrossTable":
         index, rows = KeyIndex.of(ends)
-        return cls.of(index.ids, rows, np.ascontiguousarray(others[None]), weights, span)
+        return cls.of(index.ids, rows, np.ascontiguousarray(np.atleast_2d(others)), weights, span)
 
     @property
     def arrays(self) -> kernels.Table:

@@ -8,6 +8,7 @@ import numpy as np
 
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.core.rows.memory import HeldRows
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.absorb import kernels
@@ -31,6 +32,7 @@ from oblong.linear.scores import Scores
 from oblong.linear.solution import ROUNDING, Solution
 
 _ROUGH_TOLERANCE = 1e-4  # Far below the error of a Newton step that is not among the last.
+_MOST_HELD_CELLS = 2**20  # 8 MB of demeaned columns are kept for the errors' later passes.
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,11 @@ class AbsorbedFactor(JointFactor):
             else int(np.count_nonzero(equations.weights[term.span]))
             for term in levels.codes.terms
         )
+        rows = self.rows
+        if rows.in_memory and levels.n_rows * (len(self.shift) + 1) <= _MOST_HELD_CELLS:
+            rows = HeldRows(rows)
         scores = Scores(
-            self.rows,
+            rows,
             solution,
             self.n_rows,
             n_absorbed=rank,

@@ -168,3 +168,22 @@ def centre_sums(cells: Array, shift: Array, weights: Array) -> None:
         for j in range(width):
             plain = cells[level * width + level + j + np.uint64(1)]
             cells[level * width + j] = plain - weights[level] * shift[j]
+
+
+@lean_kernel
+def subtract_within(table: Table, n_categories: int, grams: Array) -> None:
+    """Take m m' / W from its group's Gram matrix, for each nested level's weights m by cell.
+
+    Its own weight W is in those once for each crossed category.
+    """
+    _, starts, stops, cells, values = table
+    size = grams.shape[1]
+    for i in range(len(starts)):
+        begin, end, total = np.uint64(starts[i]), np.uint64(stops[i]), 0.0
+        for entry in range(begin, end):
+            total += values[entry]
+        for entry in range(begin, end):
+            group, factor = cells[entry] // size, values[entry] * n_categories / total
+            row = grams[group, cells[entry] - group * size]
+            for other in range(begin, end):
+                row[np.uint64(cells[other] - group * size)] -= factor * values[other]

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from oblong.core.errors import InputError
-from oblong.core.linalg.buckets import KeySums, key_sums
+from oblong.core.linalg.buckets import KeySums, bucket_sums
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
@@ -25,6 +25,7 @@ from oblong.linear.absorb import kernels
 # Below 2^26.5, the sums of codes that find singletons are exact in floating point.
 MAX_LEVELS = 90_000_000
 _MAX_PENDING_LEVELS = 2**19  # Levels that may wait to be combined: 12 MB of ids, labels and counts.
+_ROWS_PER_LEVEL = 4  # With so many, a sum for every level costs a block less than finding its own.
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,15 @@ class LevelCodes:
         """The block with a weight of zero for the rows that were removed."""
         if self.is_used is None:
             return block
-        kept = np.array(self.is_used[codes].all(axis=0), dtype=np.float64)
+        kept = self.is_used.take(codes).all(axis=0).astype(np.float64)
         return replace(block, weights=kept if block.weights is None else kept * block.weights)
+
+    def places(self, codes: Array) -> tuple[Array, Array]:
+        """Some levels, category by category, that include these codes, and their positions."""
+        if self.n_levels * _ROWS_PER_LEVEL <= codes.shape[1]:
+            return np.arange(self.n_levels), codes
+        index, places = KeyIndex.of(codes.ravel(), self.n_levels)
+        return index.ids, places.reshape(codes.shape)
 
     def totals(self, *summed: Pieces[KeySums]) -> Array:
         """Sums by code as one array, with a row for every level."""
@@ -213,8 +221,9 @@ def _block_code_sums(level_codes: LevelCodes, block: Block) -> Pieces[KeySums]:
     codes, counts, n_rows = level_codes.of(block), _row_counts(block), block.X.n_rows
     as_numbers = Block(Matrix(codes[:-1].T, n_rows), codes[-1].astype(np.float64))
     factors = np.ones(n_rows) if counts is None else counts
-    summed = key_sums(as_numbers, codes, factors, np.zeros(len(codes)))
-    return summed.in_pieces(2 * level_codes.n_levels)
+    met, places = level_codes.places(codes)
+    sums = bucket_sums(as_numbers, places, factors, np.zeros(len(codes)), len(met), checked=False)
+    return KeySums(met, sums).in_pieces(2 * level_codes.n_levels)
 
 
 def _remove_singletons(rows: Rows, codes: LevelCodes, counts: Array) -> tuple[Array, Array]:

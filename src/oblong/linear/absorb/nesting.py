@@ -5,16 +5,12 @@ and only those effects that are not nested in the clusters.
 """
 
 from dataclasses import dataclass, field
-from functools import partial
-
-import numpy as np
 
 from oblong.core.linalg.r_factor import RFactor
-from oblong.core.records import Array
-from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Key
-from oblong.linear.absorb.levels import LevelCodes, Levels
+from oblong.linear.absorb.crossing import Crossing
+from oblong.linear.absorb.levels import Levels
 from oblong.linear.absorb.projection import project
 from oblong.linear.absorb.structure import find_nested
 from oblong.linear.grouping import with_clusters
@@ -47,18 +43,7 @@ class Nesting:
         nested, codes = self._nested(keys), self.levels.codes
         if codes.slopes:
             return None
-        inner = nested.index(True) if any(nested) else None
-        n_inner = 0 if inner is None else int(np.diff(codes.edges)[inner])
-        return CrossedLevels(partial(_split, codes, inner), n_inner, codes.n_levels - n_inner)
+        return Crossing(codes, nested.index(True) if any(nested) else None)
 
     def partial_out(self, rows: Rows) -> RFactor:
         return project(rows, self.levels).r_factor
-
-
-def _split(level_codes: LevelCodes, inner: int | None, block: Block) -> tuple[Array | None, Array]:
-    codes = level_codes.of(block)
-    if inner is None:
-        return None, codes
-    span = level_codes.spans[inner]
-    codes[inner + 1 :] -= span.stop - span.start
-    return codes[inner] - span.start, np.delete(codes, inner, axis=0)

@@ -27,7 +27,6 @@ from oblong.core.linalg.vectors import WIDTH, padded_zeros
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
-from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import Rows, block_length
 from oblong.core.rows.pieces import Pieces, merge_each
@@ -135,13 +134,12 @@ def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Lev
     kept = level_codes.without_singletons(block, codes)
     gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
     weights = np.ones(block.X.n_rows) if (given := kept.total_weights) is None else given
-    index, places = KeyIndex.of(codes.ravel(), n_levels)
-    places, shift = places.reshape(codes.shape), np.zeros(block.X.n_columns + 1)
-    sums, by_level, pairs = bucket_sums(block, places, weights, shift, len(index.ids)), [], []
-    edges = [*places[:, 0], len(index.ids)]  # Places are given out category by category.
+    (levels, places), shift = level_codes.places(codes), np.zeros(block.X.n_columns + 1)
+    sums, by_level, pairs = bucket_sums(block, places, weights, shift, len(levels)), [], []
+    edges = levels.searchsorted(level_codes.edges).tolist()  # Sorted by category is enough.
     for f, span in enumerate(level_codes.spans):
         own, size = slice(edges[f], edges[f + 1]), span.stop - span.start
-        met = index.ids[own].copy()  # A view would keep the other categories' sums alive.
+        met = levels[own].copy()  # A view would keep the other categories' sums alive.
         by_level.append(
             KeySums(met, sums[own].copy()).in_pieces(2 * size + _WAITING_SUMS // len(shift))
         )

@@ -30,6 +30,7 @@ from oblong.linear.absorb.row_equations import RowEquations
 _MAX_RANK_LEVELS, _MAX_RANK_WORK = 500, 2**26
 MAX_LEVERAGE_LEVELS = 2000
 _TILE_CELLS = 2**20  # 8 MB.
+_GLANCE = 2048
 
 
 @dataclass(frozen=True)
@@ -217,6 +218,10 @@ def _combine_nesting(pieces: Sequence[_Nesting]) -> _Nesting:
 def _block_nesting(
     level_codes: LevelCodes, undecided: Sequence[tuple[int, int]], block: Block
 ) -> list[Pieces[_Nesting]]:
+    if block.X.n_rows > 4 * _GLANCE:  # The first rows mostly show a level in two clusters.
+        first = _block_nesting(level_codes, undecided, block.select(slice(0, _GLANCE)))
+        if not any(each.combined().holds for each in first):
+            return first
     codes, groupings = level_codes.of(block), block.clusters
     weights = level_codes.without_singletons(block, codes).total_weights
     used = slice(None) if weights is None or weights.all() else np.flatnonzero(weights)

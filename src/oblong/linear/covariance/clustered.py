@@ -17,6 +17,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import combine_ids
 from oblong.core.rows.pieces import Pieces, merge_each
+from oblong.core.rows.variables import Key
 from oblong.linear.covariance.candidates import choose_candidates
 from oblong.linear.covariance.confined import DOMINANT_SHARE, find_confined, join_bases
 from oblong.linear.covariance.groups import (
@@ -25,7 +26,7 @@ from oblong.linear.covariance.groups import (
     sum_scores,
     whiten_scores,
 )
-from oblong.linear.covariance.leave_out import confined_to
+from oblong.linear.covariance.leave_out import confined_in, confined_to
 from oblong.linear.covariance.leverage import Leverage, effective_count, score_df
 from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
@@ -47,13 +48,20 @@ _MAX_LEVERAGE_GROUPS = 16_381
 class ClusterScores:
     """The whitened scores of each cluster of one kind, and the effective number for each term.
 
-    ``dominant`` are the ids of those that hold much of some term's variance.
+    ``dominant`` are the ids of those that hold much of some term's variance. ``left`` has the
+    whitened Gram matrix without each cluster, if that is known.
     """
 
     ids: Array
     whitened: Array
     effective: Array
     dominant: Array
+    left: Array | None = None
+
+    def confined(self, scores: Scores, key: Key) -> Array | None:
+        if self.left is None:
+            return confined_to(scores, key, self.dominant)
+        return confined_in(self.left[np.isin(self.ids, self.dominant)])
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Clustered(Covariance):
             find_confined(scores, products, partial(_ids, (k,))) for k, products in enumerate(own)
         ]
         for key, kind in zip(scores.rows.variables.roles.clusters, kinds, strict=True):
-            confined.append(confined_to(scores, key, kind.dominant))
+            confined.append(kind.confined(scores, key))
         products, term_df = np.sum(own, axis=0), None
         if len(kinds) > 1:
             products += _overlaps(scores, len(kinds))
@@ -132,9 +140,9 @@ def check_cluster_count(name: str, count: int) -> None:
 
 def _score_df(scores: Scores, kind: ClusterScores) -> Array:
     root = unshifted(scores.solution.root, scores.solution.shift[:-1])
-    influences = kind.whitened @ root.T
-    squares = np.square(influences / np.abs(influences).max(axis=0, initial=1e-300))
-    return score_df(kind.effective - 1, squares.sum(axis=0), np.vecdot(squares.T, squares.T))
+    influences = root @ kind.whitened.T
+    squares = np.square(influences / np.abs(influences).max(axis=1, initial=1e-300)[:, None])
+    return score_df(kind.effective - 1, squares.sum(axis=1), np.vecdot(squares, squares))
 
 
 def _ids(ways: tuple[int, ...], block: Block) -> Array:
@@ -156,10 +164,10 @@ def _sum_scores(
             shares, labels = next(pieces), ids
             if len(summed) > _MAX_LEVERAGE_GROUPS:
                 shares, labels = _pooled_by_hash(shares), ids % _MAX_LEVERAGE_GROUPS
-            totals = shares.sums.sum(axis=0)
-            effective = effective_count(totals, np.square(shares.sums).sum(axis=0))
-            is_dominant = (shares.sums > DOMINANT_SHARE * totals).any(axis=1)
-            dominant = ids[np.isin(labels, shares.ids[is_dominant])]
+            totals = np.ones(len(shares)) @ shares.sums  # NumPy's sum is slow down a narrow table.
+            effective = effective_count(totals, np.vecdot(shares.sums.T, shares.sums.T))
+            if len(found_at := np.nonzero(shares.sums > DOMINANT_SHARE * totals)[0]):
+                dominant = ids[np.isin(labels, shares.ids[found_at])]
         found.append(ClusterScores(ids, whitened, effective, dominant))
     return found
 

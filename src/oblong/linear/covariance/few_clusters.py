@@ -15,7 +15,7 @@ from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.clustered import Clustered
-from oblong.linear.covariance.jackknife import leave_clusters_out
+from oblong.linear.covariance.jackknife import leave_clusters_out, with_left_out
 from oblong.linear.covariance.sandwich import Estimate, sandwich
 from oblong.linear.estimates import coefficient_df
 from oblong.linear.scores import Scores
@@ -29,6 +29,8 @@ _MAX_MEAN_LEVERAGE = 0.125
 def choose_for_clusters(scores: Scores) -> tuple[Estimate, str]:
     clustered = Clustered(adjusted=True)
     scores, kinds = clustered.sum_scores(scores)
+    if len(kinds) == 1:
+        kinds = [with_left_out(scores, kinds[0])]
     meat = clustered.meat_of(scores, kinds)
     usual = sandwich(clustered.name, scores, meat)
     has_error = scores.deciding_terms & ~np.isnan(coefficient_df(usual[0]))

@@ -6,10 +6,10 @@ Group g's score is s_g = Σ w e x over its rows. ``leverage`` defines the partia
 import numpy as np
 
 from oblong.core.linalg.buckets import bucket_sums
-from oblong.core.linalg.row_kernels import add_rows
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import read_only
+from oblong.linear.covariance.kernels import add_columns
 from oblong.linear.covariance.leverage import Leverage
 from oblong.linear.solution import Solution
 
@@ -40,7 +40,7 @@ def sum_partial_leverages(leverage: Leverage, block: Block, codes: Array, n_grou
         if weights is not None:
             partial_leverages.T[...] *= weights[rows]
         if isinstance(terms, slice):
-            add_rows(read_only(partial_leverages), read_only(codes[rows]), totals)
+            add_columns(np.ascontiguousarray(partial_leverages.T), read_only(codes[rows]), totals)
         else:
             starts = codes[rows] * totals.shape[1]
             cells = starts + terms if partial_leverages.ndim == 1 else np.add.outer(starts, terms)

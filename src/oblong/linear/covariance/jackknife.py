@@ -19,13 +19,14 @@ from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import read_only
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.clustered import Clustered, ClusterScores
-from oblong.linear.covariance.leave_out import SINGULAR, Groups
+from oblong.linear.covariance.leave_out import MAX_CELLS, SINGULAR, Groups
 from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
 from oblong.linear.scores import Scores
 
-_TOLERANCE = 1e-11
+_TOLERANCE = 1e-9  # The last residual is added too, which gains most clusters further digits.
 _EXTRA_STEPS = 20  # Rounding may cost a few more than the one for each coefficient.
+_ROWS_WORTH_PICKING = 3  # Copying a row out costs about twice its share of a pass.
 # A row costs k² / 2 in its cluster's Gram matrix, and 2 k in each of ten or more steps.
 _MAX_GRAM_COLUMNS = 40
 _CACHED_CELLS = 2**19  # With 4 MB of Gram matrices, most rows would wait for memory.
@@ -57,8 +58,25 @@ class Jackknife(Covariance):
             return replace(meat, root=meat.root * (1 - 1 / scores.n_rows) ** 0.5)
         clustered = Clustered(adjusted=self.adjusted)
         scores, [summed] = clustered.sum_scores(scores, most=1)
+        summed = with_left_out(scores, summed)
         meat = replace(clustered.meat_of(scores, [summed]), cautions=())
         return leave_clusters_out(scores, summed, meat, self.may_approximate)
+
+
+def with_left_out(scores: Scores, clusters: ClusterScores) -> ClusterScores:
+    """A dominant cluster calls for the jackknife, whose pass then also shows what it confines."""
+    groups = Groups(scores, scores.rows.variables.roles.clusters[0])
+    if not len(clusters.dominant) or not groups.are_crossed or scores.instrumented:
+        return clusters
+    n_cells = len(clusters.ids) * (scores.solution.rank + 1) ** 2
+    if n_cells > MAX_CELLS or _is_costly(groups, len(clusters.ids)):
+        return clusters
+    parts = groups.left_out(scores.whitened, clusters.ids)
+    return replace(clusters, left=np.concatenate(list(parts)))
+
+
+def _is_costly(groups: Groups, n_clusters: int) -> bool:
+    return groups.work * n_clusters > max(_DEFAULT_FITS * groups.solve_work, _DEFAULT_WORK)
 
 
 def leave_clusters_out(
@@ -66,11 +84,10 @@ def leave_clusters_out(
 ) -> Meat:
     """Turn the meat of clustered errors into the jackknife's."""
     groups, rank = Groups(scores, scores.rows.variables.roles.clusters[0]), scores.solution.rank
-    work = groups.work * len(clusters.ids)
-    if may_approximate and work > max(_DEFAULT_FITS * groups.solve_work, _DEFAULT_WORK):
+    if may_approximate and _is_costly(groups, len(clusters.ids)):
         groups = replace(groups, held=True)
         meat = replace(meat, details=meat.details | {"variant": "effects held as fitted"})
-    elif work > _MOST_FITS * groups.solve_work:
+    elif groups.work * len(clusters.ids) > _MOST_FITS * groups.solve_work:
         raise InputError(
             f"The jackknife would fit the absorbed effects again for each of {len(clusters.ids):,} "
             f"clusters, and its limit is {_MOST_FITS:,}. Use {option('cov_type', 'auto')}."
@@ -78,6 +95,8 @@ def leave_clusters_out(
     if scores.instrumented:
         parts = groups.left_out(scores.instrumented, clusters.ids)
         changes = np.vstack([_two_stage_changes(left, rank) for left in parts])
+    elif clusters.left is not None:
+        changes = _changes(clusters.left)
     elif groups.are_crossed or (
         rank <= _MAX_GRAM_COLUMNS and len(clusters.ids) * rank**2 <= _CACHED_CELLS
     ):
@@ -117,43 +136,45 @@ def _changes_by_iteration(scores: Scores, clusters: ClusterScores, confined: Arr
 
     Conjugate gradients solve for all clusters in each pass, so no A is ever held.
     """
-    index, _ = KeyIndex.of(clusters.ids)
     solution = scores.solution
 
     def projected(vectors: Array) -> Array:
         """I - A is singular along confined directions, so leave them out: a generalised inverse."""
         return vectors if confined is None else vectors - vectors @ confined @ confined.T
 
-    residual = projected(clusters.whitened)
+    residual = projected(clusters.whitened).copy()
     changes, direction, size = np.zeros_like(residual), residual, np.vecdot(residual, residual)
-    threshold = _TOLERANCE**2 * size.mean()
+    threshold, active = _TOLERANCE**2 * size.mean(), np.arange(len(size))
     for _ in range(solution.rank + _EXTRA_STEPS):
-        if not (is_unconverged := size > threshold).any():
+        is_open = size > threshold
+        if not len(active := active[is_open]):
             break
-        summarise = partial(_gram_times, index, direction @ solution.root.T, solution.shift)
+        direction, size = direction[is_open], size[is_open]
+        index, vectors = KeyIndex.of(clusters.ids[active])[0], direction @ solution.root.T
+        summarise = partial(_gram_times, index, vectors, solution.shift)
         summed = scores.rows.reduce(summarise, Pieces.merge, "Leaving clusters out").combined()
-        raw = np.zeros((len(residual), len(solution.shift)))
+        raw = np.zeros(vectors.shape)
         summed.add_to(raw, summed.ids)
         image = projected(direction - raw @ solution.root)
-        length = np.divide(
-            size, np.vecdot(direction, image), np.zeros(len(residual)), where=is_unconverged
-        )
-        changes += length[:, None] * direction
-        residual = residual - length[:, None] * image
-        previous, size = size, np.vecdot(residual, residual)
-        beta = np.divide(size, previous, np.zeros(len(residual)), where=is_unconverged)
-        direction = residual + beta[:, None] * direction
-    return changes
+        length = (size / np.vecdot(direction, image))[:, None]
+        changes[active] += length * direction
+        residual[active] = left = residual[active] - length * image
+        previous, size = size, np.vecdot(left, left)
+        direction = left + (size / previous)[:, None] * direction
+    return changes + residual
 
 
 def _gram_times(index: KeyIndex, vectors: Array, shift: Array, block: Block) -> Pieces[KeySums]:
-    """Each cluster's Gram matrix times its vector, keyed by the cluster's position."""
-    present, codes = KeyIndex.of(block.clusters[0].ids)
-    positions, weights = np.empty(len(present.ids), dtype=np.int64), block.total_weights
-    index.find(present.ids, positions)
-    own, sums = vectors[positions], np.zeros((len(positions), len(shift)))
+    """The Gram matrix of each cluster in the index times its vector, keyed by its position."""
+    X, weights, positions = block.X, block.total_weights, np.empty(block.X.n_rows, dtype=np.int64)
+    index.find(block.clusters[0].ids, positions)
+    if len(wanted := np.flatnonzero(positions >= 0)) * _ROWS_WORTH_PICKING < X.n_rows:
+        X, positions = X.select(wanted), positions[wanted]
+        weights = None if weights is None else weights[wanted]
+    present, codes = KeyIndex.of(positions)
+    own, sums = vectors[present.ids], np.zeros((len(present.ids), len(shift)))
     weights = read_only(np.ones(len(codes)) if weights is None else weights)
-    for rows, tile in row_major_tiles(block.X):
+    for rows, tile in row_major_tiles(X) if len(codes) else ():
         add_projections(tile, codes[rows], weights[rows], read_only(shift), own, sums)
-    counted = positions >= 0  # The others have no weight.
-    return KeySums(positions[counted], sums[counted]).in_pieces()
+    counted = present.ids >= 0
+    return KeySums(present.ids[counted], sums[counted]).in_pieces()

@@ -10,11 +10,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
-from typing import Any
 
 import numpy as np
 
-from oblong.core.linalg.buckets import KeySums, key_sums
 from oblong.core.linalg.tiles import design_tiles, row_major_tiles
 from oblong.core.linalg.vectors import padded_zeros
 from oblong.core.ranges import ranges_of
@@ -24,9 +22,8 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import block_length
-from oblong.core.rows.pieces import Pieces
 from oblong.core.rows.variables import Key
-from oblong.linear.covariance.kernels import add_outer_products
+from oblong.linear.covariance.kernels import add_outer_products, subtract_explained
 from oblong.linear.covariance.leverage import loses_digits
 from oblong.linear.grouping import GroupOf, group_ids
 from oblong.linear.scores import Combinations, CrossedLevels, Scores
@@ -55,9 +52,11 @@ class GroupSums:
     def left_out(self, products: Array) -> Array:
         if self.by_level is None or self.level_grams is None or self.level_weights is None:
             return products - self.grams
-        total = self.level_grams.sum(axis=0) + RIDGE * np.diag(self.level_weights)
-        own = self.by_level[:-1]
-        return products - self.grams - own.mT @ np.linalg.solve(total - self.level_grams[:-1], own)
+        left, size = np.ascontiguousarray(products - self.grams), len(self.level_weights)
+        total, work = self.level_grams.sum(axis=0), np.empty((size + len(products), size))
+        ridge = RIDGE * self.level_weights
+        subtract_explained(total, ridge, self.level_grams, self.by_level, work, left)
+        return left
 
 
 @dataclass(frozen=True)
@@ -131,10 +130,11 @@ class Groups:
             found = columns.rows.reduce(grams, add, "Summing by cluster", longest=longest)
             return GroupSums(to_grams(found))
         rows = Alongside(columns.rows, grams, add)
-        summarise = partial(_LevelSums.of, place, len(ids) + 1, levels, shift)
-        summed = rows.reduce(summarise, _LevelSums.merge, "Summing by cluster", longest=longest)
+        summed = levels.sums(rows, place, len(ids), shift, longest)
         assert rows.found is not None
-        return GroupSums(to_grams(rows.found), *summed.dense(levels, multipliers))
+        by_level, level_grams, weights = summed
+        combined = (by_level @ multipliers).reshape(len(level_grams), len(weights), -1)
+        return GroupSums(to_grams(rows.found), combined, level_grams, weights)
 
 
 def row_numbers(block: Block) -> Array:
@@ -185,61 +185,6 @@ def _combined(multipliers: Array, lower: Array) -> Array:
     return grams
 
 
-@dataclass(frozen=True)
-class _LevelSums:
-    """With a dummy for each group and crossed level: its sums, and two sparse cross-tables."""
-
-    sums: Pieces[KeySums]
-    with_crossed: Any
-    with_nested: Any
-
-    @classmethod
-    def of(
-        cls, place: GroupOf, n_groups: int, levels: CrossedLevels, shift: Array, block: Block
-    ) -> "_LevelSums":
-        from scipy.sparse import csr_array
-
-        (nested, crossed), weights = levels.of(block), _weights(block)
-        cells, n_rows = place(block) % n_groups * levels.n_crossed + crossed, len(weights)
-
-        def dummies(codes: Array, values: Array, width: int) -> Any:
-            edges = np.arange(n_rows + 1) * len(codes)
-            return csr_array((values.repeat(len(codes)), codes.T.ravel(), edges), (n_rows, width))
-
-        ones, width = np.ones(n_rows), n_groups * levels.n_crossed
-        weighted = dummies(cells, weights, width)
-        inner = np.empty((0, n_rows), dtype=np.int64) if nested is None else nested[None]
-        return cls(
-            key_sums(block, cells, weights, shift).in_pieces(),
-            dummies(cells, ones, width).T @ weighted,
-            dummies(inner, ones, levels.n_nested).T @ weighted,
-        )
-
-    def merge(self, other: "_LevelSums") -> "_LevelSums":
-        return _LevelSums(
-            self.sums.merge(other.sums),
-            self.with_crossed + other.with_crossed,
-            self.with_nested + other.with_nested,
-        )
-
-    def dense(self, levels: CrossedLevels, multipliers: Array) -> tuple[Array, Array, Array]:
-        size, n_cells, summed = levels.n_crossed, self.with_crossed.shape[0], self.sums.combined()
-        by_level, grams = np.zeros((n_cells, multipliers.shape[1])), np.zeros((n_cells, size))
-        by_level[summed.ids] = summed.sums @ multipliers
-        weights = self.with_crossed.diagonal()
-        # A row adds its weight once for each crossed category.
-        totals = self.with_nested.sum(axis=1) * weights.sum() / self.with_crossed.sum()
-        means = self.with_nested.multiply(1 / np.where(totals > 0, totals, np.inf)[:, None])
-        within = (self.with_crossed - self.with_nested.T @ means).tocoo()
-        grams[within.row, within.col % size] = within.data
-        weights = weights.reshape(-1, size).sum(axis=0)
-        return (
-            by_level.reshape(-1, size, multipliers.shape[1]),
-            grams.reshape(-1, size, size),
-            np.where(weights > 0, weights, 1.0),
-        )
-
-
 def confined_to(scores: Scores, key: Key | None, ids: Array) -> Array | None:
     """The directions that only one of these groups determines, once the effects are allowed for.
 
@@ -248,7 +193,11 @@ def confined_to(scores: Scores, key: Key | None, ids: Array) -> Array | None:
     groups = Groups(scores, key)
     if not len(ids) or not groups.are_crossed:
         return None
-    left = np.concatenate(list(groups.left_out(scores.whitened, ids)))
+    return confined_in(np.concatenate(list(groups.left_out(scores.whitened, ids))))
+
+
+def confined_in(left: Array) -> Array | None:
+    """The same, from what is left of the whitened Gram matrix without each of them."""
     values, vectors = np.linalg.eigh(left[:, :-1, :-1])
     found = vectors.mT[values < SINGULAR].T
     return found if found.size else None

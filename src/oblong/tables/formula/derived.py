@@ -40,6 +40,8 @@ def place_terms(terms: Sequence[Term]) -> Iterator[PlacedTerm]:
 
 def find_derived(terms: Sequence[Term], scan: Scan, weights: str | None) -> DerivedColumns | None:
     """One pass, and only if there are such columns."""
+    if all(isinstance(term, str) for term in terms):
+        return None
     placed, width = list(place_terms(terms)), width_of(terms)
     alone = [term for term in placed if len(term.factors) == len(term.factors[0].columns) == 1]
     alone.sort(key=lambda term: term.factors[0].expression != COLUMN)

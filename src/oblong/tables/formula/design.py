@@ -164,7 +164,7 @@ def level_codes(factor: Factor, cells: Cells) -> Array:
     labels, levels = labels_of(factor, cells), factor.levels or ()
     labels, known = labels.like(levels), {level: k for k, level in enumerate(levels)}
     positions = [known.get(name, -2) for name in labels.names.to_list()]
-    codes = np.array([*positions, -1], dtype=np.int32)[labels.codes]
+    codes = np.array([*positions, -1], dtype=np.int32).take(labels.codes)
     if codes.min() == -2:
         row = int(codes.argmin())
         place = cells.where(row, *factor.texts)

@@ -33,11 +33,8 @@ def _count(factors: Sequence[Factor], cells: Cells, start: int) -> list[_Found]:
     found = []
     for factor in factors:
         labels = labels_of(factor, cells)
-        tallies = np.bincount(np.add(labels.codes, 1, dtype=np.intp))[1:]
-        used = np.flatnonzero(tallies)
-        names = labels.names if len(used) == len(labels.names) else labels.names.gather(used)
-        counts = Counter[str]()
-        for name, tally in zip(names.to_list(), tallies[used].tolist(), strict=True):
+        tallies, counts = labels.tallies[labels.tallies > 0], Counter[str]()
+        for name, tally in zip(labels.used_names().to_list(), tallies.tolist(), strict=True):
             counts[name] += tally
         found.append(_Found(counts, labels.names.to_list() if labels.declared else None))
     return _limited(factors, found)

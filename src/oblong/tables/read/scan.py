@@ -250,7 +250,7 @@ class Scan:
         read = partial(_read_complete, self.selection, self.codes)
         total, cache = Tally(), CellCache(self._is_worth_spilling)
         for every, cells, tally, share in map_threads(read, chunks, most=MOST_READERS):
-            if self._first is None and self.source.paths and tally.n_dropped and not total.n_rows:
+            if self._first is None and tally.n_dropped and not total.n_rows:
                 self._first = every
             del every
             total += tally
