@@ -1,13 +1,17 @@
-"""The checks on a chunk's bytes, against readings of one byte or one field at a time."""
+"""The quick looks at a table's text, each against a plain and slow one."""
 
 import csv
 import io
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 
 from oblong.tables.read import structure
+from oblong.tables.read.fields import Splitter
+from oblong.tables.read.sample import clear_kinds
+from oblong.tables.read.spelling import Spelling
 
 CELLS = ["1", "2.5", "word", '"a"', '"a,b"', '"a""b"', '"a\nb"', '"a,b,\nc,d"', "x" * 70]
 SLIPS = ['"', 'a"b', '"a"b', ' "a"', "1,2", "\n", "", '""', " "]
@@ -54,3 +58,32 @@ def test_no_empty_field_is_overlooked():
             cells = [cell.strip() for row in csv.reader(io.StringIO(text)) for cell in row]
             assert all(cells) or structure.has_empty_field(text.encode(), ","), text
     assert not structure.has_empty_field(b'"a",NA,"b c"\r\n"d",1,"e"\r\n', ",")
+
+
+def test_lines_are_split_at_once_as_they_are_field_by_field():
+    splitter = Splitter(",")
+    for text, _ in random_chunks(400):
+        assert list(splitter.split(text)) == list(splitter._field_by_field(text)), text
+
+
+def test_kinds_by_the_sample_are_those_by_parsing():
+    words = [
+        "1",
+        "2.5",
+        "",
+        "NA",
+        "true",
+        "-inf",
+        "Infinity",
+        "a",
+        "1e3",
+        "1,5",
+        "\N{MINUS SIGN}1e2",
+    ]
+    words += ["1-9", "3:2", "1 000", "none", "e"]
+    rng, spelling = np.random.default_rng(0), Spelling(is_text=True)
+    cells = np.array([rng.choice(rng.choice(words, 3), 5) for _ in range(300)]).T
+    columns = {str(k): k for k in range(300)}
+    clear = clear_kinds(pl.Series(cells.ravel()), 300, columns, spelling)
+    assert len(clear) > 100
+    assert clear.items() <= spelling.tell_kinds(pl.DataFrame(cells, list(columns)), columns).items()

@@ -54,3 +54,12 @@ def test_gaps_and_truth_values_cost_no_second_parse(written, said, frame, tmp_pa
     assert len(parsed) == len(set(parsed)) > 3
     assert f"'g' is missing in 120 ({said})" in model.cautions_[-1].message
     np.testing.assert_allclose(model.coef_, oblong.fit("y ~ h + g", frame).coef_)
+
+
+def test_a_word_for_a_gap_may_first_come_late(frame, tmp_path):
+    frame.loc[[500, 501], "a"], frame.loc[502, "g"], frame.loc[503:520, "g"] = None, None, "quoted"
+    text = frame.to_csv(index=False, na_rep="NA").replace("quoted", '"NA"')
+    (tmp_path / "t.csv").write_text(text)
+    model, expected = (oblong.fit("y ~ a + g", it) for it in (tmp_path / "t.csv", frame))
+    assert "'a' is missing in 2 ('NA'), 'g' is missing in 1 ('NA')" in model.cautions_[-1].message
+    np.testing.assert_allclose(model.predict(tmp_path / "t.csv"), expected.predict(frame))

@@ -1,5 +1,6 @@
 """CSV and its kin, cut into chunks of whole rows that are parsed apart from each other."""
 
+import io
 import math
 import re
 from codecs import BOM_UTF8, lookup
@@ -9,13 +10,15 @@ from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
+import polars as pl
+
 from oblong.core.errors import Caution, InputError
 from oblong.core.files import Stamp
 from oblong.tables.read.cells import NO_ANNOTATIONS, ReadOptions
 from oblong.tables.read.dialect import Dialect, sniff
 from oblong.tables.read.fields import Line
 from oblong.tables.read.layout import count_notes, notes_skipped
-from oblong.tables.read.parsing import DelimitedChunk, records
+from oblong.tables.read.parsing import DelimitedChunk, SniffedChunk, records
 from oblong.tables.read.spelling import Spelling, rough_number
 from oblong.tables.read.structure import count_bytes, is_regular
 from oblong.tables.read.text import Reader, Text
@@ -77,13 +80,14 @@ def open_delimited(
         table = DelimitedTable(text, like.dialect, like.above, len(like.above), n_lines)
     else:
         with text.decoding():
-            lines = [line.decode() for line in head.splitlines(keepends=True)]
+            lines = io.StringIO(head.decode(), newline="").readlines()
         if not lines:
             raise InputError(f"{name} is empty.")
-        dialect = sniff([lines[0].removeprefix(BOM_UTF8.decode()), *lines[1:]], name, options)
+        first = lines[0].removeprefix(BOM_UTF8.decode())
+        dialect, sample = sniff([first, *lines[1:]], name, options)
         above = "".join(lines[: dialect.n_lines_above]).encode()
         above = above or (BOM_UTF8 if head.startswith(BOM_UTF8) else b"")
-        table = DelimitedTable(text, dialect, above, len(above), _EDGE_LINES)
+        table = DelimitedTable(text, dialect, above, len(above), _EDGE_LINES, sample)
     return table.without_first_totals(head[table.start :], is_all)
 
 
@@ -91,7 +95,8 @@ def open_delimited(
 class DelimitedTable:
     """The rows of a text table from the offset ``start``, or only those in a ``span`` of offsets.
 
-    ``above`` holds the lines down to the header. ``remarks`` is filled as the table is read.
+    ``above`` holds the lines down to the header, and ``sample`` the cells that showed the dialect.
+    ``remarks`` is filled as the table is read.
     """
 
     text: Text
@@ -99,6 +104,7 @@ class DelimitedTable:
     above: bytes
     start: int
     n_edge_lines: int
+    sample: pl.Series | None = field(default=None, compare=False)
     span: tuple[int, int | None] | None = None
     remarks: dict[Caution, None] = field(default_factory=dict)
     annotations = NO_ANNOTATIONS
@@ -150,8 +156,14 @@ class DelimitedTable:
     def chunks(
         self, positions: Collection[int], *, small: bool = False
     ) -> Iterator[DelimitedChunk]:
+        if small:
+            yield from self.sniffed()
         for piece, data, share in self.pieces(_chunk_bytes(positions, small)):
             yield self.chunk([piece], data, share)
+
+    def sniffed(self) -> Iterator[DelimitedChunk]:
+        if self.sample is not None:
+            yield SniffedChunk(self.text, self.dialect, b"", 0.0, str, self.sample)
 
     def chunk(self, pieces: Sequence[FileSpan], data: bytes, share: float) -> DelimitedChunk:
         return DelimitedChunk(self.text, self.dialect, data, share, partial(_locate, pieces))
@@ -282,7 +294,7 @@ class DelimitedTable:
                     break
                 edges.append(raw.tell())
         return [
-            replace(self, span=(a or 0, b), remarks=dict(self.remarks))
+            replace(self, sample=None, span=(a or 0, b), remarks=dict(self.remarks))
             for a, b in pairwise([*edges, None])
         ]
 
@@ -320,6 +332,8 @@ class DelimitedFiles:
     def chunks(
         self, positions: Collection[int], *, small: bool = False
     ) -> Iterator[DelimitedChunk]:
+        if small:
+            yield from self.tables[0].sniffed()
         size = _chunk_bytes(positions, small)
         waiting: list[tuple[FileSpan, bytes, float]] = []
         n_waiting = 0

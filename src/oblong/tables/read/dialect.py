@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
+import polars as pl
+
 from oblong.core.errors import InputError
 from oblong.core.option_names import option
 from oblong.tables.read.cells import ReadOptions
@@ -17,11 +19,11 @@ from oblong.tables.read.layout import (
     numeric_columns,
     usual_width,
 )
+from oblong.tables.read.sample import tell_spelling
 from oblong.tables.read.spelling import (
     MISSING_LABELS,
     Spelling,
     rough_number,
-    tell_spelling,
     unguard_name,
 )
 
@@ -55,8 +57,8 @@ class Dialect:
         return self.splitter.separator
 
 
-def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> Dialect:
-    """Work out a table's dialect from its first lines."""
+def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Dialect, pl.Series]:
+    """A table's dialect by its first lines, and the cells of their rows, one after another."""
     if isinstance(options.header, int):
         if not "".join(lines[options.header - 1 : options.header]).strip():
             raise InputError(
@@ -89,7 +91,7 @@ def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> Dialect:
     seen = cells.filter(cells.is_in(MISSING_LABELS)).unique().to_list()
     first = body[0] if body else []
     first_line = "".join(lines[n_above : n_above + 1])
-    return Dialect(
+    dialect = Dialect(
         replace(splitter, width=width, numeric=numeric),
         spelling,
         list(map(unguard_name, headings)),
@@ -100,6 +102,7 @@ def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> Dialect:
         first_line.count('"') >= 2 * sum(map(bool, first)) > 0,
         sum(map(len, lines)) / len(lines),
     )
+    return dialect, cells
 
 
 def _fit_headings(headings: list[str], body: Sequence[list[str]], width: int) -> list[str]:
@@ -116,7 +119,7 @@ def _fit_headings(headings: list[str], body: Sequence[list[str]], width: int) ->
 
 def _split(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Splitter, list[Line]]:
     """The way of splitting that gives the most rows of one width, and those rows."""
-    kept = ["\n" if _is_remark(line) else line for line in lines]
+    kept = ["\n" if line[:1] in "#-=+|: " and _is_remark(line) else line for line in lines]
     if isinstance(options.header, int):
         kept[options.header - 1] = lines[options.header - 1]
     text = "".join(kept)
@@ -233,5 +236,5 @@ def _score(rows: Sequence[Line]) -> int:
 def _is_remark(line: str) -> bool:
     """A comment, or a rule drawn under the header."""
     if not line.startswith("#"):
-        return line[:1] in "-=+|: " and bool(_RULE.fullmatch(line))
+        return bool(_RULE.fullmatch(line))
     return not any(mark in line for mark in _SEPARATORS) and not line.startswith("#N")

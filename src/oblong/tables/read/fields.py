@@ -3,13 +3,14 @@
 The csv module runs on to the next quote wherever that is, and drops the quotes of `"big" deal`.
 """
 
+import csv
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, count, pairwise, repeat
 from typing import NamedTuple
 
 from oblong.tables.read.spelling import is_gap, rough_number
@@ -41,16 +42,40 @@ class Splitter:
 
     def split(self, text: str) -> Iterator[Line]:
         """Every record, including the empty lines, which have no field."""
+        lines = io.StringIO(text, newline="").readlines()
+        if (rows := self._line_by_line(text, lines)) is None:
+            return self._field_by_field(text)
+        records = zip(count(1), accumulate(map(len, lines), initial=0), rows, repeat(False))
+        return map(tuple.__new__, repeat(Line), records)  # Line(...) takes three times as long.
+
+    def _line_by_line(self, text: str, lines: Sequence[str]) -> Iterable[list[str]] | None:
+        """The fields of each line, unless a quote is out of place or holds a line break."""
+        mark, has_quotes = self.separator, '"' in text
+        if self.cuts or (mark == " " and not has_quotes):
+            return (self._plain_fields(line.rstrip("\r\n")) for line in lines)
+        if not has_quotes:
+            return [
+                line.rstrip("\r\n").split(mark) if mark in line or line.strip() else []
+                for line in lines
+            ]
+        is_short = max(map(len, lines)) < csv.field_size_limit()
+        if mark == " " or not (is_short and self._well_quoted.fullmatch(text)):
+            return None
+        filled = (line if mark in line or line.strip() else "" for line in lines)
+        return csv.reader(filled, delimiter=mark)
+
+    @cached_property
+    def _well_quoted(self) -> re.Pattern[str]:
+        inner = rf"[^{re.escape(self.separator)}\r\n]"
+        return re.compile(rf'(?:[^"]*+(?<!{inner})(?:"[^"\r\n]*+")++(?!{inner}))*+[^"]*+')
+
+    def _field_by_field(self, text: str) -> Iterator[Line]:
         number, start = 0, 0
-        if '"' not in text:
-            for number, line in enumerate(io.StringIO(text, newline=""), start=1):
-                yield Line(number, start, self._plain_fields(line.rstrip("\r\n")))
-                start += len(line)
         while start < len(text):
             match = _LINE.match(text, start)
             assert match is not None
             line, end, is_stray = match[1], match.end(), False
-            if '"' not in line or self.cuts:
+            if '"' not in line:
                 fields = self._plain_fields(line)
             elif not (fields := self._simply_quoted(line)):
                 fields, end, is_stray = self._quoted_fields(text, start, line)

@@ -10,8 +10,15 @@ import polars as pl
 
 from oblong.core.errors import Caution, InputError
 from oblong.core.option_names import option
+from oblong.core.records import Array
 from oblong.tables.read.fields import is_blank
-from oblong.tables.read.spelling import is_gap, looks_numeric, parse_numbers, rough_number
+from oblong.tables.read.spelling import (
+    MISSING_LABELS,
+    is_gap,
+    looks_numeric,
+    parse_numbers,
+    rough_number,
+)
 
 Fields = Sequence[str]
 # "Source: ...", a footnote's mark, a comment, or a count such as "(12 rows)".
@@ -69,11 +76,21 @@ def numeric_columns(cells: pl.Series, width: int) -> tuple[int, ...]:
     """The positions where most of the values are numbers."""
     is_number = looks_numeric(cells).reshape(-1, width)
     n_numbers = is_number.sum(axis=0)
-    # Gaps must be told from words only in the columns where that could turn the count.
-    is_word = (~is_number & (n_numbers > 0) & (2 * n_numbers <= len(is_number))).ravel()
-    if is_word.any():
-        is_word[is_word] = parse_numbers(cells.filter(is_word), None)[1]
-    return tuple(np.flatnonzero(n_numbers > is_word.reshape(-1, width).sum(axis=0)).tolist())
+    # Words are told from gaps only where that could turn the count, the cheaper way first.
+    is_word = ~is_number
+    for are_words in (_are_filled, _are_stray):
+        is_word &= (n_numbers > 0) & (n_numbers <= is_word.sum(axis=0))
+        if is_word.any():
+            is_word[is_word] = are_words(cells[np.flatnonzero(is_word)])
+    return tuple(np.flatnonzero(n_numbers > is_word.sum(axis=0)).tolist())
+
+
+def _are_filled(cells: pl.Series) -> Array:
+    return ~cells.is_in(["", *MISSING_LABELS]).to_numpy()
+
+
+def _are_stray(cells: pl.Series) -> Array:
+    return parse_numbers(cells, None)[1]
 
 
 def check_headings(

@@ -16,6 +16,7 @@ from oblong.core.rows.labels import Labels
 from oblong.tables.read.cells import Cells, columns_of
 from oblong.tables.read.dialect import Dialect
 from oblong.tables.read.fields import Line, is_blank
+from oblong.tables.read.sample import clear_kinds
 from oblong.tables.read.spelling import LITERAL, MISSING_LABELS, Spelling, stack, unguard, unstack
 from oblong.tables.read.structure import count_bytes, has_empty_field, has_padded_number, is_regular
 from oblong.tables.read.text import Text
@@ -50,10 +51,25 @@ class DelimitedChunk:
         return self.dialect.spelling
 
     def read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
-        cells = self._read(numbers, labels)
+        frame = self._parse_typed(numbers, labels)
+        if frame is None and (words := self._unseen_gaps()):
+            dialect = replace(self.dialect, common_missing=[*self.dialect.common_missing, *words])
+            return replace(self, dialect=dialect).read(numbers, labels)
+        cells = self._cells(frame, numbers, labels)
         if any(map(self._may_quote_gap, cells.labels.values())) and self._marked is not self:
-            return self._marked._read(numbers, labels)
+            return self._marked.read(numbers, labels)
         return cells
+
+    def _unseen_gaps(self) -> list[str]:
+        """Words for a gap that start a field here, but that the table's first lines lack."""
+        known, data = (*self.dialect.common_missing, *self.spelling.not_missing), self.data
+        edges = (self.dialect.separator, "\n")
+        return [
+            word
+            for word in MISSING_LABELS
+            if word not in known and all(letter in data for letter in word.encode())
+            if any((edge + word).encode() in data for edge in edges)
+        ]
 
     def _may_quote_gap(self, labels: Labels) -> bool:
         """Whether some label was taken for a gap by a word that the chunk has in quotes."""
@@ -65,9 +81,11 @@ class DelimitedChunk:
         }
         return any(f'"{word}"'.encode() in self.data for word in words)
 
-    def _read(self, numbers: Mapping[str, int], labels: Mapping[str, int]) -> Cells:
+    def _cells(
+        self, frame: pl.DataFrame | None, numbers: Mapping[str, int], labels: Mapping[str, int]
+    ) -> Cells:
+        """From the typed ``frame``, or without one from the columns as text."""
         spelling, blank, null = self.spelling, None, None
-        frame = self._parse_typed(numbers, labels)
         if frame is not None:
             typed = frame.drop(labels) if labels else frame
             if self.dialect.truth_values.intersection(numbers.values()):
@@ -197,7 +215,8 @@ class DelimitedChunk:
             blank = re.compile(rb'\n[ "%b]*\r?\n' % re.escape(dialect.separator.encode()))
             if blank.match(b"\n" + data[: 4 * width]) or blank.search(data):
                 return None
-        return frame if is_regular(data, dialect.separator, width, frame.height) else None
+        is_even = is_regular(data, dialect.separator, width, frame.height, last.has_nulls())
+        return frame if is_even else None
 
     @cached_property
     def _irregular_rows(self) -> tuple[list[list[str]], Array]:
@@ -224,3 +243,13 @@ class DelimitedChunk:
                 )
             fields += [""] * (width - len(fields))
         return rows, blank
+
+
+@dataclass(frozen=True)
+class SniffedChunk(DelimitedChunk):
+    """No rows, but the ``sample`` of cells behind the dialect, which shows most columns' kinds."""
+
+    sample: pl.Series
+
+    def kinds(self, columns: Mapping[str, int]) -> dict[str, bool]:
+        return clear_kinds(self.sample, len(self.dialect.headings), columns, self.spelling)

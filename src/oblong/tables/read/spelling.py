@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,16 +20,15 @@ MISSING_LABELS = (
     *("NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "."),
 )
 # "None" and "Na" can be real categories, but never real numbers.
-_MISSING_NUMBERS = ("", "none", "?", "n.a.", "-nan", *(text.lower() for text in MISSING_LABELS))
+MISSING_NUMBERS = ("", "none", "?", "n.a.", "-nan", *(text.lower() for text in MISSING_LABELS))
 _GROUP_MARKS = "[ '’\xa0\u202f]"  # noqa: RUF001
 _SIGNS = "$€£¥₹₩₽₺₪₫₱₦"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|SEK|NOK|DKK|kr|zł|Kč"
-_UNIT = f"%|[A-Z]{{0,2}}[{_SIGNS}]|{_CODES}"
+UNIT = f"%|[A-Z]{{0,2}}[{_SIGNS}]|{_CODES}"
+UNIT_MARKS = ("%", *_SIGNS, *_CODES.split("|"))
 _DIGITS = r"(?:\d[\d\s.,'’]*?|[.,]\d+)"  # noqa: RUF001
-_DRESSED_NUMBER = rf"^[-−+(]?(?:{_UNIT})?\s?[-−(]?{_DIGITS}\s?(?:{_UNIT})?[)-]?$"
-_DRESSED = re.compile(_DRESSED_NUMBER)
-_DECIMAL_SAMPLE = 20_000
-_FIRST_CELLS = 200  # They usually settle the decimal mark, which spares a look at the others.
+DRESSED_NUMBER = rf"^[-−+(]?(?:{UNIT})?\s?[-−(]?{_DIGITS}\s?(?:{UNIT})?[)-]?$"
+_DRESSED = re.compile(DRESSED_NUMBER)
 # Keyed by the names that fastexcel gives them.
 SHEET_ERRORS = {
     "Div0": "#DIV/0!",
@@ -67,7 +66,7 @@ def unguard_name(name: str) -> str:
 
 
 def is_gap(cell: str) -> bool:
-    return cell.strip().lower() in _MISSING_NUMBERS
+    return cell.strip().lower() in MISSING_NUMBERS
 
 
 def rough_number(cell: str, decimal: str | None = None) -> float | None:
@@ -99,18 +98,8 @@ def _grouped(mark: str) -> str:
     return rf"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+"
 
 
-def _could_be_thousands(text: pl.Series, mark: str) -> pl.Series:
-    return text.str.contains(_grouped(f"[{mark}]") + "$")
-
-
-def _count_decimals(text: pl.Series, mark: str) -> int:
-    """How many cells make sense only if ``mark`` is the decimal mark."""
-    if not len(text := text.filter(text.str.contains(mark, literal=True))):
-        return 0
-    fraction = text.str.contains(
-        rf"^[-+]?(\d*|\d{{1,3}}([^\d{mark}]\d{{3}})+)[{mark}]\d+([eE].+)?$"
-    )
-    return int((fraction & ~_could_be_thousands(text, mark)).sum())
+def could_be_thousands(cell: str, mark: str) -> bool:
+    return bool(re.fullmatch(_grouped(f"[{mark}]"), cell))
 
 
 def parse_numbers(
@@ -143,7 +132,7 @@ def _parse_odd(text: pl.Series, decimal: str | None, missing: Sequence[str]) -> 
         .then(None)
         .otherwise(cell.replace({"true": "1", "false": "0"}))
     )
-    absent = cell.is_in([*_MISSING_NUMBERS, *(word.lower() for word in missing)])
+    absent = cell.is_in([*MISSING_NUMBERS, *(word.lower() for word in missing)])
     value = number.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     result = (
         text.str.to_lowercase()
@@ -216,13 +205,13 @@ class Spelling:
             for sheet_error in SHEET_ERRORS.values()
             if sheet_error not in (*MISSING_LABELS, *self.missing)
         ]
-        if (is_error := labels.names.is_in(errors)).any():
+        if _any_starts(labels.names, "#") and (is_error := labels.names.is_in(errors)).any():
             row = int(np.isin(labels.codes, is_error.arg_true().to_numpy()).argmax())
             raise InputError(
                 f"{locate(row)}: column {column.name!r} holds the error {column[row]!r}. Correct "
                 f"it, or name it with {option('missing')}."
             )
-        if not labels.names.str.starts_with(LITERAL).any():
+        if not _any_starts(labels.names, LITERAL):
             return labels
         names, written = (
             None if text is None else text.str.strip_prefix(LITERAL)
@@ -254,13 +243,18 @@ class Spelling:
         }
 
 
+def _any_starts(text: pl.Series, letter: str) -> bool:
+    """Unlike ``str.starts_with``, a comparison runs no query, and takes a tenth of the time."""
+    return bool(((text >= letter).to_numpy() & (text < chr(ord(letter) + 1)).to_numpy()).any())
+
+
 def _bare(cells: pl.Series, unit: str, missing: Sequence[str]) -> pl.Series:
     """Amounts without their unit. Any other cell that is not a gap is made to read as stray."""
     before, after = (pl.escape_regex(part.strip()) for part in unit.split("{}"))
     cell = pl.col(cells.name).str.strip_chars()
     amount = rf"^([-−+]?){before}\s?([-−]?)({_DIGITS})\s?{after}$"
     loss = rf"^(?:\({before}|{before}\s?\()\s?({_DIGITS})\s?{after}\)$"  # As accountants write it.
-    is_absent = cell.str.to_lowercase().is_in([*_MISSING_NUMBERS, *map(str.lower, missing)])
+    is_absent = cell.str.to_lowercase().is_in([*MISSING_NUMBERS, *map(str.lower, missing)])
     bare = (
         pl.when(cell.str.contains(amount))
         .then(cell.str.replace(amount, "$1$2$3"))
@@ -270,44 +264,6 @@ def _bare(cells: pl.Series, unit: str, missing: Sequence[str]) -> pl.Series:
         .then(pl.lit("!"))
     )
     return cells.to_frame().select(bare).to_series()
-
-
-def tell_spelling(
-    cells: pl.Series, width: int, given: Spelling, name: str, doubts_points: bool = False
-) -> Spelling:
-    """The units and the decimal mark that the cells of some rows, one after another, show."""
-    dressed = cells.str.contains(_UNIT).arg_true()
-    dressed = dressed.filter(cells.gather(dressed).str.contains(_DRESSED_NUMBER))
-    units: dict[int, str] = {}
-    if len(dressed):
-        forms = cells.gather(dressed).str.replace_all(r"[-−+()]", "")
-        forms = forms.str.replace(r"[.,]?\d(?:[\d\s.,'’]*\d)?", "{}")  # noqa: RUF001
-        found = defaultdict[int, Counter[str]](Counter)
-        for place, form in zip(dressed, forms, strict=True):
-            found[place % width][form] += 1
-        is_filled = ~cells.str.to_lowercase().is_in([*_MISSING_NUMBERS, *given.missing]).to_numpy()
-        n_filled = is_filled.reshape(-1, width).sum(axis=0)
-        commonest = {k: counts.most_common(1)[0] for k, counts in found.items()}
-        units = {k: form for k, (form, count) in commonest.items() if 2 * count > n_filled[k]}
-        cells = cells.str.replace_all(f"{_UNIT}|[()]", "").str.strip_chars()
-    decimal = given.decimal or _decimal_mark(cells.head(_DECIMAL_SAMPLE), name, doubts_points)
-    if decimal is None and any(unit.startswith(("${", "£{", "¥{")) for unit in units.values()):
-        decimal = "."  # Where these signs come first, a comma marks thousands.
-    return replace(given, decimal=decimal, is_text=True, units=units)
-
-
-def _decimal_mark(cells: pl.Series, name: str, doubts_points: bool) -> str | None:
-    commas, points = _count_decimals(cells, ","), _count_decimals(cells.head(_FIRST_CELLS), ".")
-    if points <= commas:
-        points = _count_decimals(cells, ".")
-    if commas or points:
-        return "," if commas > points else "."
-    if doubts_points and len(unclear := cells.filter(_could_be_thousands(cells, "."))):
-        raise InputError(
-            f"{name}: the point in {unclear[0]!r} could mark decimals or thousands. "
-            f"Give the decimal mark with {option('decimal')}."
-        )
-    return None
 
 
 def number_types(
@@ -385,11 +341,10 @@ def as_category() -> str:
 
 
 def stray_text(place: str, column: str, value: str, unit: str | None = None) -> InputError:
-    cell = pl.Series([value.strip()])
     remedy = (
         f"Correct it, name it with {option('missing')}, or code the column with {as_category()}."
     )
-    if _could_be_thousands(cell, ",").item():
+    if could_be_thousands(value.strip(), ","):
         remedy = (
             "Its comma could mark decimals or thousands: give the decimal mark with "
             f"{option('decimal')}."
@@ -400,5 +355,8 @@ def stray_text(place: str, column: str, value: str, unit: str | None = None) -> 
 
 def looks_numeric(text: pl.Series) -> Array:
     """Which cells are numbers, counting those dressed as money, percentages or accounts."""
-    is_number = text.cast(pl.Float64, strict=False).is_not_null()
-    return (is_number | text.str.contains(_DRESSED_NUMBER)).to_numpy()
+    numbers = text.cast(pl.Float64, strict=False)
+    if not numbers.has_nulls():
+        return np.ones(len(text), dtype=bool)
+    is_number = numbers.is_not_null()
+    return (is_number | text.str.contains(DRESSED_NUMBER)).to_numpy()

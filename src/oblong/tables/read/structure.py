@@ -72,7 +72,11 @@ def _bits(data: bytes, *wanted: int) -> Array:
 
 
 def _positions(bits: Array) -> Array:
-    return np.flatnonzero(np.unpackbits(bits.view(np.uint8), bitorder="little").view(bool))
+    found = []
+    for k in range(0, 64 * len(bits), _STEP):
+        piece = bits.view(np.uint8)[k // 8 : (k + _STEP) // 8]
+        found.append(k + np.unpackbits(piece, bitorder="little").view(bool).nonzero()[0])
+    return np.concatenate(found)
 
 
 def _count_before(bits: Array, positions: Array) -> Array:
@@ -99,8 +103,13 @@ def _are_around_fields(opening: Array, closing: Array, before: Array, after: Arr
     return not ((opening & ~follows).any() or (closing & ~precedes).any())
 
 
-def is_regular(data: bytes, separator: str, width: int, n_rows: int) -> bool:
-    """Whether every row has ``width`` fields, with quotes only around whole fields."""
+def is_regular(
+    data: bytes, separator: str, width: int, n_rows: int, may_be_short: bool = True
+) -> bool:
+    """Whether every row has ``width`` fields, with quotes only around whole fields.
+
+    Unless some row ``may_be_short``, a long one shows in the count of all the fields.
+    """
     ends, breaks = _bits(data, ord(separator), _NEWLINE)
     ends |= breaks
     if b'"' in data:
@@ -119,5 +128,7 @@ def is_regular(data: bytes, separator: str, width: int, n_rows: int) -> bool:
             if ((n_ends >= width) & (n_breaks > 0)).any():
                 return False
         ends, breaks = ends & ~inside, breaks & ~inside
+    if not may_be_short:
+        return int(np.bitwise_count(ends).sum()) == n_rows * width
     n_ends = _count_before(ends, np.append(_positions(breaks), len(data)))
     return np.array_equal(n_ends, np.append(np.arange(1, n_rows + 1) * width - 1, n_rows * width))

@@ -24,12 +24,12 @@ from oblong.tables.read.layout import (
     numbered_headings,
     numeric_columns,
 )
+from oblong.tables.read.sample import tell_spelling
 from oblong.tables.read.spelling import (
     MISSING_LABELS,
     SHEET_ERRORS,
     Spelling,
     numbers_as_text,
-    tell_spelling,
 )
 from oblong.tables.read.totals import columns_to_add, without_totals
 from oblong.tables.read.typed import PolarsTable
