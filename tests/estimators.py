@@ -51,7 +51,7 @@ CHOICES = {
     "logistic": ("wide classes", oblong.PenalizedLogistic()),
     "factors": ("blocks", oblong.ImputedFactorRegressor()),
     "complete-rows": ("blocks", oblong.ImputedFactorRegressor(method="complete-rows")),
-    "factor classes": ("blocks classes", oblong.ImputedFactorClassifier()),
+    "factor classes": ("blocks classes", oblong.ImputedFactorClassifier(n_folds=2)),
     "multiple": ("blocks", oblong.MultipleImputer(n_imputations=2)),
     "imputer": ("blocks", oblong.BlockImputer()),
     "weighted": ("slopes", oblong.RandomCoefficientRegressor()),

@@ -25,6 +25,7 @@ def test_every_model_draws_with_awkward_names(choice):
     names = [f"_$\\x{j}^$ <b>" for j in range(choice.X.shape[1])]
     model = choice.estimator.fit(pd.DataFrame(choice.X, columns=names), choice.y)
     axes = np.ravel(oblong.plot(model))
+    axes[0].figure.set_layout_engine("none")  # The layout is slow, and reads no further text.
     axes[0].figure.savefig(io.BytesIO(), format="svg")
     assert all(ax.get_title("left") and ax.has_data() for ax in axes)
 
