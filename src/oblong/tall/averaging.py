@@ -18,7 +18,7 @@ from oblong.core.inference import HypothesisTest
 from oblong.core.linalg.buckets import checked_sums
 from oblong.core.linalg.products import linear_predictor
 from oblong.core.linalg.r_factor import RFactor, triangulate
-from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.tiles import is_plain_row_major, row_major_tiles
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
@@ -27,7 +27,7 @@ from oblong.core.rows.passes import Rows
 from oblong.linear.covariance.leverage import Leverage, effective_count, leverage_moments
 from oblong.linear.covariance.sandwich import Given, classical, sandwich_root
 from oblong.linear.finish import finish, r_squared
-from oblong.linear.noise import NoiseBins, NoiseSums, with_noise
+from oblong.linear.noise import NoiseBins, with_noise
 from oblong.linear.records import LinearFit, Uncertainty
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution
@@ -67,7 +67,8 @@ def average_groups(
     grouped = rows.reduce(summarise, _GroupSums.merge, "Averaging")
     sums = grouped.sums
     filled = sums[:, 0] > 0
-    solution = solve_means(rows, sums[filled], shift)
+    r_factor = r_factor_of_means(sums[filled], shift)
+    solution = solve_sketch(rows, r_factor)
     scores, uncertainty = Scores(rows, solution, n_rows), classical(solution, int(filled.sum()))
     details: dict[str, Any] = {"sketch_size": int(filled.sum()), "column_order": partition.order}
     if cov_type == "means":
@@ -75,10 +76,9 @@ def average_groups(
         return finish("averaging", scores, Given(uncertainty), **details)
 
     mean = shift[-1] + sums[:, -1].sum() / n_rows
-    bins = NoiseBins.of(solution, _r_factor_of_means(sums[filled], shift))
     draw = partial(keys_below, _NOISE_ROWS / n_rows, draw_seed(rng))
-    squares, binned = rows.reduce(
-        partial(_group_squares, routing, grouped.groups, bins, draw, mean),
+    squares, drawn = rows.reduce(
+        partial(_group_squares, routing, grouped.groups, solution, draw, mean),
         partial(merge_pairs, add, add),
         "Standard errors",
     )
@@ -106,7 +106,10 @@ def average_groups(
         lack_of_fit=test,
         **details,
     )
-    return with_noise(fit, binned if cov_type == "auto" and df > 0 else None, is_default=True)
+    if cov_type != "auto" or df <= 0:
+        return fit
+    noise = NoiseBins.of(solution, r_factor).sums_of(*np.hstack(drawn))
+    return with_noise(fit, noise, is_default=True)
 
 
 def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertainty:
@@ -121,12 +124,8 @@ def _adjusted(uncertainty: Uncertainty, scores: Scores, sums: Array) -> Uncertai
     return replace(uncertainty, cov_type="hc0", term_df=term_df, reason=reason)
 
 
-def solve_means(rows: Rows, sums: Array, shift: Array) -> Solution:
-    """Least squares on group means, each weighted by its group's size (the first of its sums)."""
-    return solve_sketch(rows, _r_factor_of_means(sums, shift))
-
-
-def _r_factor_of_means(sums: Array, shift: Array) -> RFactor:
+def r_factor_of_means(sums: Array, shift: Array) -> RFactor:
+    """That of group means, each weighted by its group's size (the first of its sums)."""
     return RFactor(triangulate(sums / np.sqrt(sums[:, :1])), shift, len(sums))
 
 
@@ -170,18 +169,26 @@ def _group_sums(routing: Routing, shift: Array, remember: bool, block: Block) ->
 def _group_squares(
     routing: Routing,
     known: dict[int, Array],
-    bins: NoiseBins,
+    solution: Solution,
     draw: Callable[[Block], tuple[Array, Array]],
     mean: float,
     block: Block,
-) -> tuple[Array, NoiseSums]:
-    """Each group's squared residuals and y's squares about its mean; then drawn rows' noise."""
+) -> tuple[Array, list[Array]]:
+    """Each group's squared residuals and y's about its mean; then drawn rows' y and residuals."""
     groups = known[block.start] if known else route(routing, block)
-    fitted = linear_predictor(block.X, bins.solution.slopes, bins.solution.intercept)
+    fitted = _fitted(block.X, solution)
     squares = np.zeros(2 * block.X.n_columns + 2)
     kernels.add_squares(read_only(block.y), fitted, groups, mean, squares)
     drawn = draw(block)[0]
-    return squares, bins.sums_of(block.y[drawn], block.y[drawn] - fitted[drawn])
+    return squares, [np.array([block.y[drawn], block.y[drawn] - fitted[drawn]])]
+
+
+def _fitted(X: Matrix, solution: Solution) -> Array:
+    if not is_plain_row_major(X):
+        return linear_predictor(X, solution.slopes, solution.intercept)
+    [(_, rows)], fitted = row_major_tiles(X), np.empty(X.n_rows)
+    kernels.multiply_rows(rows, np.array(solution.slopes), solution.intercept, fitted)
+    return fitted
 
 
 def _lack_of_fit(solution: Solution, variance: float, df: int) -> HypothesisTest | None:

@@ -19,7 +19,7 @@ from oblong.linear.covariance.sandwich import classical
 from oblong.linear.records import Uncertainty
 from oblong.linear.solution import Solution
 from oblong.tall import kernels
-from oblong.tall.averaging import solve_means
+from oblong.tall.averaging import r_factor_of_means
 from oblong.tall.rank import solve_sketch
 from oblong.tall.sampling import block_keys, draw_seed, random_share
 
@@ -37,7 +37,7 @@ def mix_by_groups(rows: Rows, n_rows: int, size: int, rng: np.random.Generator) 
     shift = _typical_row(rows, n_rows, rng)
     sums = rows.reduce(partial(_random_group_sums, size, draw_seed(rng), shift), add, "Averaging")
     sums = sums[sums[:, 0] > 0]
-    solution = solve_means(rows, sums, shift)
+    solution = solve_sketch(rows, r_factor_of_means(sums, shift))
     return solution, classical(solution, len(sums))
 
 
