@@ -19,6 +19,22 @@ def public_data():
     return folder
 
 
+@pytest.fixture(autouse=True)
+def streamed_files(request, monkeypatch):
+    """Tests of the fits that stream use small files, which would otherwise be held as frames."""
+    streaming = {
+        "combinations",
+        "fitting",
+        "generalized",
+        "linear",
+        "multinomial",
+        "staggered",
+        "tall",
+    }
+    if request.path.relative_to(Path(__file__).parent).parts[0] in streaming:
+        monkeypatch.setattr("oblong.tables.dataset.fits_in_memory", lambda *_: False)
+
+
 def pytest_configure():
     # A run started in the background ignores Ctrl-C, and so would the processes that it starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)

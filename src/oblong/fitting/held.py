@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
-import polars as pl
 
 from oblong.core.errors import Caution
 from oblong.core.records import Array
 from oblong.core.rows.keys import combine_ids
-from oblong.core.rows.labels import Labels, WholeNumbers
+from oblong.core.rows.labels import Labels
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.codes import levels_of
 from oblong.tables.read.scan import Scan, Selection, Tally, find_complete
 from oblong.tables.read.source import Source
+from oblong.tables.read.whole import stack_cells
 
 # Past this, each column goes on growing in a temporary file, which the system pages as it needs.
 MOST_BYTES_IN_MEMORY = 2**29
@@ -54,21 +54,6 @@ class _Column:
             return np.asarray(np.memmap(file, np.float64, "r"))
 
 
-def _stacked(pieces: Sequence[Labels]) -> Labels:
-    """Names may repeat, so each piece keeps its own."""
-    if len(pieces) == 1:
-        return pieces[0]
-    whole = [piece.values for piece in pieces if isinstance(piece, WholeNumbers)]
-    if len(whole) == len(pieces):
-        return WholeNumbers(np.concatenate(whole))
-    first = pieces[0]
-    if all(piece.declared and piece.names.equals(first.names) for piece in pieces):
-        return Labels(np.concatenate([piece.codes for piece in pieces]), first.names, True)
-    starts = np.cumsum([0, *(len(piece.names) for piece in pieces)])
-    codes = [np.where(p.codes < 0, -1, p.codes + k) for p, k in zip(pieces, starts, strict=False)]
-    return Labels(np.concatenate(codes), pl.concat([piece.names for piece in pieces], rechunk=True))
-
-
 def gathered(scan: Scan) -> Cells:
     """All of a scan's rows as one piece."""
     selection, n_bytes = scan.selection, 0
@@ -83,16 +68,8 @@ def gathered(scan: Scan) -> Cells:
         parts.append(replace(cells, numbers={}))
     if not parts:
         raise scan.no_rows()
-    starts = np.cumsum([0, *(part.n_rows for part in parts)])
-    places = [replace(part, labels={}) for part in parts]
-
-    def locate(row: int) -> str:
-        k = starts.searchsorted(row, "right") - 1
-        return places[k].where(row - starts[k])
-
     values = {name: column.whole() for name, column in numbers.items()}
-    labels = {name: _stacked([p.labels[name] for p in parts]) for name in selection.labels}
-    return Cells(int(starts[-1]), values, labels, locate)
+    return replace(stack_cells(parts), numbers=values)
 
 
 def group_rows(columns: Sequence[Labels]) -> Iterator[tuple[tuple[str, ...], Array]]:

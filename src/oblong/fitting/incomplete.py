@@ -1,11 +1,10 @@
 """A table with gaps as its raw columns in memory, and what a formula makes of those."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
-import polars as pl
 
 from oblong.blocks.multiple.analysis import DerivedTerm
 from oblong.core.errors import InputError
@@ -15,6 +14,7 @@ from oblong.tables.formula.design import COLUMN, Term, column_names, expand, fac
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan
+from oblong.tables.read.whole import stack_cells
 
 
 def gather_cells(scan: Scan) -> Cells:
@@ -22,26 +22,14 @@ def gather_cells(scan: Scan) -> Cells:
     parts = list(scan.complete_cells("Reading"))
     if not parts:
         raise InputError(f"{scan.source.name} has no rows of data.")
-    starts = np.cumsum([0, *(part.n_rows for part in parts)])
-
-    def locate(row: int) -> str:
-        k = starts.searchsorted(row, "right") - 1
-        return parts[k].where(row - starts[k])
-
-    numbers = {
-        name: np.concatenate([part.numbers[name] for part in parts]) for name in parts[0].numbers
-    }
-    labels = {name: _stacked([part.labels[name] for part in parts]) for name in parts[0].labels}
-    return Cells(int(starts[-1]), numbers, labels, locate)
+    cells = stack_cells(parts)
+    return replace(cells, labels={name: _sorted(labels) for name, labels in cells.labels.items()})
 
 
-def _stacked(parts: Sequence[Labels]) -> Labels:
-    names = pl.concat([part.names for part in parts]).unique().sort()
-    codes = [
-        np.append(names.search_sorted(part.names).to_numpy().astype(np.int64), -1)[part.codes]
-        for part in parts
-    ]
-    return Labels(np.concatenate(codes), names)
+def _sorted(labels: Labels) -> Labels:
+    names = labels.names.unique().sort()
+    places = names.search_sorted(labels.names).to_numpy().astype(np.int64)
+    return Labels(np.append(places, -1)[labels.codes], names)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from oblong.core.rows.labels import Labels
 from oblong.tables.read.sparse import SparseNumbers
 from oblong.tables.read.spelling import Spelling
 
+_PLAIN_NUMBERS = (pl.Int64, pl.Int32, pl.Float32)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "\\s+": " "}
 
 
@@ -218,7 +219,15 @@ class InputTable(Protocol):
 
 
 def columns_of(frame: pl.DataFrame) -> dict[str, Array]:
-    """The columns of a numeric frame, with NaN for nulls."""
+    """The columns of a numeric frame as floats, with NaN for nulls."""
     if frame.width > frame.height:  # One call, rather than one for each of many short columns.
+        frame = frame if {*frame.dtypes} == {pl.Float64} else frame.cast(pl.Float64)
         return dict(zip(frame.columns, frame.to_numpy(order="fortran").T, strict=True))
-    return {column.name: column.to_numpy() for column in frame}
+    return {column.name: _as_floats(column) for column in frame}
+
+
+def _as_floats(column: pl.Series) -> Array:
+    """Each of Polars' pieces is converted into place, where a cast would make a second copy."""
+    if column.dtype == pl.Float64 or column.has_nulls() or column.dtype not in _PLAIN_NUMBERS:
+        return column.cast(pl.Float64).to_numpy()
+    return np.concatenate([piece.to_numpy() for piece in column.get_chunks()], dtype=np.float64)

@@ -88,8 +88,6 @@ class DelimitedChunk:
         spelling, blank, null = self.spelling, None, None
         if frame is not None:
             typed = frame.drop(labels) if labels else frame
-            if self.dialect.truth_values.intersection(numbers.values()):
-                typed = typed.cast(pl.Float64)
             values, null = spelling.without_codes(columns_of(typed)), self._null_spelling(frame)
         else:
             frame, blank = self._text({**numbers, **labels})

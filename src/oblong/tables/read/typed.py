@@ -145,7 +145,7 @@ class PolarsTable:
                 raise _not_numbers(self.name, name, dtype)
         texts = {name: numbers[name] for name in odd if not _is_number(odd[name])}
         typed = pl.DataFrame([frame[name] for name in numbers if name not in texts])
-        values = spelling.without_codes(columns_of(typed.cast(pl.Float64) if odd else typed))
+        values = spelling.without_codes(columns_of(typed))
         if texts:
             values |= spelling.read_numbers(frame[list(texts)].cast(pl.String), texts, locate)
         coded = {}

@@ -54,6 +54,8 @@ def stack_cells(parts: Sequence[Cells]) -> Cells:
 def _stacked(pieces: Sequence[Labels]) -> Labels:
     """One list of names, in a declared order only if every piece declares the same."""
     first = pieces[0]
+    if len(pieces) == 1:
+        return first
     whole = [piece.values for piece in pieces if isinstance(piece, WholeNumbers)]
     if len(whole) == len(pieces):
         return WholeNumbers(np.concatenate(whole))
