@@ -39,9 +39,24 @@ def test_real_tables_give_the_figures_of_r(name):
     assert_allclose(model.survival(table.head(1), times)[0], curve[:, 0], rtol=1e-6)
     # R's test and bands take sampling weights for counts, and so change with their scale.
     if "weights" not in options or name == "counted":
-        assert_allclose(model.proportional_hazards().statistic, theirs["tests"], rtol=1e-5)
+        if "clusters" not in options:  # R's test ignores them.
+            assert_allclose(model.proportional_hazards().statistic, theirs["tests"], rtol=1e-5)
         bands = model.survival_interval(table.head(1), times)[0]
         assert_allclose(bands, curve[:, 1:], rtol=0.02 if "clusters" in options else 1e-6)
+
+
+def test_with_clusters_the_test_of_proportional_hazards_is_the_robust_score_test(trial):
+    t, x, e = (trial.t + np.arange(120) / 1000).to_numpy(), trial.x.to_numpy(), trial.e.to_numpy()
+    model = oblong.fit("Surv(t, e) ~ x", trial.assign(t=t, g=np.arange(120) // 4), clusters="g")
+    scores, information, surviving = np.zeros((120, 2)), np.zeros(2), 1.0
+    for i in sorted(np.flatnonzero(e), key=t.item):
+        risks, clock = (t >= t[i]) * np.exp(model.coef_[0] * x), np.array([1, 1 - surviving])
+        risks /= risks.sum()
+        scores += np.outer(((t == t[i]) - risks) * (x - risks @ x), clock)
+        information += risks @ (x - risks @ x) ** 2 * clock
+        surviving *= 1 - 1 / (t >= t[i]).sum()
+    parts = (scores @ [-information[1] / information[0], 1]).reshape(30, 4).sum(axis=1)
+    assert_allclose(model.proportional_hazards().statistic, parts.sum() ** 2 / (parts @ parts))
 
 
 def test_a_skewed_column_gets_errors_near_those_of_leaving_each_row_out():

@@ -39,8 +39,8 @@ class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
     cov_type : str, default="auto"
         Any type of ``LeastSquares``. "classical" takes the family's own variance, and gamma's
         dispersion from Pearson's residuals. "auto" is "classical" for an unweighted yes/no response
-        in independent rows. Otherwise it chooses as for least squares, so it allows for
-        overdispersion.
+        in independent rows, unless "hc3" is clearly larger. Otherwise it chooses as for least
+        squares, so it allows for overdispersion.
     lags : int, optional
         How many periods apart rows may be correlated, for "hac" errors.
     event : label, optional

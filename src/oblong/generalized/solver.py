@@ -26,6 +26,7 @@ from oblong.generalized.records import GeneralizedFit, Separation
 from oblong.generalized.totals import ResponseTotals, sum_response
 from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.covariance.choice import choose_covariance
+from oblong.linear.covariance.one_step import CheckedClassical
 from oblong.linear.covariance.sandwich import Classical
 from oblong.linear.finish import finish
 
@@ -66,8 +67,8 @@ def fit_generalized(
     # Scores at corrected slopes do not sum to zero, and a sandwich would take their mean for noise.
     centred = factor.solve() if estimate.plain else estimate.fit.solution
     scores = replace(factor.scores(centred, cov_type), dispersion=family.dispersion)
-    if is_free and (reason := _why_classical(family, roles, totals, estimate, scores.df)):
-        covariance = Classical(reason)
+    if is_free and isinstance(family, Binomial) and not (roles.absorb or scores.candidates):
+        covariance = _errors_of_trials(roles, totals, estimate, scores.df) or covariance
     cautions = [*estimate.cautions, *likelihood.cautions()]
     details: dict[str, Any] = {}
     if separated:
@@ -190,15 +191,14 @@ def _check_classes(rows: Rows, family: Family) -> None:
         )
 
 
-def _why_classical(
-    family: Family, roles: Roles, totals: ResponseTotals, estimate: Estimate, df: int
-) -> str | None:
-    """Independent trials have a known variance, which robust errors would only estimate."""
-    if not isinstance(family, Binomial) or roles.absorb:
-        return None
+def _errors_of_trials(
+    roles: Roles, totals: ResponseTotals, estimate: Estimate, df: int
+) -> Classical | None:
+    """If the mean is right, independent trials have a variance that needs no estimate."""
     if totals.is_whole:
-        return "a yes/no response's mean fixes its variance"
+        return CheckedClassical()
     if not roles.frequencies or df <= 0:
         return None
     test = HypothesisTest.chi_square(estimate.assessment.pearson, df)
-    return "the shares show no overdispersion" if test.p_value > _OVERDISPERSION_LEVEL else None
+    is_plain = test.p_value > _OVERDISPERSION_LEVEL
+    return Classical("the shares show no overdispersion") if is_plain else None

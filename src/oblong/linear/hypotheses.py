@@ -1,7 +1,9 @@
 """Wald tests and contrasts of a linear fit, under its own covariance.
 
 For q restrictions R b = r, F = (R b - r)'(R V R')⁻¹(R b - r) / q. Where V is too noisy to invert,
-the classical statistic takes the correction of Rao and Scott (1981).
+the classical statistic takes the correction of Rao and Scott (1981). Weak instruments leave that
+F without its distribution. The p-value is then Bonferroni's: q times the least of the restrictions'
+own, each of which allows for them.
 """
 
 from collections.abc import Callable, Sequence
@@ -55,11 +57,18 @@ def wald_test(
             "These restrictions cannot be tested together: one follows from the others, or there "
             "are too few clusters or residuals to estimate their joint covariance."
         )
-    if len(matrix) == 1 and fit.instruments is not None and fit.instruments.are_weak:
-        return replace(
-            test, p_value=combination_columns(fit, [""], discrepancies, matrix)["p_value"][0]
-        )
-    return test
+    return _by_bonferroni(test, fit, matrix, discrepancies) if _is_weak(fit) else test
+
+
+def _is_weak(fit: LinearFit) -> bool:
+    return fit.instruments is not None and fit.instruments.are_weak
+
+
+def _by_bonferroni(
+    test: HypothesisTest, fit: LinearFit, matrix: Array, discrepancies: Array
+) -> HypothesisTest:
+    p_values = combination_columns(fit, [""] * len(matrix), discrepancies, matrix)["p_value"]
+    return replace(test, p_value=float(np.minimum(len(matrix) * p_values.min(), 1.0)))
 
 
 def contrast(
@@ -86,7 +95,7 @@ def smooth_contrast(fit: LinearFit, terms: Sequence[TermSpan], text: Any, level:
     """By the delta method: the contrast of the function's tangent at the estimates."""
     at = np.append(fit.intercept, fit.slopes)
     found = contrast(fit, terms, text, level, at)
-    if fit.instruments is None or not fit.instruments.are_weak:
+    if not _is_weak(fit):
         return found
     # Weak instruments leave the estimates too far from the truth for a tangent to serve.
     message = "The instruments are too weak for the delta method, so this has no interval."
@@ -96,7 +105,7 @@ def smooth_contrast(fit: LinearFit, terms: Sequence[TermSpan], text: Any, level:
 
 def overall_test(fit: LinearFit) -> HypothesisTest | None:
     """The F test that the slopes explain nothing. It leaves out any that have no error."""
-    if (checks := fit.instruments) is not None and checks.are_weak:
+    if _is_weak(fit):
         return None  # It would rest on a standard error that weak instruments make misleading.
     if fit.profile is not None and fit.profile.overall is not None:
         return fit.profile.overall
@@ -147,7 +156,10 @@ def joint_test(fit: LinearFit, columns: Array) -> HypothesisTest | None:
         return np.delete(rows - np.outer(free / free[pivot], rows[pivot]), pivot, axis=0)
 
     discrepancies = restrict(np.append(0.0, fit.slopes)[:, None]).ravel()
-    return _f_test(fit.uncertainty, discrepancies, restrict, df) if len(discrepancies) else None
+    test = _f_test(fit.uncertainty, discrepancies, restrict, df) if len(discrepancies) else None
+    if test is None or not _is_weak(fit):
+        return test
+    return _by_bonferroni(test, fit, restrict(np.eye(len(fit.kept))), discrepancies)
 
 
 def _restrictions(

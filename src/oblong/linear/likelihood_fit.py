@@ -26,8 +26,8 @@ from oblong.linear.records import ColumnRelations, LinearFit
 from oblong.linear.scores import Scores
 from oblong.linear.solution import Solution, column_norms
 
-# A leverage belongs to one row, and an observation here has several.
-COV_TYPES = ("auto", "classical", "hc0", "hc1", "cluster", "jackknife")
+# An observation here has several rows, so each model supplies its "hc3", from ``one_step``.
+COV_TYPES = ("auto", "classical", "hc0", "hc1", "hc3", "cluster", "jackknife")
 # A term's profile takes some 30 passes, each of rows × terms² operations. Beyond about a second of
 # those, only the terms that have no finite estimate get one.
 _MOST_PROFILE_WORK = 2**19

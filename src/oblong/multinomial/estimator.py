@@ -32,8 +32,9 @@ class MultinomialClassifier(Classifier, CoefficientModel, MultinomialMethod):
         The class that the others are compared with. By default the first, in declared or sorted
         order.
     fit_intercept : bool, default=True
-    cov_type : {"auto", "classical", "hc0", "hc1", "cluster", "jackknife"}, default="auto"
-        "auto" is "classical" unless rows have weights ("hc0") or clusters.
+    cov_type : {"auto", "classical", "hc0", "hc1", "hc3", "cluster", "jackknife"}, default="auto"
+        "auto" is "classical" unless rows have weights ("hc0") or clusters, or "hc3" is clearly
+        larger.
     bias_reduction : {"auto", True, False}, default="auto"
         Whether to use Firth's penalised likelihood. "auto" does so only if a coefficient would
         otherwise be infinite, as when a class is absent from a group. With False, that one is NaN.

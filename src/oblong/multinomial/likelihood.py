@@ -7,6 +7,7 @@ nothing (Agresti, Categorical Data Analysis, section 8.1).
 """
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -76,13 +77,27 @@ def _chances(layout: Layout, table: Array, block: Block) -> tuple[Array, Array, 
 def _expand(layout: Layout, table: Array, block: Block) -> list[Array]:
     chances, total, gradient = _chances(layout, table, block)
     weighted = chances if block.total_weights is None else chances * block.total_weights
-    information, shift = np.zeros(table.shape * 2), np.append(layout.shift, 0.0)
-    for k, other in combinations(range(len(table)), 2):
-        products = gram_products(block.X, shift, None, weighted[k] * chances[other])[:-1, :-1]
-        information[k, :, k] += products
-        information[other, :, other] += products
-        information[k, :, other] = information[other, :, k] = -products
-    return [total, gradient[1:].ravel(), information[1:, :, 1:].reshape(table[1:].size, -1)]
+    information = _over_pairs(layout, block, lambda k, other: weighted[k] * chances[other])
+    return [total, gradient[1:].ravel(), information]
+
+
+def _over_pairs(layout: Layout, block: Block, weights_of: Callable[[int, int], Array]) -> Array:
+    """The sum over rows and pairs of classes of a weight times (eₖ - eₗ)(eₖ - eₗ)' ⊗ a a'."""
+    sums, shift = np.zeros((layout.n_classes, len(layout.kept)) * 2), np.append(layout.shift, 0.0)
+    for k, other in combinations(range(layout.n_classes), 2):
+        products = gram_products(block.X, shift, None, weights_of(k, other))[:-1, :-1]
+        sums[k, :, k] += products
+        sums[other, :, other] += products
+        sums[k, :, other] = sums[other, :, k] = -products
+    return sums[1:, :, 1:].reshape(len(layout.marks), -1)
+
+
+def _scores_and_information(layout: Layout, table: Array, block: Block) -> Array:
+    """A score's products plus the information weigh the pair k, l by eₖ pₗ + eₗ pₖ."""
+    chances, own = _chances(layout, table, block)[0], block.y == np.arange(len(table))[:, None]
+    if block.frequencies is not None:
+        chances *= block.frequencies
+    return _over_pairs(layout, block, lambda k, j: own[k] * chances[j] + own[j] * chances[k])
 
 
 def _gradient(layout: Layout, table: Array, block: Block) -> Array:
@@ -120,6 +135,13 @@ class MultinomialExpansion:
     log_likelihood: float
     gradient: Array
     information: Array
+
+    def score_products(self) -> Array:
+        """The sum of each score times its transpose, for rows without weights."""
+        layout = self.of.layout
+        summarise = partial(_scores_and_information, layout, self.table)
+        both = self.of.rows.reduce(summarise, operator.add, "Checking errors")
+        return both[np.ix_(layout.marks, layout.marks)] - self.information
 
     def penalty_gradient(self, root: Array) -> Array:
         """½ Σ w pₖ (qₖ - Σ pₗ qₗ) a, where qₖ is the variance of ηₖ - Σ pₗ ηₗ under I⁻¹.

@@ -14,6 +14,9 @@ from oblong.core.rows.block import Block, stack_blocks
 from oblong.core.rows.classes import level_name
 from oblong.core.rows.memory import HeldRows, MemoryRows
 from oblong.core.rows.passes import Rows, block_length
+from oblong.linear.covariance.choice import read_cov_type
+from oblong.linear.covariance.one_step import CheckedClassical, OneStep
+from oblong.linear.covariance.sandwich import Classical, square_root
 from oblong.linear.factor import JointFactor
 from oblong.linear.likelihood_fit import choose_errors, finish_likelihood, maximum_solution
 from oblong.linear.maximum import CLOSE, EXACT, Maximum, maximise, with_bias_reduction
@@ -43,6 +46,7 @@ def fit_multinomial(
     profiles: bool,
 ) -> MultinomialFit:
     variables = rows.variables
+    cov_type = read_cov_type(cov_type)
     covariance = choose_errors(cov_type, variables.roles)
     if not (rows.labels or fit_intercept):
         raise InputError("There is nothing to fit: no columns and no intercept.")
@@ -60,6 +64,12 @@ def fit_multinomial(
     likelihood = MultinomialLikelihood(rows, layout)
     plain = _plain_maximum(likelihood, totals, factor.n_rows)
     maximum = with_bias_reduction(likelihood, plain, bias_reduction)
+    is_regular = not (maximum.is_penalised or maximum.unbounded.any())
+    if cov_type == "hc3":
+        covariance = OneStep(len(classes))
+    elif cov_type == "auto" and isinstance(covariance, Classical) and is_regular:
+        meat = maximum.root.T @ maximum.at.score_products() @ maximum.root
+        covariance = CheckedClassical(n_parts=len(classes), hc0_root=square_root(meat))
     shown, table = slice(1 - fit_intercept, None), layout.coefficients(maximum.estimate)
     flat = class_variables(variables, classes, fit_intercept)
     longest = max(block_length(len(flat.labels)) // len(classes), 256)

@@ -21,6 +21,7 @@ from oblong.core.linalg.vector_products import shifted_products, transposed_prod
 from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.risk_sets import PartialLikelihood, RiskSets
+from oblong.core.rows.block import weighted
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads, stop_if_abandoned
@@ -96,11 +97,12 @@ class CoxExpansion:
         means, rows = self.of.together([of_means, lambda: self.row_products(None)])
         return rows - means
 
+    def _exposures(self, factors: Array | None) -> Array:
+        return self.partial.expected if factors is None else self.partial.exposures(factors)
+
     def row_products(self, factors: Array | None) -> Array:
         """The sum over events of w E[x x'], with each set's times any factor."""
-        partial = self.partial
-        exposures = partial.expected if factors is None else partial.exposures(factors)
-        return weighted_products(self.of.X, np.maximum(exposures, 0.0))
+        return weighted_products(self.of.X, np.maximum(self._exposures(factors), 0.0))
 
     def tiles(self) -> Iterator[tuple[slice, Array, Array]]:
         """Ranges of the sets, each with its `PartialLikelihood.means`."""
@@ -121,10 +123,10 @@ class CoxExpansion:
             weights = [np.append(each, (each * (squares - c * c))[is_tied]) for each in weights]
         return np.array([weighted_products(means, each) for each in weights])
 
-    def _exposed_means(self, means: Array, gaps: Array) -> Array:
-        """For each row, the sum over its risk sets of r dΛ m."""
+    def _exposed_means(self, means: Array, gaps: Array, factors: Array | None = None) -> Array:
+        """For each row, the sum over its risk sets of r dΛ m, with each set's times any factor."""
         sets, (totals, tied, c, squares) = self.of.sets, self.partial.sums[:, :, None]
-        weights = sets.set_weights[:, None]
+        weights = weighted(sets.set_weights, factors)[:, None]
         sums = sets.while_at_risk(weights / totals * ((1 + c) * means + (c + squares) * gaps))
         if c.any():
             relief = weights / np.where(c > 0, tied, 1.0) * (c * means + squares * gaps)
@@ -132,18 +134,26 @@ class CoxExpansion:
         sums *= self.partial.risks[:, None]
         return sums
 
+    def scores(self, factors: Array | None = None) -> tuple[Array, Array]:
+        """Each row's score, and its sum of r dΛ (x - m), with each set's part times any factor."""
+        X, sets = self.of.X, self.of.sets
+        means, gaps = self.partial.means(X)
+        exposed = self._exposures(factors)[:, None] * X - self._exposed_means(means, gaps, factors)
+        events, scores = np.flatnonzero(sets.is_event), -exposed
+        means += self.partial.sums[2, :, None] * gaps
+        owners = sets.first[events]
+        weights = sets.weights[events] * (1.0 if factors is None else factors[owners])
+        scores[events] += weights[:, None] * (X[events] - means[owners])
+        return scores, exposed
+
+    @lazy
     def score_rows(self) -> tuple[Array, Array]:
         """Each row's score, and a root of the information that it holds.
 
         That is its distance from its risk sets' means, times the root of its expected events. By
         Jensen's inequality the products of these add up to a little less than I.
         """
-        X, sets, expected = self.of.X, self.of.sets, self.partial.expected
-        means, gaps = self.partial.means(X)
-        exposed = expected[:, None] * X - self._exposed_means(means, gaps)
-        events, scores = np.flatnonzero(sets.is_event), -exposed
-        means += self.partial.sums[2, :, None] * gaps
-        scores[events] += sets.weights[events, None] * (X[events] - means[sets.first[events]])
+        (scores, exposed), expected = self.scores(), self.partial.expected
         return scores, exposed / np.sqrt(np.where(expected > 0, expected, np.inf))[:, None]
 
     def penalty_gradient(self, root: Array) -> Array:

@@ -50,7 +50,7 @@ class CoxMethod(LinearMethod[CoxFit]):
         )
 
     def check_options(self) -> None:
-        read_cov_type(self.cov_type, (*COV_TYPES, "hc3"))
+        read_cov_type(self.cov_type, COV_TYPES)
         check_choice("bias_reduction", self.bias_reduction, ("auto", True, False))
 
     def check_roles(self, given: list[str], has_instruments: bool = False) -> None:

@@ -13,6 +13,7 @@ from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
 from oblong.linear.covariance.choice import read_cov_type
+from oblong.linear.covariance.one_step import reason_to_distrust
 from oblong.linear.covariance.sandwich import Classical, Covariance
 from oblong.linear.likelihood_fit import (
     Explained,
@@ -27,7 +28,7 @@ from oblong.survival.curves import accumulate_steps
 from oblong.survival.final_pass import Clock, FinalExpansion
 from oblong.survival.likelihood import CoxExpansion, CoxLikelihood
 from oblong.survival.records import Baseline, CoxFit, Proportionality
-from oblong.survival.robust import LeaveOneOut, reason_to_distrust, sample_agrees
+from oblong.survival.robust import leave_rows_out, sample_agrees
 from oblong.survival.sample import Sample, arrange
 
 # A fit to one row in 16 costs a third of a pass. With 200 events for each column, its information
@@ -56,7 +57,7 @@ def fit_cox(rows: Rows, *, cov_type: str, bias_reduction: bool | str, profiles: 
     is_classical = isinstance(covariance, Classical)
     needs_scores = not is_classical
     if cov_type == "hc3":
-        covariance, needs_scores = LeaveOneOut.of(at, maximum.root), False
+        covariance, needs_scores = leave_rows_out(at, maximum.root, False)[0], False
     elif cov_type == "auto" and (safer := _safer_errors(sample, variables, maximum, rough)):
         covariance, needs_scores = safer, False
     # The variance of a weighted event is its weight if that counts rows, and otherwise its square.
@@ -104,9 +105,9 @@ def _safer_errors(
         return None
     if rough and sample_agrees(rough, root * _THINNING**0.5, sample.scales, is_weighted):
         return None
-    errors = LeaveOneOut.of(maximum.at, root)
+    errors, ratios = leave_rows_out(maximum.at, root, is_weighted)
     labels = [variables.labels[j] for j in np.flatnonzero(sample.kept)]
-    reason = reason_to_distrust(errors.ratios(root, is_weighted), labels)
+    reason = reason_to_distrust(ratios, labels)
     return Explained(errors, reason) if reason else None
 
 
@@ -159,7 +160,7 @@ def _widened(values: Array, kept: Array, fill: float = 0.0) -> Array:
 def _score_block(sample: Sample, at: CoxExpansion) -> Block:
     """Two rows for each: one that holds its score, and one that holds its information."""
     rows = np.flatnonzero(at.of.sets.weights > 0)
-    X = np.vstack([part if len(rows) == len(part) else part[rows] for part in at.score_rows()])
+    X = np.vstack([part if len(rows) == len(part) else part[rows] for part in at.score_rows])
     clusters = tuple(keys.select(np.tile(sample.order[rows], 2)) for keys in sample.block.clusters)
     y, weights = (np.repeat(pair, len(rows)) for pair in ([1 / _TINY_WEIGHT, 0], [_TINY_WEIGHT, 1]))
     return Block(Matrix(_widened(X, sample.kept), len(X)), y, weights, clusters=clusters)
@@ -175,8 +176,14 @@ def _proportionality(
     if not sample.kept.any() or (maximum.unbounded.any() and not maximum.is_penalised):
         return None
     sums, terms = at.sums, proportionality.columns_of_terms(variables, sample.kept)
+    clusters = [keys.ids[sample.order] for keys in sample.block.clusters]
     tests, overall = proportionality.score_tests(
-        at.gradient, sums.trend, sums.moments, terms, 1 / noise
+        at.gradient,
+        sums.trend,
+        sums.moments,
+        terms,
+        1 / noise,
+        proportionality.sum_by_cluster(at, at.clock.values, clusters),
     )
     if overall is None or not tests:
         return None

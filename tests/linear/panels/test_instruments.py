@@ -164,3 +164,12 @@ def test_a_column_that_instruments_itself_gives_least_squares():
 def test_refusals(formula, message):
     with pytest.raises(oblong.InputError, match=message):
         oblong.fit(formula, weak(1.0, 0))
+
+
+@pytest.mark.filterwarnings("ignore::oblong.DataWarning", "ignore::oblong.ModelCheckWarning")
+def test_a_joint_test_keeps_its_level_under_weak_instruments():
+    models = [oblong.fit("y ~ c + [x ~ z0]", weak(0.02, seed)) for seed in range(40)]
+    tests = [model.wald_test("x = 1, c = 1") for model in models]
+    assert sum(stats.f.sf(test.statistic, 2, test.df_denominator) < 0.05 for test in tests) > 4
+    assert sum(test.p_value < 0.05 for test in tests) <= 3
+    assert oblong.fit("y ~ c + [x ~ z0]", weak(0.3, 0)).wald_test("x = -1, c = 1").p_value < 0.01
