@@ -20,7 +20,7 @@ _SWEEPS_PER_ROUND = 8
 
 @lean_kernel
 def combine(basis: Array, slopes: Array, size: int, out: Array) -> None:
-    """The linear predictor of the working set."""
+    """The linear predictor of the working set. BLAS's order of sums loses digits to outliers."""
     for i in range(len(out)):
         out[i] = 0.0
     for slot in range(size):
@@ -186,14 +186,13 @@ def _remove(factor: Array, order: Array, concavities: Array, rank: int, position
             factor[i, k] = factor[i, k + 1]
     for i in range(max(position, 0), rank):
         order[i] = order[i + 1]
-        upper, lower = factor[i], factor[i + 1]
-        length = np.sqrt(upper[i] ** 2 + lower[i] ** 2)
-        cosine, sine = upper[i] / length, lower[i] / length
+        upper, lower = factor[i, i], factor[i + 1, i]
+        length = np.sqrt(upper * upper + lower * lower)
+        cosine, sine = upper / length, lower / length
         for k in range(i, rank):
-            upper[k], lower[k] = (
-                cosine * upper[k] + sine * lower[k],
-                cosine * lower[k] - sine * upper[k],
-            )
+            upper, lower = factor[i, k], factor[i + 1, k]
+            factor[i, k] = cosine * upper + sine * lower
+            factor[i + 1, k] = cosine * lower - sine * upper
     return rank
 
 
@@ -224,7 +223,7 @@ def _refresh_factor(
         concavity = _piece(abs(slopes[j]), levels[j], flat, taper)[2]
         pivot = gram[j, j] * (1.0 + _DAMPING) - concavity
         for i in range(rank):
-            pivot -= column[i] ** 2
+            pivot -= column[i] * column[i]
             factor[i, rank] = column[i]
         if pivot > 0.0:
             factor[rank, rank] = np.sqrt(pivot)
