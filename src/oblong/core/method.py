@@ -40,6 +40,7 @@ class Accepts:
     response_range: ResponseRange | None = None
     imputes: bool = False
     pooling: bool = False
+    repeats: bool = False  # A row with a frequency gives the same fit as so many copies of it.
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

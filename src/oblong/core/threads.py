@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WIDE = 500  # A factor of so many columns takes a few milliseconds.
+_LONG = 2**17  # A pass over so many rows takes ten times as long as the handing over.
 
 _this_thread = threading.local()
 _blas_lock = threading.Lock()
@@ -118,10 +119,10 @@ def map_threads(
     several = len(first_two) == 2
     items = chain(iter(first_two), items)
     del first_two  # An item may be a large block of rows.
-    size = n_threads()
+    size = n_threads() if several else 1
     width = min(size, most or size)
     with one_blas_thread():
-        if width == 1 or not several or getattr(_this_thread, "in_pool", False):
+        if width == 1 or getattr(_this_thread, "in_pool", False):
             yield from map(function, items)
             return
         running: deque[Future[Result]] = deque()
@@ -141,6 +142,13 @@ def map_threads(
         finally:
             abandoned.set()
             wait([future for future in running if not future.cancel()])
+
+
+def map_columns(
+    function: Callable[[Item], Result], columns: Iterable[Item], n_rows: int
+) -> Iterator[Result]:
+    """``map``, on the pool if the columns are long enough to pay for the handing over."""
+    return (map_threads if n_rows >= _LONG else map)(function, columns)
 
 
 def stop_if_abandoned() -> None:

@@ -15,7 +15,7 @@ from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.classes import level_name
-from oblong.core.rows.keys import combine_ids
+from oblong.core.rows.hashing import combine_ids
 from oblong.fitting.incomplete import RawColumns
 from oblong.generalized.families import choose_family
 from oblong.generalized.method import GeneralizedMethod

@@ -10,7 +10,7 @@ import numpy as np
 
 from oblong.core.errors import Caution
 from oblong.core.records import Array
-from oblong.core.rows.keys import combine_ids
+from oblong.core.rows.hashing import combine_ids
 from oblong.core.rows.labels import Labels
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.codes import levels_of

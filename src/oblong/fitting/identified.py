@@ -12,7 +12,8 @@ import numpy as np
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.keys import Keys, scrambled
+from oblong.core.rows.hashing import scrambled
+from oblong.core.rows.keys import Keys
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.variables import Roles, Variables

@@ -18,7 +18,7 @@ from oblong.core.option_names import option
 from oblong.core.options import check_choice
 from oblong.core.progress import progress
 from oblong.core.rows.calendar import Calendar
-from oblong.core.rows.keys import combine_ids
+from oblong.core.rows.hashing import combine_ids
 from oblong.core.threads import one_blas_thread
 from oblong.fitting.api import as_names, cautions_of, fit, plan_fit
 from oblong.fitting.held import HeldScan, HeldTable, united

@@ -48,7 +48,8 @@ def split_keywords(
 ) -> tuple[ReadOptions, dict[str, Any]]:
     """The reading options, and a function's own keywords. Any other is a mistake."""
     own = {name: value for name, value in keywords.items() if name not in _READING}
-    known = [name for name in inspect.signature(function).parameters if name != "reading"]
+    parameters = inspect.signature(function).parameters if own else ()
+    known = [name for name in parameters if name != "reading"]
     for name in own.keys() - known:
         close = difflib.get_close_matches(name, known + _READING, n=1)
         hint = (

@@ -119,7 +119,9 @@ def fit_dataset(
         method.fit_rows(rows)
     elif imputer is None:
         with pointing_to_family(method, draft):
-            method.fit_rows(factored or dataset.rows())
+            distinct = dataset.distinct_rows() if method.accepts.repeats and not factored else None
+            method.fit_rows(factored or distinct or dataset.rows())
+        method.variables_ = dataset.variables
     else:
         from oblong.fitting.pooling import fit_pooled
 

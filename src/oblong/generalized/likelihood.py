@@ -187,7 +187,8 @@ def _expand(
             predictor = tile.times(coefficients)
             if block.offset is not None:
                 predictor += block.offset[rows]
-            y, predictor = (each.astype(kind, copy=False) for each in (block.y[rows], predictor))
+            y: Array = block.y[rows].astype(kind, copy=False)
+            predictor = predictor.astype(kind, copy=False)
             weights = None if all_weights is None else all_weights[rows]
             total += float(weighted(loss.values(y, predictor), weights).sum())
             residuals = weighted(loss.residuals(y, predictor), weights)

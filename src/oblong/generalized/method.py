@@ -43,6 +43,7 @@ class GeneralizedMethod(LinearMethod[GeneralizedFit]):
             "numbers or classes",
             streams=True,
             pooling=True,
+            repeats=True,
             roles=("weights", "frequencies", "offset", "clusters", "time", "absorb"),
             response_range=choose_family(self.family, self.link).range,
         )

@@ -20,7 +20,7 @@ import numpy as np
 from oblong.core.errors import Caution
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.keys import combine_ids
+from oblong.core.rows.hashing import combine_ids
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.memory import MemoryRows
 from oblong.core.rows.variables import KEY_ROLES, Roles, Variables

@@ -13,7 +13,8 @@ from oblong.core.errors import InputError, quote_names
 from oblong.core.inference import critical_values
 from oblong.core.records import Array
 from oblong.core.risk_sets import PartialLikelihood, RiskSets
-from oblong.core.rows.keys import Keys, combine_ids
+from oblong.core.rows.hashing import combine_ids
+from oblong.core.rows.keys import Keys
 from oblong.linear.estimates import degrees_of_freedom
 from oblong.survival.records import Baseline, CoxFit
 

@@ -21,6 +21,7 @@ from oblong.tables.blocks import Recipe, select_columns
 from oblong.tables.formula.coded import held_width
 from oblong.tables.formula.condition import picking, read_condition
 from oblong.tables.formula.design import (
+    COLUMN,
     column_names,
     factors_of,
     is_survival,
@@ -44,6 +45,7 @@ from oblong.tables.lags.source import with_lags
 from oblong.tables.read.scan import DaskScan, Scan, Selection
 from oblong.tables.read.source import Source
 from oblong.tables.read.whole import WholeScan, fits_in_memory
+from oblong.tables.repeats import count_repeats
 
 # Text with more levels would swamp the other columns of an imputation, unless it is asked for.
 _MOST_IMPUTED_LEVELS = 100
@@ -99,12 +101,33 @@ class Dataset(Rows):
         is_plain = not any(factors_of([*self.design.terms, *self.recipe.instruments]))
         if not is_plain and n_cells > _MOST_COPIED_CELLS:
             return HeldRows(self) if n_cells <= _MOST_HELD_CELLS else self
-        block = self.recipe.block(parts[0])
-        if n_cells <= _MOST_COPIED_CELLS and not (
-            block.X.coded or self.recipe.sparse or block.absorb
+        rows = _in_memory(self.recipe.block(parts[0]), self.variables)
+        rows.derived_columns = self.derived_columns  # type: ignore[method-assign]
+        return rows
+
+    def distinct_rows(self) -> Rows | None:
+        """The same with each repeated row once, beside its frequency. None unless that pays."""
+        design, roles = self.design, self.variables.roles
+        if (
+            not self.in_memory
+            or roles.frequencies
+            or roles.time
+            or self.scan.source.headers[0].matrix
         ):
-            block = replace(block, X=Matrix(block.X.to_numpy(), block.X.n_rows, block.X.names))
-        return _Expanded(block, self)
+            return None
+        # A user's function may look at other rows, and frequencies would be the trials of shares.
+        terms = [*design.terms, *self.recipe.instruments, *slope_terms(design.slopes)]
+        factors = [*factors_of(terms), *filter(None, [design.response])]
+        if not all(isinstance(factor.expression, str) for factor in factors):
+            return None
+        if self.recipe.response_range and design.response and design.response.expression != COLUMN:
+            return None
+        for cells in list(self.scan.complete_cells("Reading")):
+            if (repeats := count_repeats(cells)) is not None:
+                block = replace(self.recipe.block(cells.select(repeats[0])), frequencies=repeats[1])
+                roles = replace(roles, frequencies="repeats")
+                return _in_memory(block, replace(self.variables, roles=roles))
+        return None
 
     @property
     def n_dropped(self) -> int:
@@ -116,10 +139,12 @@ class Dataset(Rows):
         return (*self.found, *self.scan.cautions)
 
 
-class _Expanded(MemoryRows):
-    def __init__(self, block: Block, dataset: Dataset) -> None:
-        super().__init__(block, dataset.variables)
-        self.derived_columns = dataset.derived_columns  # type: ignore[method-assign]
+def _in_memory(block: Block, variables: Variables) -> MemoryRows:
+    X = block.X
+    is_small = X.n_rows * X.n_columns <= _MOST_COPIED_CELLS
+    if is_small and not X.coded and X.sparse is None:
+        block = replace(block, X=Matrix(X.to_numpy(), X.n_rows, X.names))
+    return MemoryRows(block, variables)
 
 
 def draft_request(source: Source, request: Request) -> Draft:

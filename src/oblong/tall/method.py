@@ -50,7 +50,11 @@ class ExactMethod(TallMethod):
     @property
     def accepts(self) -> Accepts:
         return Accepts(
-            streams=True, roles=(*_EXACT_ROLES, "absorb"), instruments=True, pooling=True
+            streams=True,
+            roles=(*_EXACT_ROLES, "absorb"),
+            instruments=True,
+            pooling=True,
+            repeats=True,
         )
 
     def check_options(self) -> None:

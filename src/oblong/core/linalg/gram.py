@@ -4,16 +4,13 @@ import numpy as np
 
 from oblong.core.linalg.coded_gram import coded_products
 from oblong.core.linalg.draws import Draws
-from oblong.core.linalg.tiles import column_runs, design_tiles, is_worth_a_kernel
+from oblong.core.linalg.tiles import design_tiles, is_worth_a_kernel
 from oblong.core.linalg.vector_products import shifted_products
 from oblong.core.records import Array
-from oblong.core.rows.matrix import Matrix, read_only
-from oblong.core.threads import stop_if_abandoned
+from oblong.core.rows.matrix import Matrix
 
 # Wider, the sums no longer stay in a core's cache, and BLAS is quicker.
 MAX_KERNEL_COLUMNS = 512
-_TILE_CELLS = 3072  # Half of a 48 kB first-level cache.
-_NOTHING = read_only(np.empty(0))
 
 
 def gram_products(
@@ -55,12 +52,8 @@ def _products(
     compiled: bool,
     draws: Draws | None = None,
 ) -> Array:
-    if X.coded is None and is_worth_a_kernel(X, compiled) and 0 < X.n_columns <= MAX_KERNEL_COLUMNS:
-        from oblong.core.linalg.vectors import HAS_FMA
-
-        products = kernel_products(X, shift, y, weights, to_residual, draws) if HAS_FMA else None
-        if products is not None:
-            return products
+    if suits_padded_tiles(X, compiled):
+        return kernel_products(X, shift, y, weights, to_residual, draws)
     with np.errstate(over="ignore", invalid="ignore"):
         if X.coded is None:
             return _blas_products(X, shift, y, weights, to_residual, draws)
@@ -112,52 +105,26 @@ def kernel_products(
     weights: Array | None,
     to_residual: Array | None,
     draws: Draws | None = None,
-) -> Array | None:
-    """The products from the kernel, or None if X has a type that it cannot read."""
-    from oblong.core.linalg import gram_kernels, tile_kernels, vectors
+) -> Array:
+    from oblong.core.linalg.gram_kernels import add_products
+    from oblong.core.linalg.padded import PaddedTile, for_kernels
 
-    n_columns = X.n_columns
-    padded = -(-(n_columns + 2) // vectors.BLOCK_ROWS) * vectors.BLOCK_ROWS
-    length = min(max(_TILE_CELLS // padded // 8 * 8, 64), 128)
-    places = np.array([n_columns, *range(n_columns), n_columns + 1])  # Of [1, X, y] in a tile.
-    shifts, mix = np.zeros((2, padded))
-    shifts[places[1:]] = shift
-    if to_residual is not None:
-        mix[places] = to_residual
-    drawn, marks, tally = np.empty((0, padded)), np.empty((0, 2)), np.empty(0)
+    tile = PaddedTile(X, shift, np.full(X.n_rows, shift[-1]) if y is None else y)
+    mix, sums = np.zeros(0) if to_residual is None else to_residual, tile.zeros(tile.width)
+    drawn = np.empty((0, tile.width)), np.empty((0, 2)), np.empty(0)
     if draws is not None:
-        draws.rows, mix[places] = np.empty((len(draws.marks), padded)), draws.to_residual
-        drawn, marks, tally = draws.rows, draws.marks, draws.tally
-    tile, sums = vectors.aligned_zeros(length + 1, padded), vectors.aligned_zeros(padded, padded)
-    y = read_only(np.full(X.n_rows, shift[-1]) if y is None else np.ascontiguousarray(y, float))
-    scratch = tile_kernels.scratch_for(length)
-    for layout, start, rows in column_runs(X, slice(0, X.n_rows)):
-        if layout is None:
-            return None
-        stop_if_abandoned()
-        gram_kernels.add_products(
-            layout,
-            start,
-            _is_row_major(X),
-            y[rows],
-            _NOTHING if weights is None else read_only(np.ascontiguousarray(weights[rows], float)),
-            shifts,
-            mix,
-            to_residual is not None,
-            tile,
-            scratch,
-            sums,
-            (rows.start, drawn, marks, tally),
-        )
-    return np.where(np.tri(padded, dtype=bool), sums.T, sums)[places][:, places]
+        draws.rows, mix = np.empty((len(draws.marks), tile.width)), draws.to_residual
+        drawn = draws.rows, draws.marks, draws.tally
+    mix, is_score = tile.placed(mix), to_residual is not None
+    for source, rows in tile.sources():
+        add_products(source, for_kernels(weights, rows), mix, is_score, sums, (rows.start, *drawn))
+    return np.where(np.tri(tile.width, dtype=bool), sums.T, sums)[tile.places][:, tile.places]
 
 
-def _is_row_major(X: Matrix) -> bool:
-    """Whether each row is consecutive floats, and near enough to the next to read ahead."""
-    data = X.data
-    return (
-        isinstance(data, np.ndarray)
-        and data.dtype.kind == "f"
-        and data.strides[1] == data.itemsize
-        and X.n_columns <= data.strides[0] // data.itemsize <= 4 * X.n_columns
-    )
+def suits_padded_tiles(X: Matrix, has_numba: bool = False) -> bool:
+    """Whether the kernels on those beat BLAS. ``has_numba`` is as in ``is_worth_a_kernel``."""
+    if X.coded or not (is_worth_a_kernel(X, has_numba) and 0 < X.n_columns <= MAX_KERNEL_COLUMNS):
+        return False
+    from oblong.core.linalg.vectors import HAS_FMA
+
+    return HAS_FMA

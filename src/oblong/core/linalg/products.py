@@ -18,7 +18,7 @@ def linear_predictor(X: Matrix, slopes: Array, intercept: float, first_row: int 
     def fill(rows: slice) -> None:
         part, out = X.select(rows), prediction[rows]
         with np.errstate(over="ignore", invalid="ignore"):
-            _multiply(part, slopes, out)
+            multiply(part, slopes, out)
             out += intercept
             if not np.isfinite(out.sum()):
                 part.check_finite(first_row + rows.start)
@@ -27,10 +27,10 @@ def linear_predictor(X: Matrix, slopes: Array, intercept: float, first_row: int 
     return prediction
 
 
-def _multiply(X: Matrix, slopes: Array, out: Array) -> None:
+def multiply(X: Matrix, slopes: Array, out: Array) -> None:
     """BLAS takes float64 arrays as they lie. Kernels spare large blocks of other kinds a copy."""
     if (coded := X.coded) is not None:
-        _multiply(coded.dense, slopes[coded.places], out)
+        multiply(coded.dense, slopes[coded.places], out)
         out += coded.coded_times(np.asarray(slopes, dtype=np.float64))
         return
     done = 0

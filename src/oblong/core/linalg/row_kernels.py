@@ -100,20 +100,3 @@ def add_rows(rows: Array, positions: Array, totals: Array) -> None:
         at = np.uint64(positions[i])
         for j in range(rows.shape[1]):
             totals[at, j] += rows[i, j]
-
-
-@lean_kernel
-def add_projections(
-    X: Array, buckets: Array, weights: Array, shift: Array, vectors: Array, sums: Array
-) -> None:
-    """Add to each row's bucket the row, times its weight and its product with that one's vector."""
-    for i in range(len(X)):
-        read_ahead(X, i, 0, 1)
-        at = np.uint64(buckets[i])
-        product = vectors[at, 0]
-        for j in range(X.shape[1]):
-            product += (X[i, j] - shift[j]) * vectors[at, j + 1]
-        product *= weights[i]
-        sums[at, 0] += product
-        for j in range(X.shape[1]):
-            sums[at, j + 1] += product * (X[i, j] - shift[j])

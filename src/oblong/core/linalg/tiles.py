@@ -17,7 +17,8 @@ Tiles = Iterator[tuple[slice, Array]]
 
 _TILE_CELLS = 2**16
 # Only the blocks of a large table reach this size, so a small fit never waits for Numba to load.
-_MIN_KERNEL_CELLS = 2**20
+# Narrow ones have up to 2¹⁷ rows, so they count as this wide.
+_MIN_KERNEL_CELLS, _NARROW = 2**20, 12
 # NumPy copies a few long columns as fast as a kernel does, and spares the loading of Numba.
 _FEW_COLUMNS = 128
 _FEW_ACROSS_ROWS = 32  # The same limit for row-major arrays, whose columns are strided.
@@ -35,7 +36,9 @@ def _spans(X: Matrix, least: int = 0) -> list[slice]:
 
 def is_worth_a_kernel(X: Matrix, has_numba: bool = False) -> bool:
     """``has_numba`` says that the caller loads Numba anyway."""
-    return X.n_rows * (X.n_columns + 2) >= (_FEW_KERNEL_CELLS if has_numba else _MIN_KERNEL_CELLS)
+    if has_numba:
+        return X.n_rows * (X.n_columns + 2) >= _FEW_KERNEL_CELLS
+    return X.n_rows * max(X.n_columns + 2, _NARROW) >= _MIN_KERNEL_CELLS
 
 
 def is_plain_row_major(X: Matrix) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oblong.core.linalg.products import multiply
 from oblong.core.linalg.tiles import (
     design_tiles,
     float_tiles,
@@ -12,6 +13,7 @@ from oblong.core.linalg.tiles import (
     is_worth_a_kernel,
 )
 from oblong.core.records import Array
+from oblong.core.rows.columns import Columns
 from oblong.core.rows.matrix import CodedColumns, Matrix, read_only
 from oblong.core.threads import stop_if_abandoned
 
@@ -104,6 +106,11 @@ def product_tiles(X: Matrix, shift: Array, most: int | None = None) -> Iterator[
 def shifted_products(X: Matrix, shift: Array, vectors: Sequence[Array] | Array) -> Array:
     """[1, X - shift] times each of a few vectors, of shape (n_vectors, n_rows)."""
     products = np.empty((len(vectors), X.n_rows))
+    if is_worth_a_kernel(X) and isinstance(X.data, Columns) and not shift.any():
+        for vector, out in zip(vectors, products, strict=True):
+            multiply(X, vector[1:], out)
+            out += vector[0]
+        return products
     for rows, tile in product_tiles(X, shift):
         for k, vector in enumerate(vectors):
             products[k, rows] = tile.times(vector)

@@ -190,8 +190,11 @@ def _conversion(builder: Any, dtype: Any) -> tuple[Any, Callable[[Any, Any], Any
     return ir.DoubleType(), lambda values, _: values
 
 
-def block_product(n_vectors: int) -> Callable[..., Any]:
-    """Adds left' right, over some rows of a tile, to a block of sums that stays in registers."""
+def block_product(n_vectors: int, *, by_rows: bool = False) -> Callable[..., Any]:
+    """Adds left' right, over some rows of a tile, to a block of sums that stays in registers.
+
+    ``by_rows`` sets the block to left times those rows of right instead.
+    """
 
     @_operation(types.void(*[_ADDRESS] * 5))
     def add(builder: Any, left: Any, right: Any, sums: Any, stride: Any, n_rows: Any) -> None:
@@ -203,14 +206,17 @@ def block_product(n_vectors: int) -> Callable[..., Any]:
                 at: _load(builder, _at(builder, right, step, 1, at)) for _, at in cells[:n_vectors]
             }
             for i in range(BLOCK_ROWS):
-                value = _load(builder, _at(builder, left, step, 1, 8 * i), ir.DoubleType())
-                factor = _splat(builder, value)
+                cell = _at(builder, left, step, 1, 8 * i)
+                if by_rows:
+                    cell = _at(builder, _at(builder, left, loop.index, 8), stride, i)
+                factor = _splat(builder, _load(builder, cell, ir.DoubleType()))
                 for at, vector in rights.items():
                     product = builder.fmul(factor, vector, flags=["contract"])
                     added = builder.fadd(builder.load(held[i, at]), product, flags=["contract"])
                     builder.store(added, held[i, at])
         for (i, at), place in held.items():
-            address = _at(builder, sums, stride, i, at)
-            _store(builder, address, builder.fadd(_load(builder, address), builder.load(place)))
+            address, found = _at(builder, sums, stride, i, at), builder.load(place)
+            found = found if by_rows else builder.fadd(_load(builder, address), found)
+            _store(builder, address, found)
 
     return add

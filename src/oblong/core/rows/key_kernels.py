@@ -6,7 +6,7 @@ import numpy as np
 
 from oblong.core.jit import lean_kernel, subroutine
 from oblong.core.records import Array
-from oblong.core.rows.keys import GOLDEN
+from oblong.core.rows.hashing import GOLDEN
 
 
 @subroutine

@@ -20,7 +20,7 @@ import polars as pl
 from oblong.core.errors import Caution, quote_names
 from oblong.core.forking import can_use_polars
 from oblong.core.records import Array
-from oblong.core.rows.keys import equal_rows
+from oblong.core.rows.hashing import equal_rows
 
 _TRUTH_VALUES = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 _ZERO_DECIMALS = re.compile(r"^-?\d+\.0+$")

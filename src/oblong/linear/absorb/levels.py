@@ -91,7 +91,7 @@ class LevelCodes:
         """The block with a weight of zero for the rows that were removed."""
         if self.is_used is None:
             return block
-        kept = self.is_used.take(codes).all(axis=0).astype(np.float64)
+        kept = np.asarray(self.is_used.take(codes).all(axis=0), dtype=np.float64)
         return replace(block, weights=kept if block.weights is None else kept * block.weights)
 
     def places(self, codes: Array) -> tuple[Array, Array]:
@@ -154,7 +154,8 @@ class _LevelCounts:
 def find_levels(rows: Rows, *, drop_singletons: bool = True) -> Levels:
     """One pass, and a second if there are singletons. Rows of weight zero count for nothing."""
     found = rows.reduce(_block_levels, merge_each, "Finding levels")
-    indexed = list(map_threads(_indexed, found))
+    is_merged = len(found[0].pieces) == 1  # Then little is left to do.
+    indexed = list(map_threads(_indexed, found, most=1 if is_merged else None))
     del found
     order = tuple(np.argsort([-len(seen) for seen, _ in indexed], kind="stable").tolist())
     seen, indexes = zip(*(indexed[f] for f in order), strict=True)

@@ -14,16 +14,14 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.linalg.buckets import KeySums, combine_sums
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
+from oblong.core.rows.hashing import combine_ids
 from oblong.core.rows.key_index import KeyIndex
-from oblong.core.rows.keys import combine_ids
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.rows.variables import Key
 from oblong.linear.covariance.candidates import choose_candidates
 from oblong.linear.covariance.confined import DOMINANT_SHARE, find_confined, join_bases
 from oblong.linear.covariance.groups import (
-    score_factors,
-    sum_partial_leverages,
-    sum_scores,
+    sum_by_group,
     whiten_scores,
 )
 from oblong.linear.covariance.leave_out import confined_in, confined_to
@@ -191,24 +189,20 @@ def _sums(
     solution: Solution, leverages: list[Leverage], crossings: list[tuple[int, ...]], block: Block
 ) -> list[Pieces[KeySums]]:
     """For each crossing the scores by cluster, and then the partial leverages if wanted."""
-    factors, found = score_factors(solution, block), []
+    found = []
     for k, ways in enumerate(crossings):
         index, codes = KeyIndex.of(_ids(ways, block))
-        sums = sum_scores(block, factors, solution.shift, codes, len(index.ids))
+        leverage = leverages[k] if k < len(leverages) else None
+        sums, shares = sum_by_group(solution, leverage, block, codes, len(index.ids))
         found.append(KeySums(index.ids, sums).in_pieces())
-        if k < len(leverages):
-            if len(index.ids) > _MAX_LEVERAGE_GROUPS:
-                index, merged = KeyIndex.of(index.ids % _MAX_LEVERAGE_GROUPS)
-                codes = merged[codes]
-            partial_leverages = KeySums(
-                index.ids, sum_partial_leverages(leverages[k], block, codes, len(index.ids))
-            )
-            found.append(Pieces((partial_leverages,), _combine_leverages, 2 * _MAX_LEVERAGE_GROUPS))
+        if shares is not None:
+            own = _combine_leverages([KeySums(index.ids, shares)])
+            found.append(Pieces((own,), _combine_leverages, 2 * _MAX_LEVERAGE_GROUPS))
     return found
 
 
 def _combine_leverages(pieces: Sequence[KeySums]) -> KeySums:
-    partial_leverages = combine_sums(pieces)
+    partial_leverages = combine_sums(pieces) if len(pieces) > 1 else pieces[0]
     return (
         _pooled_by_hash(partial_leverages)
         if len(partial_leverages) > _MAX_LEVERAGE_GROUPS

@@ -12,7 +12,7 @@ from oblong.core.linalg.r_factor import solve_triangle, triangle_times
 from oblong.core.linalg.vector_products import product_tiles
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.keys import scrambled
+from oblong.core.rows.hashing import scrambled
 from oblong.core.threads import one_blas_thread
 from oblong.linear.covariance.sandwich import cholesky
 from oblong.linear.grouping import GroupOf

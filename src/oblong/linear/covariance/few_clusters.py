@@ -54,6 +54,8 @@ def choose_for_clusters(scores: Scores) -> tuple[Estimate, str]:
 
 def _between_rank(scores: Scores) -> float:
     """The summed leverage of the clusters' means: how many coefficients those alone determine."""
+    if scores.n_nested > 0:  # The effects have taken those means.
+        return 0.0
     summarise = partial(_column_sums, scores.solution.shift)
     sums = scores.rows.reduce(summarise, Pieces.merge, "Checking clusters").combined().sums
     sums = sums[sums[:, 0] > 0, :-1]

@@ -5,26 +5,52 @@ Group g's score is s_g = Σ w e x over its rows. ``leverage`` defines the partia
 
 import numpy as np
 
-from oblong.core.linalg.buckets import bucket_sums
+from oblong.core.linalg.buckets import bucket_sums, checked_sums
+from oblong.core.linalg.gram import suits_padded_tiles
+from oblong.core.linalg.padded import PaddedTile, for_kernels
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import read_only
 from oblong.linear.covariance.kernels import add_columns
 from oblong.linear.covariance.leverage import Leverage
+from oblong.linear.covariance.leverage_kernels import add_group_sums
 from oblong.linear.solution import Solution
 
 
-def score_factors(solution: Solution, block: Block) -> Array:
-    """What multiplies each row to give its score."""
-    residuals, weights = solution.residuals(block), block.total_weights
-    return residuals if weights is None else residuals * weights
+def sum_by_group(
+    solution: Solution, leverage: Leverage | None, block: Block, codes: Array, n_groups: int
+) -> tuple[Array, Array | None]:
+    """Each group's scores and last its weight; and with a ``leverage``, its share in each term."""
+    if suits_padded_tiles(block.X, has_numba=True) and (not leverage or leverage.keeps_digits):
+        to_residual = np.append(-solution.coefficients, 1.0)[None]
+        sums, shares = project_by_group(
+            block, solution.shift, to_residual, codes, n_groups, leverage
+        )
+        return checked_sums(sums, block), shares
+    weights = block.total_weights
+    factors = solution.residuals(block) * (1.0 if weights is None else weights)
+    sums = bucket_sums(block, codes, factors, solution.shift, n_groups)
+    sums[:, -1] = np.bincount(codes, weights, n_groups)
+    return sums, leverage and _sum_partial_leverages(leverage, block, codes, n_groups)
 
 
-def sum_scores(block: Block, factors: Array, shift: Array, codes: Array, n_groups: int) -> Array:
-    """Each group's scores, and last its weight."""
-    sums = bucket_sums(block, codes, factors, shift, n_groups)
-    sums[:, -1] = np.bincount(codes, block.total_weights, n_groups)
-    return sums
+def project_by_group(
+    block: Block,
+    shift: Array,
+    vectors: Array,
+    codes: Array,
+    n_groups: int,
+    leverage: Leverage | None = None,
+) -> tuple[Array, Array | None]:
+    """The same, where a row's residual is its product with one vector, or with its group's own."""
+    tile, codes = PaddedTile(block.X, shift, block.y), read_only(codes)
+    sums, shares = tile.zeros(n_groups), tile.zeros(n_groups if leverage else 0)
+    matrix = leverage.placed_in(tile) if leverage else shares
+    vectors, work, weights = tile.placed(vectors), tile.zeros(tile.length), block.total_weights
+    for source, rows in tile.sources():
+        own = for_kernels(weights, rows)
+        add_group_sums(source, own, codes[rows], vectors, matrix, work, sums, shares)
+    return sums.take(tile.places, axis=1), leverage and leverage.shares_from(tile, shares)
 
 
 def whiten_scores(solution: Solution, sums: Array) -> tuple[Array, Array]:
@@ -33,8 +59,7 @@ def whiten_scores(solution: Solution, sums: Array) -> tuple[Array, Array]:
     return counted, (sums if counted.all() else sums[counted])[:, :-1] @ solution.root
 
 
-def sum_partial_leverages(leverage: Leverage, block: Block, codes: Array, n_groups: int) -> Array:
-    """Each group's share in each term."""
+def _sum_partial_leverages(leverage: Leverage, block: Block, codes: Array, n_groups: int) -> Array:
     totals, weights = np.zeros((n_groups, len(leverage.matrix))), block.total_weights
     for rows, terms, partial_leverages in leverage.partial_leverages(block.X):
         if weights is not None:

@@ -10,15 +10,13 @@ import numpy as np
 
 from oblong.core.errors import InputError
 from oblong.core.linalg.buckets import KeySums
-from oblong.core.linalg.row_kernels import add_projections
-from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
-from oblong.core.rows.matrix import read_only
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.clustered import Clustered, ClusterScores
+from oblong.linear.covariance.groups import project_by_group
 from oblong.linear.covariance.leave_out import MAX_CELLS, SINGULAR, Groups
 from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
@@ -166,15 +164,12 @@ def _changes_by_iteration(scores: Scores, clusters: ClusterScores, confined: Arr
 
 def _gram_times(index: KeyIndex, vectors: Array, shift: Array, block: Block) -> Pieces[KeySums]:
     """The Gram matrix of each cluster in the index times its vector, keyed by its position."""
-    X, weights, positions = block.X, block.total_weights, np.empty(block.X.n_rows, dtype=np.int64)
+    positions = np.empty(block.X.n_rows, dtype=np.int64)
     index.find(block.clusters[0].ids, positions)
-    if len(wanted := np.flatnonzero(positions >= 0)) * _ROWS_WORTH_PICKING < X.n_rows:
-        X, positions = X.select(wanted), positions[wanted]
-        weights = None if weights is None else weights[wanted]
+    if 0 < len(wanted := np.flatnonzero(positions >= 0)) * _ROWS_WORTH_PICKING < len(positions):
+        block = Block(block.X, block.y, block.total_weights).select(wanted)
+        positions = positions[wanted]
     present, codes = KeyIndex.of(positions)
-    own, sums = vectors[present.ids], np.zeros((len(present.ids), len(shift)))
-    weights = read_only(np.ones(len(codes)) if weights is None else weights)
-    for rows, tile in row_major_tiles(X) if len(codes) else ():
-        add_projections(tile, codes[rows], weights[rows], read_only(shift), own, sums)
+    sums, _ = project_by_group(block, shift, vectors[present.ids], codes, len(present.ids))
     counted = present.ids >= 0
-    return KeySums(present.ids[counted], sums[counted]).in_pieces()
+    return KeySums(present.ids[counted], sums[counted, :-1]).in_pieces()

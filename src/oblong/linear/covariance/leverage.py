@@ -6,14 +6,21 @@ sum of those (Velleman and Welsch, 1981). Shares s count as 1 / Σ s² equal row
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oblong.core.linalg.gram import suits_padded_tiles
 from oblong.core.linalg.vector_products import product_tiles, quadratic_forms
 from oblong.core.records import Array
+from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import CodedColumns, Matrix
 from oblong.linear.records import unshifted
 from oblong.linear.solution import Solution, column_norms
+
+if TYPE_CHECKING:
+    from oblong.core.linalg.padded import PaddedTile
 
 # Rows of X, terms (the intercept first), and the rows' shares in them, for a weight of 1 and up to
 # a factor for each term. The shares are a table, or a vector whose every row has its own term.
@@ -39,21 +46,63 @@ def loses_digits(solution: Solution) -> bool:
 class Leverage:
     """[1, X] times ``matrix`` gives the roots of the shares.
 
-    If ``is_inverse``, that is the inverse Gram matrix, and so gives the leverages too.
+    That is the inverse Gram matrix, with each column over its term's entry in any ``errors``.
     """
 
     solution: Solution
     matrix: Array
-    is_inverse: bool
+    errors: Array | None = None
+
+    @property
+    def is_inverse(self) -> bool:
+        """Whether the roots then give the leverages too."""
+        return self.errors is None
 
     @classmethod
     def of(cls, solution: Solution) -> "Leverage":
         root = unshifted(solution.root, solution.shift[:-1])
         at_zero, at_centre = column_norms(np.array([root[0], solution.root[0]]).T)
         if at_zero <= _MAX_INFLATION**0.5 * at_centre and not loses_digits(solution):
-            return cls(solution, root @ root.T, True)
+            return cls(solution, root @ root.T)
         errors = column_norms(root.T)
-        return cls(solution, root @ (root.T / np.where(errors > 0, errors, 1.0)), False)
+        errors[errors == 0] = 1.0
+        return cls(solution, root @ (root.T / errors), errors)
+
+    @cached_property
+    def keeps_digits(self) -> bool:
+        """Whether the inverse for the shifted columns does, which the kernels take."""
+        return self.is_inverse or not loses_digits(self.solution)
+
+    def placed_in(self, tile: "PaddedTile") -> Array:
+        """That inverse for a padded row. y's place gets the root for the intercept itself."""
+        root = self.solution.root
+        terms = np.vstack([root, unshifted(root, self.solution.shift[:-1])[0]])
+        return tile.placed(np.roll(root, -1, axis=0) @ terms.T)
+
+    def shares_from(self, tile: "PaddedTile", sums: Array, power: int = 1) -> Array:
+        """A kernel's sums of the shares to a power, as ``partial_leverages`` would give them."""
+        sums = sums.take([tile.places[-1], *tile.places[1:-1]], axis=1)
+        return sums if self.errors is None else sums / self.errors ** (2 * power)
+
+    def moments(self, block: Block, leverage: Array | None = None) -> Array:
+        """``leverage_moments`` by design, and by the scores. Fills ``leverage`` on the way."""
+        solution, unit = self.solution, self.solution.residual_norm or 1.0
+        if not (suits_padded_tiles(block.X) and self.keeps_digits):
+            weights = np.ones(block.X.n_rows) if block.weights is None else block.weights
+            both = np.array([weights, np.square(weights * solution.residuals(block) / unit)])
+            found = self.partial_leverages(block.X, leverage)
+            return leverage_moments(found, both, block.frequencies, len(solution.kept))
+        from oblong.core.linalg.padded import PaddedTile, for_kernels
+        from oblong.linear.covariance.leverage_kernels import add_moments
+
+        tile = PaddedTile(block.X, solution.shift, block.y)
+        matrix, roots, sums = self.placed_in(tile), tile.zeros(tile.length), tile.zeros(4)
+        to_residual = tile.placed(np.append(-solution.coefficients, 1.0) / unit)
+        for source, rows in tile.sources():
+            weights, counts = for_kernels(block.weights, rows), for_kernels(block.frequencies, rows)
+            own = np.empty(0) if leverage is None else leverage[rows]
+            add_moments(source, weights, counts, to_residual, matrix, roots, sums, own)
+        return np.array([self.shares_from(tile, sums[:2]), self.shares_from(tile, sums[2:], 2)])
 
     def partial_leverages(
         self, X: Matrix, leverage: Array | None = None
@@ -119,13 +168,14 @@ def score_df(design_df: Array, totals: Array, squares: Array) -> Array:
 
 
 def leverage_moments(
-    partial_leverages: Iterator[PartialLeverages], weights: Array, counts: Array, size: int
+    partial_leverages: Iterator[PartialLeverages], weights: Array, counts: Array | None, size: int
 ) -> Array:
     """Each term's sum of shares and of their squares. A row is repeated ``counts`` times.
 
     ``weights`` may have several rows, and each moment then has as many.
     """
-    once, twice = weights * counts, weights**2 * counts
+    once = weights if counts is None else weights * counts
+    twice = once * weights
     moments = np.zeros((2, *weights.shape[:-1], size))
     for rows, terms, values in partial_leverages:
         if values.ndim == 1:
@@ -133,6 +183,11 @@ def leverage_moments(
             summed = np.array([once * values, twice * values**2]).reshape(-1, len(values))
             moments += np.reshape([np.bincount(terms, row, size) for row in summed], moments.shape)
         else:
-            moments[0][..., terms] += once[..., rows] @ values
-            moments[1][..., terms] += twice[..., rows] @ np.square(values, out=values)
+            moments[0][..., terms] += _sums_of(values, once[..., rows])
+            moments[1][..., terms] += _sums_of(np.square(values, out=values), twice[..., rows])
     return moments
+
+
+def _sums_of(values: Array, weights: Array) -> Array:
+    """BLAS takes a matrix of two rows longer than it does two vectors."""
+    return np.matmul(weights[..., None, :], values)[..., 0, :]

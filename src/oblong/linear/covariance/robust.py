@@ -28,7 +28,6 @@ from oblong.linear.covariance.confined import (
 from oblong.linear.covariance.leverage import (
     Leverage,
     effective_count,
-    leverage_moments,
     loses_digits,
     score_df,
 )
@@ -101,29 +100,18 @@ class Robust(Covariance):
         """The scores' products for the kept columns, and the moments of the partial leverages."""
         factors, moments = _score_weights(block), np.empty(0)
         if leverage is not None:
-            ones = np.ones(block.X.n_rows)
-            weights, counts = (
-                ones if given is None else given for given in (block.weights, block.frequencies)
-            )
-            own = np.empty(len(ones))
-            partial_leverages = leverage.partial_leverages(
-                block.X, own if self.leverage_power else None
-            )
-            by_design = weights[None]
-            if self.adjusted:
-                residuals = solution.residuals(block) / (solution.residual_norm or 1.0)
-                by_design = np.array([weights, np.square(weights * residuals)])
-            moments = leverage_moments(partial_leverages, by_design, counts, len(solution.kept))
-            if self.leverage_power:
-                left = 1 - own * weights - (absorbed_leverage(block) if absorbed_leverage else 0.0)
+            own = np.empty(block.X.n_rows) if self.leverage_power else None
+            moments = leverage.moments(block, own)
+            if own is not None:
+                left = 1 - (own if block.weights is None else own * block.weights)
+                if absorbed_leverage:
+                    left -= absorbed_leverage(block)
                 left[left < _FULL_LEVERAGE] = np.inf
                 factors = (1.0 if factors is None else factors) / left ** (self.leverage_power / 2)
         if not whiten:
             raw = score_products(block.X, solution.shift, block.y, factors, solution.coefficients)
-            kept = solution.kept
-            return raw[:-1, :-1] if kept.all() else raw[
-                np.ix_(*[np.flatnonzero(kept)] * 2)
-            ], moments
+            kept, raw = solution.kept, raw[:-1, :-1]
+            return (raw if kept.all() else raw[np.ix_(kept, kept)]), moments
         products = np.zeros((solution.rank,) * 2)
         factors = solution.residuals(block) * (1.0 if factors is None else factors)
         for rows, tile in design_tiles(block.X, solution.shift):

@@ -22,9 +22,7 @@ from oblong.core.rows.periods import period_ranks
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.confined import DOMINANT_SHARE, find_confined, join_bases
 from oblong.linear.covariance.groups import (
-    score_factors,
-    sum_partial_leverages,
-    sum_scores,
+    sum_by_group,
     whiten_scores,
 )
 from oblong.linear.covariance.leave_out import confined_to
@@ -173,11 +171,10 @@ def _sum_cells(
     solution: Solution, leverage: Leverage | None, cell_of: GroupOf, block: Block
 ) -> Pieces[_Cells]:
     index, codes = KeyIndex.of(cell_of(block))
-    sums = sum_scores(block, score_factors(solution, block), solution.shift, codes, len(index.ids))
-    if leverage is not None:
+    sums, shares = sum_by_group(solution, leverage, block, codes, len(index.ids))
+    if shares is not None:
         weights = np.ones(len(codes)) if block.total_weights is None else block.total_weights
         plain = bucket_sums(block, codes, weights, solution.shift, len(index.ids))
-        shares = sum_partial_leverages(leverage, block, codes, len(index.ids))
         sums = np.hstack([sums, plain, shares])
     units = block.clusters[0].ids[index.firsts] if block.clusters else np.zeros_like(index.ids)
     cells = _Cells(KeySums(index.ids, sums), units, block.time[0].select(index.firsts))

@@ -22,9 +22,10 @@ from oblong.tables.lags.names import column_kinds
 from oblong.tables.read.source import Source
 
 _NAME = r"[^\W\d]\w*"
-# A sum of whole columns spares the import of formulaic, which takes longer than a small fit.
-_SUM = rf"{_NAME}(?:\s*\+\s*{_NAME})*"
-_PLAIN = re.compile(rf"\s*({_NAME})?\s*~\s*(\.|{_SUM})\s*(?:\|\s*({_SUM})\s*)?")
+# A sum of columns and their logs spares the import of formulaic, which outlasts a small fit.
+_TERM = rf"(?:(?:log|log2|log10|log1p|sqrt)\({_NAME}\)|{_NAME})"
+_SUM = rf"{_TERM}(?:\s*\+\s*{_TERM})*"
+_PLAIN = re.compile(rf"\s*({_TERM})?\s*~\s*(\.|{_SUM})\s*(?:\|\s*({_SUM})\s*)?")
 
 
 def draft_formula(source: Source, request: Request) -> Draft:
@@ -56,11 +57,14 @@ class _Drafter:
 
             return read_tree(text, self.aliases, self._others)
         response, terms, absorbed = (
-            self._terms(map(self.aliases.show, re.findall(_NAME, part or "")))
+            list(dict.fromkeys(map(self._term, re.findall(_TERM, part or ""))))
             for part in plain.groups()
         )
         tree = Tree(response[0][0] if response else None, terms, absorbed=absorbed)
         return replace(tree, terms=self._terms(self._others(tree))) if plain[2] == "." else tree
+
+    def _term(self, text: str) -> TermTexts:
+        return (text,) if "(" in text else self._terms([self.aliases.show(text)])[0]
 
     def _terms(self, columns: Iterable[str]) -> list[TermTexts]:
         """Whole columns need no parsing, so each is bound at once, under its own name."""

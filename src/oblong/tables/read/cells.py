@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from oblong.core.option_names import option
 from oblong.core.options import check_choice
 from oblong.core.records import Array
 from oblong.core.rows.labels import Labels
+from oblong.core.threads import map_columns
 from oblong.tables.read.sparse import SparseNumbers
 from oblong.tables.read.spelling import Spelling
 
@@ -159,7 +161,9 @@ class Cells:
         if isinstance(self.numbers, SparseNumbers):
             numbers = self.numbers.select(rows)
         else:
-            numbers = {name: column[rows] for name, column in self.numbers.items()}
+            n_copied = 0 if isinstance(rows, slice) else len(rows)
+            columns = map_columns(itemgetter(rows), self.numbers.values(), n_copied)
+            numbers = dict(zip(self.numbers, columns, strict=True))
         labels = {name: label.select(rows) for name, label in self.labels.items()}
         return Cells(len(after), numbers, labels, self.locate, rows=after, joined=self.joined)
 

@@ -271,7 +271,7 @@ def open_source(data: Any, options: ReadOptions) -> Source:
         return _joined(_open_files(data, paths, options))
     if options.transpose:
         raise InputError(f"{option('transpose')} is for files. Transpose a frame before the fit.")
-    if hasattr(data, "to_delayed") and hasattr(data, "columns"):
+    if hasattr(type(data), "to_delayed") and hasattr(data, "columns"):
         table = PandasTable(_FRAME, data._meta, options.spelling)
         return _joined(Source([table], (), _partitions(data, options), options))
     if options.join is not None and isinstance(options.on, str):
@@ -296,7 +296,9 @@ def _open_matrix(data: Any, paths: Sequence[Path], options: ReadOptions) -> Sour
 
 
 def _is_pandas_frame(data: Any) -> bool:
-    return hasattr(data, "iloc") and hasattr(data, "columns") and not hasattr(data, "to_delayed")
+    return (
+        hasattr(data, "iloc") and hasattr(data, "columns") and not hasattr(type(data), "to_delayed")
+    )
 
 
 def _with_index(data: Any, on: str) -> Any:

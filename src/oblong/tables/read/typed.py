@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from oblong.core.files import Stamp
 from oblong.core.forking import require_polars
 from oblong.core.option_names import option
 from oblong.core.records import Array
-from oblong.core.rows.labels import encode_labels, is_dictionary
+from oblong.core.rows.labels import Labels, encode_labels, is_dictionary
+from oblong.core.threads import map_columns
 from oblong.tables.read.cells import NO_ANNOTATIONS, Annotations, Cells, columns_of
 from oblong.tables.read.spelling import Spelling, as_category
 
@@ -22,6 +24,7 @@ CHUNK_CELLS = 2**20
 PART_ROWS = 2**21
 _MIN_CHUNK_ROWS = 2048
 _GLANCE = 100
+_FEW_COLUMNS = 32  # Fetching so few costs less than listing the type of every column.
 
 
 @contextmanager
@@ -148,10 +151,12 @@ class PolarsTable:
         values = spelling.without_codes(columns_of(typed))
         if texts:
             values |= spelling.read_numbers(frame[list(texts)].cast(pl.String), texts, locate)
-        coded = {}
-        for name, k in labels.items():
+
+        def read_labels(name: str) -> Labels:
             with explaining(f"{self.name}: cannot use column {name!r} as a category"):
-                coded[name] = spelling.read_labels(self._ordered(frame[name], k), locate)
+                return spelling.read_labels(self._ordered(frame[name], labels[name]), locate)
+
+        coded = dict(zip(labels, map_columns(read_labels, labels, frame.height), strict=True))
         gap = None if texts or spelling.missing else ""
         return Cells(frame.height, values, coded, locate, self.blank, gap=gap)
 
@@ -195,10 +200,16 @@ class PandasTable:
         return {name for name, column in others if infer_dtype(column).startswith(times)}
 
     def _series(self, columns: Mapping[str, int]) -> Iterator[tuple[str, Any]]:
-        frame, keys = self.frame, self.frame.columns
+        frame, keys, held = self.frame, self.frame.columns, self._held
         is_plain = keys.is_unique and keys.nlevels == 1  # By name is several times as fast.
         for name, k in columns.items():
-            yield name, frame[keys[k]] if is_plain else frame.iloc[:, k]
+            if k not in held:
+                held[k] = frame[keys[k]] if is_plain else frame.iloc[:, k]
+            yield name, held[k]
+
+    @cached_property
+    def _held(self) -> dict[int, Any]:
+        return {}
 
     @cached_property
     def _dtypes(self) -> list[Any]:
@@ -208,9 +219,12 @@ class PandasTable:
         from pandas.api.types import infer_dtype
 
         words = ("string", "categorical", "mixed", "mixed-integer", "interval")
-        objects = {name: k for name, k in columns.items() if self._dtypes[k].kind in "OU"}
         kinds = dict.fromkeys(columns, True)
-        for name, column in self._series(objects):
+        if len(columns) > _FEW_COLUMNS:
+            columns = {name: k for name, k in columns.items() if self._dtypes[k].kind in "OU"}
+        for name, column in self._series(columns):
+            if column.dtype.kind not in "OU":
+                continue
             if _starts_with_text(column):
                 kinds[name] = False
             elif column.dtype == object and not column.notna().any():
@@ -229,10 +243,11 @@ class PandasTable:
             require_polars()
         values = self._short_columns(numbers) if len(numbers) > len(self.frame) else {}
         others = {name: k for name, k in numbers.items() if name not in values}
-        values |= {name: self._numbers(name, column) for name, column in self._series(others)}
-        coded = {
-            name: spelling.read_labels(column, locate) for name, column in self._series(labels)
-        }
+        jobs = [partial(self._numbers, *pair) for pair in self._series(others)]
+        jobs += [partial(spelling.read_labels, each, locate) for _, each in self._series(labels)]
+        found = list(map_columns(call, jobs, len(self.frame)))
+        values |= dict(zip(others, found, strict=False))
+        coded = dict(zip(labels, found[len(others) :], strict=True))
         gap = None if spelling.missing else ""
         return Cells(len(self.frame), spelling.without_codes(values), coded, locate, gap=gap)
 
