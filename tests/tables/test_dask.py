@@ -138,3 +138,9 @@ def test_text_in_object_columns_is_a_category(client, frame):
     frame = frame.astype({"g": object, "a": object})
     with dask.config.set({"dataframe.convert-string": False}):
         assert_same(oblong.fit("y ~ a + g", uneven(frame)), oblong.fit("y ~ a + g", frame))
+
+
+def test_common_rows_are_refused_where_singletons_cannot_be_found(client, tmp_path):
+    pd.DataFrame({"y": [1, 3, 2, 5], "g": [0, 0, 0, 1]}).to_csv(path := tmp_path / "t.csv")
+    with pytest.raises(oblong.InputError, match="takes no scheduler"):
+        oblong.fit_many(["y ~ 1", "y ~ 1 | g"], path, common_rows=True, scheduler=client)

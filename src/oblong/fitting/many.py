@@ -239,7 +239,8 @@ class Batch:
         where = first.where
         table = None
         if not self.on_dask:
-            with suppress(InputError):  # Each fit then reads for itself, and only some will fail.
+            # Unless rows are common, each fit then reads for itself, and only some will fail.
+            with nullcontext() if self.common_rows else suppress(InputError):
                 every = picking(united([*selections, keys]), where)
                 source, self.calendar = with_lags(self.source, first.roles.panel, every)
                 table = HeldTable.read(source, every)
@@ -253,9 +254,9 @@ class Batch:
             absorbed = [job.draft for job in drafted.values() if job.draft.roles.absorb]
             for levels, part in self.tables.items():
                 if first.roles.treatment:
-                    self.tables[levels] = _with_common_responses(part, list(drafted.values()))
-                else:
-                    self.tables[levels] = part and _without_singletons(part, selections, absorbed)
+                    self.tables[levels] = _with_common_responses(_held(part), [*drafted.values()])
+                elif absorbed:
+                    self.tables[levels] = _without_singletons(_held(part), selections, absorbed)
         jobs = {}
         for name, job in drafted.items():
             for levels in self.tables:
@@ -333,13 +334,17 @@ def _release(dataset: Dataset) -> None:
         dataset.scan.release()
 
 
-def _with_common_responses(table: HeldTable | None, jobs: Sequence[_Job]) -> HeldTable:
-    """A row that some fit cannot use loses its responses, but stays to date the treatment."""
+def _held(table: HeldTable | None) -> HeldTable:
     if table is None:
         raise InputError(
-            f"With a treatment, {option('common_rows').removesuffix('=')} needs a table that can "
-            "be read once for all the formulas, and no scheduler."
+            f"With absorbed effects or a treatment, {option('common_rows').removesuffix('=')} "
+            "takes no scheduler."
         )
+    return table
+
+
+def _with_common_responses(table: HeldTable, jobs: Sequence[_Job]) -> HeldTable:
+    """A row that some fit cannot use loses its responses, but stays to date the treatment."""
     cells, every = table.cells, united([job.selection for job in jobs])
     lacks = np.any([cells.is_missing(name) for name in (*every.numbers, *every.labels)], axis=0)
     responses = {name for job in jobs if job.draft.response for name in job.draft.response.columns}
@@ -354,8 +359,6 @@ def _without_singletons(
     table: HeldTable, selections: Sequence[Selection], drafts: Sequence[Draft]
 ) -> HeldTable:
     """A row that one fit's effects would drop is not common to all."""
-    if not drafts:
-        return table
     from oblong.core.rows.key_index import KeyIndex  # It loads Numba.
 
     cells, roles = table.cells, drafts[0].roles

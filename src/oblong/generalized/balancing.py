@@ -47,6 +47,7 @@ class Balancer:
         answers = projection.effects[:, :-1]
         best, least, changes = np.append(self.slopes, self.effects), np.inf, []
         step = score = np.zeros(len(self.slopes))
+        stepped = 0.0
         with np.errstate(all="ignore"):
             for _ in range(_MAX_TURNS):
                 moved = max(self._balance(f) for f in reversed(range(len(self.spans))))
@@ -60,8 +61,11 @@ class Balancer:
                 score = self.column_totals - self._column_sums(self.means) - gaps @ answers
                 inverse = updated_inverse(inverse, step, before - score)
                 step = inverse @ score
-                changes.append(max(moved, self._move(step, -answers @ step)))
-                if len(changes) > 1 and changes[-1] ** 2 < changes[-2] * TOLERANCE / 3:
+                last, stepped = stepped, self._move(step, -answers @ step)
+                changes.append(max(moved, stepped))
+                # The first sweep's move is mostly made at once, so the slopes tell the pace too.
+                pace = max(stepped / last if last else 0.0, changes[-1] / (changes[-2:][0] or 1))
+                if changes[-1] * pace < TOLERANCE / 3:
                     return np.append(self.slopes, self.effects), True
                 if len(changes) > 3 and changes[-1] > _SLOW**2 * changes[-3]:
                     break

@@ -18,7 +18,7 @@ from oblong.core.rows.memory import HeldRows, MemoryRows
 from oblong.core.rows.passes import DerivedColumns, Part, Rows, block_length
 from oblong.core.rows.variables import Key, Variables
 from oblong.tables.blocks import Recipe, select_columns
-from oblong.tables.formula.coded import held_width
+from oblong.tables.formula.coded import expanded_bytes, held_width
 from oblong.tables.formula.condition import picking, read_condition
 from oblong.tables.formula.design import (
     COLUMN,
@@ -49,7 +49,7 @@ from oblong.tables.repeats import count_repeats
 
 # Text with more levels would swamp the other columns of an imputation, unless it is asked for.
 _MOST_IMPUTED_LEVELS = 100
-_MOST_HELD_CELLS = 2**24  # 128 MB at most, and far less for dummies or plain columns.
+_MOST_HELD_BYTES = 2**27  # As much as a file's cells may take.
 _MOST_COPIED_CELLS = 2**20  # So few become one array, which BLAS reads with no further copy.
 
 
@@ -98,9 +98,10 @@ class Dataset(Rows):
         if not parts:
             return self
         n_cells = self.scan.tally.n_rows * held_width(self.design.terms)
-        is_plain = not any(factors_of([*self.design.terms, *self.recipe.instruments]))
-        if not is_plain and n_cells > _MOST_COPIED_CELLS:
-            return HeldRows(self) if n_cells <= _MOST_HELD_CELLS else self
+        terms = [*self.design.terms, *self.recipe.instruments]
+        if any(factors_of(terms)) and n_cells > _MOST_COPIED_CELLS:
+            n_bytes = self.scan.tally.n_rows * expanded_bytes(terms)
+            return HeldRows(self) if n_bytes <= _MOST_HELD_BYTES else self
         rows = _in_memory(self.recipe.block(parts[0]), self.variables)
         rows.derived_columns = self.derived_columns  # type: ignore[method-assign]
         return rows

@@ -46,8 +46,8 @@ def count_repeats(cells: Cells) -> tuple[Array, Array] | None:
         return None
     firsts = np.full(len(counts), n_rows)
     np.minimum.at(firsts, keys, np.arange(n_rows))
-    rows = np.sort(firsts[counts > 0])
-    return rows, counts[keys[rows]].astype(np.float64)
+    firsts = np.sort(firsts[counts > 0])
+    return firsts, counts[keys[firsts]].astype(np.float64)
 
 
 def _is_whole(values: Array) -> bool:

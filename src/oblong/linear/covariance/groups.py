@@ -31,7 +31,7 @@ def sum_by_group(
     factors = solution.residuals(block) * (1.0 if weights is None else weights)
     sums = bucket_sums(block, codes, factors, solution.shift, n_groups)
     sums[:, -1] = np.bincount(codes, weights, n_groups)
-    return sums, leverage and _sum_partial_leverages(leverage, block, codes, n_groups)
+    return sums, _sum_partial_leverages(leverage, block, codes, n_groups) if leverage else None
 
 
 def project_by_group(
@@ -50,7 +50,7 @@ def project_by_group(
     for source, rows in tile.sources():
         own = for_kernels(weights, rows)
         add_group_sums(source, own, codes[rows], vectors, matrix, work, sums, shares)
-    return sums.take(tile.places, axis=1), leverage and leverage.shares_from(tile, shares)
+    return sums.take(tile.places, axis=1), leverage.shares_from(tile, shares) if leverage else None
 
 
 def whiten_scores(solution: Solution, sums: Array) -> tuple[Array, Array]:

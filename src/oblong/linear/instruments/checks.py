@@ -277,7 +277,8 @@ def _cautions(checks: InstrumentChecks, weak: Sequence[str]) -> list[Caution]:
             "and errors mislead, also of the columns that move with it, but the intervals and "
             "p-values allow for this."
         )
-    if form is not None and not confidence_set(form):
+    # With one instrument, the estimate itself is always in the set.
+    if form is not None and len(checks.instruments) > 1 and not confidence_set(form):
         found.append(
             "No slope makes the residuals unrelated to the instruments, so there is no interval. "
             "Some instrument may be invalid."

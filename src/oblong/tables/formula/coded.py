@@ -32,6 +32,17 @@ def held_width(terms: Sequence[Term]) -> int:
     return sum(2 if _is_coded(term) else width_of([term]) for term in terms)
 
 
+def expanded_bytes(terms: Sequence[Term]) -> int:
+    """What a row takes beside its cells. A plain column is not copied, and a dummy is one byte."""
+    return sum(
+        width_of([term])
+        if not _is_coded(term) and all(f.levels and f.contrasts is None for f in term)
+        else 8 * held_width([term])
+        for term in terms
+        if not isinstance(term, str)
+    )
+
+
 def design_matrix(terms: Sequence[Term], cells: Cells, names: list[str]) -> Matrix:
     """The columns of some terms. A gap in a coded term puts NaN in all of its dummies."""
     if isinstance(cells.numbers, SparseNumbers) and terms:

@@ -1,6 +1,6 @@
 """Tables whose columns have types: Parquet and Arrow files, and frames in memory."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -243,6 +243,7 @@ class PandasTable:
             require_polars()
         values = self._short_columns(numbers) if len(numbers) > len(self.frame) else {}
         others = {name: k for name, k in numbers.items() if name not in values}
+        jobs: list[Callable[[], Any]]
         jobs = [partial(self._numbers, *pair) for pair in self._series(others)]
         jobs += [partial(spelling.read_labels, each, locate) for _, each in self._series(labels)]
         found = list(map_columns(call, jobs, len(self.frame)))
