@@ -6,10 +6,12 @@ positions spare Numba's test for negative ones.
 
 import numpy as np
 
-from oblong.core.jit import lean_kernel, subroutine
+from oblong.core.jit import lean_kernel, prefetch, subroutine
 from oblong.core.records import Array
 
 Table = tuple[Array, Array, Array, Array, Array]
+
+_ROWS_AHEAD = 16  # About the rows that pass while memory answers.
 
 
 @lean_kernel
@@ -19,6 +21,9 @@ def subtract_effects(
     last = np.uint64(X.shape[1])
     for i in range(len(X)):
         row = np.uint64(first + i)
+        ahead = codes[0, np.uint64(min(first + i + _ROWS_AHEAD, len(y) - 1))] * effects.shape[1]
+        prefetch(effects, ahead)
+        prefetch(effects, ahead + X.shape[1])
         level = np.uint64(codes[0, row])
         for j in range(X.shape[1]):
             new_X[row, j] = X[i, j] - effects[level, j]

@@ -50,7 +50,9 @@ def project_by_group(
     for source, rows in tile.sources():
         own = for_kernels(weights, rows)
         add_group_sums(source, own, codes[rows], vectors, matrix, work, sums, shares)
-    return sums.take(tile.places, axis=1), leverage.shares_from(tile, shares) if leverage else None
+    one = block.X.n_columns
+    sums = np.hstack([sums[:, one, None], sums[:, :one], sums[:, one + 1, None]])
+    return sums, leverage.shares_from(tile, shares) if leverage else None
 
 
 def whiten_scores(solution: Solution, sums: Array) -> tuple[Array, Array]:

@@ -81,7 +81,7 @@ class Leverage:
 
     def shares_from(self, tile: "PaddedTile", sums: Array, power: int = 1) -> Array:
         """A kernel's sums of the shares to a power, as ``partial_leverages`` would give them."""
-        sums = sums.take([tile.places[-1], *tile.places[1:-1]], axis=1)
+        sums = np.hstack([sums[:, tile.places[-1], None], sums[:, : tile.X.n_columns]])
         return sums if self.errors is None else sums / self.errors ** (2 * power)
 
     def moments(self, block: Block, leverage: Array | None = None) -> Array:
