@@ -3,6 +3,7 @@
 The exact fit loads no Numba on small tables, which keeps the command line quick to start.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from oblong.core.errors import Caution, InputError, quote_names
@@ -11,6 +12,7 @@ from oblong.core.method import Accepts
 from oblong.core.options import as_generator, check_choice, check_count, check_positive
 from oblong.core.rows.passes import Rows
 from oblong.core.summary import Summary
+from oblong.core.threads import one_blas_thread
 from oblong.linear.covariance.choice import ROBUST_TYPES, choose_covariance, read_cov_type
 from oblong.linear.least_squares import fit_least_squares
 from oblong.linear.mean import MeanModel
@@ -26,6 +28,9 @@ _EXACT_ROLES = ("weights", "frequencies", "clusters", "time")
 _UNREFINED_COV_TYPES = ("auto", "classical", "hc0", "hc1", "means")
 # Below this width, the exact Gram matrix costs less than the five or so passes of refinement.
 _MIN_ITERATIVE_COLUMNS = 300
+# BLAS's threads spin for tens of milliseconds after a call, which slows the next pass. Up to this
+# width, the QR of the group means (10 p³ / 3 operations) takes less than that on one thread.
+_FEW_COLUMNS = 500
 
 
 class TallMethod(LinearMethod[LinearFit]):
@@ -132,14 +137,15 @@ class DataAveragingMethod(TallMethod):
         cov_type = read_cov_type(self.cov_type, _UNREFINED_COV_TYPES)
         n_rows = _count_rows(rows, self.title)
         try:
-            return average_groups(
-                rows,
-                n_rows,
-                cov_type=cov_type,
-                pilot_size=n_rows if isinstance(self.pilot_size, str) else self.pilot_size,
-                sparse_first=self.sparse_first,
-                rng=as_generator(self.random_state),
-            )
+            with one_blas_thread() if len(rows.labels) <= _FEW_COLUMNS else nullcontext():
+                return average_groups(
+                    rows,
+                    n_rows,
+                    cov_type=cov_type,
+                    pilot_size=n_rows if isinstance(self.pilot_size, str) else self.pilot_size,
+                    sparse_first=self.sparse_first,
+                    rng=as_generator(self.random_state),
+                )
         except LostColumnsError as lost:
             return _fit_exact_instead(rows, "classical" if cov_type == "means" else cov_type, lost)
 
