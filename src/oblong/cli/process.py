@@ -9,6 +9,8 @@ from importlib import import_module, util
 from types import ModuleType
 from typing import Any, NoReturn
 
+_FIRST_UNTRIED_SCIPY = "1.18.0"  # ``defer_imports`` rests on the layout of its private modules.
+
 
 class _StandIn(ModuleType):
     """Stands for a package, which is imported at the first name that ``part`` does not have."""
@@ -47,6 +49,8 @@ def defer_imports() -> None:
     import numpy as np
     import scipy
 
+    if np.lib.NumpyVersion(scipy.__version__) >= _FIRST_UNTRIED_SCIPY:
+        return
     # SciPy looks up every name in NumPy, and this one is slow to load.
     vars(np)["f2py"] = _StandIn("numpy.f2py")
     # Distributions and LAPACK are compiled. The packages around them take twenty times as long.

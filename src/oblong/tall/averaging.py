@@ -16,9 +16,9 @@ import numpy as np
 from oblong.core.errors import Caution, InputError
 from oblong.core.inference import HypothesisTest
 from oblong.core.linalg.buckets import checked_sums
-from oblong.core.linalg.products import linear_predictor
+from oblong.core.linalg.products import multiply
 from oblong.core.linalg.r_factor import RFactor, triangulate
-from oblong.core.linalg.tiles import is_plain_row_major, row_major_tiles
+from oblong.core.linalg.tiles import row_major_tiles
 from oblong.core.records import Array
 from oblong.core.rows.alongside import merge_pairs
 from oblong.core.rows.block import Block
@@ -176,19 +176,13 @@ def _group_squares(
 ) -> tuple[Array, list[Array]]:
     """Each group's squared residuals and y's about its mean; then drawn rows' y and residuals."""
     groups = known[block.start] if known else route(routing, block)
-    fitted = _fitted(block.X, solution)
+    fitted = np.empty(block.X.n_rows)
+    multiply(block.X, solution.slopes, fitted, compiled=True)
+    fitted += solution.intercept
     squares = np.zeros(2 * block.X.n_columns + 2)
     kernels.add_squares(read_only(block.y), fitted, groups, mean, squares)
     drawn = draw(block)[0]
     return squares, [np.array([block.y[drawn], block.y[drawn] - fitted[drawn]])]
-
-
-def _fitted(X: Matrix, solution: Solution) -> Array:
-    if not is_plain_row_major(X):
-        return linear_predictor(X, solution.slopes, solution.intercept)
-    [(_, rows)], fitted = row_major_tiles(X), np.empty(X.n_rows)
-    kernels.multiply_rows(rows, np.array(solution.slopes), solution.intercept, fitted)
-    return fitted
 
 
 def _lack_of_fit(solution: Solution, variance: float, df: int) -> HypothesisTest | None:

@@ -94,22 +94,6 @@ def add_to_groups(
 
 
 @lean_kernel
-def multiply_rows(X: Array, slopes: Array, intercept: float, out: Array) -> None:
-    """``intercept + X @ slopes``. Four distant rows at a time keep memory busier than BLAS does."""
-    quarter, last = (len(X) + 3) // 4, len(X) - 1
-    for a in range(quarter):
-        b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
-        sum_a = sum_b = sum_c = sum_d = 0.0
-        for j in range(X.shape[1]):
-            sum_a += X[a, j] * slopes[j]
-            sum_b += X[b, j] * slopes[j]
-            sum_c += X[c, j] * slopes[j]
-            sum_d += X[d, j] * slopes[j]
-        out[a], out[b] = intercept + sum_a, intercept + sum_b
-        out[c], out[d] = intercept + sum_c, intercept + sum_d
-
-
-@lean_kernel
 def add_squares(y: Array, fitted: Array, groups: Array, mean: float, sums: Array) -> None:
     """Add each squared residual to its group's sum, and y's squares about ``mean`` to the last."""
     total = 0.0

@@ -27,14 +27,18 @@ def linear_predictor(X: Matrix, slopes: Array, intercept: float, first_row: int 
     return prediction
 
 
-def multiply(X: Matrix, slopes: Array, out: Array) -> None:
-    """BLAS takes float64 arrays as they lie. Kernels spare large blocks of other kinds a copy."""
+def multiply(X: Matrix, slopes: Array, out: Array, *, compiled: bool = False) -> None:
+    """BLAS takes float64 arrays as they lie. Kernels spare large blocks of other kinds a copy.
+
+    They also beat BLAS on rows that lie whole, if the caller has ``compiled`` code anyway.
+    """
     if (coded := X.coded) is not None:
         multiply(coded.dense, slopes[coded.places], out)
         out += coded.coded_times(np.asarray(slopes, dtype=np.float64))
         return
     done = 0
-    if is_worth_a_kernel(X) and getattr(X.data, "dtype", None) != "float64":
+    is_for_blas = getattr(X.data, "dtype", None) == "float64"
+    if is_worth_a_kernel(X) and (not is_for_blas or (compiled and is_plain_row_major(X))):
         done = _multiply_with_kernels(X, read_only(np.array(slopes, dtype=np.float64)), out)
     if done < X.n_rows:
         for within, tile in float_tiles(X.select(slice(done, None))):
@@ -46,10 +50,10 @@ def _multiply_with_kernels(X: Matrix, slopes: Array, out: Array) -> int:
     from oblong.core.linalg import tile_kernels
     from oblong.core.linalg.vectors import WIDTH
 
-    out[:] = 0.0
     if is_plain_row_major(X):
-        tile_kernels.add_rows(read_only(X.data), slopes, out)  # type: ignore[arg-type]
+        tile_kernels.multiply_rows(read_only(X.data), slopes, 0.0, out)  # type: ignore[arg-type]
         return X.n_rows
+    out[:] = 0.0
     scratch = tile_kernels.scratch_for(_RUN_ROWS)
     for layout, start, rows in column_runs(X, slice(0, X.n_rows)):
         if layout is None:

@@ -17,7 +17,6 @@ from oblong.core.linalg.vectors import (
 )
 from oblong.core.records import Array
 
-_CELLS_AHEAD = 1024
 _GROUP = 8  # One cache line of a tile.
 
 
@@ -102,12 +101,16 @@ def add_columns(layout: Array, start: int, slopes: Array, scratch: Array, out: A
 
 
 @lean_kernel
-def add_rows(X: Array, slopes: Array, out: Array) -> None:
-    """Add ``X @ slopes`` to ``out``, in double precision whatever the type of X."""
-    for i in range(len(X)):
-        product = 0.0
-        for j in range(0, X.shape[1], 64 // X.itemsize):
-            prefetch(X, i * X.shape[1] + j + _CELLS_AHEAD)
+def multiply_rows(X: Array, slopes: Array, intercept: float, out: Array) -> None:
+    """``intercept + X @ slopes``. Four distant rows at a time keep memory busier than BLAS does."""
+    quarter, last = (len(X) + 3) // 4, len(X) - 1
+    for a in range(quarter):
+        b, c, d = min(a + quarter, last), min(a + 2 * quarter, last), min(a + 3 * quarter, last)
+        sum_a = sum_b = sum_c = sum_d = 0.0
         for j in range(X.shape[1]):
-            product += X[i, j] * slopes[j]
-        out[i] += product
+            sum_a += X[a, j] * slopes[j]
+            sum_b += X[b, j] * slopes[j]
+            sum_c += X[c, j] * slopes[j]
+            sum_d += X[d, j] * slopes[j]
+        out[a], out[b] = intercept + sum_a, intercept + sum_b
+        out[c], out[d] = intercept + sum_c, intercept + sum_d

@@ -45,14 +45,12 @@ class _RowMajorTile(Tile):
     """BLAS does not read ahead over short rows, and takes twice as long as the kernel."""
 
     def times(self, coefficients: Array) -> Array:
-        from oblong.core.linalg.tile_kernels import add_rows
+        from oblong.core.linalg.tile_kernels import multiply_rows
 
         if coefficients.ndim > 1:
             return super().times(coefficients)
-        products = np.full(len(self.columns), coefficients[0])
-        add_rows(
-            read_only(self.columns), read_only(np.ascontiguousarray(coefficients[1:])), products
-        )
+        products, slopes = np.empty(len(self.columns)), np.ascontiguousarray(coefficients[1:])
+        multiply_rows(read_only(self.columns), read_only(slopes), coefficients[0], products)
         return products
 
 
