@@ -56,9 +56,10 @@ def load(name, rows=""):
     return table.query(rows) if rows else table
 
 
-def first_slope(model, term=0):
+def first_slope(model, name="law"):
     """Its p-value and its interval's width."""
     table = model.summary().estimates
+    term = list(table["term"]).index(name)
     return table["p_value"][term], table["conf_high"][term] - table["conf_low"][term]
 
 
@@ -101,6 +102,24 @@ def panels(seed):
         yield {"table": name, "effects": formula.partition("| ")[2], **found}
 
 
+def spellings(seed):
+    """Both effects as dummies, and then no effects of the periods, whose trends units share."""
+    for name, rows, y, unit, period, _ in PANELS:
+        table, found = load(name, rows), {}
+        if table[unit].nunique() > 100 or len(table) > 2000:
+            continue
+        named, clustered = {"panel": (unit, period)}, {"clusters": unit}
+        for terms, variants in (
+            (f"+ C({unit}) + C({period})", {"dummies": {}, "dummies, hc1": {"cov_type": "hc1"}}),
+            (f"| {unit}", {"units": named, "units, clustered": clustered}),
+            ("", {"no effects": named, "no effects, clustered": clustered}),
+        ):
+            rng = np.random.default_rng(seed)
+            each = rates(rng, table, f"{y} ~ law {terms}", unit, period, variants)
+            found |= {key: each[key] for key in variants}
+        yield {"table": name, **found}
+
+
 def crossed(seed):
     """Students rate lecturers, and airlines fly between airports."""
     ratings = load("lme4/InstEval", "s < 300")
@@ -134,7 +153,7 @@ def series_rates(draw):
     for _ in range(RUNS):
         x, y = draw()
         model = oblong.LeastSquares().fit(x[:, None], y, time=np.arange(len(y)))
-        p_values.append(first_slope(model, 1)[0])
+        p_values.append(first_slope(model, "x0")[0])
     return f"{np.mean(np.less(p_values, 0.05)):.1%} ({np.mean(~np.isnan(p_values)):.0%})"
 
 
@@ -162,4 +181,4 @@ def simulated(seed):
 
 
 if __name__ == "__main__":
-    run(__doc__, [panels, crossed, series, simulated], seed=1)
+    run(__doc__, [panels, spellings, crossed, series, simulated], seed=1)

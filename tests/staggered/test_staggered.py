@@ -327,6 +327,7 @@ def test_one_wide_band_does_not_flatten_the_plot():
 @pytest.mark.parametrize("n_flipped", [0, 1, 300])
 def test_a_sample_only_spares_the_passes_of_the_two_way_check(panel, monkeypatch, n_flipped):
     calls, staggered = [], two_way._staggered
+    monkeypatch.setattr(two_way, "_FEW_ROWS", 0)
     monkeypatch.setattr(two_way, "_staggered", lambda *a: calls.append(a) or staggered(*a))
     table = panel.assign(treated=panel.treated.drop(panel.index[panel.since > 0][:n_flipped]))
     finding = oblong.fit("y ~ treated | unit + period", table.fillna(0)).summary().finding

@@ -10,6 +10,7 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.records import Array
+from oblong.fitting.layout import chooses_clusters
 from oblong.tables.dataset import Dataset
 from oblong.tables.formula.design import inputs_of
 from oblong.tables.formula.draft import Draft
@@ -49,6 +50,7 @@ def suit_panel(method: Method, draft: Draft, *, imputes: bool) -> tuple[Method, 
     if is_serial and not roles.time and "time" in method.accepts.roles and not imputes:
         roles = replace(roles, time=(period,))
     is_open = not (roles.clusters or roles.absorb) and options.get("lags") is None
+    is_open &= imputes or not chooses_clusters(method)  # Imputations follow only settled clusters.
     if unit and is_open and cov_type in ("auto", "cluster", "jackknife", "wild"):
         roles = replace(roles, clusters=tuple(unit))
     return method, replace(draft, roles=roles)

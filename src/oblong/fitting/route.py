@@ -14,6 +14,7 @@ from oblong.core.rows.variables import KEY_ROLES, Roles
 from oblong.fitting import panels
 from oblong.fitting.choice import pointing_to_family
 from oblong.fitting.event import open_with_event
+from oblong.fitting.layout import with_layout
 from oblong.fitting.model import TableModel
 from oblong.fitting.two_way import staggered_finding
 from oblong.tables.dataset import Dataset, Scanner, draft_request, open_scan
@@ -96,7 +97,8 @@ def open_draft(
 ) -> Dataset:
     keep_gaps = imputer is not None or method.accepts.filled_x
     with pointing_to_family(method, draft):
-        return open_with_event(source, draft, method, scanner, keep_gaps=keep_gaps)
+        dataset = open_with_event(source, draft, method, scanner, keep_gaps=keep_gaps)
+    return with_layout(method, dataset)
 
 
 def fit_dataset(

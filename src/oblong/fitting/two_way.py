@@ -11,20 +11,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from oblong.core.errors import InputError
 from oblong.core.method import Method
 from oblong.core.option_names import on_command_line
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.keys import Keys
-from oblong.core.rows.labels import Labels
-from oblong.core.rows.periods import looks_like_periods, period_ranks
+from oblong.core.rows.periods import looks_like_periods, ranks_if_ordered
 from oblong.core.rows.shelf import Shelf
 from oblong.core.rows.variables import Key, Roles, Variables
-from oblong.tables.blocks import TREATMENT_WORDS, Recipe
+from oblong.staggered.timing import Timing
+from oblong.tables.blocks import TREATMENT_WORDS, Recipe, key_of
 from oblong.tables.dataset import Dataset
-from oblong.tables.formula.design import Term, is_whole_column
+from oblong.tables.formula.design import Term, factor_columns, is_whole_column
 from oblong.tables.formula.records import Design
+from oblong.tables.read.cells import Cells
 
 if TYPE_CHECKING:
     from oblong.linear.absorb.levels import LevelCodes
@@ -34,6 +33,7 @@ _GLANCE = 64  # Rows that spare nearly every table without a 0/1 column a pass.
 _FEWEST_UNITS = 10
 # So many times √n random rows hold 32 T pairs from one unit, if each unit has T rows.
 _SAMPLE_FACTOR = 8
+_FEW_ROWS = 8000  # Up to here, sorting all the rows costs less than a sample and two passes.
 
 Layout = tuple[int, Key, Key]  # A column's position, the unit and the period.
 
@@ -49,11 +49,8 @@ def staggered_finding(method: Method, dataset: Dataset) -> str:
     fit = method.result_
     if not (terms := _binary_terms(dataset, set(compress(fit.labels, fit.kept[1:])))):
         return ""
-    variables = Variables(list(terms), roles=Roles(absorb=keys))
-    rows = Dataset(Recipe(Design(tuple(terms.values())), variables), dataset.scan, ())
-    layouts = _possible_layouts(rows, dataset.variables.roles.panel)
-    for j, unit, period in _staggered(rows, layouts) if layouts else ():
-        name, names = rows.labels[j], (":".join(unit), ":".join(period))
+    for j, unit, period in _find_layouts(dataset, terms, keys):
+        name, names = list(terms)[j], (":".join(unit), ":".join(period))
         call = f'treatment="{name}", panel=("{names[0]}", "{names[1]}")'
         call = f"--treatment {name} --panel {','.join(names)}" if on_command_line() else call
         return (
@@ -96,46 +93,52 @@ def _binary_terms(dataset: Dataset, kept: set[str]) -> dict[str, Term]:
     return found
 
 
-def _possible_layouts(rows: Dataset, panel: Sequence[Key]) -> list[Layout]:
-    """Those in which a sample shows no unit switching off. The likeliest periods come first."""
-    cells = next(rows.scan.complete_cells(""))
-    if (size := int(_SAMPLE_FACTOR * cells.n_rows**0.5)) < cells.n_rows:
+def _find_layouts(
+    dataset: Dataset, terms: dict[str, Term], keys: tuple[Key, ...]
+) -> Iterator[Layout]:
+    """A short table decides at once. Of a long one, a sample spares most fits the passes."""
+    cells, n_rows = next(dataset.scan.complete_cells("")), dataset.scan.tally.n_rows
+    is_whole = cells.n_rows == n_rows <= _FEW_ROWS
+    if not is_whole and (size := int(_SAMPLE_FACTOR * cells.n_rows**0.5)) < cells.n_rows:
         cells = cells.select(np.random.default_rng(0).integers(cells.n_rows, size=size))
-    block, keys = rows.recipe.block(cells), rows.variables.roles.absorb
-    columns, found = block.X.to_numpy().T == 1, []
+    possible = _possible_layouts(cells, list(terms.values()), keys, dataset.variables.roles.panel)
+    if is_whole:
+        yield from (layout for layout, is_staggered in possible if is_staggered)
+    elif layouts := [layout for layout, _ in possible]:
+        variables = Variables(list(terms), roles=Roles(absorb=keys))
+        recipe = Recipe(Design(tuple(terms.values())), variables)
+        yield from _staggered(Dataset(recipe, dataset.scan, ()), layouts)
+
+
+def _possible_layouts(
+    cells: Cells, terms: Sequence[Term], keys: Sequence[Key], panel: Sequence[Key]
+) -> Iterator[tuple[Layout, bool]]:
+    """Those in which no unit switches off, and whether these rows show the starts to differ.
+
+    The likeliest periods come first.
+    """
+    columns = [
+        cells.numbers[term] if isinstance(term, str) else factor_columns(term[0], cells)[0]
+        for term in terms
+    ]
+    binary = {j: on for j, x in enumerate(columns) if ((on := x == 1) | (x == 0)).all()}
     periods = dict.fromkeys(panel[-1:] or [(name,) for key in keys for name in key])
     for period in sorted(
         (period for period in periods if any(set(period) <= set(key) for key in keys)),
         key=lambda period: not looks_like_periods(period[0], cells.labels[period[0]]),
     ):
-        if (ranks := _ranks([cells.labels[name] for name in period])) is None:
+        if (ranks := ranks_if_ordered([cells.labels[name] for name in period])) is None:
             continue
-        for unit, groups in zip(keys, block.absorb, strict=True):
-            if not set(period) & set(unit):
-                units = np.unique(groups.ids, return_inverse=True)[1]
-                staying = (j for j, is_on in enumerate(columns) if _stays_on(units, ranks, is_on))
-                found += [(j, unit, period) for j in staying]
-    return found
-
-
-def _ranks(parts: Sequence[Labels]) -> Array | None:
-    """None for labels with no order in time."""
-    try:
-        return period_ranks(Keys.of(parts))
-    except InputError:
-        return None
-
-
-def _stays_on(units: Array, ranks: Array, is_on: Array) -> bool:
-    first_on = np.full(len(units), len(ranks))
-    np.minimum.at(first_on, units[is_on], ranks[is_on])
-    return bool((is_on | (ranks < first_on[units])).all())
+        for unit in (key for key in keys if not set(period) & set(key)):
+            units = np.unique(key_of(cells, unit).ids, return_inverse=True)[1]
+            for j, is_on in binary.items():
+                if not len((timing := Timing.of_rows(units, ranks, is_on)).switched_off):
+                    yield (j, unit, period), timing.is_staggered
 
 
 def _staggered(rows: Dataset, layouts: Sequence[Layout]) -> Iterator[Layout]:
     """Those that all the rows bear out."""
-    from oblong.linear.absorb.levels import find_levels  # These load Numba.
-    from oblong.staggered.timing import Timing
+    from oblong.linear.absorb.levels import find_levels  # It loads Numba.
 
     levels = find_levels(rows, drop_singletons=False)
     keys = [rows.variables.roles.absorb[f] for f in levels.codes.order]
@@ -143,7 +146,7 @@ def _staggered(rows: Dataset, layouts: Sequence[Layout]) -> Iterator[Layout]:
     is_binary = np.all([checked for _, _, checked in shelf], axis=0)
     for j, unit, period in layouts:
         g, f = keys.index(unit), next(f for f, key in enumerate(keys) if set(period) <= set(key))
-        ranks = _ranks([levels.labels[f].parts[keys[f].index(name)] for name in period])
+        ranks = ranks_if_ordered([levels.labels[f].parts[keys[f].index(name)] for name in period])
         if is_binary[j] and ranks is not None:
             parts = ((codes[g], codes[f], is_on[j]) for codes, is_on, _ in shelf)
             timing = Timing.of(parts, len(levels.labels[g].ids), ranks)

@@ -20,6 +20,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.matrix import Matrix, column_labels, take_columns
 from oblong.core.rows.passes import Rows
 from oblong.core.rows.variables import Variables
+from oblong.linear.absorb.default_clusters import with_default_clusters
 from oblong.linear.absorb.records import AbsorbedEffects
 from oblong.linear.precision import SINGLE_ROUNDING, Precision, affine_forms, find_precision
 from oblong.linear.scores import Scores
@@ -110,7 +111,8 @@ class JointFactor:
 
     def scores(self, solution: Solution, cov_type: str) -> Scores:
         """The scores of these rows, with any effects counted and any default clusters in place."""
-        return Scores(self.rows, solution, self.n_rows)
+        scores = Scores(self.rows, solution, self.n_rows)
+        return with_default_clusters(scores, None, cov_type)
 
     @property
     def explains_response(self) -> bool:
@@ -170,7 +172,15 @@ class JointFactor:
         labels = labels or column_labels(None, design.shape[1] - 1)
         change = partial(_combined, design, self.shift, solution.shift)
         variables = replace(like.rows.variables, labels=labels, terms=())
-        return replace(like, rows=like.rows.map(change, variables, copies=True), solution=solution)
+        rows = like.rows.map(change, variables, copies=True)
+        dummies = {key: _copies_of(own, design) for key, own in like.dummies.items()}
+        return replace(like, rows=rows, solution=solution, dummies=dummies)
+
+
+def _copies_of(positions: Array, design: Array) -> Array:
+    """The positions among a design's coefficients of the columns that it takes as they are."""
+    uses = design[:, :-1] != 0
+    return 1 + np.flatnonzero(uses[positions].any(axis=0) & (uses.sum(axis=0) == 1))
 
 
 def fitted(design: Array, solution: Solution) -> Array:

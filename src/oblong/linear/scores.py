@@ -4,8 +4,8 @@ Row i's score is sᵢ = wᵢ eᵢ xᵢ, and the estimate solves Σ sᵢ = 0. So 
 as for any M-estimator (Huber, 1967; Zeileis, 2006).
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -89,7 +89,9 @@ class Scores:
     ``absorbed_leverage`` gives each row's leverage on the absorbed effects, where that is known.
 
     With instruments, ``instrumented`` holds orthonormal ones, then the whitened X, then the
-    residual. ``candidates`` are keys to choose clusters from, when none were named.
+    residual. ``candidates`` are keys to choose clusters from, when none were named. Effects that
+    are among the columns count as absorbed ones do: ``dummies`` has the positions of each key's
+    among the coefficients.
     """
 
     rows: Rows
@@ -103,12 +105,12 @@ class Scores:
     effects: GroupedEffects | None = None
     candidates: tuple[Key, ...] = ()
     known_sums: KnownSums | None = None
+    dummies: Mapping[Key, Array] = field(default_factory=dict)
 
     def clustered_by(self, keys: tuple[Key, ...]) -> "Scores":
         """With these clusters and no choice. They are made of the columns that have a role."""
-        n_nested = (
-            self.n_absorbed - self.effects.n_counted_in_df(keys) if self.effects else self.n_nested
-        )
+        n_nested = self.n_absorbed - self.effects.n_counted_in_df(keys) if self.effects else 0
+        n_nested += sum(len(self.dummies.get(key, ())) for key in keys)
         return replace(self, rows=with_clusters(self.rows, keys), n_nested=n_nested, candidates=())
 
     def with_candidates(self, keys: tuple[Key, ...]) -> "Scores":
@@ -151,8 +153,20 @@ class Scores:
     @property
     def deciding_terms(self) -> Array:
         """Those that choose the errors: not the intercept, which depends on the columns' zeros."""
-        kept = self.solution.kept
-        return np.append(False, kept[1:]) if kept[1:].any() else kept
+        terms = self._terms_besides(tuple(self.dummies))
+        terms[0] = False
+        return terms if terms.any() else self.solution.kept
+
+    @property
+    def free_terms(self) -> Array:
+        """The kept ones, less the clusters' own dummies and the intercept that those shift."""
+        return self._terms_besides(self.rows.variables.roles.clusters)
+
+    def _terms_besides(self, keys: tuple[Key, ...]) -> Array:
+        terms = self.solution.kept.copy()
+        for key in self.dummies.keys() & keys:
+            terms[0] = terms[self.dummies[key]] = False
+        return terms
 
     def classical(self) -> Uncertainty:
         root, origin = self.solution.root * self.sigma, self.solution.shift[:-1]

@@ -10,7 +10,7 @@ from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import Keys
-from oblong.core.rows.labels import WholeNumbers
+from oblong.core.rows.labels import WholeNumbers, encode_labels
 from oblong.core.rows.passes import Part
 from oblong.core.rows.response_range import ResponseRange
 from oblong.core.rows.variables import KEY_ROLES, NUMBER_ROLES, Key, Roles, Variables
@@ -63,9 +63,13 @@ def _role_values(roles: Roles, cells: Cells) -> dict[str, Any]:
                 _treated(name, cells) if is_treatment else _role_numbers(role, name, cells)
             )
     for role in KEY_ROLES:
-        keys = getattr(roles, role)
-        values[role] = tuple(Keys.of([cells.labels[name] for name in key]) for key in keys)
+        values[role] = tuple(key_of(cells, key) for key in getattr(roles, role))
     return values
+
+
+def key_of(cells: Cells, key: Key) -> Keys:
+    """A period that was found among the terms may have been read only as a number."""
+    return Keys.of([cells.labels.get(name) or encode_labels(cells.numbers[name]) for name in key])
 
 
 def _with_slopes(key: Key, keys: Keys, design: Design, cells: Cells) -> Keys:

@@ -1,6 +1,8 @@
 """The order in time of periods, which may be spelt in one column or in several."""
 
 import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -37,13 +39,30 @@ def period_ranks(periods: Keys) -> Array:
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
 
 
+def ranks_if_ordered(parts: Sequence[Labels]) -> Array | None:
+    """The same, or None for labels with no order in time."""
+    try:
+        return period_ranks(Keys.of(parts))
+    except InputError:
+        return None
+
+
+@lru_cache(maxsize=4096)
+def is_name_of_time(name: str) -> bool:
+    return bool(_NAME_OF_TIME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+
+
 def looks_like_periods(name: str, labels: Labels) -> bool:
     """Whether a column that was not named as the time has the name or the labels of one."""
-    if _NAME_OF_TIME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()):
+    if is_name_of_time(name):
         return True
     if isinstance(labels, WholeNumbers):
         return are_years(labels.values)
-    return all(re.match(r"(19|20)\d\d($|[-/QqMm])", label) for label in labels.names_at(slice(3)))
+    return are_dated(labels.names_at(slice(3)))
+
+
+def are_dated(labels: Iterable[str]) -> bool:
+    return all(re.match(r"(19|20)\d\d($|[-/QqMm])", label) for label in labels)
 
 
 def are_years(numbers: Array) -> bool:

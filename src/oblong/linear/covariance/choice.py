@@ -59,15 +59,19 @@ def choose_covariance(cov_type: str, roles: Roles, lags: int | None = None) -> C
 
 
 def takes_default_clusters(cov_type: str, roles: Roles) -> bool:
-    """Whether absorbed categories stand in for the clusters that were not named."""
-    return bool(roles.absorb) and not roles.clusters and cov_type in ("auto", *_CLUSTERED_TYPES)
+    """Whether absorbed categories or a panel's units stand in for clusters that were not named."""
+    return _has_candidates(roles) and not roles.clusters and cov_type in ("auto", *_CLUSTERED_TYPES)
+
+
+def _has_candidates(roles: Roles) -> bool:
+    return bool(roles.absorb or roles.panel[:-1])
 
 
 def _check_roles(cov_type: str, roles: Roles, lags: int | None) -> None:
     named = option("cov_type", cov_type)
     if roles.clusters and cov_type in ("classical", *ROBUST_TYPES):
         raise InputError(f"Clusters give clustered errors, which cannot go with {named}.")
-    is_clustered = cov_type in _CLUSTERED_TYPES and (roles.clusters or roles.absorb)
+    is_clustered = cov_type in _CLUSTERED_TYPES and (roles.clusters or _has_candidates(roles))
     if roles.time and cov_type not in ("auto", "hac") and not is_clustered:
         raise InputError(f"Periods give Newey-West errors, which cannot go with {named}.")
     if cov_type in ("cluster", "wild") and not is_clustered:

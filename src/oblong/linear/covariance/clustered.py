@@ -117,6 +117,8 @@ class Clustered(Covariance):
         elif min(counts) < _FEW_CLUSTERS:
             message = f"With only {min(counts)} clusters, these intervals tend to be too narrow."
             cautions.append(Caution("data", message))
+        if scores.dummies and (scores.effects or len(kinds) > 1):  # Else they show as confined.
+            term_df = scores.free_terms * (min(counts) - 1.0 if term_df is None else term_df)
         groups = tuple(scores.rows.variables.roles.key_names("clusters"))
         return Meat(
             square_root(products * scores.group_factor(min(counts))),
@@ -164,7 +166,8 @@ def _sum_scores(
                 shares, labels = _pooled_by_hash(shares), ids % _MAX_LEVERAGE_GROUPS
             totals = np.ones(len(shares)) @ shares.sums  # NumPy's sum is slow down a narrow table.
             effective = effective_count(totals, np.vecdot(shares.sums.T, shares.sums.T))
-            if len(found_at := np.nonzero(shares.sums > DOMINANT_SHARE * totals)[0]):
+            limits = np.where(scores.free_terms, DOMINANT_SHARE * totals, np.inf)
+            if len(found_at := np.nonzero(shares.sums > limits)[0]):
                 dominant = ids[np.isin(labels, shares.ids[found_at])]
         found.append(ClusterScores(ids, whitened, effective, dominant))
     return found
@@ -252,13 +255,16 @@ def _join_distinct(left: list[Array], right: list[Array]) -> list[Array]:
 
 def _without_negative_variances(scores: Scores, products: Array) -> tuple[Array, list[Caution]]:
     """Set the coefficients' negative eigenvalues to zero, as fixest and R's sandwich do."""
+    solution, terms = scores.solution, scores.free_terms
+    root = unshifted(solution.root, solution.shift[:-1])[terms]
+    basis, upper = np.linalg.qr(root.T)
+    if len(root) < solution.rank:  # The clusters' dummies would pass their own to other terms.
+        products = basis @ (basis.T @ products @ basis) @ basis.T
     values = np.linalg.eigvalsh(products)
     if values[0] >= -1e-12 * values[-1]:
         return products, []
-    solution = scores.solution
-    root = unshifted(solution.root, solution.shift[:-1])[solution.kept]
     values, vectors = np.linalg.eigh(root @ products @ root.T)
-    excess = np.linalg.solve(root, vectors * np.sqrt(np.maximum(-values, 0.0)))
+    excess = basis @ np.linalg.solve(upper.T, vectors * np.sqrt(np.maximum(-values, 0.0)))
     message = (
         "The multiway covariance had negative eigenvalues, which were set to zero. This is common "
         "with few clusters of one kind, or with dummies for the clusters."

@@ -74,7 +74,11 @@ def with_left_out(scores: Scores, clusters: ClusterScores) -> ClusterScores:
 
 
 def _is_costly(groups: Groups, n_clusters: int) -> bool:
-    return groups.work * n_clusters > max(_DEFAULT_FITS * groups.solve_work, _DEFAULT_WORK)
+    # A cluster with its own dummy leaves a singular matrix, and eigenvectors take some 10 k³.
+    scores = groups.scores
+    singular = 10 * scores.solution.rank**3 if scores.dummies and groups.are_crossed else 0
+    work = (groups.work + singular) * n_clusters
+    return work > max(_DEFAULT_FITS * groups.solve_work, _DEFAULT_WORK)
 
 
 def leave_clusters_out(

@@ -127,7 +127,8 @@ def _term_root(solution: Solution) -> Array:
 
 def _leave_out(solution: Solution, terms: Array, n_parts: int, block: Block) -> LeaveOneOut:
     """With e the residuals of an observation's rows, u is Z'e, and so d is Z'(I - Z Z')⁻¹ e."""
-    Z, e = np.empty((block.X.n_rows, solution.rank)), np.empty(block.X.n_rows)
+    Z: Array = np.empty((block.X.n_rows, solution.rank))
+    e: Array = np.empty(len(Z))
     for rows, tile in design_tiles(block.X, solution.shift, block.y, block.weights):
         Z[rows] = tile[:, :-1] @ solution.root
         e[rows] = tile @ np.append(-solution.coefficients, 1.0)
