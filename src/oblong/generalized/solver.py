@@ -65,7 +65,10 @@ def fit_generalized(
     if is_free and estimate.why_classical:
         cov_type, covariance = "classical", Classical(estimate.why_classical)
     # Scores at corrected slopes do not sum to zero, and a sandwich would take their mean for noise.
-    centred = factor.solve() if estimate.plain else estimate.fit.solution
+    # Under a penalty, that would also hide from the jackknife that a dummy rests on one cluster.
+    is_penalised = bool(estimate.with_intervals) and not roles.absorb
+    is_off_centre = estimate.plain or (is_penalised and (roles.clusters or roles.panel))
+    centred = factor.solve() if is_off_centre else estimate.fit.solution
     scores = replace(factor.scores(centred, cov_type), dispersion=family.dispersion)
     if is_free and isinstance(family, Binomial) and not (roles.absorb or scores.candidates):
         covariance = _errors_of_trials(roles, totals, estimate, scores.df) or covariance

@@ -117,8 +117,8 @@ class Clustered(Covariance):
         elif min(counts) < _FEW_CLUSTERS:
             message = f"With only {min(counts)} clusters, these intervals tend to be too narrow."
             cautions.append(Caution("data", message))
-        if scores.dummies and (scores.effects or len(kinds) > 1):  # Else they show as confined.
-            term_df = scores.free_terms * (min(counts) - 1.0 if term_df is None else term_df)
+        if scores.dummies:
+            term_df = _beside_dummies(scores, term_df, counts)
         groups = tuple(scores.rows.variables.roles.key_names("clusters"))
         return Meat(
             square_root(products * scores.group_factor(min(counts))),
@@ -129,6 +129,20 @@ class Clustered(Covariance):
             {"groups": groups, "n_groups": counts},
             tuple(cautions),
         )
+
+
+def _beside_dummies(scores: Scores, term_df: Array | None, counts: tuple[int, ...]) -> Array:
+    """The clusters' own dummies get no errors.
+
+    With one kind and no effects they are found to be confined, so a sum that barely uses them, such
+    as a marginal effect, keeps its error. All the noise that they show is then the other terms'.
+    """
+    free = scores.free_terms
+    term_df = np.full(len(free), min(counts) - 1.0) if term_df is None else term_df
+    if scores.effects or len(counts) > 1:
+        return term_df * free
+    others = term_df[scores.deciding_terms & (term_df > 0)]
+    return np.where(free, term_df, others.min(initial=min(counts) - 1))
 
 
 def check_cluster_count(name: str, count: int) -> None:
