@@ -64,6 +64,18 @@ def test_the_fit_is_that_of_all_the_rows(survey, formula, options, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("options", [{}, {"weights": "w"}])
+def test_prediction_intervals_keep_the_skew_of_all_the_rows(survey, options, monkeypatch):
+    new = pd.DataFrame({"x": [-2, 0, 2], "w": 1})
+    model = oblong.fit("count ~ x", survey, **options)
+    monkeypatch.setattr(repeats, "_FEWEST_ROWS", 10**9)
+    whole = oblong.fit("count ~ x", survey, **options)
+    assert_allclose(model.method.result_.noise.df, whole.method.result_.noise.df)
+    # The whole table's limits come from a sample, and move by some 3% with the order of the rows.
+    widths = [np.diff(each.predict_interval(new)) for each in (model, whole)]
+    assert_allclose(*widths, rtol=0.06)
+
+
 def test_computed_shares_are_not_taken_for_trials(survey):
     model = oblong.fit("I(count / 5) ~ x", survey, family="logit")
     shares = oblong.fit("share ~ x", survey.assign(share=survey["count"] / 5), family="logit")

@@ -95,3 +95,11 @@ def test_bad_options(options, cause):
     data = tall_regression(100, 4)
     with pytest.raises(InputError, match=cause):
         SketchedRegressor(**options).fit(data.X, data.y)
+
+
+def test_prediction_intervals_count_what_the_fit_took_from_the_sample():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 30))
+    y = X.sum(axis=1) + rng.standard_t(3, size=20_000)
+    fit = SketchedRegressor(sketch="uniform", sketch_size=180, random_state=0).fit(X, y).result_
+    assert_allclose(fit.noise.df, 180 - 31)

@@ -29,7 +29,8 @@ _NORMALITY_LEVEL = 0.01
 _SKEWED_GROUP_ROWS, _MAX_SKEWED_GROUPS = 75, 20
 # So many rows place a quantile to within 0.6 of a point.
 SAMPLE_ROWS = 2**13
-# Of a table four times as long, so many are binned. They give each group's deviation to 2.5%.
+# Only so many rows are binned, if the table is four times as long. They give each group's deviation
+# to 2.5%.
 _BINNED_ROWS = 2**15
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall in step with no period in the rows.
 NORMAL_SCORES = np.linspace(-4, 4, 129)  # Where a ``Noise`` has its quantiles.
@@ -83,7 +84,7 @@ class NoiseBins:
     solution: Solution
     centre: float
     spread: float
-    share: float  # Of the rows are binned.
+    share: float  # Of the rows that are enough to bin.
 
     @classmethod
     def of(cls, solution: Solution, r_factor: RFactor) -> "NoiseBins":
@@ -98,9 +99,14 @@ class NoiseBins:
         if self.share < 0.25 and block.frequencies is None:
             picks = _spread(int(block.X.n_rows * self.share) + 1) * block.X.n_rows
             block = Block(block.X, block.y, block.weights).select(picks.astype(np.intp))
-        sums = self.sums_of(
-            block.y, self.solution.residuals(block), block.weights, block.frequencies
-        )
+        y, residuals, weights = block.y, self.solution.residuals(block), block.weights
+        sums = self.sums_of(y, residuals, weights, counts := block.frequencies)
+        if counts is not None and sums.bins[0].sum() > SAMPLE_ROWS:
+            # Copies are drawn as other rows are. Unequal counts would pass for a small sample.
+            picks, counts = _thinned(counts if weights is None else counts * (weights > 0))
+            weights = None if weights is None else weights[picks]
+            drawn = self.sums_of(y[picks], residuals[picks], weights, counts)
+            sums = replace(sums, sample=drawn.sample)
         return replace(sums, is_never_negative=is_never_negative)
 
     def sums_of(
@@ -142,7 +148,8 @@ def with_noise(fit: LinearFit, sums: NoiseSums | None, *, is_default: bool) -> L
     if sums is None or (is_classical and not is_default) or not fit.uncertainty.sigma > 0:
         return fit
     counts, fitted, weighted, plain = _grouped(sums.bins[:, sums.bins[0] > 0])
-    free, may_vary = 1 - fit.kept.sum() / fit.n_rows, is_default and not is_classical
+    n_fitted = fit.n_rows if fit.chosen_rows is None else len(fit.chosen_rows)
+    free, may_vary = 1 - fit.kept.sum() / n_fitted, is_default and not is_classical
     curve = partial(_curve, counts, fitted, free, may_vary)
     if not is_default:
         return replace(fit, unweighted_noise=curve(plain) if fit.weighted else None)
