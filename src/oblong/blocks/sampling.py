@@ -53,10 +53,3 @@ class Sampling:
         if has_classes:  # The rarest class sets the error of the figures.
             size = len(counts := np.unique(y, return_counts=True)[1]) * counts.min()
         return [rows for _, rows in folds[: -(-_ENOUGH_ROWS * len(folds) // size)]]
-
-
-def without_rows(weights: Array, rows: Array) -> Array:
-    """The weights of a fit that holds some rows out."""
-    weights = weights.copy()
-    weights[rows] = 0.0
-    return weights

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import expit
 
 from oblong.blocks.records import FactorHead
-from oblong.blocks.sampling import Sampling, without_rows
+from oblong.blocks.sampling import Sampling
+from oblong.core.folds import without_rows
 from oblong.core.losses import LOGISTIC, SQUARED, Loss
 from oblong.core.records import Array
 from oblong.core.threads import map_threads

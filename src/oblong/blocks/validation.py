@@ -17,10 +17,10 @@ from oblong.blocks.options import FactorOptions, HeadOptions
 from oblong.blocks.patterns import standardise
 from oblong.blocks.records import FactorRegression
 from oblong.blocks.regression import Fitted, Regressions, predictor
-from oblong.blocks.sampling import Sampling, without_rows
+from oblong.blocks.sampling import Sampling
 from oblong.blocks.screening import screen_size
 from oblong.core.errors import Caution, InputError
-from oblong.core.folds import split_folds
+from oblong.core.folds import split_folds, without_rows
 from oblong.core.options import as_generator
 from oblong.core.progress import progress
 from oblong.core.records import Array

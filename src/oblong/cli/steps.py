@@ -10,7 +10,6 @@ import oblong
 from oblong.cli.options import ColumnOptions, Output, Reading
 
 if TYPE_CHECKING:
-    from oblong.blocks.multiple.method import MultipleMethod
     from oblong.core.records import Array
     from oblong.core.summary import Summary
     from oblong.fitting.model import TableModel
@@ -79,14 +78,12 @@ def fit_files(
     *,
     y: str | None = None,
     on_dask: bool = False,
-    imputer: "MultipleMethod | None" = None,
-    auxiliary: Sequence[str] = (),
     **roles: Any,
 ) -> "TableFit":
     """Fit a method. ``roles`` name columns: one for weights, and a tuple of lists for clusters."""
     from oblong.fitting.route import fit_table
 
-    request = as_request(source, columns, y=y, auxiliary=auxiliary, **roles)
+    request = as_request(source, columns, y=y, **roles)
     return fit_table(
         method,
         source,
@@ -94,7 +91,6 @@ def fit_files(
         on_dask=on_dask,
         to_save=output.save is not None,
         for_new_rows=bool(output.save or output.report),
-        imputer=imputer,
     )
 
 

@@ -31,6 +31,13 @@ def split_folds(
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
 
 
+def without_rows(weights: Array, rows: Array | int) -> Array:
+    """The weights of a fit that holds some rows out."""
+    weights = weights.copy()
+    weights[rows] = 0.0
+    return weights
+
+
 def number_clusters(ids: Array) -> Array:
     """Clusters numbered from 0 in order of appearance, so that their labels change nothing."""
     _, first, members = np.unique(ids, return_index=True, return_inverse=True)

@@ -14,7 +14,6 @@ from oblong.core.method import Method
 from oblong.core.option_names import option
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.variables import Roles
 from oblong.fitting.analysis import describe_response
 from oblong.fitting.auxiliary import Auxiliary
 from oblong.fitting.estimable import Estimable, Gaps, find_estimable
@@ -129,7 +128,7 @@ def _check_gaps(dataset: Dataset, incomplete: Sequence[str]) -> None:
     asked, scan, roles = option("gaps", "impute"), dataset.scan, dataset.variables.roles
     if scan.tally.n_dropped:
         named = {name for name, count in scan.tally.gaps.items() if count}
-        role = next(role for role in roles.given if named & _columns_of(roles, role))
+        role = next(role for role in roles.given if named.intersection(roles.columns_of(role)))
         raise InputError(
             f"{asked} cannot fill gaps in {option(role).removesuffix('=')} "
             f"({scan.tally.worst_columns()}): a row's group, weight or offset is part of the "
@@ -167,11 +166,6 @@ def _check_not_collinear(dataset: Dataset, cells: Cells) -> None:
                 f"In every complete row, one of {quote_names([names[j] for j in related])} follows "
                 "exactly from the others, so their slopes cannot be told apart. Leave one out."
             )
-
-
-def _columns_of(roles: Roles, role: str) -> set[str]:
-    alone = Roles(**{role: getattr(roles, role)})
-    return {*alone.number_columns, *alone.key_columns}
 
 
 class CompletedScan(Scan):

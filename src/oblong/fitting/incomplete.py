@@ -7,22 +7,18 @@ from functools import cached_property, partial
 import numpy as np
 
 from oblong.blocks.multiple.analysis import DerivedTerm
-from oblong.core.errors import InputError
 from oblong.core.records import Array
 from oblong.core.rows.labels import Labels
+from oblong.fitting.held import gathered
 from oblong.tables.formula.design import COLUMN, Term, column_names, expand, factors_of, inputs_of
 from oblong.tables.formula.records import Factor
 from oblong.tables.read.cells import Cells
 from oblong.tables.read.scan import Scan
-from oblong.tables.read.whole import stack_cells
 
 
 def gather_cells(scan: Scan) -> Cells:
     """All of a scan's rows. Each column of labels has sorted names, none of them repeated."""
-    parts = list(scan.complete_cells("Reading"))
-    if not parts:
-        raise InputError(f"{scan.source.name} has no rows of data.")
-    cells = stack_cells(parts)
+    cells = gathered(scan)
     return replace(cells, labels={name: _sorted(labels) for name, labels in cells.labels.items()})
 
 

@@ -157,10 +157,8 @@ class _Job:
         response = draft.response
         if response is not None and accepts.response == "numbers":
             response = replace(response, texts=())
-        terms, left = (
-            [*draft.terms, *draft.instruments, *slope_terms(draft.slopes)],
-            [(response,)] if response else [],
-        )
+        terms = [*draft.terms, *draft.instruments, *slope_terms(draft.slopes)]
+        left = [(response,)] if response else []
         missing_x = accepts.missing_x or accepts.filled_x
         return select_columns(terms, left, draft.roles, missing_x, accepts.missing_y)
 

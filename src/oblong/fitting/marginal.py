@@ -130,10 +130,8 @@ class _Averaging:
         return found
 
     def sensitivities(self, cells: Cells, k: int, rows: Array | slice, n_effects: int) -> Array:
-        moved, found = (
-            with_values(cells.select(rows), self.settings[k]),
-            np.zeros((n_effects, cells.n_rows)),
-        )
+        moved = with_values(cells.select(rows), self.settings[k])
+        found = np.zeros((n_effects, cells.n_rows))
         found[:, rows] = self.model.sensitivities(self.recipe.block(moved), self.changes(moved))
         return found
 

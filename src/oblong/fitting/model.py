@@ -305,10 +305,9 @@ class TableModel:
         variables, accepts = self.method.variables_, self.method.accepts
         roles = {}
         for role in variables.roles.given:
-            alone = Roles(**{role: getattr(variables.roles, role)})
-            is_present = all(map(source.has, alone.number_columns + alone.key_columns))
+            is_present = all(map(source.has, variables.roles.columns_of(role)))
             if role in inputs and (is_present or role in _NEEDED_ROLES):
-                roles[role] = getattr(alone, role)
+                roles[role] = getattr(variables.roles, role)
         response = self.design_.response if "y" in inputs else None
         terms, labels = (self.design_.terms, variables.labels) if predictors else ((), [])
         slopes = self.design_.slopes if "absorb" in roles else ()

@@ -102,5 +102,4 @@ def same_kind(methods: Mapping[str, Method]) -> Stricter | None:
 def _clusters(method: Method, errors: Uncertainty) -> tuple[Key, ...]:
     roles = method.variables_.roles
     keys = {":".join(key): key for key in (*roles.clusters, *roles.absorb)}
-    names = errors.groups[: -1 if errors.cov_type == "hac" else None]
-    return tuple(keys.get(name) or tuple(name.split(":")) for name in names)
+    return tuple(keys.get(name) or tuple(name.split(":")) for name in errors.cluster_names)

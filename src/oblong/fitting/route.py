@@ -146,9 +146,7 @@ def choose_imputer(gaps: Any, **options: Any) -> "MultipleMethod | None":
         return gaps
     if not (isinstance(gaps, str) and gaps == "impute"):
         raise InputError(f"gaps must be 'drop', 'impute' or a MultipleImputer, not {gaps!r}.")
-    return MultipleMethod(
-        **{name: option for name, option in options.items() if option is not None}
-    )
+    return MultipleMethod(**{name: value for name, value in options.items() if value is not None})
 
 
 def _cautions(method: Method, dataset: Dataset) -> tuple[Caution, ...]:

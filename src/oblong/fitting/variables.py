@@ -64,10 +64,8 @@ class Values:
         """The positions and values of each row's entries."""
         if not _is_coded(factor):
             return np.arange(len(factor.names))[:, None], self._dense(factor)
-        is_kept, codes = (
-            np.arange(len(factor.levels or ())) != factor.reference,
-            level_codes(factor, self.cells),
-        )
+        is_kept = np.arange(len(factor.levels or ())) != factor.reference
+        codes = level_codes(factor, self.cells)
         return ((is_kept.cumsum() - 1) * is_kept)[None, codes], 1.0 * is_kept[None, codes]
 
     def product(self, factors: Sequence[Factor], *last: Array) -> MaybeSparse:

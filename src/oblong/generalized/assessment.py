@@ -77,10 +77,8 @@ def _assess(
         outward = inward = max(moves.max(), -moves.min())
         if not inward < _NEGLIGIBLE:
             signed = moves * family.sides(y)
-            outward, inward = (
-                signed.max(),
-                max(-signed.min(), (np.abs(moves) - np.abs(signed)).max()),
-            )
+            outward = signed.max()
+            inward = max(-signed.min(), (np.abs(moves) - np.abs(signed)).max())
         means = loss.link.mean(predictor)
         squares = weighted(np.square(y - means), weights)
         pearson = np.sum(squares / np.maximum(family.variances(means), 1e-300))

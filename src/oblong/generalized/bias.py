@@ -105,12 +105,10 @@ def _with_effects(likelihood: Likelihood, totals: ResponseTotals, always: bool) 
     groups, reason = _small_groups(likelihood, totals), _ASKED if always else ""
     if groups is not None and not always and (size := groups.sizes.mean()) <= _FEW_ROWS:
         reason = f"maximum likelihood is biased in groups of {size:.3g} rows"
-    if (
-        groups is not None
-        and reason
-        and (found := _conditional(likelihood, groups, totals, reason))
-    ):
-        return found
+    if groups is not None and reason:
+        if found := _conditional(likelihood, groups, totals, reason):
+            return found
+        groups = None  # It would fail again.
     plain = maximum_likelihood(likelihood, totals)
     bias, _ = _absorbed_bias(plain, totals)
     reason = reason or _if_large(bias.slopes, plain, totals)

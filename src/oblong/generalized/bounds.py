@@ -157,7 +157,7 @@ def _moved_rows(
     of: Predictor, directions: Array, parameters: Array, terms: Array, block: Block
 ) -> list[tuple[Array, ...]]:
     """With absorbed effects, a direction has only its part in the columns."""
-    weights = np.ones(len(block.y)) if block.total_weights is None else block.total_weights
+    weights = block.weights_or_ones
     moved = limits(replace(of, add_effects=None).changes(block, directions))
     rows = np.flatnonzero((moved != 0) & (weights > 0))
     X = block.X.select(rows).to_numpy()[:, terms] if len(rows) else np.empty((0, len(terms)))

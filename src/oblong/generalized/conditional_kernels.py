@@ -71,11 +71,9 @@ def sum_groups(
     width, longest, most = X.shape[1], np.diff(edges).max(), totals.max()
     yes, no, mean = np.empty(longest), np.empty(longest), np.empty(width)
     # The chance of r yeses from row i on; that of r before it; and that times their sum of x.
-    later, earlier, sums = (
-        np.empty((longest + 1, most + 1)),
-        np.empty(most),
-        np.empty((most, width)),
-    )
+    later = np.empty((longest + 1, most + 1))
+    earlier = np.empty(most)
+    sums = np.empty((most, width))
     loss = 0.0
     for g in range(len(totals)):
         first, n, m, weight = edges[g], edges[g + 1] - edges[g], totals[g], weights[g]

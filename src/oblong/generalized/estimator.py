@@ -173,7 +173,7 @@ class GeneralizedLinearRegressor(LinearModel, GeneralizedMethod):
     @property
     def _coefficients(self) -> Array:
         fit = self.linear_fit
-        return np.where(fit.kept & ~fit.estimated, np.nan, np.append(fit.intercept, fit.slopes))
+        return np.where(fit.infinite, np.nan, np.append(fit.intercept, fit.slopes))
 
     @property
     def separated_(self) -> list[str]:

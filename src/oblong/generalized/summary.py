@@ -91,7 +91,7 @@ def describe(fit: GeneralizedFit, variables: Variables) -> Summary:
 
 def _with_separated(fit: LinearFit, finding: str, meaning: str) -> str:
     """An overall test that leaves out the separated columns cannot call the columns unrelated."""
-    names = [fit.labels[j] for j in np.flatnonzero((fit.kept & ~fit.estimated)[1:])]
+    names = [fit.labels[j] for j in np.flatnonzero(fit.infinite[1:])]
     if not names or (fit.profile is not None and fit.profile.overall is not None):
         return finding
     test = overall_test(fit)

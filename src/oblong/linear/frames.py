@@ -20,7 +20,7 @@ def facts_for_tables(method: LinearMethod[Any]) -> dict[str, Any]:
     """Those that also hold for what is derived from the fit. They cost no summary."""
     fit, variables = method.linear_fit, method.variables_
     errors, classes = fit.uncertainty, variables.classes
-    n_clusters = errors.n_groups[: -1 if errors.cov_type == "hac" else None]
+    n_clusters = errors.n_groups[: len(errors.cluster_names)]
     return {
         "response": variables.response,
         "yes": str(classes[1]).removesuffix(".0")
@@ -63,4 +63,4 @@ def first_stage_frame(method: LinearMethod[Any], name: str | None) -> "pd.DataFr
 def coefficient_facts(method: LinearMethod[Any]) -> dict[str, Any]:
     fit = method.linear_fit
     labels = [INTERCEPT, *fit.labels]
-    return {"unbounded": [labels[j] for j in np.flatnonzero(fit.kept & ~fit.estimated)]}
+    return {"unbounded": [labels[j] for j in np.flatnonzero(fit.infinite)]}

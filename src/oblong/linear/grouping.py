@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.keys import Keys
@@ -24,6 +26,11 @@ def with_clusters(rows: Rows, keys: Sequence[Key]) -> Rows:
 
 def group_ids(roles: Roles, key: Key, block: Block) -> Array:
     return _keys(roles, key, block).ids
+
+
+def row_numbers(block: Block) -> Array:
+    """The ids that make each row a group of its own."""
+    return block.start + np.arange(block.X.n_rows)
 
 
 def _clustered(roles: Roles, keys: Sequence[Key], block: Block) -> Block:

@@ -296,10 +296,8 @@ def _rao_scott(
     trace = float(covariance.trace())
     # The covariance's own noise adds at least 1 / 2 df to the sum of its squares.
     squares = float(np.einsum("ij,ij->", covariance, covariance)) / trace**2 - 0.5 / df
-    statistic, count = (
-        float(discrepancies @ discrepancies) / trace,
-        1 / max(squares, 1 / len(discrepancies)),
-    )
+    statistic = float(discrepancies @ discrepancies) / trace
+    count = 1 / max(squares, 1 / len(discrepancies))
     denominator = float(min(count * df, most_df))
     p_value = float(special.fdtrc(count, denominator, statistic))
     return HypothesisTest(statistic, len(discrepancies), p_value, denominator, count)

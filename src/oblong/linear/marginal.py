@@ -23,7 +23,7 @@ from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
 from oblong.core.rows.passes import Rows
-from oblong.linear.changes import Change as Change, MaybeSparse, column_change
+from oblong.linear.changes import Change, MaybeSparse, column_change
 from oblong.linear.estimates import combination_columns, combination_df
 from oblong.linear.marginal_absorbed import LevelNoise
 from oblong.linear.mean import MeanModel

@@ -69,6 +69,10 @@ class Uncertainty(Record):
     bootstrap: Bootstrap | None = None
 
     @property
+    def cluster_names(self) -> tuple[str, ...]:
+        return self.groups[:-1] if self.cov_type == "hac" else self.groups
+
+    @property
     def coefficient_root(self) -> Array:
         """The root for the intercept and slopes themselves."""
         return unshifted(self.root, self.origin)
@@ -158,6 +162,11 @@ class LinearFit(Record):
     @property
     def estimated(self) -> Array:
         return self.kept if self.unbounded is None else self.kept & ~self.unbounded
+
+    @property
+    def infinite(self) -> Array:
+        """The kept coefficients that have no finite estimate."""
+        return self.kept & ~self.estimated
 
     @property
     def is_centred(self) -> bool:

@@ -248,16 +248,16 @@ def _clusters_finding(fit: LinearFit) -> str:
     uncertainty = fit.uncertainty
     if not uncertainty.default_clusters:
         return ""
-    names = uncertainty.groups[: -1 if uncertainty.cov_type == "hac" else None]
+    names = " and ".join(uncertainty.cluster_names)
     return (
-        f"No clusters were named, so the errors are clustered by {' and '.join(names)}. If a "
-        f"treatment is assigned at another level, name that level in {option('clusters')}."
+        f"No clusters were named, so the errors are clustered by {names}. If a treatment is "
+        f"assigned at another level, name that level in {option('clusters')}."
     )
 
 
 def _errors_notes(fit: LinearFit) -> list[str]:
-    uncertainty = fit.uncertainty
     """The field's name for the errors, which readers can search for and cite."""
+    uncertainty = fit.uncertainty
     if (kind := uncertainty.cov_type) == "wild":
         weights = "Webb's" if uncertainty.n_groups[0] <= MAX_WEBB_CLUSTERS else "Rademacher"
         return [

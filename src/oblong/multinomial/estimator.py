@@ -103,7 +103,7 @@ class MultinomialClassifier(Classifier, CoefficientModel, MultinomialMethod):
     @property
     def _table(self) -> Array:
         fit = self.linear_fit
-        slopes = np.where((fit.kept & ~fit.estimated)[1:], np.nan, fit.slopes)
+        slopes = np.where(fit.infinite[1:], np.nan, fit.slopes)
         return self.result_.by_class(slopes)[np.argsort(self.result_.classes)]
 
     @property

@@ -142,7 +142,7 @@ class CoxRegressor(LinearModel, CoxMethod):
     def coef_(self) -> Array:
         """The log hazard ratios; NaN where there is no finite estimate."""
         fit = self.linear_fit
-        return np.where((fit.kept & ~fit.estimated)[1:], np.nan, fit.slopes)
+        return np.where(fit.infinite[1:], np.nan, fit.slopes)
 
     @property
     def concordance_(self) -> float:

@@ -13,9 +13,9 @@ from oblong.tables.read.cells import Cells
 
 _FEWEST_ROWS = 10_000  # Fewer cost a fit less than its fixed work.
 _ROWS_PER_DISTINCT = 3  # Frequencies make a row half as dear again, and finding them costs a pass.
-_GLANCE = 64
+_GLANCE = 64  # Rows that are looked at first, since they rule out most tables.
 _RUN_ROWS = 2**14  # A run's keys stay in cache while each column adds to them.
-_LARGEST = 2**52
+_LARGEST = 2**52  # Not far above, a float cannot tell neighbouring whole numbers apart.
 
 
 def count_repeats(cells: Cells) -> tuple[Array, Array] | None:

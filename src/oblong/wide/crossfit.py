@@ -10,6 +10,7 @@ from itertools import product
 
 import numpy as np
 
+from oblong.core.folds import without_rows
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
@@ -17,7 +18,7 @@ from oblong.penalized.likelihoods import Likelihood
 from oblong.penalized.sparse_columns import AnyColumns
 from oblong.wide.candidates import AnyCandidates, Average
 from oblong.wide.library import library_for
-from oblong.wide.sample import single_responses, without_rows
+from oblong.wide.sample import single_responses
 from oblong.wide.screening import leading_columns
 from oblong.wide.shape_search import find_shapes
 from oblong.wide.shapes import Shapes, with_shapes

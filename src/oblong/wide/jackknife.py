@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from oblong.core.folds import without_rows
 from oblong.core.losses import SQUARED
 from oblong.core.progress import progress
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 from oblong.wide.candidates import Average, Candidates, TrainingRows, fit_base
-from oblong.wide.sample import without_rows
 from oblong.wide.screening import leading_columns
 from oblong.wide.weights import box_weights, simplex_weights
 

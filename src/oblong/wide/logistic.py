@@ -10,13 +10,13 @@ from functools import partial
 import numpy as np
 
 from oblong.core.errors import Caution
+from oblong.core.folds import without_rows
 from oblong.core.losses import LOGISTIC
 from oblong.core.records import Array
 from oblong.core.threads import map_threads
 from oblong.penalized.held_out import HeldOut, score_held_out, without_tuning_bias
 from oblong.penalized.lasso_path import PenalizedPath, ScaledColumns, alpha_max, penalized_path
 from oblong.wide.records import LogisticFit
-from oblong.wide.sample import without_rows
 
 # Shares of the loss of the mean. Below the first, the classes count as separated. Held-out rows
 # can still gain from a steeper fit, so cross-validation goes on to the second.

@@ -149,12 +149,6 @@ def single_responses(likelihood: Likelihood) -> list[tuple[Array, Loss]]:
     return [(likelihood.residuals(np.zeros((len(y), 1)))[:, 0], SQUARED)]
 
 
-def without_rows(weights: Array, rows: Array | int) -> Array:
-    weights = weights.copy()
-    weights[rows] = 0.0
-    return weights
-
-
 def observed_rows(y: Array, minimum: int) -> Array:
     """Where y is not NaN, which must be at least ``minimum`` rows."""
     observed = ~np.isnan(y)

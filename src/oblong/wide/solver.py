@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from oblong.core.errors import Caution, InputError
-from oblong.core.folds import split_folds
+from oblong.core.folds import split_folds, without_rows
 from oblong.core.linalg.scaling import Scaling, fit_scaling
 from oblong.core.losses import SQUARED, Loss
 from oblong.core.option_names import option
@@ -30,7 +30,7 @@ from oblong.wide.jackknife import jackknife_average
 from oblong.wide.missingness import fit_missingness
 from oblong.wide.options import AveragingOptions, ScreenOptions, classifier_name
 from oblong.wide.records import ColumnScreen, Missingness, ModelAverage, predictor_of
-from oblong.wide.sample import Sample, observed_rows, single_responses, without_rows
+from oblong.wide.sample import Sample, observed_rows, single_responses
 from oblong.wide.screening import imputed_covariances, largest_in_size, leading_columns, map_columns
 from oblong.wide.shape_search import ShapeSearch, find_shapes
 

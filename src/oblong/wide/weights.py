@@ -14,11 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from oblong.core.folds import without_rows
 from oblong.core.records import Array
 from oblong.penalized.held_out import without_tuning_bias
 from oblong.penalized.likelihoods import Likelihood
 from oblong.penalized.newton import minimise
-from oblong.wide.sample import without_rows
 
 
 @dataclass(frozen=True)

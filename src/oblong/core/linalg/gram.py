@@ -122,7 +122,7 @@ def kernel_products(
 
 
 def suits_padded_tiles(X: Matrix, has_numba: bool = False) -> bool:
-    """Whether the kernels on those beat BLAS. ``has_numba`` is as in ``is_worth_a_kernel``."""
+    """Whether kernels on a ``PaddedTile`` beat BLAS, with ``has_numba`` as in ``tiles``."""
     if X.coded or not (is_worth_a_kernel(X, has_numba) and 0 < X.n_columns <= MAX_KERNEL_COLUMNS):
         return False
     from oblong.core.linalg.vectors import HAS_FMA

@@ -55,11 +55,9 @@ def add_to_buckets(
         for k in range(0, stride, 8 * WIDTH):
             mask, offset, y_mask = load(at + k), load(at + stride + k), load(at + 2 * stride + k)
             # Sorted rows share a bucket, whose sum stays in a register until it changes.
-            origin, bucket, run = (
-                np.int64(sums.ctypes.data) + k,
-                buckets[0, first + low],
-                splat(0.0),
-            )
+            origin = np.int64(sums.ctypes.data) + k
+            bucket = buckets[0, first + low]
+            run = splat(0.0)
             for i in range(low, min(low + _ROWS_AT_ONCE, len(X))):
                 row = np.uint64(first + i)
                 source = np.int64(X.ctypes.data) + (i * X.shape[1] - 1) * size + k * size // 8

@@ -46,6 +46,11 @@ class Block:
             return self.frequencies if self.weights is None else self.weights
         return self.weights * self.frequencies
 
+    @property
+    def weights_or_ones(self) -> Array:
+        """``total_weights``, for loops that need an array."""
+        return np.ones(self.X.n_rows) if (weights := self.total_weights) is None else weights
+
     def count(self) -> int:
         """The observations: the rows of positive weight, each as often as its frequency says."""
         if self.frequencies is None:

@@ -317,8 +317,8 @@ def _from_polars(column: pl.Series, missing: Sequence[str]) -> Labels:
     if declared:
         codes = column.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
         return _coded(codes, column.dtype.categories, missing, declared)  # type: ignore[attr-defined]
-    firsts, codes = _number_hashes(column.hash().to_numpy().view(np.int64))
-    distinct = column[firsts]
+    rows, codes = _number_hashes(column.hash().to_numpy().view(np.int64))
+    distinct = column[rows]
     if column.dtype == pl.Duration:
         names = _as_text(["" if value is None else value for value in distinct.to_list()])
     else:

@@ -61,10 +61,8 @@ class CodedColumns:
 
 def stack_coded(pieces: Sequence[CodedColumns], dense: "Matrix") -> CodedColumns:
     """Consecutive rows as one, given their dense columns as one."""
-    columns, values = (
-        np.hstack([piece.columns for piece in pieces]),
-        np.hstack([piece.values for piece in pieces]),
-    )
+    columns = np.hstack([piece.columns for piece in pieces])
+    values = np.hstack([piece.values for piece in pieces])
     return replace(pieces[0], dense=dense, columns=columns, values=values)
 
 

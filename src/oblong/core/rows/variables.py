@@ -43,6 +43,10 @@ class Roles(Record):
     def key_columns(self) -> list[str]:
         return [name for role in KEY_ROLES for key in getattr(self, role) for name in key]
 
+    def columns_of(self, role: str) -> list[str]:
+        alone = Roles(**{role: getattr(self, role)})
+        return alone.number_columns + alone.key_columns
+
     def key_names(self, role: str) -> list[str]:
         return [":".join(key) for key in getattr(self, role)]
 

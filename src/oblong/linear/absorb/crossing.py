@@ -61,8 +61,7 @@ class Crossing:
     ) -> tuple[Array, list[Pieces[CrossTable]]]:
         """The sums by cell, the pairs of crossed levels, and last each nested level's cells."""
         codes, span, size = self.codes.of(block), self._nested_span, self.n_crossed
-        crossed, n_cells, weights = codes, n_groups * size, block.total_weights
-        weights = np.ones(block.X.n_rows) if weights is None else weights
+        crossed, n_cells, weights = codes, n_groups * size, block.weights_or_ones
         if self.nested is not None:
             crossed = np.delete(codes, self.nested, axis=0)
             crossed[self.nested :] -= span.stop - span.start

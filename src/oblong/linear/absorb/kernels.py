@@ -179,7 +179,8 @@ def centre_sums(cells: Array, shift: Array, weights: Array) -> None:
 def subtract_within(table: Table, n_categories: int, grams: Array) -> None:
     """Take m m' / W from its group's Gram matrix, for each nested level's weights m by cell.
 
-    Its own weight W is in those once for each crossed category.
+    Its own weight W is in those once for each crossed category. A level's cells must all be of one
+    group, which holds because the table has none of weight zero.
     """
     _, starts, stops, cells, values = table
     size = grams.shape[1]

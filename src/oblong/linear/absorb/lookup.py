@@ -125,26 +125,26 @@ def _warn(reason: str) -> None:
 def effects_columns(absorbed: AbsorbedEffects) -> dict[str, Any]:
     """A row for each level. Levels are sorted, as numbers where all of a column's are."""
     pieces = []
-    for other in absorbed.categories:
-        parts = level_keys(other).names_at(np.arange(len(other.values)))
+    for category in absorbed.categories:
+        parts = level_keys(category).names_at(np.arange(len(category.values)))
         numbers = [part.cast(pl.Float64, strict=False) for part in parts]
         by = [a if b.has_nulls() else b for a, b in zip(parts, numbers, strict=True)]
         frame = _side_by_side(by)
         order = frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy()
         pieces.append(
             {
-                "category": np.full(len(order), other.name, dtype=object),
+                "category": np.full(len(order), category.name, dtype=object),
                 "level": np.array(_joined(parts), dtype=object)[order],
-                "effect": other.values[order],
-                "n_rows": other.counts[order],
-                "group": _groups(absorbed, other)[order],
-                "normalisation": np.full(len(order), normalisation(absorbed, other), object),
+                "effect": category.values[order],
+                "n_rows": category.counts[order],
+                "group": _groups(absorbed, category)[order],
+                "normalisation": np.full(len(order), normalisation(absorbed, category), object),
             }
         )
-        for slope in other.slopes:
+        for slope in category.slopes:
             values = slope.values.copy()
             values[slope.unfixed] = np.nan
-            name = np.full(len(order), f"{other.name}[{slope.name}]", dtype=object)
+            name = np.full(len(order), f"{category.name}[{slope.name}]", dtype=object)
             pieces.append(pieces[-1] | {"category": name, "effect": values[order]})
     return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 

@@ -187,14 +187,12 @@ def eliminate(
 
     Those done are moved to the front of ``vertices`` and counted. ``whole[2]`` starts at -1.
     """
-    halves, partners, place, weights, tails, done = (
-        whole[0],
-        whole[1],
-        whole[2],
-        real[0],
-        real[1],
-        0,
-    )
+    halves = whole[0]
+    partners = whole[1]
+    place = whole[2]
+    weights = real[0]
+    tails = real[1]
+    done = 0
     for turn in range(len(vertices)):
         vertex, at = vertices[turn], starts[done]
         if degrees[vertex] > most or at + min(degrees[vertex], len(heads)) > len(columns):

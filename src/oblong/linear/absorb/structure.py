@@ -30,7 +30,7 @@ from oblong.linear.absorb.row_equations import RowEquations
 _MAX_RANK_LEVELS, _MAX_RANK_WORK = 500, 2**26
 MAX_LEVERAGE_LEVELS = 2000
 _TILE_CELLS = 2**20  # 8 MB.
-_GLANCE = 2048
+_GLANCE = 2048  # The rows that are tried first for a level in two clusters. It sets only the time.
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,7 @@ def _combine_nesting(pieces: Sequence[_Nesting]) -> _Nesting:
 def _block_nesting(
     level_codes: LevelCodes, undecided: Sequence[tuple[int, int]], block: Block
 ) -> list[Pieces[_Nesting]]:
-    if block.X.n_rows > 4 * _GLANCE:  # The first rows mostly show a level in two clusters.
+    if block.X.n_rows > 4 * _GLANCE:
         first = _block_nesting(level_codes, undecided, block.select(slice(0, _GLANCE)))
         if not any(each.combined().holds for each in first):
             return first

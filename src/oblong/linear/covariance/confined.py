@@ -15,7 +15,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.hashing import scrambled
 from oblong.core.threads import one_blas_thread
 from oblong.linear.covariance.sandwich import cholesky
-from oblong.linear.grouping import GroupOf
+from oblong.linear.grouping import GroupOf, row_numbers
 from oblong.linear.scores import Scores
 from oblong.linear.solution import column_norms
 
@@ -94,7 +94,7 @@ def join_bases(bases: list[Array | None]) -> Array | None:
 def _randomly_weighted_grams(
     root: Array, shift: Array, group_of: GroupOf | None, block: Block
 ) -> Array:
-    ids = block.start + np.arange(block.X.n_rows) if group_of is None else group_of(block)
+    ids = (group_of or row_numbers)(block)
     marks = scrambled(np.ascontiguousarray(ids)) / 2.0**63
     squares = marks**2
     if group_of is None and block.frequencies is not None:

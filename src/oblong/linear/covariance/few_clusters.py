@@ -63,6 +63,4 @@ def _between_rank(scores: Scores) -> float:
 
 
 def _column_sums(shift: Array, block: Block) -> Pieces[KeySums]:
-    weights = block.total_weights
-    factors = np.ones(block.X.n_rows) if weights is None else weights
-    return key_sums(block, block.clusters[0].ids, factors, shift).in_pieces()
+    return key_sums(block, block.clusters[0].ids, block.weights_or_ones, shift).in_pieces()

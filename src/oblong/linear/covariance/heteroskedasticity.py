@@ -85,10 +85,8 @@ class _Drawn:
         solution, sums = leverage.solution, np.zeros((5, size))
         residuals = solution.residuals(Block(X, np.ascontiguousarray(self.rows[:, size])))
         squares = self.weights * np.square(residuals / (solution.residual_norm or 1.0))
-        once, twice = (
-            np.array([counts, counts * squares]),
-            counts * np.array([counts**0, counts, squares**2]),
-        )
+        once = np.array([counts, counts * squares])
+        twice = counts * np.array([counts**0, counts, squares**2])
         for rows, _, partial_leverages in leverage.partial_leverages(X):
             partial_leverages *= self.weights[rows, None]
             sums[[0, 3]] += once[:, rows] @ partial_leverages

@@ -25,7 +25,7 @@ from oblong.core.rows.passes import block_length
 from oblong.core.rows.variables import Key
 from oblong.linear.covariance.kernels import add_outer_products, subtract_explained
 from oblong.linear.covariance.leverage import loses_digits
-from oblong.linear.grouping import GroupOf, group_ids
+from oblong.linear.grouping import GroupOf, group_ids, row_numbers
 from oblong.linear.scores import Combinations, CrossedLevels, Scores
 
 MAX_CELLS = 2**24  # 128 MB of sums by group in one pass.
@@ -137,10 +137,6 @@ class Groups:
         return GroupSums(to_grams(rows.found), combined, level_grams, weights)
 
 
-def row_numbers(block: Block) -> Array:
-    return block.start + np.arange(block.X.n_rows)
-
-
 def _without(group_of: GroupOf, group: int, block: Block) -> Block:
     kept = 1.0 * (group_of(block) != group)
     return replace(block, weights=kept if block.weights is None else kept * block.weights)
@@ -152,15 +148,11 @@ def _positions(group_of: GroupOf, index: KeyIndex, block: Block) -> Array:
     return positions
 
 
-def _weights(block: Block) -> Array:
-    return np.ones(block.X.n_rows) if (weights := block.total_weights) is None else weights
-
-
 def _lower_grams(
     place: GroupOf, n_groups: int, shift: Array, multipliers: Array, whiten: bool, block: Block
 ) -> Array:
     """Of [1, X] and the last combination, which holds y; or of every one, if ``whiten``."""
-    positions, weights, X, y = place(block), read_only(_weights(block)), block.X, block.y
+    positions, weights, X, y = place(block), read_only(block.weights_or_ones), block.X, block.y
     if whiten:
         values = np.vstack([tile @ multipliers for _, tile in design_tiles(X, shift, y)])
         X, y = Matrix(values[:, :-1], len(y)), values[:, -1].copy()

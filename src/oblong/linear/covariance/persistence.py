@@ -78,10 +78,8 @@ def allow_for_persistence(scores: Scores, meat: Meat, weights: Array, sums: Arra
     term_df[is_wider & is_deciding & (factors > 1)] = df
 
     withheld, all_df = np.zeros(len(solution.kept), dtype=bool), meat.term_df.copy()
-    withheld[solution.kept], all_df[solution.kept] = (
-        may_have_unit_root & is_trend & is_deciding,
-        term_df,
-    )
+    withheld[solution.kept] = may_have_unit_root & is_trend & is_deciding
+    all_df[solution.kept] = term_df
     names = [[INTERCEPT, *scores.rows.labels][j] for j in np.flatnonzero(withheld)]
     withheld[0] = solution.kept[0] and withheld.any()  # The intercept moves with those slopes.
     all_df[withheld] = 0

@@ -12,8 +12,7 @@ from oblong.linear.scores import Scores
 def with_clusters_of(like: Uncertainty, scores: Scores) -> Scores:
     """The scores with those of their clusters and candidates that the other errors rest on."""
     keys = scores.candidates or scores.rows.variables.roles.clusters
-    names = like.groups[: -1 if like.cov_type == "hac" else None]
-    return scores.clustered_by(tuple(key for key in keys if ":".join(key) in names))
+    return scores.clustered_by(tuple(key for key in keys if ":".join(key) in like.cluster_names))
 
 
 @dataclass(frozen=True)

@@ -90,16 +90,22 @@ def sandwich(name: str, scores: Scores, meat: Meat) -> Estimate:
     if meat.confined is not None:
         rotated = _rotated_to(solution.root, meat.confined)
         found = replace(found, design_root=rotated, n_confined=meat.confined.shape[1])
-    unexplained = solution.kept if meat.withheld is None else solution.kept & ~meat.withheld
-    lacking = np.flatnonzero(unexplained & np.isnan(coefficient_df(found)))
-    if not len(lacking):
-        return found, meat.cautions
+    return found, (*meat.cautions, *lacking_errors(scores, meat, found))
+
+
+def lacking_errors(
+    scores: Scores, meat: Meat, found: Uncertainty, what: str = "standard error or p-value"
+) -> tuple[Caution, ...]:
+    kept = scores.solution.kept
+    unexplained = kept if meat.withheld is None else kept & ~meat.withheld
+    if not len(lacking := np.flatnonzero(unexplained & np.isnan(coefficient_df(found)))):
+        return ()
     labels = [INTERCEPT, *scores.rows.labels]
     message = (
-        f"No standard error or p-value for {quote_names([labels[j] for j in lacking], 4)}: each "
-        f"rests on a single {meat.unit} or on residuals of zero, so the data cannot show its noise."
+        f"No {what} for {quote_names([labels[j] for j in lacking], 4)}: each rests on a single "
+        f"{meat.unit} or on residuals of zero, so the data cannot show its noise."
     )
-    return found, (*meat.cautions, Caution("data", message))
+    return (Caution("data", message),)
 
 
 def _rotated_to(root: Array, directions: Array) -> Array:

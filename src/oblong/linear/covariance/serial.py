@@ -21,10 +21,7 @@ from oblong.core.rows.keys import Keys, stack_keys
 from oblong.core.rows.periods import period_ranks
 from oblong.core.rows.pieces import Pieces
 from oblong.linear.covariance.confined import DOMINANT_SHARE, find_confined, join_bases
-from oblong.linear.covariance.groups import (
-    sum_by_group,
-    whiten_scores,
-)
+from oblong.linear.covariance.groups import sum_by_group, whiten_scores
 from oblong.linear.covariance.leave_out import confined_to
 from oblong.linear.covariance.leverage import Leverage, effective_count
 from oblong.linear.covariance.persistence import allow_for_persistence
@@ -173,8 +170,7 @@ def _sum_cells(
     index, codes = KeyIndex.of(cell_of(block))
     sums, shares = sum_by_group(solution, leverage, block, codes, len(index.ids))
     if shares is not None:
-        weights = np.ones(len(codes)) if block.total_weights is None else block.total_weights
-        plain = bucket_sums(block, codes, weights, solution.shift, len(index.ids))
+        plain = bucket_sums(block, codes, block.weights_or_ones, solution.shift, len(index.ids))
         sums = np.hstack([sums, plain, shares])
     units = block.clusters[0].ids[index.firsts] if block.clusters else np.zeros_like(index.ids)
     cells = _Cells(KeySums(index.ids, sums), units, block.time[0].select(index.firsts))

@@ -12,7 +12,7 @@ from oblong.core.rows.key_index import KeyIndex
 from oblong.linear.covariance.clustered import Clustered, ClusterScores, check_cluster_count
 from oblong.linear.covariance.confined import DOMINANT_SHARE
 from oblong.linear.covariance.leave_out import MAX_CELLS, SINGULAR, Groups, GroupSums
-from oblong.linear.covariance.sandwich import Covariance, Estimate, Meat, sandwich
+from oblong.linear.covariance.sandwich import Covariance, Estimate, Meat, lacking_errors, sandwich
 from oblong.linear.estimates import coefficient_df
 from oblong.linear.records import Bootstrap, unshifted
 from oblong.linear.scores import Scores
@@ -61,7 +61,8 @@ class WildBootstrap(Covariance):
         for j in np.flatnonzero(scores.deciding_terms & np.isnan(coefficient_df(found))):
             placebo[j] = _placebo_p_value(sums, meat, root[j], solution.coefficients[j])
         if names := [scores.rows.labels[j - 1] for j in np.flatnonzero(placebo > 0).tolist()]:
-            cautions = (*_without_p_value(cautions), _placebo_caution(names, len(ids)))
+            cautions = lacking_errors(scores, meat, found, "standard error")
+            cautions = (*cautions, _placebo_caution(names, len(ids)))
         return replace(found, bootstrap=Bootstrap(root, _moments(sums), placebo)), cautions
 
 
@@ -89,21 +90,18 @@ def _placebo_p_value(sums: GroupSums, meat: Meat, row: Array, estimate: float) -
     if sums.by_level is None or sums.level_grams is None or meat.confined is None:
         return np.nan
     shares = sums.grams[:, :-1, :-1] @ row @ row / (row @ row)
-    if shares[treated := shares.argmax()] < 0.5:
+    if shares[treated := shares.argmax()] < 0.5:  # No cluster holds most of the term.
         return np.nan
     by_level, grams = sums.by_level[:-1], sums.level_grams[:-1]
     path = np.linalg.lstsq(grams[treated], by_level[treated, :, :-1] @ row, SINGULAR)[0]
     squares = grams @ path @ path
-    if squares[treated] < 0.5 * shares[treated] * (row @ row):  # The levels are not its periods.
+    # If the path misses most of that cluster's share, the levels are not its periods.
+    if squares[treated] < 0.5 * shares[treated] * (row @ row):
         return np.nan
     products = by_level @ np.append(row * estimate / (row @ row), 1.0) @ path
     seen = squares > SINGULAR * squares[treated]
     own = abs(products[treated]) / np.sqrt(squares[treated])
     return float(np.mean(np.abs(products[seen]) / np.sqrt(squares[seen]) >= own))
-
-
-def _without_p_value(cautions: tuple[Caution, ...]) -> list[Caution]:
-    return [replace(each, message=each.message.replace(" or p-value", "")) for each in cautions]
 
 
 def _placebo_caution(names: list[str], n_clusters: int) -> Caution:

@@ -36,6 +36,7 @@ from oblong.linear.solution import Solution
 # Porter, 2022). With k instruments the bias is up to √(k / F) errors, so F must also grow with k.
 _STRONG_F, _STRONG_F_PER_INSTRUMENT = 104.7, 10
 _WEAK_F = 10  # Staiger and Stock's (1997) rule of thumb.
+_EXACT_F = 1e12  # The instruments then explain a million standard errors: an exact fit.
 _REJECTION_LEVEL = 0.05
 
 
@@ -47,6 +48,10 @@ class FirstStage:
     instruments: tuple[str, ...]
     design: Array
     solution: Solution
+
+    @property
+    def residual(self) -> Array:
+        return self.design[:, -1] - fitted(self.design, self.solution)
 
     @property
     def basis(self) -> Array:
@@ -109,7 +114,7 @@ def check_instruments(
     plain = _conditional_f(factor, base, stages, coordinates)
     strengths = plain if len(stages) > 1 else np.full(1, np.inf)
     own = [
-        test.statistic if test else np.inf if f > 1e12 else 0.0
+        test.statistic if test else np.inf if f > _EXACT_F else 0.0
         for test, f in zip(tests, plain, strict=True)
     ]
     strengths = np.minimum(strengths, own)
@@ -141,9 +146,7 @@ def _endogeneity(
     """Whether the first stages' residuals add to least squares (Wu, 1973; Hausman, 1978)."""
     factor, own = errors.factor, [*np.flatnonzero(fit.kept[1:]).tolist(), -1]
     design = factor.columns(own)
-    stage_residuals = [
-        stage.design[:, -1] - fitted(stage.design, stage.solution) for stage in stages
-    ]
+    stage_residuals = [stage.residual for stage in stages]
     design = np.column_stack([design[:, :-1], *stage_residuals, design[:, -1]])
     solution = factor.regress(design)
     if not solution.kept[-len(stages) :].any():
@@ -155,9 +158,7 @@ def _conditional_f(
     factor: JointFactor, base: Scores, stages: Sequence[FirstStage], coordinates: Array
 ) -> Array:
     """Sanderson and Windmeijer's classical F, for each column given the other instrumented ones."""
-    stage_residuals = np.array(
-        [stage.design[:, -1] - fitted(stage.design, stage.solution) for stage in stages]
-    ).T
+    stage_residuals = np.array([stage.residual for stage in stages]).T
     df = base.n_rows - base.n_absorbed - stages[0].solution.rank
     statistics = np.empty(len(stages))
     for j in range(len(stages)):
