@@ -208,10 +208,10 @@ def check_width(n_columns: int) -> None:
 def typical_row(block: Block) -> Array:
     """The median of a few spaced rows of [X, y]: a value each column really takes."""
     weights = block.total_weights
-    usable = block.X.n_rows if weights is None else np.count_nonzero(weights)
-    picks = np.arange(1, 2 * _SHIFT_ROWS, 2) * usable // (2 * _SHIFT_ROWS)
-    if usable and weights is not None:
-        picks = np.flatnonzero(weights)[picks]
+    steps = np.arange(1, 2 * _SHIFT_ROWS, 2)
+    picks = steps * block.X.n_rows // (2 * _SHIFT_ROWS)
+    if weights is not None and not weights[picks].all() and len(used := (weights > 0).nonzero()[0]):
+        picks = used[steps * len(used) // (2 * _SHIFT_ROWS)]
     sample = np.column_stack([block.X.select(picks).to_numpy(), block.y[picks]])
     return np.sort(sample, axis=0)[_SHIFT_ROWS // 2].copy()
 

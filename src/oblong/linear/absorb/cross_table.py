@@ -115,6 +115,8 @@ def in_pieces(table: CrossTable, n_levels: int) -> Pieces[CrossTable]:
 def disjoint_tables(pieces: Pieces[CrossTable], levels: slice) -> list[CrossTable]:
     """Tables of modest size that share no row. Only the rows that are in several are copied."""
     tables, first, n_levels = pieces.pieces, levels.start, levels.stop - levels.start
+    if len(tables) == 1:
+        return tables[0].split()
     n_tables = np.bincount(
         np.concatenate([table.rows for table in tables]) - first, minlength=n_levels
     )

@@ -85,7 +85,7 @@ class AbsorbedFactor(JointFactor):
     @property
     def rows(self) -> Rows:
         """Singletons have a weight of zero."""
-        return without_effects(self.source, self.projection.levels.codes, self.projection.effects)
+        return without_effects(self.source, self.projection.levels, self.projection.effects)
 
     @property
     def norms(self) -> Array:

@@ -5,7 +5,7 @@ Such singletons add nothing to the slopes, and keeping them understates clustere
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from oblong.core.rows.block import Block
 from oblong.core.rows.key_index import KeyIndex
 from oblong.core.rows.keys import Keys, stack_keys
 from oblong.core.rows.matrix import Matrix
-from oblong.core.rows.passes import Rows
+from oblong.core.rows.passes import Rows, block_length
 from oblong.core.rows.pieces import Pieces, merge_each
 from oblong.core.threads import map_threads
 from oblong.linear.absorb import kernels
@@ -25,6 +25,7 @@ from oblong.linear.absorb import kernels
 # Below 2^26.5, the sums of codes that find singletons are exact in floating point.
 MAX_LEVELS = 90_000_000
 _MAX_PENDING_LEVELS = 2**19  # Levels that may wait to be combined: 12 MB of ids, labels and counts.
+_LONG_BLOCK, _LONGEST_BLOCK = 2**19, 2**22  # Each category's codes then take 4 and 32 MB.
 _ROWS_PER_LEVEL = 4  # With so many, a sum for every level costs a block less than finding its own.
 
 
@@ -56,6 +57,7 @@ class LevelCodes:
     edges: Array
     is_used: Array | None = None
     slopes: tuple[tuple[int, str], ...] = ()
+    _last: list[tuple[tuple[Keys, ...], Array]] = field(default_factory=list, repr=False)
 
     @cached_property
     def terms(self) -> list[EffectTerm]:
@@ -80,12 +82,20 @@ class LevelCodes:
         return list(map(slice, self.edges[:-1].tolist(), self.edges[1:].tolist()))
 
     def of(self, block: Block) -> Array:
-        """Each row's levels, of shape (n_categories, n_rows)."""
+        """Each row's levels, of shape (n_categories, n_rows). Do not write to them."""
+        for keys, codes in self._last[:]:  # A short table is one block, which every pass brings.
+            if keys is block.absorb:
+                return codes
         codes = np.empty((len(self.order), block.X.n_rows), dtype=np.int64)
         for f, index in enumerate(self.indexes):
             if not index.find(block.absorb[self.order[f]].ids, codes[f], int(self.edges[f])):
                 raise InputError("The table changed while it was being fitted: it has new levels.")
+        if block.start == 0 and block.X.n_rows <= block_length(1):
+            self._last[:] = [(block.absorb, codes)]
         return codes
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_last": []}
 
     def without_singletons(self, block: Block, codes: Array) -> Block:
         """The block with a weight of zero for the rows that were removed."""
@@ -134,6 +144,14 @@ class Levels:
     @property
     def n_rows(self) -> int:
         return int(self.counts[self.codes.spans[0]].sum())
+
+    @property
+    def block_length(self) -> int | None:
+        """Scattered rows shrink little when summed, unless a block has several for each level."""
+        n_levels = self.codes.n_levels
+        wanted = max(min(8 * n_levels, _LONG_BLOCK), min(2 * n_levels, _LONGEST_BLOCK))
+        wanted = min(wanted, self.n_rows // 2)
+        return wanted if self.scattered and wanted > block_length(1) else None
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,9 @@ _indexes: WeakKeyDictionary[CategoryEffects, KeyIndex] = WeakKeyDictionary()
 def pack_labels(labels: Labels) -> PackedLabels:
     if isinstance(labels, WholeNumbers):
         return PackedLabels(labels.values)
-    names = labels.names_at(slice(None))
-    text = np.frombuffer(names.str.join("").cast(pl.Binary).item(), dtype=np.uint8)
-    return PackedLabels(text, names.str.len_bytes().to_numpy().cumsum(dtype=np.int64))
+    names = labels.names_at(slice(None)).cast(pl.Binary).to_list()
+    lengths = np.fromiter(map(len, names), np.int64, len(names))
+    return PackedLabels(np.frombuffer(b"".join(names), dtype=np.uint8), lengths.cumsum())
 
 
 def _unpacked(packed: PackedLabels) -> Labels:

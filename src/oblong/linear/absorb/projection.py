@@ -47,10 +47,10 @@ _MAX_CANCELLATION = 1e6
 _MIN_REMAINING_SHARE = 1e-4
 _NOISE_SHARE = 1e-14  # Subtraction cannot tell a smaller share from zero.
 _REFINEMENT_SCALE = 1e-3  # A demeaned column is then solved to the last digit of the original.
-_MAX_ROUNDS = 5
+_MAX_ROUNDS = 5  # Only to end a refinement that has failed: each gains several digits.
 _SMALLEST_SQUARES = 1e-200  # The solver's tolerances underflow not far below this.
-_LONGEST_BLOCK = 2**22
-_WAITING_SUMS = 2**20
+_COPIED_CELLS = 2**21  # A demeaned block of 16 MB.
+_WAITING_SUMS = 2**20  # 8 MB of sums by level may wait to be combined.
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,13 @@ class Projection:
         )
 
 
-def without_effects(rows: Rows, level_codes: LevelCodes, effects: Array) -> Rows:
+def without_effects(rows: Rows, levels: Levels, effects: Array) -> Rows:
     """The rows less D times a column of effects for each of [X, y]. Singletons get no weight."""
-    if not level_codes.slopes:
-        return rows.map(partial(demeaned, level_codes, effects), copies=True)
-    return rows.map(partial(_detrended, level_codes, _padded(effects)), copies=True)
+    codes, longest = levels.codes, min(levels.block_length or 0, _COPIED_CELLS // effects.shape[1])
+    longest = max(longest, block_length(len(rows.labels)))
+    if not codes.slopes:
+        return rows.map(partial(demeaned, codes, effects), longest=longest)
+    return rows.map(partial(_detrended, codes, _padded(effects)), longest=longest)
 
 
 def _padded(effects: Array) -> Array:
@@ -133,7 +135,7 @@ def _block_sums(level_codes: LevelCodes, with_pairs: bool, block: Block) -> _Lev
     codes, n_levels = level_codes.of(block), level_codes.n_levels
     kept = level_codes.without_singletons(block, codes)
     gram = replace(block_gram(kept, compiled=True), weighted=block.weights is not None)
-    weights = np.ones(block.X.n_rows) if (given := kept.total_weights) is None else given
+    weights = kept.weights_or_ones
     (levels, places), shift = level_codes.places(codes), np.zeros(block.X.n_columns + 1)
     sums, by_level, pairs = bucket_sums(block, places, weights, shift, len(levels)), [], []
     edges = levels.searchsorted(level_codes.edges).tolist()  # Sorted by category is enough.
@@ -201,7 +203,7 @@ def _project(
         if r_factor or (is_converged.all() and equations.tolerance <= TOLERANCE):
             break
         equations.tolerance = TOLERANCE
-        gram, sums, _ = summed(without_effects(rows, codes, effects), levels, equations)
+        gram, sums, _ = summed(without_effects(rows, levels, effects), levels, equations)
         corrections, within, squares = _solved(
             equations, gram, sums, None, _REFINEMENT_SCALE * sizes
         )
@@ -211,7 +213,7 @@ def _project(
     if codes.slopes:  # Later passes then share one array with the record.
         effects = _padded(effects)[:, : effects.shape[1]]
     if r_factor is None:
-        left = without_effects(rows, codes, effects)
+        left = without_effects(rows, levels, effects)
         r_factor = replace(factorise(left), weighted=total.weighted)
     if len(codes.order) > 1:  # An exact combination of columns keeps the iteration's error.
         sizes += 30 * TOLERANCE / ROUNDING * np.sqrt(remaining)
@@ -227,13 +229,11 @@ def _from_tables(
 ) -> tuple[Gram, Array, LevelEquations]:
     """The Gram matrix, each level's weight and sums of [X, y], and the equations."""
     codes = levels.codes
-    # Scattered rows would shrink little when summed, unless a block has more than there are levels.
-    wanted = min(2 * codes.n_levels, _LONGEST_BLOCK, levels.n_rows // 2)
     summed = rows.reduce(
         partial(_block_sums, codes, known is None),
         _LevelSums.merge,
         "Summing by level",
-        longest=wanted if levels.scattered and wanted > block_length(1) else None,
+        longest=levels.block_length,
     )
     gram, pairs, totals = _finite(summed.gram), summed.pairs, codes.totals(*summed.by_level)
     del summed

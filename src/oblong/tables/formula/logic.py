@@ -3,7 +3,7 @@
 import ast
 import io
 import tokenize
-from functools import reduce
+from functools import lru_cache, reduce
 
 _WORDS = {"&": "and", "|": "or", "&&": "and", "||": "or"}
 
@@ -20,6 +20,7 @@ class _AsOperators(ast.NodeTransformer):
         return ast.UnaryOp(operator, self.visit(node.operand))
 
 
+@lru_cache(maxsize=1024)
 def with_r_precedence(code: str) -> tuple[str, str]:
     """Python that means what R would, and the label for it. Python's words bind as R's marks do."""
     words: list[str] = []

@@ -16,16 +16,17 @@ from oblong.tables.formula.draft import (
 )
 from oblong.tables.formula.expressions import MAX_LENGTH
 from oblong.tables.formula.factors import FactorReader
+from oblong.tables.formula.logic import with_r_precedence
 from oblong.tables.formula.parts import TermTexts, Tree
 from oblong.tables.formula.records import AbsorbedSlope, Factor
 from oblong.tables.lags.names import column_kinds
 from oblong.tables.read.source import Source
 
 _NAME = r"[^\W\d]\w*"
-# A sum of columns and their logs spares the import of formulaic, which outlasts a small fit.
-_TERM = rf"(?:(?:log|log2|log10|log1p|sqrt)\({_NAME}\)|{_NAME})"
-_SUM = rf"{_TERM}(?:\s*\+\s*{_TERM})*"
-_PLAIN = re.compile(rf"\s*({_TERM})?\s*~\s*(\.|{_SUM})\s*(?:\|\s*({_SUM})\s*)?")
+# A sum of columns and simple calls spares the import of formulaic, which outlasts a small fit.
+_TERM = rf"(?:(?!strata\()(?:np\.)?{_NAME}\([\w\s.,+*/-]+\)|{_NAME})"
+_SUM, _NAMES = (rf"{each}(?:\s*\+\s*{each})*" for each in (_TERM, _NAME))
+_PLAIN = re.compile(rf"\s*({_TERM})?\s*~\s*(\.|{_SUM})\s*(?:\|\s*({_NAMES})\s*)?")
 
 
 def draft_formula(source: Source, request: Request) -> Draft:
@@ -64,7 +65,11 @@ class _Drafter:
         return replace(tree, terms=self._terms(self._others(tree))) if plain[2] == "." else tree
 
     def _term(self, text: str) -> TermTexts:
-        return (text,) if "(" in text else self._terms([self.aliases.show(text)])[0]
+        if "(" not in text:
+            return self._terms([self.aliases.show(text)])[0]
+        code, label = with_r_precedence(text)
+        self.bound.setdefault(code, self.reader.bind(code, label))
+        return (code,)
 
     def _terms(self, columns: Iterable[str]) -> list[TermTexts]:
         """Whole columns need no parsing, so each is bound at once, under its own name."""

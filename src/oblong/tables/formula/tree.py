@@ -25,7 +25,7 @@ def read_tree(text: str, aliases: Aliases, others: Callable[[Tree], Sequence[str
     """``others`` gives the columns that ``.`` stands for, once the other parts are known."""
     tree = Tree()
     tokens = [_canonical(token, aliases, tree) for token in tokenize(text)]
-    if text.count("~") > 1:
+    if text.count("~") > 1 and "|" in text:
         _refuse_three_parts(text, aliases)
     operators = [token for token in tokens if token.kind is Token.Kind.OPERATOR]
     for token in dropwhile(lambda token: token.token != "|", operators):
