@@ -56,7 +56,9 @@ class Labels:
         self._name_ids: list[Array] = []  # Found once, and shared by every selection of rows.
 
     def select(self, rows: slice | Array) -> "Labels":
-        return self._with_codes(self.codes[rows])
+        codes = self.codes[rows]
+        is_all = isinstance(rows, slice) and rows.step is None and len(codes) == len(self.codes)
+        return self if is_all else self._with_codes(codes)  # All the rows keep their tallies.
 
     def _with_codes(self, codes: Array) -> "Labels":
         labels = Labels(codes, self.names, self.declared, self.written)

@@ -50,9 +50,11 @@ def sweep(
         for offset in range(0, stride, _BYTES):
             source, target = _origin(effects, low) + offset, _origin(out, low) + offset
             mean = load(held + offset) if len(sums) else splat(0.0)
-            for entry in range(begin, end if len(effects) else begin):
-                mean = mean - splat(values[entry]) * load(source + columns[entry] * stride)
-            mean = mean * splat(inverses[row])
+            other = splat(0.0)
+            for entry in range(begin, end if len(effects) else begin):  # Two sums, in turn.
+                term = splat(values[entry]) * load(source + columns[entry] * stride)
+                mean, other = other, mean - term
+            mean = (mean + other) * splat(inverses[row])
             for entry in range(begin, end if len(out) else begin):
                 _add_multiple(target + columns[entry] * stride, values[entry], mean)
             store(held + offset, mean)

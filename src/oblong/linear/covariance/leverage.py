@@ -108,19 +108,29 @@ class Leverage:
         self, X: Matrix, leverage: Array | None = None
     ) -> Iterator[PartialLeverages]:
         """On the way, fill ``leverage``, for a weight of 1."""
-        coded, solution = X.coded, self.solution
-        if leverage is not None and not self.is_inverse:
-            for rows, _, whitened in _products(X, solution.root, solution.shift[:-1]):
-                leverage[rows] = np.einsum("ij,ij->i", whitened, whitened)
-        elif leverage is not None and coded is not None:
-            leverage[:] = quadratic_forms(coded, np.zeros(len(coded)), self.matrix)
-        if coded is not None:
-            yield from self._coded_partial_leverages(X, coded)
+        is_alongside = self.is_inverse and X.coded is None
+        if leverage is not None and not is_alongside:
+            leverage[:] = self._leverages(X)
+        if X.coded is not None:
+            yield from self._coded_partial_leverages(X, X.coded)
             return
         for rows, columns, roots in _products(X, self.matrix):
-            if leverage is not None and self.is_inverse:
+            if leverage is not None and is_alongside:
                 leverage[rows] = np.einsum("ij,ij->i", roots[:, 1:], columns) + roots[:, 0]
             yield rows, slice(None), np.square(roots, out=roots)
+
+    def of_rows(self, block: Block) -> Array:
+        """The leverages alone, for a weight of 1."""
+        if not suits_padded_tiles(block.X):
+            return self._leverages(block.X)
+        self.moments(block, leverage := np.empty(block.X.n_rows))
+        return leverage
+
+    def _leverages(self, X: Matrix) -> Array:
+        if self.is_inverse and X.coded is not None:
+            return quadratic_forms(X.coded, np.zeros(X.n_columns), self.matrix)
+        tiles = _products(X, self.solution.root, self.solution.shift[:-1])
+        return np.concatenate([np.einsum("ij,ij->i", each, each) for _, _, each in tiles])
 
     def _coded_partial_leverages(
         self, X: Matrix, coded: CodedColumns

@@ -101,7 +101,10 @@ class Robust(Covariance):
         factors, moments = _score_weights(block), np.empty(0)
         if leverage is not None:
             own = np.empty(block.X.n_rows) if self.leverage_power else None
-            moments = leverage.moments(block, own)
+            if self.adjusted:
+                moments = leverage.moments(block, own)
+            else:
+                own = leverage.of_rows(block)
             if own is not None:
                 left = 1 - (own if block.weights is None else own * block.weights)
                 if absorbed_leverage:
