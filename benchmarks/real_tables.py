@@ -74,6 +74,47 @@ FITS = [
     Fit("openintro/military", "rank ~ branch + gender + race + hisp"),
     Fit("openintro/military", "officer ~ branch + gender + race + hisp", "binomial"),
 ]
+# These were chosen after nearly all the tuning. Most have a few thousand rows.
+CONTACTS = "mdu ~ lc + lpi + fmde + physlim + ndisease + health + linc + age + sex"
+LOANS = "interest_rate ~ annual_income + debt_to_income + homeownership + loan_purpose + term"
+HOUSES = "log(Sale_Price) ~ log(Gr_Liv_Area) + Year_Built + Neighborhood + Bldg_Type"
+OTHER_FITS = [
+    Fit("plm/Cigar", "log(sales) ~ log(price) + log(ndi) | state + year", None, "state"),
+    Fit("AER/HMDA", "pirat ~ hirat + lvrat + afam + single + deny"),
+    Fit("modeldata/ames", HOUSES),
+    Fit("wooldridge/wagepan", "lwage ~ union + married + expersq | nr + year", None, "nr"),
+    Fit("wooldridge/airfare", "lfare ~ concen | id + year", None, "id"),
+    Fit(
+        "AER/CollegeDistance", "wage ~ urban + gender + ethnicity + unemp + [education ~ distance]"
+    ),
+    Fit(
+        "AER/DoctorVisits",
+        "visits ~ gender + age + income + illness + reduced + health + private",
+        "poisson",
+    ),
+    Fit("survival/flchain", "death ~ age + sex + kappa + creatinine", "binomial"),
+    Fit("wooldridge/k401ksubs", "e401k ~ inc + age + marr + male + fsize", "binomial"),
+    Fit("openintro/loans_full_schema", LOANS),
+    Fit(
+        "causaldata/close_elections_lmb",
+        "score ~ democrat + demvoteshare | state + year",
+        None,
+        "state",
+    ),
+    Fit("dplyr/storms", "wind ~ pressure + lat + long + status | name", None, "name"),
+    Fit("Ecdat/DoctorContacts", CONTACTS, "poisson"),
+    Fit(
+        "nycflights13/weather",
+        "temp ~ dewp + humid + wind_speed + pressure | origin + month",
+        None,
+        "month",
+    ),
+    Fit("mlmRev/Chem97", "score ~ gender + age + gcsescore | school", None, "lea"),
+    Fit("ggplot2/diamonds", "price ~ carat + cut + color + clarity"),
+    Fit("AER/CPSSW8", "log(earnings) ~ gender + age + region + education"),
+    Fit("stevedata/gss_abortion", "abany ~ age + race + sex + educ", "binomial", "year"),
+    Fit("nycflights13/flights", "arr_delay ~ dep_delay + distance + dest + month"),
+]
 FORMS = ("pandas", "pandas with Arrow text", "Polars", "CSV", "Parquet")
 
 
@@ -131,12 +172,16 @@ def fixest(fit, from_file):
     return in_r(setup, f"{read}; {call}" if from_file else call, "coef(fit)", repeats)
 
 
-def beside_fixest(form):
-    for fit in FITS:
+def beside_fixest(form, fits=FITS, name=None):
+    for fit in fits:
         peer = fixest(fit, form == "CSV")
         agree = close(1e-4, estimates)
         yield Case(
-            f"{form}, {fit.name}", partial(ours, fit, form), {"fixest": peer}, 2, agree=agree
+            f"{name or form}, {fit.name}",
+            partial(ours, fit, form),
+            {"fixest": peer},
+            2,
+            agree=agree,
         )
 
 
@@ -193,5 +238,6 @@ def headline():
 
 
 def breadth():
+    yield from beside_fixest("pandas", OTHER_FITS, "other tables from pandas")
     for form in FORMS[1:]:
         yield from beside_fixest(form)
