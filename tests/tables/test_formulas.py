@@ -57,6 +57,11 @@ def test_design_matches_formulaic(formula, frame, path):
     assert_allclose(model.predict(frame[:3]), X[:3] @ expected, rtol=1e-9)
 
 
+def test_contrasts_may_be_named_without_a_call_as_in_patsy(frame):
+    bare, plain = (oblong.fit(f"y ~ C(g{option})", frame) for option in (", Treatment", ""))
+    assert_allclose(bare.coef_, plain.coef_)
+
+
 @pytest.mark.parametrize("formula", ["y ~ cr(b, df=5)", "y ~ poly(a, 3, raw=True)"])
 def test_predictions_match_formulaic_beyond_the_range(formula, frame, path):
     y, X = formulaic.model_matrix(formula, frame)
@@ -201,6 +206,7 @@ def test_other_libraries_estimators(frame):
         ("y ~ poly(a, 10000000)", "at most 20"),
         ("y ~ bs(a, df=10000000)", "at most 5,000"),
         ("y ~ C(g, Treatment('west'))", "Cannot code"),
+        ("y ~ C(g, 2)", "Cannot code"),
         ("y ~ C(a):C(b)", "at most 5,000"),
         ("y ~ (a + b + k + g + h + w) ** 40", "too many terms"),
     ],

@@ -29,9 +29,11 @@ def apply_contrasts(factor: Factor, contrasts: Any) -> Factor:
     """Code a category's levels by formulaic's contrasts, or by a matrix with a row for each."""
     levels = list(factor.levels or ())
     try:
-        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+        contrasts = contrasts() if callable(contrasts) else contrasts
         if not isinstance(contrasts, Contrasts):
             contrasts = CustomContrasts(contrasts)
+            if contrasts.contrasts.ndim != 2:
+                raise ValueError("give contrasts such as Sum, Treatment('a') or a matrix.")
         if isinstance(contrasts, TreatmentContrasts):
             if isinstance(contrasts.base, str | Real | date):
                 [base] = spell_values([contrasts.base])
