@@ -5,9 +5,11 @@ unit and P a period. In a cross-section about U P / (m (m - 1) / 2) pairs share 
 none does. "Placebo laws" in docs/studies/fixed-effects.md has the rates that this reaches.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from operator import add
 
 import numpy as np
@@ -24,10 +26,19 @@ from oblong.core.rows.periods import (
 from oblong.core.rows.variables import Key
 from oblong.tables.blocks import key_of
 from oblong.tables.dataset import Dataset
-from oblong.tables.formula.design import COLUMN, factors_of, inputs_of, is_whole_column
+from oblong.tables.formula.design import (
+    COLUMN,
+    Term,
+    factors_of,
+    inputs_of,
+    is_whole_column,
+    slope_terms,
+)
 from oblong.tables.read.cells import Cells
 
-_FEWEST_UNITS = 3  # As for absorbed effects.
+# As for absorbed effects: under ten levels are more often kinds to compare than a sample of units.
+_FEWEST_UNITS, _MANY_UNITS = 3, 10
+_STEP_OR_CYCLE = re.compile(r"[<>%]|[=!]=")
 _GLANCE = 256  # Rows that spare nearly every cross-section a pass.
 # So many times √n rows of a full panel would hold 128 pairs from one cell, if cells were random.
 _SAMPLE_FACTOR = 16
@@ -64,13 +75,38 @@ def _dummies(dataset: Dataset) -> dict[str, int]:
 
 
 def _leaves_trends(dataset: Dataset) -> bool:
-    """Whether the panel's periods have an order, and no effects to take what the units share."""
+    """Whether the panel's periods have an order, and no effects or trend for what units share."""
     roles = dataset.variables.roles
     period = roles.panel[1]
     if any(set(period) <= set(key) for key in (*roles.absorb, *zip(_dummies(dataset)))):
         return False
+    terms = [*dataset.design.terms, *slope_terms(dataset.design.slopes)]
+    if any(_is_trend(term, period) for term in terms):
+        return False
     ranks = ranks_if_ordered(_sample(dataset, [period])[0].parts)
     return ranks is not None and bool(ranks.any())
+
+
+def _is_trend(term: Term, period: Key) -> bool:
+    """Whether it is a line or a curve in the period, for all the rows or for each level."""
+    is_smooth = not any(_STEP_OR_CYCLE.search(factor.label) for factor in factors_of([term]))
+    return is_smooth and inputs_of([term])[0] == [period[0]]
+
+
+def _gains_from_clusters(
+    terms: Sequence[Term], sizes: dict[str, int], unit: str, period: Key
+) -> bool:
+    """Whether some term would keep an error, and is worth those of the unit's own dummies.
+
+    A term that is crossed with the unit keeps none, and the periods' dummies are not worth it.
+    Beside only a few levels, nor is a trend, or a factor of as many, as in a Latin square.
+    """
+    columns = [frozenset(chain(*inputs_of([term]))) for term in terms]
+    crossed = {own - {unit} for own in columns if unit in own}
+    design = sizes.keys() & period
+    if sizes[unit] < _MANY_UNITS:
+        design = {*period, *(name for name, size in sizes.items() if size == sizes[unit])}
+    return any(unit not in own and own not in crossed and not own <= design for own in columns)
 
 
 def _panel_in_dummies(dataset: Dataset) -> tuple[Key, ...]:
@@ -79,14 +115,16 @@ def _panel_in_dummies(dataset: Dataset) -> tuple[Key, ...]:
     if max(sizes.values(), default=0) < _FEWEST_UNITS:
         return ()
     for period in _periods(dataset):
-        if len(dataset.design.terms) <= 1 + len(sizes.keys() & period):
-            continue
         first = _first_cells(dataset)
         for unit in sorted(sizes, key=sizes.__getitem__, reverse=True):
             if sizes[unit] < _FEWEST_UNITS or unit in period:
                 continue
             n_repeated, keys = _count_pairs(key_of(first, (unit, *period)).ids), ((unit,), period)
-            if n_repeated <= _REPEATED_SHARE * _GLANCE and _index_rows(*_sample(dataset, keys)):
+            if (
+                n_repeated <= _REPEATED_SHARE * _GLANCE
+                and _gains_from_clusters(dataset.design.terms, sizes, unit, period)
+                and _index_rows(*_sample(dataset, keys))
+            ):
                 return keys
     return ()
 

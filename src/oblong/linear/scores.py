@@ -153,9 +153,13 @@ class Scores:
     @property
     def deciding_terms(self) -> Array:
         """Those that choose the errors: not the intercept, which depends on the columns' zeros."""
-        terms = self._terms_besides(tuple(self.dummies))
-        terms[0] = False
-        return terms if terms.any() else self.solution.kept
+        effects = tuple(self.dummies)
+        for keys in (effects, effects[:1]):  # With only effects, the periods' go before the units'.
+            terms = self._terms_besides(keys)
+            terms[0] = False
+            if terms.any():
+                return terms
+        return self.solution.kept
 
     @property
     def free_terms(self) -> Array:

@@ -84,7 +84,7 @@ def allow_for_persistence(scores: Scores, meat: Meat, weights: Array, sums: Arra
     withheld[0] = solution.kept[0] and withheld.any()  # The intercept moves with those slopes.
     all_df[withheld] = 0
     cautions = (
-        [_spurious_regression_caution(names)]
+        [_spurious_regression_caution(names, is_panel=n_periods < scores.n_rows)]
         if names
         else [_WIDENED] * int((factors > 1)[is_deciding].any())
     )
@@ -161,11 +161,13 @@ _WIDENED = Caution(
 )
 
 
-def _spurious_regression_caution(names: list[str]) -> Caution:
+def _spurious_regression_caution(names: list[str], *, is_panel: bool) -> Caution:
     return Caution(
         "model",
         f"No standard error or p-value for {quote_names(names, 4)}: it trends, and the residuals "
         "may wander as a random walk does, so no test could tell a relation from a spurious "
         "regression. Fit the changes instead, as in diff(y) ~ diff(x), or add the lagged response. "
-        f"For either, name the period in {option('panel')}.",
+        f"For either, name the period in {option('panel')}."
+        + " If the column differs among units, effects for the periods also do."
+        * is_panel,
     )
