@@ -1,12 +1,14 @@
 """The command's own process starts light, still has all of SciPy, and ends in good order."""
 
+import os
 import subprocess
 import sys
 
 
 def run(code, *arguments):
     command = [sys.executable, "-c", code, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    return subprocess.run(command, capture_output=True, text=True, check=False, env=buffered)
 
 
 def test_deferred_packages_load_at_the_first_name_that_needs_them():
@@ -30,3 +32,23 @@ def test_leaving_runs_exit_handlers_and_keeps_output_and_status():
     done = run(code, "--version")
     assert (done.returncode, done.stdout.split()[-1]) == (0, "done")
     assert run(code, "nonsense").returncode == 2
+
+
+def test_a_closed_stream_is_no_error_and_does_not_spill_into_the_other():
+    code = "import sys, oblong.cli; sys.{} = None; oblong.cli.program()"
+    done = run(code.format("stdout"), "--version")
+    assert (done.returncode, done.stderr) == (0, "")
+    done = run(code.format("stderr"), "nonsense")
+    assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_ctrl_c_during_the_first_imports_prints_no_traceback():
+    code = """
+import signal, oblong.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+oblong.cli.process.defer_imports = lambda: signal.raise_signal(signal.SIGINT)
+oblong.cli.program()
+"""
+    done = run(code, "regress")
+    assert done.returncode not in (0, 1, 2)
+    assert done.stderr == ""

@@ -250,6 +250,16 @@ def test_a_level_called_na_can_be_kept(frame, tmp_path):
     check(all_quoted, frame.assign(g=frame.g.replace("NA", np.nan)))
 
 
+@pytest.mark.parametrize("note", ["two\nlines", '"a", "b" and "c"', ""])
+def test_the_first_row_shows_whether_all_cells_are_quoted(frame, tmp_path, note):
+    frame["g"] = frame.g.replace("north", "NA")
+    noted = frame.assign(**{f"note {k}": note for k in range(4)})
+    as_r_writes = text_of(noted, quoting=csv.QUOTE_NONNUMERIC)
+    all_quoted = text_of(noted, quoting=csv.QUOTE_ALL).replace("\n", "\n\n", 1)
+    for text, n_rows in ((as_r_writes, len(frame)), (all_quoted, (frame.g != "NA").sum())):
+        assert oblong.fit("y ~ g", written(tmp_path, text)).summary().to_dict()["n_obs"] == n_rows
+
+
 def test_many_small_files_keep_their_own_marks_totals_and_lines(frame, tmp_path):
     for k in range(30):
         part = frame[20 * k : 20 * k + 20]

@@ -16,6 +16,7 @@ from cyclopts import App, CycloptsError
 from oblong import __version__
 from oblong.cli import process
 
+_STOPS = ("SIGINT", "SIGTERM", "SIGHUP")
 _COMMANDS = {
     "regress": "Fit a linear, generalised linear, multinomial or Cox model.",
     "average": "Average models over many columns, when some responses are missing.",
@@ -41,7 +42,7 @@ def _app() -> App:
 
 @contextmanager
 def _stopping_tidily() -> Iterator[None]:
-    """Treat a request to terminate, or a hang-up, as Ctrl-C, so that unfinished files go."""
+    """Raise an exception at Ctrl-C, ``kill`` or a hang-up, so that unfinished files go."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -49,7 +50,7 @@ def _stopping_tidily() -> Iterator[None]:
         number: signal.signal(number, signal.default_int_handler)
         for number in signal.Signals
         # Under nohup a hang-up stays ignored.
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN
+        if number.name in _STOPS and signal.getsignal(number) != signal.SIG_IGN
     }
     try:
         yield

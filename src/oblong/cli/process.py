@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from contextlib import suppress
 from importlib import import_module, util
@@ -37,6 +38,11 @@ def _import_without_package(package: str, name: str) -> ModuleType:
 
 def prepare() -> None:
     """Call this first."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # The caller closed it.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: PTH123, SIM115
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Outside ``main`` there is nothing to tidy.
     gc.set_threshold(200_000)  # Imports make many objects, and no garbage.
     # Each of OpenBLAS's threads spins for 2^this cycles once it is idle, and so on loading too.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")
@@ -63,7 +69,7 @@ def defer_imports() -> None:
 def leave(status: int) -> NoReturn:
     """End the process without taking its modules and its compiled code apart."""
     atexit._run_exitfuncs()
-    for stream in filter(None, (sys.stdout, sys.stderr)):
+    for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):  # The status already tells of a failed write.
             stream.flush()
     os._exit(status)

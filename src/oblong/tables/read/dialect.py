@@ -90,7 +90,7 @@ def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Dialec
     spelling = tell_spelling(cells, width, options.spelling, name, splitter.separator == ";")
     seen = cells.filter(cells.is_in(MISSING_LABELS)).unique().to_list()
     first = body[0] if body else []
-    first_line = "".join(lines[n_above : n_above + 1])
+    first_end = next((row.number for row in rows if not is_blank(row.fields)), n_above)
     dialect = Dialect(
         replace(splitter, width=width, numeric=numeric),
         spelling,
@@ -99,10 +99,15 @@ def sniff(lines: Sequence[str], name: str, options: ReadOptions) -> tuple[Dialec
         [*seen, *options.missing],
         frozenset(k for k, cell in enumerate(first) if cell.isdecimal()),
         frozenset(k for k, cell in enumerate(first) if cell.lower() in ("true", "false")),
-        first_line.count('"') >= 2 * sum(map(bool, first)) > 0,
+        _is_all_quoted("".join(lines[n_above:first_end]), splitter.separator),
         sum(map(len, lines)) / len(lines),
     )
     return dialect, cells
+
+
+def _is_all_quoted(row: str, separator: str) -> bool:
+    outside_quotes = "".join(row.split('"')[::2])
+    return '"' in row and not outside_quotes.replace(separator, "").strip()
 
 
 def _fit_headings(headings: list[str], body: Sequence[list[str]], width: int) -> list[str]:
