@@ -13,6 +13,7 @@ import oblong
 from oblong.core.linalg import products, r_factor
 from oblong.core.linalg.gram import kernel_products
 from oblong.core.linalg.tiles import row_major_tiles
+from oblong.core.linalg.vector_products import transposed_product
 from oblong.core.rows.columns import KERNEL_TYPES, Columns
 from oblong.core.rows.matrix import Matrix, read_only
 
@@ -46,6 +47,10 @@ def test_kernel_matches_numpy(n_rows, n_columns, layout, options):
     predicted = np.empty(n_rows)
     products._multiply_with_kernels(matrix, read_only(shift[1:]), predicted)
     assert_allclose(predicted, X @ shift[1:], rtol=1e-13)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("oblong.core.linalg.tiles._MIN_KERNEL_CELLS", 0)
+        sums = transposed_product(matrix, np.zeros(n_columns), y)
+    assert_allclose(sums, np.append(y.sum(), y @ X), atol=1e-9)
     assert_array_equal(np.vstack([tile.copy() for _, tile in row_major_tiles(matrix)]), X)
 
 

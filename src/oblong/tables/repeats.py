@@ -4,17 +4,22 @@ A fit to the distinct rows with their frequencies is the fit to all of them, at 
 few. A row's key is its place in the cross-table of the columns, so no two can be confused.
 """
 
+from functools import partial
+from math import prod
+
 import numpy as np
 
 from oblong.core.ranges import ranges_of
 from oblong.core.records import Array
 from oblong.core.rows.labels import WholeNumbers
+from oblong.core.threads import map_threads
 from oblong.tables.read.cells import Cells
 
 _FEWEST_ROWS = 10_000  # Fewer cost a fit less than its fixed work.
 _ROWS_PER_DISTINCT = 3  # Frequencies make a row half as dear again, and finding them costs a pass.
 _GLANCE = 64  # Rows that are looked at first, since they rule out most tables.
-_RUN_ROWS = 2**14  # A run's keys stay in cache while each column adds to them.
+_TASK_ROWS = 2**17  # As many as a narrow table's block.
+_RUN_ROWS = 2**15  # A run's keys stay in cache while each column adds to them.
 _LARGEST = 2**52  # Not far above, a float cannot tell neighbouring whole numbers apart.
 
 
@@ -31,23 +36,37 @@ def count_repeats(cells: Cells) -> tuple[Array, Array] | None:
         return None
     if not (ranges := _ranges(columns, n_rows)):
         return None
-    keys = np.zeros(n_rows, dtype=np.intp)
-    for rows in ranges_of(_RUN_ROWS, n_rows):
-        own = keys[rows]
+    n_keys = prod(size for _, size in ranges)
+    parts = ranges_of(max(_TASK_ROWS, n_keys), n_rows)
+    counts, firsts = np.zeros(n_keys, dtype=np.intp), np.full(n_keys, n_rows)
+    for found in map_threads(partial(_tally, columns, ranges), parts):
+        if found is None:
+            return None
+        counts += found[0]
+        np.minimum(firsts, found[1], out=firsts)
+    if len(seen := np.flatnonzero(counts)) * _ROWS_PER_DISTINCT > n_rows:
+        return None
+    seen = seen[firsts[seen].argsort()]
+    return firsts[seen], counts[seen].astype(np.float64)
+
+
+def _tally(
+    columns: list[Array], ranges: list[tuple[int, int]], rows: slice
+) -> tuple[Array, Array] | None:
+    """Each key's count and first row among these. None if a number is not whole."""
+    columns, n_keys = [column[rows] for column in columns], prod(size for _, size in ranges)
+    keys = np.zeros(len(columns[0]), dtype=np.intp)
+    for run in ranges_of(_RUN_ROWS, len(keys)):
+        own = keys[run]
         for column, (low, size) in zip(columns, ranges, strict=True):
-            whole = column[rows].astype(np.intp)
-            if column.dtype.kind == "f" and (whole != column[rows]).any():
+            whole = column[run].astype(np.intp, copy=False)
+            if column.dtype.kind == "f" and (whole != column[run]).any():
                 return None
             own *= size
-            own += whole
-            own -= low
-    counts = np.bincount(keys)
-    if np.count_nonzero(counts) * _ROWS_PER_DISTINCT > n_rows:
-        return None
-    firsts = np.full(len(counts), n_rows)
-    np.minimum.at(firsts, keys, np.arange(n_rows))
-    firsts = np.sort(firsts[counts > 0])
-    return firsts, counts[keys[firsts]].astype(np.float64)
+            own += whole - low if low else whole
+    firsts = np.full(n_keys, _LARGEST)  # Of repeated assignments the last stays, so go backwards.
+    firsts[keys[::-1].copy()] = np.arange(rows.start + len(keys) - 1, rows.start - 1, -1)
+    return np.bincount(keys, minlength=n_keys), firsts
 
 
 def _is_whole(values: Array) -> bool:

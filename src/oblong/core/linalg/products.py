@@ -8,7 +8,7 @@ from oblong.core.rows.matrix import Matrix, read_only
 from oblong.core.rows.passes import row_ranges
 from oblong.core.threads import map_threads
 
-_RUN_ROWS = 1024  # A run of sums and a run of a column stay in the first-level cache.
+RUN_ROWS = 1024  # A run of sums and a run of a column stay in the first-level cache.
 
 
 def linear_predictor(X: Matrix, slopes: Array, intercept: float, first_row: int = 0) -> Array:
@@ -54,7 +54,7 @@ def _multiply_with_kernels(X: Matrix, slopes: Array, out: Array) -> int:
         tile_kernels.multiply_rows(read_only(X.data), slopes, 0.0, out)  # type: ignore[arg-type]
         return X.n_rows
     out[:] = 0.0
-    scratch = tile_kernels.scratch_for(_RUN_ROWS)
+    scratch = tile_kernels.scratch_for(RUN_ROWS)
     for layout, start, rows in column_runs(X, slice(0, X.n_rows)):
         if layout is None:
             return rows.start

@@ -101,6 +101,23 @@ def add_columns(layout: Array, start: int, slopes: Array, scratch: Array, out: A
 
 
 @lean_kernel
+def add_column_products(
+    layout: Array, start: int, values: Array, scratch: Array, sums: Array
+) -> None:
+    """Add to ``sums`` each column's product with the ``values``, from the row ``start`` on."""
+    run = scratch[0]
+    for first in range(0, len(values), len(run)):
+        own = values[first : first + len(run)]
+        for j in range(len(layout)):
+            step, total = layout[j, 1], 0.0
+            address = layout[j, 0] + (start + first) * step
+            _copy_run(layout[j, 2], address, step, len(own), np.int64(run.ctypes.data), 8)
+            for i in range(len(own)):
+                total += run[i] * own[i]
+            sums[j] += total
+
+
+@lean_kernel
 def multiply_rows(X: Array, slopes: Array, intercept: float, out: Array) -> None:
     """``intercept + X @ slopes``. Four distant rows at a time keep memory busier than BLAS does."""
     quarter, last = (len(X) + 3) // 4, len(X) - 1

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oblong.core.linalg.products import multiply
+from oblong.core.linalg.products import RUN_ROWS, multiply
 from oblong.core.linalg.tiles import (
+    column_runs,
     design_tiles,
     float_tiles,
     is_plain_row_major,
@@ -101,10 +102,17 @@ def product_tiles(X: Matrix, shift: Array, most: int | None = None) -> Iterator[
             yield slice(rows.start + start, rows.start + start + len(part)), kind(part)
 
 
+def _is_for_column_kernels(X: Matrix, shift: Array) -> bool:
+    """Whether kernels read these columns where they lie, which spares a large block its copy."""
+    if not (is_worth_a_kernel(X) and isinstance(X.data, Columns)) or shift.any():
+        return False
+    return all(segment.layout is not None for segment in X.data.segments)
+
+
 def shifted_products(X: Matrix, shift: Array, vectors: Sequence[Array] | Array) -> Array:
     """[1, X - shift] times each of a few vectors, of shape (n_vectors, n_rows)."""
     products = np.empty((len(vectors), X.n_rows))
-    if is_worth_a_kernel(X) and isinstance(X.data, Columns) and not shift.any():
+    if _is_for_column_kernels(X, shift):
         for vector, out in zip(vectors, products, strict=True):
             multiply(X, vector[1:], out)
             out += vector[0]
@@ -118,6 +126,14 @@ def shifted_products(X: Matrix, shift: Array, vectors: Sequence[Array] | Array) 
 def transposed_product(X: Matrix, shift: Array, values: Array) -> Array:
     """The transpose of [1, X - shift] times a vector."""
     sums = np.zeros(X.n_columns + 1)
+    if _is_for_column_kernels(X, shift):
+        from oblong.core.linalg.tile_kernels import add_column_products, scratch_for
+
+        values, scratch = read_only(np.ascontiguousarray(values, float)), scratch_for(RUN_ROWS)
+        for layout, start, rows in column_runs(X, slice(0, X.n_rows)):
+            add_column_products(layout, start, values[rows], scratch.view(np.float64), sums[1:])
+        sums[0] = values.sum()
+        return sums
     for rows, tile in product_tiles(X, shift):
         sums += tile.transposed_times(values[rows])
     return sums

@@ -27,10 +27,12 @@ class KeyIndex:
     bits: int
 
     @classmethod
-    def of(cls, ids: Array, bound: int | None = None) -> tuple["KeyIndex", Array]:
+    def of(
+        cls, ids: Array, bound: int | None = None, *, are_hashes: bool = False
+    ) -> tuple["KeyIndex", Array]:
         """The index of some ids, and each one's position in it. Codes may give their ``bound``."""
-        low, size = 0, bound or 1
-        if len(ids) and (bound is None or bound > len(ids)):
+        low, size = 0, 2**64 if are_hashes else bound or 1
+        if len(ids) and not are_hashes and (bound is None or bound > len(ids)):
             low = int(ids.min())
             size = int(ids.max()) - low + 1
         sizes = [size]

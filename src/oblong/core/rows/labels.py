@@ -79,6 +79,8 @@ class Labels:
     @cached_property
     def tallies(self) -> Array:
         """The rows at each of the names."""
+        if self.codes.min(initial=0) == 0:
+            return np.bincount(self.codes, None, len(self.names))
         return np.bincount(np.add(self.codes, 1, dtype=np.intp), None, len(self.names) + 1)[1:]
 
     def used_names(self) -> pl.Series:
@@ -281,7 +283,7 @@ def _factorize(column: Any) -> tuple[Array, Any]:
         return pd.factorize(objects)
     rows, places = _number_hashes(addresses)
     codes, values = pd.factorize(objects[rows])
-    return codes.astype(np.int32).take(places), values
+    return places if len(values) == len(rows) else codes.astype(np.int32).take(places), values
 
 
 def is_dictionary(dtype: Any) -> bool:
@@ -340,7 +342,7 @@ def _number_hashes(hashes: Array) -> tuple[Array, Array]:
         return rows, places.take(peers)
     from oblong.core.rows.key_index import KeyIndex
 
-    index, codes = KeyIndex.of(hashes)
+    index, codes = KeyIndex.of(hashes, are_hashes=True)
     return index.firsts, codes
 
 

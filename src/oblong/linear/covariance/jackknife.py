@@ -22,7 +22,7 @@ from oblong.linear.covariance.robust import Robust
 from oblong.linear.covariance.sandwich import Covariance, Meat, square_root
 from oblong.linear.scores import Scores
 
-_TOLERANCE = 1e-9  # The last residual is added too, which gains most clusters further digits.
+_TOLERANCE = 1e-7  # The last residual is added too, which gains most clusters further digits.
 _EXTRA_STEPS = 20  # Rounding may cost a few more than the one for each coefficient.
 _ROWS_WORTH_PICKING = 3  # Copying a row out costs about twice its share of a pass.
 # A row costs k² / 2 in its cluster's Gram matrix, and 2 k in each of ten or more steps.

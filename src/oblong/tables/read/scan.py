@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import accumulate, chain
+from itertools import accumulate, chain, compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from oblong.core.records import Array
 from oblong.core.rows.labels import lookalikes
 from oblong.core.rows.partitions import reduce_partitions
 from oblong.core.rows.passes import Part, merge_all, row_ranges
-from oblong.core.threads import map_threads
+from oblong.core.threads import map_columns, map_threads
 from oblong.tables.read.cache import CellCache
 from oblong.tables.read.cells import Cells, Chunk, InputTable
 from oblong.tables.read.codes import (
@@ -103,9 +103,8 @@ def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tal
         picked = np.flatnonzero(selection.where(cells))  # A blank row meets no condition.
         kept, tally = find_complete(cells.select(picked), replace(selection, where=None))
         return (picked if kept is None else picked[kept]), tally
-    with np.errstate(over="ignore", invalid="ignore"):
-        dense = cells.numbers.dense if isinstance(cells.numbers, SparseNumbers) else cells.numbers
-        suspects = [name for name, number in dense.items() if not np.isfinite(number.sum())]
+    dense = cells.numbers.dense if isinstance(cells.numbers, SparseNumbers) else cells.numbers
+    suspects = list(compress(dense, list(map_columns(_is_suspect, dense.values(), cells.n_rows))))
     for name in suspects:
         if (infinite := np.isinf(cells.numbers[name])).any():
             raise InputError(
@@ -122,6 +121,10 @@ def find_complete(cells: Cells, selection: Selection) -> tuple[Array | None, Tal
     n_out = int(np.count_nonzero(dropped))
     tally = Tally(cells.n_rows - n_out, n_out - n_blank, +gaps)
     return (np.flatnonzero(~dropped) if n_out else None), tally
+
+
+def _is_suspect(column: Array) -> bool:
+    return not np.isfinite(column).all()
 
 
 def _read_complete(
