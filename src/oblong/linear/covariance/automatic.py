@@ -91,7 +91,8 @@ def _choose_for_rows(scores: Scores, sample: NoiseSample) -> tuple[Estimate, str
         if meat.design_df[scores.solution.kept].min() < ample or by_scores.min() < AMPLE_SCORE_DF:
             df = meat.design_df[scores.deciding_terms]
         else:
-            robust, meat = _HC1, _HC1.meat(scores)
+            unadjusted = replace(meat, term_df=None, design_df=None)
+            robust, meat = _HC1, _HC1.meat(scores) if robust.leverage_power else unadjusted
 
     found = sandwich(robust.name, scores, meat)
     gaps = term_gaps(scores, found[0].root)
