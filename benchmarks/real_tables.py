@@ -165,7 +165,10 @@ def fixest(fit, from_file):
     function = f"feglm(family = '{fit.family}', " if fit.family else "feols("
     call = f"{function}{formula}, d, {errors}, lean = TRUE)"
     path, columns = json.dumps(str(held_as(fit.table, "CSV"))), ", ".join(map(repr, fit.columns))
-    read = f"d <- data.table::fread({path}, select = c({columns}), na.strings = '')"
+    # Left to itself fread parses times, which fixest is slow to take as levels.
+    texts = [name for name in fit.columns if load(fit.table)[name].dtype == object]
+    kinds = f", colClasses = list(character = c({', '.join(map(repr, texts))}))" * bool(texts)
+    read = f"d <- data.table::fread({path}, select = c({columns}), na.strings = ''{kinds})"
     # Under the C locale, R takes the same first level of each category as its baseline.
     setup = f"{FIXEST}; data.table::setDTthreads(0); Sys.setlocale('LC_COLLATE', 'C'); {read}"
     repeats = 3 if len(load(fit.table)) > 100_000 else 10

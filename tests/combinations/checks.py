@@ -71,7 +71,10 @@ def check_case(case):
         X = pd.DataFrame(matrix(rows, model.labels), rows.index, model.labels)
         ours, theirs = estimated(fit_arrays(case, X)), estimated(model)
         shared = ["x"] if "x" in theirs.index and set(ours.index) == set(theirs.index) else []
-        assert_allclose(ours.loc[shared, FIGURES], theirs.loc[shared, FIGURES], 1e-4, 1e-5)
+        # A combination comes to the estimator as one key, so its parts cannot be default clusters.
+        hides_parts = any(":" in key for key in case.effects) and "clusters" not in case.options
+        figures = FIGURES[:1] if hides_parts else FIGURES
+        assert_allclose(ours.loc[shared, figures], theirs.loc[shared, figures], 1e-4, 1e-5)
     compare_with_dense(tidied, model, plain)
 
 
