@@ -217,10 +217,11 @@ def test_the_correction_does_not_pass_for_noise_between_few_clusters():
     ("formula", "options"),
     [("am ~ qsec + drat | carb", {}), ("am ~ wt + hp + qsec", {"clusters": "carb"})],
 )
-def test_a_limit_too_far_into_separation_is_infinite(formula, options):
+def test_a_limit_far_into_separation_is_not_cut_short(formula, options):
+    """Rounding decides whether the search gets there, or gives infinity."""
     tidy = oblong.fit(formula, table("datasets/mtcars"), family="logit", **options).tidy()
     assert ((tidy.conf_low < tidy.estimate) & (tidy.estimate < tidy.conf_high)).all()
-    assert np.isinf(tidy.conf_high).sum() == 1
+    assert (tidy.conf_high > tidy.estimate + 100 * tidy.std_error).sum() == 1
 
 
 @pytest.mark.filterwarnings("error:Some rows get NaN")
