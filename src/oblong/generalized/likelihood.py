@@ -15,7 +15,7 @@ import numpy as np
 
 from oblong.core.errors import Caution
 from oblong.core.linalg.gram import gram_products
-from oblong.core.linalg.vector_products import product_tiles, shifted_products
+from oblong.core.linalg.vector_products import shifted_products, transposed_product
 from oblong.core.losses import Loss
 from oblong.core.records import Array
 from oblong.core.rows.block import Block, weighted
@@ -126,7 +126,7 @@ class Likelihood:
         """Without the Hessian, the loss's functions run in single precision, thrice as fast."""
         is_single = not hessian and 1 / _MOST_SINGLE_MEAN < self.mean < _MOST_SINGLE_MEAN
         loss, kind = self.family.loss, np.float32 if is_single else np.float64
-        summarise = partial(_expand, loss, self.predictor.shift, coefficients, hessian, kind)
+        summarise = partial(_expand, loss, self.predictor, coefficients, hessian, kind)
         return self.rows.reduce(summarise, Expansion.merge, "Fitting")
 
     def working_rows(
@@ -178,27 +178,30 @@ Kind = TypeVar("Kind", bound=Likelihood)
 
 
 def _expand(
-    loss: Loss, shift: Array, coefficients: Array, hessian: bool, kind: type, block: Block
+    loss: Loss, of: Predictor, coefficients: Array, hessian: bool, kind: type, block: Block
 ) -> Expansion:
-    total, score, all_weights = 0.0, np.zeros(len(coefficients)), block.total_weights
-    curvatures = np.empty(block.X.n_rows if hessian else 0)
+    """Each function takes the whole block: between short calls, threads only fight for the GIL."""
+    y: Array = block.y.astype(kind, copy=False)
+    weights = block.total_weights
     with np.errstate(over="ignore", invalid="ignore"):
-        for rows, tile in product_tiles(block.X, shift):
-            predictor = tile.times(coefficients)
-            if block.offset is not None:
-                predictor += block.offset[rows]
-            y: Array = block.y[rows].astype(kind, copy=False)
-            predictor = predictor.astype(kind, copy=False)
-            weights = None if all_weights is None else all_weights[rows]
-            total += float(weighted(loss.values(y, predictor), weights).sum())
-            residuals = weighted(loss.residuals(y, predictor), weights)
-            score += tile.transposed_times(residuals.astype(np.float64, copy=False))
-            if hessian:
-                curvatures[rows] = weighted(loss.observed_curvatures(y, predictor), weights)
-    if not hessian:
-        return Expansion(total, score, np.empty((0, 0)))
-    products = gram_products(block.X, np.append(shift, 0.0), None, curvatures)
-    return Expansion(total, score, products[:-1, :-1])
+        predictor = of.values(block, coefficients)[0].astype(kind, copy=False)
+        total = float(weighted(loss.values(y, predictor), weights).sum())
+        residuals = loss.residuals(y, predictor)
+        if not hessian:
+            residuals = weighted(residuals, weights).astype(np.float64, copy=False)
+            return Expansion(
+                total, transposed_product(block.X, of.shift, residuals), np.empty((0, 0))
+            )
+        curvatures = _floored(loss.observed_curvatures(y, predictor), residuals)
+        ratios = residuals / curvatures
+        products = gram_products(
+            block.X, np.append(of.shift, 0.0), ratios, weighted(curvatures, weights)
+        )
+    return Expansion(total, products[:-1, -1], products[:-1, :-1])
+
+
+def _floored(curvatures: Array, residuals: Array, most: float = _MOST_WORKING_RESIDUAL) -> Array:
+    return np.maximum(curvatures, np.abs(residuals) / most + _LEAST_CURVATURE, out=curvatures)
 
 
 def _products(shift: Array, block: Block) -> Array:
@@ -225,9 +228,7 @@ def _working_block(
         predictor[weights == 0] = 0.0
     residuals = loss.residuals(y, predictor)
     curvatures = loss.curvatures(predictor) if expected else loss.observed_curvatures(y, predictor)
-    floor = np.abs(residuals) / most + _LEAST_CURVATURE
-    np.maximum(curvatures, floor, out=curvatures)
-    predictor += residuals / curvatures
+    predictor += residuals / _floored(curvatures, residuals, most)
     if block.offset is not None:
         predictor -= block.offset
     if block.weights is not None:

@@ -13,6 +13,7 @@ from oblong.core.linalg.vectors import (
     load,
     splat,
     store,
+    total,
     transpose_square,
 )
 from oblong.core.records import Array
@@ -82,6 +83,17 @@ def transpose(X: Array, shift: Array, columns: Array) -> None:
             columns[j, i] = X[i, j] - shift[j]
 
 
+@subroutine
+def _doubles(layout: Array, j: int, start: int, n_rows: int, room: int) -> tuple[int, int]:
+    """The address of a run of column j as doubles, converted if need be, and that of the next's."""
+    step, code, after = layout[j, 1], layout[j, 2], min(j + 1, len(layout) - 1)
+    address, following = layout[j, 0] + start * step, layout[after, 0] + start * layout[after, 1]
+    if code == 0 and step == 8:
+        return address, following
+    _copy_run(code, address, step, n_rows, room, 8)
+    return room, following
+
+
 @lean_kernel
 def add_columns(layout: Array, start: int, slopes: Array, scratch: Array, out: Array) -> None:
     """Add each column times its slope to ``out``, for whole vectors of rows, while in cache."""
@@ -89,12 +101,8 @@ def add_columns(layout: Array, start: int, slopes: Array, scratch: Array, out: A
     for first in range(0, len(out), length):
         n_rows, sums = min(length, len(out) - first), np.int64(out.ctypes.data) + 8 * first
         for j in range(len(layout)):
-            step, code, slope = layout[j, 1], layout[j, 2], splat(slopes[j])
-            address = layout[j, 0] + (start + first) * step
-            following = layout[min(j + 1, len(layout) - 1), 0] + (start + first) * step
-            if code != 0 or step != 8:
-                _copy_run(code, address, step, n_rows, runs, 8)
-                address = runs
+            address, following = _doubles(layout, j, start + first, n_rows, runs)
+            slope = splat(slopes[j])
             for k in range(0, 8 * n_rows, 8 * WIDTH):
                 fetch(following + k)
                 store(sums + k, load(sums + k) + load(address + k) * slope)
@@ -104,17 +112,17 @@ def add_columns(layout: Array, start: int, slopes: Array, scratch: Array, out: A
 def add_column_products(
     layout: Array, start: int, values: Array, scratch: Array, sums: Array
 ) -> None:
-    """Add to ``sums`` each column's product with the ``values``, from the row ``start`` on."""
-    run = scratch[0]
-    for first in range(0, len(values), len(run)):
-        own = values[first : first + len(run)]
+    """Add to ``sums`` each column's product with the ``values``, for whole vectors of rows."""
+    length, runs = scratch.shape[1], np.int64(scratch.ctypes.data)
+    for first in range(0, len(values), length):
+        n_rows, own = min(length, len(values) - first), np.int64(values.ctypes.data) + 8 * first
         for j in range(len(layout)):
-            step, total = layout[j, 1], 0.0
-            address = layout[j, 0] + (start + first) * step
-            _copy_run(layout[j, 2], address, step, len(own), np.int64(run.ctypes.data), 8)
-            for i in range(len(own)):
-                total += run[i] * own[i]
-            sums[j] += total
+            address, following = _doubles(layout, j, start + first, n_rows, runs)
+            one = other = splat(0.0)
+            for k in range(0, 8 * n_rows, 8 * WIDTH):  # Two sums, in turn.
+                fetch(following + k)
+                one, other = other, one + load(address + k) * load(own + k)
+            sums[j] += total(one + other)
 
 
 @lean_kernel

@@ -14,7 +14,6 @@ from oblong.core.linalg.tiles import (
     is_worth_a_kernel,
 )
 from oblong.core.records import Array
-from oblong.core.rows.columns import Columns
 from oblong.core.rows.matrix import CodedColumns, Matrix, read_only
 from oblong.core.threads import stop_if_abandoned
 
@@ -104,9 +103,11 @@ def product_tiles(X: Matrix, shift: Array, most: int | None = None) -> Iterator[
 
 def _is_for_column_kernels(X: Matrix, shift: Array) -> bool:
     """Whether kernels read these columns where they lie, which spares a large block its copy."""
-    if not (is_worth_a_kernel(X) and isinstance(X.data, Columns)) or shift.any():
+    if not is_worth_a_kernel(X) or shift.any() or X.coded is not None:
         return False
-    return all(segment.layout is not None for segment in X.data.segments)
+    if isinstance(X.data, np.ndarray) and X.data.strides[0] != X.data.itemsize:
+        return False
+    return all(layout is not None for layout, _, _ in column_runs(X, slice(0, X.n_rows)))
 
 
 def shifted_products(X: Matrix, shift: Array, vectors: Sequence[Array] | Array) -> Array:
@@ -128,10 +129,14 @@ def transposed_product(X: Matrix, shift: Array, values: Array) -> Array:
     sums = np.zeros(X.n_columns + 1)
     if _is_for_column_kernels(X, shift):
         from oblong.core.linalg.tile_kernels import add_column_products, scratch_for
+        from oblong.core.linalg.vectors import WIDTH
 
         values, scratch = read_only(np.ascontiguousarray(values, float)), scratch_for(RUN_ROWS)
         for layout, start, rows in column_runs(X, slice(0, X.n_rows)):
-            add_column_products(layout, start, values[rows], scratch.view(np.float64), sums[1:])
+            odd = slice(rows.stop - (rows.stop - rows.start) % WIDTH, rows.stop)
+            add_column_products(layout, start, values[rows.start : odd.start], scratch, sums[1:])
+            if odd.start < odd.stop:
+                sums[1:] += values[odd] @ X.select(odd).to_numpy()
         sums[0] = values.sum()
         return sums
     for rows, tile in product_tiles(X, shift):

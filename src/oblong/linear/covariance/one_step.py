@@ -27,7 +27,8 @@ _LARGEST_RATIO = 1.25
 # A check that leaves out some rows, or their leverages, must show closer agreement.
 ROUGH_RATIO = 1.1
 MOST_LEVERAGE = 0.99  # A row that alone holds a term has no score to divide.
-_BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 2**17, 256  # So that a block's products stay in cache.
+# A block's products stay in cache. In shorter ones, threads fight for the GIL between calls.
+_BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 2**19, 256
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,11 @@ class LeaveOneOut(Covariance):
     @classmethod
     def of(cls, moves: Array, root: Array, counts: Array | None = None) -> "LeaveOneOut":
         """From each observation's d, the ``root`` that maps it to the terms, and its copies."""
-        squares = np.square(moves @ root.T)
+        squares = root @ moves.T
+        np.square(squares, out=squares)
         if counts is None:
-            return cls(moves.T @ moves, np.einsum("ij,ij->j", squares, squares), len(moves))
-        return cls(moves.T * counts @ moves, counts @ np.square(squares), counts.sum())
+            return cls(moves.T @ moves, np.vecdot(squares, squares), len(moves))
+        return cls(moves.T * counts @ moves, np.vecdot(squares * counts, squares), counts.sum())
 
     def merge(self, other: "LeaveOneOut") -> "LeaveOneOut":
         return LeaveOneOut(
@@ -127,13 +129,14 @@ def _term_root(solution: Solution) -> Array:
 
 def _leave_out(solution: Solution, terms: Array, n_parts: int, block: Block) -> LeaveOneOut:
     """With e the residuals of an observation's rows, u is Z'e, and so d is Z'(I - Z Z')⁻¹ e."""
-    Z: Array = np.empty((block.X.n_rows, solution.rank))
-    e: Array = np.empty(len(Z))
+    to_moves = np.zeros((solution.rank + 1, len(solution.shift) + 1))
+    to_moves[:-1, :-1], to_moves[-1] = solution.root.T, np.append(-solution.coefficients, 1.0)
+    both = np.empty((len(to_moves), block.X.n_rows))  # NumPy's loops then run down the rows.
     for rows, tile in design_tiles(block.X, solution.shift, block.y, block.weights):
-        Z[rows] = tile[:, :-1] @ solution.root
-        e[rows] = tile @ np.append(-solution.coefficients, 1.0)
+        np.matmul(to_moves, tile.T, out=both[:, rows])
+    Z, e = both[:-1].T, both[-1]
     if n_parts == 1:
-        Z *= (e / (1 - np.minimum(np.vecdot(Z, Z), MOST_LEVERAGE)))[:, None]
+        Z *= (e / (1 - np.minimum(np.einsum("ij,ij->i", Z, Z), MOST_LEVERAGE)))[:, None]
         return LeaveOneOut.of(Z, terms, block.frequencies)
     Z, e = Z.reshape(n_parts, -1, solution.rank).swapaxes(0, 1), e.reshape(n_parts, -1).T
     inflated = np.linalg.solve(np.eye(n_parts) - MOST_LEVERAGE * Z @ Z.mT, e[:, :, None])
