@@ -10,8 +10,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import datetime
-from functools import cached_property
+from datetime import date, time
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,12 @@ from oblong.core.rows.hashing import equal_rows
 _TRUTH_VALUES = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 _ZERO_DECIMALS = re.compile(r"^-?\d+\.0+$")
 _MINUS_ZERO = re.compile(r"-0(\.0+)?")
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d:?\d\d)?")
+_TIME = re.compile(r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d:?\d\d)?")
 # Every label that ``spell`` could change matches this, so Polars can sift many for it.
 _MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|^-0(\.0+)?$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
 _FEW_NAMES = 500
 _FEW_OBJECTS = 1000
+_RECENT = 2048  # More than the minutes in a day.
 _MANY_ROWS = 2**17  # Fewer are numbered by NumPy, which spares the loading of Numba.
 _LARGEST_WHOLE_FLOAT = 2**53
 # More levels than this, with under two rows each, mark an identifier.
@@ -170,10 +171,30 @@ def spell(label: str) -> str:
     label = unicodedata.normalize("NFC", label.strip(" \t\r\n\0\xa0"))
     if label.startswith("-0") and _MINUS_ZERO.fullmatch(label):
         return label[1:]
-    if ":" in label and _MOMENT.fullmatch(label):
-        with suppress(ValueError):
-            return str(datetime.fromisoformat(label)).removesuffix(" 00:00:00")
+    if (
+        label[13:14] == ":"
+        and _is_date(day := label[:10])
+        and (rest := _time(label[10:])) is not None
+    ):
+        return day + rest
     return _TRUTH_VALUES.get(label, label)
+
+
+# Many moments share few days and few times of day.
+@lru_cache(maxsize=_RECENT)
+def _is_date(day: str) -> bool:
+    with suppress(ValueError):
+        return str(date.fromisoformat(day)) == day
+    return False
+
+
+@lru_cache(maxsize=_RECENT)
+def _time(written: str) -> str | None:
+    """What follows the date in a moment's spelling, which for midnight is nothing."""
+    with suppress(ValueError):
+        if _TIME.fullmatch(written):
+            return f" {time.fromisoformat(written[1:])}".removesuffix(" 00:00:00")
+    return None
 
 
 def as_whole(label: str) -> str:

@@ -144,10 +144,10 @@ class LevelEquations:
     @cached_property
     def _tasks(self) -> list[list[Sequence[CrossTable]]]:
         """Even shares of each category's tables, much larger than the vectors that each fills."""
-        least, tasks = max(_MIN_TASK_PAIRS, 64 * (len(self.weights) - self.low)), []
+        least, tasks = max(_MIN_TASK_PAIRS, 16 * (len(self.weights) - self.low)), []
         for tables in self.tables:
             n_pairs = sum(table.n_pairs for table in tables)
-            count = min(_MAX_TASKS, len(tables), 1 << (n_pairs // least // 2).bit_length())
+            count = min(_MAX_TASKS, len(tables), 1 << (n_pairs * 3 // least // 4).bit_length())
             tasks.append([tables[k::count] for k in range(count)])
         return tasks
 

@@ -90,7 +90,8 @@ class LevelCodes:
         for f, index in enumerate(self.indexes):
             if not index.find(block.absorb[self.order[f]].ids, codes[f], int(self.edges[f])):
                 raise InputError("The table changed while it was being fitted: it has new levels.")
-        if block.start == 0 and block.X.n_rows <= block_length(1):
+        longest = max((held.shape[1] for _, held in self._last[:]), default=0)
+        if block.start == 0 and longest <= block.X.n_rows <= block_length(1):
             self._last[:] = [(block.absorb, codes)]
         return codes
 

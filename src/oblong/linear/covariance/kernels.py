@@ -59,22 +59,31 @@ def subtract_explained(
 ) -> None:
     """Take B'(``total`` - C)⁻¹B from each of ``left``, for C in ``own`` and B in ``by_level``.
 
-    Cholesky's method on [[total - C, B], [B', 0]] leaves that in the corner. ``work`` holds the
-    factor, with its diagonal inverted.
+    Gaussian elimination on [[total - C, B], [B', 0]] leaves that in the corner. ``work`` holds its
+    rows, padded to whole registers, and then the inverse pivots and one row's multipliers.
     """
-    size = len(total)
+    size, end, stride = len(total), len(work) - 2, work.strides[0]
+    at = np.int64(work.ctypes.data)
     for g in range(len(left)):
-        for i in range(len(work)):
-            for j in range(i + 1):
-                product = 0.0
-                for k in range(min(j, size)):
-                    product += work[i, k] * work[j, k]
-                if j >= size:
-                    left[g, i - size, j - size] -= product
-                    left[g, j - size, i - size] = left[g, i - size, j - size]
-                    continue
-                entry = total[i, j] - own[g, i, j] if i < size else by_level[g, j, i - size]
-                if i == j:
-                    work[i, i] = 1 / np.sqrt(max(entry - product, 0.0) + ridge[i])
-                else:
-                    work[i, j] = (entry - product) * work[j, j]
+        for i in range(end):
+            for first in range(0, stride, 8 * WIDTH):
+                store(at + i * stride + first, splat(0.0))
+        for i in range(np.uint64(size)):
+            for j in range(np.uint64(size)):
+                work[i, j] = total[i, j] - own[g, i, j]
+            for j in range(np.uint64(end - size)):
+                work[i, np.uint64(size) + j] = by_level[g, i, j]
+        for i in range(end):
+            for k in range(min(i, size)):
+                work[end + 1, k] = work[k, i] * work[end, k]
+            for first in range(i // WIDTH * 8 * WIDTH, stride, 8 * WIDTH):
+                one, other = load(at + i * stride + first), splat(0.0)
+                for k in range(min(i, size)):  # Two sums, in turn.
+                    term = splat(work[end + 1, k]) * load(at + k * stride + first)
+                    one, other = other, one - term
+                store(at + i * stride + first, one + other)
+            if i < size:
+                work[end, i] = 1 / (max(work[i, i], 0.0) + ridge[i])
+        for i in range(size, end):
+            for j in range(size, end):
+                left[g, i - size, j - size] += work[min(i, j), max(i, j)]

@@ -52,8 +52,11 @@ class GroupSums:
     def left_out(self, products: Array) -> Array:
         if self.by_level is None or self.level_grams is None or self.level_weights is None:
             return products - self.grams
-        left, size = np.ascontiguousarray(products - self.grams), len(self.level_weights)
-        total, work = self.level_grams.sum(axis=0), np.empty((size + len(products), size))
+        left, width = (
+            np.ascontiguousarray(products - self.grams),
+            len(self.level_weights) + len(products),
+        )
+        total, work = self.level_grams.sum(axis=0), padded_zeros(width + 2, width)
         ridge = RIDGE * self.level_weights
         subtract_explained(total, ridge, self.level_grams, self.by_level, work, left)
         return left
