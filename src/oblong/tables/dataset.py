@@ -9,6 +9,7 @@ import numpy as np
 
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.linalg.r_factor import MAX_COLUMNS, check_width
+from oblong.core.linalg.tiles import is_worth_a_kernel
 from oblong.core.method import Accepts, Method
 from oblong.core.option_names import on_command_line
 from oblong.core.rows.block import Block
@@ -142,7 +143,7 @@ class Dataset(Rows):
 
 def _in_memory(block: Block, variables: Variables) -> MemoryRows:
     X = block.X
-    is_small = X.n_rows * X.n_columns <= _MOST_COPIED_CELLS
+    is_small = X.n_rows * X.n_columns <= _MOST_COPIED_CELLS and not is_worth_a_kernel(X)
     if is_small and not X.coded and X.sparse is None:
         block = replace(block, X=Matrix(X.to_numpy(), X.n_rows, X.names))
     return MemoryRows(block, variables)
