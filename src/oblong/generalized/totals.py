@@ -15,7 +15,6 @@ from oblong.core.rows.response_range import row_number
 from oblong.core.rows.variables import Roles
 from oblong.generalized.families import Binomial, Family
 
-_MOST_COUNTED = 4096  # The shortest block's length, so that a tally is never longer than its rows.
 _SHIFT_ROWS = 15  # The range of so many normal values is over one deviation but once in 100,000.
 # A column whose mean is this many times its spread loses six digits in products with itself.
 _LARGE_MEAN = 1e3
@@ -98,7 +97,7 @@ def _block_totals(family: Family, name: str | None, block: Block) -> ResponseTot
     ones = np.ones(1)
     offset = 0.0 if block.offset is None else _total(block.offset, weights)
     is_whole = bool((np.rint(y) == y).all())
-    if is_whole and y.max() < _MOST_COUNTED:
+    if is_whole and _is_countable(y):
         y, weights = _counted(y, weights)
         constant = family.constants(y, weights, ones, 1.0).sum()
     else:
@@ -113,6 +112,11 @@ def _block_totals(family: Family, name: str | None, block: Block) -> ResponseTot
     )
 
 
+def _is_countable(y: Array) -> bool:
+    """Whether a tally of every whole number up to the largest is no longer than the rows."""
+    return bool(y.max() < len(y))
+
+
 def _counted(y: Array, weights: Array | None) -> tuple[Array, Array]:
     counts = np.bincount(y.astype(np.intp), weights).astype(np.float64)
     return np.flatnonzero(counts).astype(np.float64), counts[counts > 0]
@@ -120,7 +124,7 @@ def _counted(y: Array, weights: Array | None) -> tuple[Array, Array]:
 
 def tallied(y: Array, weights: Array | None) -> tuple[Array, Array]:
     """Values and their weights. Small counts come once each, which spares special functions."""
-    if y.max() < _MOST_COUNTED and (np.rint(y) == y).all():
+    if _is_countable(y) and (np.rint(y) == y).all():
         return _counted(y, weights)
     return y, np.ones(len(y)) if weights is None else weights
 

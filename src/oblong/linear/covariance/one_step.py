@@ -129,12 +129,12 @@ def _term_root(solution: Solution) -> Array:
 
 def _leave_out(solution: Solution, terms: Array, n_parts: int, block: Block) -> LeaveOneOut:
     """With e the residuals of an observation's rows, u is Z'e, and so d is Z'(I - Z Z')⁻¹ e."""
-    to_moves = np.zeros((solution.rank + 1, len(solution.shift) + 1))
-    to_moves[:-1, :-1], to_moves[-1] = solution.root.T, np.append(-solution.coefficients, 1.0)
-    both = np.empty((len(to_moves), block.X.n_rows))  # NumPy's loops then run down the rows.
+    # NumPy's loops are quick only along the axis that lies whole, which for one part is the rows.
+    Z: Array = np.empty((block.X.n_rows, solution.rank), order="F" if n_parts == 1 else "C")
+    e: Array = np.empty(len(Z))
     for rows, tile in design_tiles(block.X, solution.shift, block.y, block.weights):
-        np.matmul(to_moves, tile.T, out=both[:, rows])
-    Z, e = both[:-1].T, both[-1]
+        np.matmul(tile[:, :-1], solution.root, out=Z[rows])
+        e[rows] = tile @ np.append(-solution.coefficients, 1.0)
     if n_parts == 1:
         Z *= (e / (1 - np.minimum(np.einsum("ij,ij->i", Z, Z), MOST_LEVERAGE)))[:, None]
         return LeaveOneOut.of(Z, terms, block.frequencies)
