@@ -1,7 +1,7 @@
 """Coefficients close to the estimate, for a fraction of the cost of Newton's method.
 
-A pilot of the rows gives a start and a Hessian, and quasi-Newton steps then read all rows,
-mostly with no Hessian. Nothing here has to succeed: ``newton`` decides when a fit has converged.
+A pilot of the rows gives a start and a Hessian, and quasi-Newton steps then read all rows with
+no Hessian of their own. Nothing here has to succeed: ``newton`` decides when a fit has converged.
 So the constants here set only the time. The steps are BFGS's (Nocedal and Wright 2006, ch. 6).
 """
 
@@ -28,9 +28,6 @@ _MAX_NEWTON_STEPS, _MAX_QUASI_NEWTON_STEPS = 20, 12
 # times as far, so a close start is within Newton's tolerance. One step from quadratic gets there,
 # and near is about the pilot's own error.
 _CLOSE, _QUADRATIC, _NEAR = 2e-6, 5e-4, 0.05
-# Steps that shrink so little show that the pilot missed something, such as a skewed column's tail.
-# Up to this width, the Hessian of all rows costs no more than two further steps.
-_SLOW, _MOST_REFRESHED_COLUMNS = 0.2, 100
 _SINGLE_ROUNDING = 1e-6  # Of a loss that is summed in single precision: some ten roundings.
 _RIDGE = 1e-11  # Above the rounding in a Hessian, so that collinear columns take no wild step.
 
@@ -156,15 +153,11 @@ def _quasi_newton(
         if length * length <= _CLOSE * last or length < _CLOSE:
             return coefficients + step, at.loss
         most = at.loss + _SINGLE_ROUNDING * (abs(at.loss) + information)
-        is_slow = length > _SLOW * (last or np.inf) and len(step) <= _MOST_REFRESHED_COLUMNS
-        if (found := _descend(likelihood, coefficients, step, most, is_slow)) is None:
+        if (found := _descend(likelihood, coefficients, step, most, False)) is None:
             break
         moved, change = found[0] - coefficients, at.score - found[1].score
         (coefficients, at), last = found, length
-        if is_slow:
-            inverse = _inverse(at.hessian, np.zeros(len(step)), likelihood.fit_intercept)
-        else:
-            inverse = updated_inverse(inverse, moved, change)
+        inverse = updated_inverse(inverse, moved, change)
     return coefficients, at.loss
 
 
