@@ -1,4 +1,4 @@
-"""Generalised linear models beside glum, scikit-learn, statsmodels and fixest.
+"""Generalised linear models beside rustystats, glum, scikit-learn, statsmodels and fixest.
 
 Every job gives the slopes and their errors: classical for logit, and robust for Poisson. Peers run
 at the loosest tolerance that agrees with oblong to a millionth.
@@ -248,15 +248,46 @@ def _conditional(n_rows, group_size):
 
 RUSTYSTATS = """
 import sys, time, polars as pl, rustystats
-data = pl.read_parquet(sys.argv[1])
-terms, best = {name: {"type": "linear"} for name in data.columns[:-1]}, float("inf")
-for _ in range(2):
+path, family, response, *names = sys.argv[1:]
+data, best = pl.read_parquet(path, columns=[response, *names]), float("inf")
+terms = {n: {"type": "categorical" if data[n].dtype == pl.String else "linear"} for n in names}
+shape = {"theta": "estimate"} if family == "negbinomial" else {}
+kept = {"store_design_matrix": family == "poisson"}  # Robust errors need it.
+for _ in range(3 if len(data) > 100_000 else 20):
     started = time.perf_counter()
-    fit = rustystats.glm_dict("y", terms, data, family="negbinomial", theta="estimate").fit()
-    fit.bse()
+    complete = data.drop_nulls() if any(column.has_nulls() for column in data) else data
+    fit = rustystats.glm_dict(response, terms, complete, family=family, **shape).fit(**kept)
+    fit.bse_robust("HC1") if family == "poisson" else fit.bse()
     best = min(best, time.perf_counter() - started)
 print(best, *fit.params[1:])
 """
+
+
+def rustystats(frame, family):
+    """The slopes of a Polars frame's last column on the others."""
+    frame.write_parquet(path := folder() / "rustystats.parquet")
+    return in_peer_python(RUSTYSTATS, path, family, frame.columns[-1], *frame.columns[:-1])
+
+
+def _from_polars(n_rows, n_columns, kind):
+    @lru_cache(maxsize=1)
+    def inputs():
+        X, predictor = design(n_rows, n_columns)
+        y = response(predictor, kind)
+        return X, y, pl.DataFrame(X, orient="row").with_columns(y=y)
+
+    peers = {
+        "rustystats": lambda: rustystats(inputs()[2], family_of(kind)),
+        "glum": lambda: glum(*inputs()[:2], kind)[:n_columns],
+        "scikit-learn": lambda: scikit_learn(*inputs()[:2], kind)[:n_columns],
+    }
+    return Case(
+        f"{kind.title()} from Polars, {n_rows:,} × {n_columns}",
+        lambda: oblong.fit("y ~ .", inputs()[2], family=family_of(kind)).coef_,
+        peers,
+        4,
+        agree=close(1e-5),
+    )
 
 
 def _negative_binomial(n_rows):
@@ -265,12 +296,9 @@ def _negative_binomial(n_rows):
         X, predictor = design(n_rows, 10)
         return X, response(predictor, "poisson")
 
-    def rustystats():
+    def with_rustystats():
         X, y = inputs()
-        pl.DataFrame(X, orient="row").with_columns(y=y).write_parquet(
-            path := folder() / "y.parquet"
-        )
-        return in_peer_python(RUSTYSTATS, path)
+        return rustystats(pl.DataFrame(X, orient="row").with_columns(y=y), "negbinomial")
 
     def fenegbin():
         (X, y), setup = inputs(), "library(fixest); setFixest_nthreads(0); d <- data.frame(y, X)"
@@ -280,12 +308,14 @@ def _negative_binomial(n_rows):
     def fit():
         return oblong.GeneralizedLinearRegressor(family="negbin").fit(*inputs()).coef_
 
-    peers = {"rustystats": rustystats, "fixest": fenegbin}
+    peers = {"rustystats": with_rustystats, "fixest": fenegbin}
     return Case(f"Negative binomial, {n_rows:,} × 10", fit, peers, 5, agree=close(1e-4))
 
 
 def headline():
     with_fixest = (glum, scikit_learn, fixest)
+    yield _from_polars(1_000_000, 20, "logit")
+    yield _from_polars(1_000_000, 20, "poisson")
     yield _arrays("Logit, 2M × 20", 2_000_000, 20, "logit", 6, with_fixest)
     yield _arrays("Poisson, 2M × 20", 2_000_000, 20, "poisson", 6)
     yield _arrays("Logit, 1M × 100", 1_000_000, 100, "logit", 6)

@@ -1,12 +1,14 @@
 """Labels and ids are numbered as a dictionary would number them, by whichever route."""
 
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from oblong.core.rows.key_index import KeyIndex
-from oblong.core.rows.labels import encode_labels, lookalikes
+from oblong.core.rows.labels import encode_labels, lookalikes, spell
 
 
 @pytest.mark.parametrize("n_levels", [3, 60_000, 150_000])
@@ -33,3 +35,11 @@ def test_levels_that_look_alike_are_named():
     [caution] = lookalikes("state", ["N. Y.", "Ohio", "n.y", "Utah"])
     assert "'N. Y.', 'n.y'" in caution.message
     assert not lookalikes("state", ["N. Y.", "NY"])
+
+
+@pytest.mark.parametrize("time", ["T00:00", " 00:00:00.000", "T00:00Z", " 09:05:07.120-0530"])
+def test_a_moment_is_spelled_as_python_writes_it(time):
+    expected = str(datetime.fromisoformat(f"2024-02-29{time}")).removesuffix(" 00:00:00")
+    assert spell(f"2024-02-29{time}") == expected
+    for other in (f"2023-02-29{time}", f"2024-W09-4{time}", f"2024-02-29{time} ward"):
+        assert spell(other) == other
