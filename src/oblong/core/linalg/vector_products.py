@@ -139,7 +139,8 @@ def transposed_product(X: Matrix, shift: Array, values: Array) -> Array:
                 sums[1:] += values[odd] @ X.select(odd).to_numpy()
         sums[0] = values.sum()
         return sums
-    for rows, tile in product_tiles(X, shift):
+    # NumPy's dot would copy a part of a column-major array.
+    for rows, tile in product_tiles(X, shift, X.n_rows):
         sums += tile.transposed_times(values[rows])
     return sums
 
