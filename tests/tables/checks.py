@@ -9,7 +9,9 @@ FORMULA = "y ~ g + a + b"
 
 
 def check(source, frame, formula=FORMULA, **options):
-    model, expected = oblong.fit(formula, source, **options), smf.ols(formula, frame).fit()
+    # The default, a pseudo-inverse, loses digits of a slope near zero under some BLAS kernels.
+    expected = smf.ols(formula, frame).fit(method="qr")
+    model = oblong.fit(formula, source, **options)
     estimates = model.tidy().set_index("term").estimate.rename(str.lower)
     assert_allclose(estimates[expected.params.index.str.lower()], expected.params, rtol=1e-9)
     assert (model.summary().n_obs, model.n_dropped_) == (expected.nobs, len(frame) - expected.nobs)
