@@ -15,3 +15,8 @@ def test_ties_signs_and_last_bits_sort_as_in_numpy(n_rows):
     assert_array_equal(values[order], ascending)
     assert_array_equal(np.sort(order), np.arange(n_rows))
     assert_array_equal(dense_ranks(values), np.unique(values, return_inverse=True)[1])
+
+
+def test_ties_keep_their_order():
+    values = np.random.default_rng(0).integers(-5, 5, 3000).astype(np.float32)
+    assert sort_with_order(values)[1].tolist() == sorted(range(3000), key=values.__getitem__)

@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from oblong.core.jit import kernel
 from oblong.core.records import Array
 
 
-@kernel
-def _pack(bits: Array, mask: int, keys: Array) -> None:
-    """Integers that are in the order of the floats, with each position in their last bits."""
-    for i in range(len(bits)):
-        keys[i] = (bits[i] ^ ((bits[i] >> 63) & (2**63 - 1))) & ~mask | i
-
-
 def sort_with_order(values: Array) -> tuple[Array, Array]:
-    """The values from the lowest up, and the position that each had."""
+    """The values from the lowest up, and the position that each had.
+
+    Ties keep their order. Under NumPy's own argsort, that depends on the processor.
+    """
     values = np.ascontiguousarray(values, dtype=np.float64)
-    order, mask = np.empty(len(values), np.int64), (1 << len(values).bit_length()) - 1
-    _pack(values.view(np.int64), mask, order)
+    bits, mask = values.view(np.int64), (1 << len(values).bit_length()) - 1
+    # Integers that are in the order of the floats, with each position in their last bits.
+    order = bits >> 63
+    order &= 2**63 - 1
+    order ^= bits
+    order &= ~mask
+    order |= np.arange(len(order))
     order.sort()
     order &= mask
     values = values.take(order)

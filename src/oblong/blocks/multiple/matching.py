@@ -10,6 +10,7 @@ import numpy as np
 from oblong.blocks.multiple.columns import Numbers
 from oblong.blocks.multiple.regression import Prediction
 from oblong.core.records import Array
+from oblong.core.sorting import sort_with_order
 
 _MIN_POOL = 10  # Morris, White and Royston (2014) advise a pool of about ten donors.
 _TILTED_DONORS = 8  # Their mean is within about 1 / √8 of a deviation of the pool's.
@@ -41,8 +42,8 @@ def pick_donors(fit: Prediction, count: int, rng: np.random.Generator) -> Array:
     donors, recipients = (
         (scores + 8).astype(np.float32) for scores in (fit.donors, fit.recipients)
     )
-    order, weights = np.argsort(donors), fit.weights
-    ranked, size = donors[order], max(_MIN_POOL, np.sqrt(len(donors)))
+    ranked, order = sort_with_order(donors)
+    weights, size = fit.weights, max(_MIN_POOL, np.sqrt(len(donors)))
     # Unequal weights make a pool worth fewer donors than it holds.
     half = int(size / 2 * (1 if weights is None else np.mean(weights**2)))
     left = ranked.searchsorted(recipients)
