@@ -130,3 +130,12 @@ def test_a_missing_cell_is_named(row):
     X[row, 1] = np.nan
     with pytest.raises(oblong.InputError, match=f"'x1' holds NaN at row {row:,} "):
         fitted("logit", X, np.arange(N) % 2)
+
+
+def test_a_mean_that_overflows_is_blamed_on_extreme_values():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=N)
+    y = rng.poisson(np.exp(x - 1) * rng.gamma(2, 0.5, N))
+    x[77], y[77] = 999, 5
+    with pytest.raises(oblong.InputError, match="extreme values"):
+        oblong.fit("y ~ x", {"x": x, "y": y}, family="negbin")

@@ -120,15 +120,16 @@ class NegativeBinomialLoss(Loss):
 
     def residuals(self, y: Array, predictor: Array) -> Array:
         means = np.exp(predictor)
-        return (y - means) * self.theta / (self.theta + means)
+        return (y - means) / (self.theta + means) * self.theta
 
     def curvatures(self, predictor: Array) -> Array:
         means = np.exp(predictor)
-        return means * self.theta / (self.theta + means)
+        return means / (self.theta + means) * self.theta
 
     def observed_curvatures(self, y: Array, predictor: Array) -> Array:
         means = np.exp(predictor)
-        return (y + self.theta) * self.theta * means / np.square(self.theta + means)
+        totals = self.theta + means  # Divided first, so that any finite mean has a curvature.
+        return means / totals / totals * (y + self.theta) * self.theta
 
 
 class GammaLoss(Loss):
