@@ -3,6 +3,7 @@
 A label means the same however it arrives. 7, 7.0 and "7 " are one label, and so are a date and
 its midnight, whether from an array, a frame or a file. But text that spells one number in two
 ways, as the diagnosis codes 250 and 250.0 do, is a column of codes, and stays as it is written.
+A moment keeps its time zone in its name, but has one id in every zone.
 """
 
 import re
@@ -10,7 +11,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from datetime import date, time
+from datetime import UTC, date, datetime, time
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -28,6 +29,8 @@ _MINUS_ZERO = re.compile(r"-0(\.0+)?")
 _TIME = re.compile(r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d:?\d\d)?")
 # Every label that ``spell`` could change matches this, so Polars can sift many for it.
 _MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|^-0(\.0+)?$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
+# A moment to the second, any fraction of that, and an offset other than UTC's.
+_ZONED = re.compile(r"^([\d-]{10} [\d:]{8})(\.\d+)?([-+](?:0[1-9]|[12]\d):[\d:]+)$")
 _FEW_NAMES = 500
 _FEW_OBJECTS = 1000
 _RECENT = 2048  # More than the minutes in a day.
@@ -98,7 +101,8 @@ class Labels:
 
     def _ids_of_names(self) -> Array:
         whole = self.names.cast(pl.Int64, strict=False)
-        ids = np.append(self.names.hash().to_numpy().view(np.int64), 0)
+        hashes = _changed(self.names, in_utc, _ZONED.pattern).hash()
+        ids = np.append(hashes.to_numpy().view(np.int64), 0)
         if whole.null_count() == len(whole):
             return ids
         is_whole = whole.cast(pl.String).eq_missing(self.names).to_numpy()
@@ -233,6 +237,15 @@ def _without_zeros(names: pl.Series) -> pl.Series:
     return _changed(names, as_whole, _ZERO_DECIMALS.pattern)
 
 
+def in_utc(label: str) -> str:
+    """One spelling for a moment in whatever time zone, and any other label as it is."""
+    if label[13:14] == ":" and (parts := _ZONED.match(label)):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(parts[1] + parts[3]).astimezone(UTC)
+            return f"{str(moment)[:19]}{parts[2] or ''}+00:00"
+    return label
+
+
 def too_many_levels(n_levels: int, n_rows: int) -> bool:
     """Whether text has so many different values that it cannot be a category."""
     return n_levels == n_rows > 2 or n_levels > max(_FEW_LEVELS, n_rows / 2)
@@ -301,10 +314,23 @@ def _factorize(column: Any) -> tuple[Array, Any]:
     objects = np.ascontiguousarray(column)
     addresses = np.ndarray(len(objects), np.intp, objects)
     if len(objects) < _FEW_OBJECTS or np.diff(np.sort(addresses[:_FEW_OBJECTS])).all():
-        return pd.factorize(objects)
+        return _factorize_objects(objects)
     rows, places = _number_hashes(addresses)
-    codes, values = pd.factorize(objects[rows])
+    codes, values = _factorize_objects(objects[rows])
     return places if len(values) == len(rows) else codes.astype(np.int32).take(places), values
+
+
+def _factorize_objects(objects: Array) -> tuple[Array, Array]:
+    """Python takes the two passes through the hour that repeats in autumn for equal."""
+    import pandas as pd
+
+    codes, values = pd.factorize(objects)
+    if not (len(values) and isinstance(values[0], datetime) and values[0].tzinfo):
+        return codes, values
+    moments = [it.astimezone(UTC) if getattr(it, "tzinfo", None) else it for it in objects]
+    codes = pd.factorize(np.array(moments, dtype=object))[0]
+    found, firsts = np.unique(codes, return_index=True)
+    return codes, objects[firsts[found >= 0]]
 
 
 def is_dictionary(dtype: Any) -> bool:

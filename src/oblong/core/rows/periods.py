@@ -19,6 +19,8 @@ _WEEK = r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$"  # How pandas writes a weekly per
 _LETTERED = r"^[QqMmWwHh](\d{1,2})$"  # Q1, in a column beside the year's.
 _PART_FIRST = r"^([QqHh]\d)[-/:_ ]?(\d{4})$"  # Q1 2020.
 _DOTTED = r"^(\d{2,4})\.([1-9]\d?)$"
+# Codes often start like the years of other centuries, so those need a month, quarter or week.
+_DATED = re.compile(r"(19|20)\d\d($|[-/QqMm])|(1[5-8]|21)\d\d[-/QqMm]W?\d\d?($|\D)")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEARS = (1500, 2200)
 _NAME_OF_TIME = re.compile(
@@ -33,10 +35,19 @@ def period_ranks(periods: Keys) -> Array:
     Several columns sort as year and month do: by the first, unless another holds years.
     """
     columns = [period_numbers(labels) for labels in periods.parts]
+    columns.sort(key=lambda numbers: not are_years(numbers))
+    columns += [found for found in map(_nanoseconds, periods.parts) if found.any()]
     if len(columns) == 1:
         return np.unique(columns[0], return_inverse=True)[1]
-    columns.sort(key=lambda numbers: not are_years(numbers))
     return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+
+
+def _nanoseconds(labels: Labels) -> Array:
+    """What a moment has beyond the microseconds that ``period_numbers`` counts."""
+    if isinstance(labels, WholeNumbers):
+        return np.zeros(0)
+    digits = labels.names.str.extract(r":\d\d\.\d{6}(\d{3})").cast(pl.Int64)
+    return digits.fill_null(0).to_numpy()[labels.codes]
 
 
 def ranks_if_ordered(parts: Sequence[Labels]) -> Array | None:
@@ -62,7 +73,7 @@ def looks_like_periods(name: str, labels: Labels) -> bool:
 
 
 def are_dated(labels: Iterable[str]) -> bool:
-    return all(re.match(r"(19|20)\d\d($|[-/QqMm])", label) for label in labels)
+    return all(map(_DATED.match, labels))
 
 
 def are_years(numbers: Array) -> bool:

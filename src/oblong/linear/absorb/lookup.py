@@ -68,7 +68,7 @@ def _positions(category: CategoryEffects, keys: Keys) -> Array:
             f"The fit saw no level {quote_names(names)} of {category.name}, so it has no effect "
             "for such rows. Leave them out."
         )
-    return positions
+    return _indexes[category].firsts.take(positions)  # A saved fit may hold a moment in two zones.
 
 
 def effects_at(absorbed: AbsorbedEffects, keys: Sequence[Keys]) -> Array:

@@ -12,7 +12,7 @@ import polars as pl
 from oblong.core.errors import Caution, InputError
 from oblong.core.linalg.r_factor import MAX_COLUMNS
 from oblong.core.option_names import option
-from oblong.core.rows.labels import lookalikes, too_many_levels
+from oblong.core.rows.labels import in_utc, lookalikes, too_many_levels
 from oblong.tables.formula.design import labels_of
 from oblong.tables.formula.draft import Coding
 from oblong.tables.formula.records import Factor
@@ -92,6 +92,16 @@ def _refuse_stray_text(factor: Factor, counts: Counter[str], scan: Scan) -> None
         raise stray_text(cells.where(row, *factor.texts), factor.label, stray[0])
 
 
+def _refuse_two_zones(factor: Factor, levels: Sequence[str]) -> None:
+    firsts: dict[str, str] = {}
+    for level in levels:
+        if (first := firsts.setdefault(in_utc(level), level)) != level:
+            raise InputError(
+                f"The levels {first!r} and {level!r} of {factor.label} are one moment in two "
+                "time zones. Convert the column to one zone, or absorb it."
+            )
+
+
 def _ordered(found: _Found) -> list[str]:
     if found.order is not None:
         return [name for name in dict.fromkeys(found.order) if name in found.counts]
@@ -112,6 +122,7 @@ def find_levels(
         if coding is None and each.order is None and each.counts:
             _check_implied(factor, each.counts, scan)
         levels = _ordered(each) if coding is None or coding.levels is None else coding.levels
+        _refuse_two_zones(factor, levels)
         cautions += lookalikes(factor.label, levels)
         settled.append(replace(factor, levels=tuple(levels)))
     return settled, cautions
