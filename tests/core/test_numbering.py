@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from oblong.core.rows.key_index import KeyIndex
-from oblong.core.rows.labels import encode_labels, lookalikes, spell
+from oblong.core.rows.label_text import lookalikes, spell
+from oblong.core.rows.labels import encode_labels
 
 
 @pytest.mark.parametrize("n_levels", [3, 60_000, 150_000])

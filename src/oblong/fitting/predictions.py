@@ -11,7 +11,7 @@ from oblong.core.option_names import option
 from oblong.core.options import check_fraction
 from oblong.core.records import Array
 from oblong.core.rows.block import Block
-from oblong.core.rows.labels import has_zero_decimals
+from oblong.core.rows.label_text import has_zero_decimals
 from oblong.fitting.model import TableModel
 from oblong.tables.formula.records import Design
 from oblong.tables.read.source import Source

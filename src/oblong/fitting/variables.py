@@ -10,7 +10,8 @@ import polars as pl
 from scipy import sparse
 
 from oblong.core.records import Array
-from oblong.core.rows.labels import Labels, spell
+from oblong.core.rows.label_text import spell
+from oblong.core.rows.labels import Labels
 from oblong.linear.changes import Change, MaybeSparse, Piece
 from oblong.linear.marginal import SLOPE, ZERO_TO_ONE, is_zero_or_one
 from oblong.tables.formula.derivatives import derivative_of

@@ -170,7 +170,8 @@ def key_cautions(block: Block, roles: Roles) -> list[Caution]:
     """Warnings about clusters and absorbed levels that look alike."""
     if not (block.clusters or block.absorb) or not can_use_polars():
         return []
-    from oblong.core.rows.labels import WholeNumbers, lookalikes
+    from oblong.core.rows.label_text import lookalikes
+    from oblong.core.rows.labels import WholeNumbers
 
     return [
         caution

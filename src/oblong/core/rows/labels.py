@@ -1,39 +1,27 @@
-"""The one encoder of labels: levels of a category, clusters, absorbed effects and periods.
+"""The one encoder of labels: levels of a category, clusters, absorbed effects and periods."""
 
-A label means the same however it arrives. 7, 7.0 and "7 " are one label, and so are a date and
-its midnight, whether from an array, a frame or a file. But text that spells one number in two
-ways, as the diagnosis codes 250 and 250.0 do, is a column of codes, and stays as it is written.
-A moment keeps its time zone in its name, but has one id in every zone.
-"""
-
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from datetime import UTC, date, datetime, time
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from oblong.core.errors import Caution, quote_names
-from oblong.core.forking import can_use_polars
 from oblong.core.records import Array
 from oblong.core.rows.hashing import equal_rows
+from oblong.core.rows.label_text import (
+    all_in_utc,
+    as_text,
+    as_whole,
+    has_zero_decimals,
+    spell_all,
+    spell_values,
+    spelled_twice,
+    without_zeros,
+)
 
-_TRUTH_VALUES = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
-_ZERO_DECIMALS = re.compile(r"^-?\d+\.0+$")
-_MINUS_ZERO = re.compile(r"-0(\.0+)?")
-_TIME = re.compile(r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[-+]\d\d:?\d\d)?")
-# Every label that ``spell`` could change matches this, so Polars can sift many for it.
-_MAY_CHANGE = r"^\s|\s$|[^\x01-\x7f]|^-0(\.0+)?$|^(true|TRUE|false|FALSE)$|^\d{4}-\d\d-\d\d[T ]"
-# A moment to the second, any fraction of that, and an offset other than UTC's.
-_ZONED = re.compile(r"^([\d-]{10} [\d:]{8})(\.\d+)?([-+](?:0[1-9]|[12]\d):[\d:]+)$")
-_FEW_NAMES = 500
 _FEW_OBJECTS = 1000
-_RECENT = 2048  # More than the minutes in a day.
 _MANY_ROWS = 2**17  # Fewer are numbered by NumPy, which spares the loading of Numba.
 _LARGEST_WHOLE_FLOAT = 2**53
 # More levels than this, with under two rows each, mark an identifier.
@@ -73,7 +61,7 @@ class Labels:
         """The same labels, with 7.0 either apart from 7 or the same."""
         if self.written is None or as_written == (self.names is self.written):
             return self
-        names = self.written if as_written else _without_zeros(self.written)
+        names = self.written if as_written else without_zeros(self.written)
         return Labels(self.codes, names, self.declared, self.written)
 
     def like(self, levels: Iterable[str]) -> "Labels":
@@ -101,7 +89,7 @@ class Labels:
 
     def _ids_of_names(self) -> Array:
         whole = self.names.cast(pl.Int64, strict=False)
-        hashes = _changed(self.names, in_utc, _ZONED.pattern).hash()
+        hashes = all_in_utc(self.names).hash()
         ids = np.append(hashes.to_numpy().view(np.int64), 0)
         if whole.null_count() == len(whole):
             return ids
@@ -170,108 +158,9 @@ def stack_labels(pieces: Sequence[Labels]) -> Labels:
     return Labels(np.arange(len(names)), names, written=written)
 
 
-def spell(label: str) -> str:
-    """Give one spelling to a label that sources write in several ways."""
-    label = unicodedata.normalize("NFC", label.strip(" \t\r\n\0\xa0"))
-    if label.startswith("-0") and _MINUS_ZERO.fullmatch(label):
-        return label[1:]
-    if (
-        label[13:14] == ":"
-        and _is_date(day := label[:10])
-        and (rest := _time(label[10:])) is not None
-    ):
-        return day + rest
-    return _TRUTH_VALUES.get(label, label)
-
-
-# Many moments share few days and few times of day.
-@lru_cache(maxsize=_RECENT)
-def _is_date(day: str) -> bool:
-    with suppress(ValueError):
-        return str(date.fromisoformat(day)) == day
-    return False
-
-
-@lru_cache(maxsize=_RECENT)
-def _time(written: str) -> str | None:
-    """What follows the date in a moment's spelling, which for midnight is nothing."""
-    with suppress(ValueError):
-        if _TIME.fullmatch(written):
-            return f" {time.fromisoformat(written[1:])}".removesuffix(" 00:00:00")
-    return None
-
-
-def as_whole(label: str) -> str:
-    """7 for 7.0, and any other label as it is."""
-    return label.partition(".")[0] if ".0" in label and _ZERO_DECIMALS.match(label) else label
-
-
-def has_zero_decimals(labels: Iterable[str]) -> bool:
-    return any(map(_ZERO_DECIMALS.match, labels))
-
-
-def spelled_twice(written: pl.Series) -> list[str]:
-    """Those of some labels that spell the same whole number as another does."""
-    distinct = dict.fromkeys(written.to_list())
-    counts = Counter(map(as_whole, distinct))
-    return sorted(label for label in distinct if counts[as_whole(label)] > 1)
-
-
-def _changed(names: pl.Series, change: Callable[[str], str], pattern: str) -> pl.Series:
-    """The very same series if no name changes. Only those that match the pattern can."""
-    if len(names) <= _FEW_NAMES or not can_use_polars():
-        before = list(map(str, names.to_list()))
-        after = list(map(change, before))
-        return names if after == before and names.dtype == pl.String else _as_text(after)
-    odd = names.str.contains(pattern).arg_true()
-    if not len(odd):
-        return names
-    return names.clone().scatter(odd, list(map(change, names.gather(odd).to_list())))
-
-
-def _spell_all(names: pl.Series) -> pl.Series:
-    return _changed(names, spell, _MAY_CHANGE)
-
-
-def _without_zeros(names: pl.Series) -> pl.Series:
-    return _changed(names, as_whole, _ZERO_DECIMALS.pattern)
-
-
-def in_utc(label: str) -> str:
-    """One spelling for a moment in whatever time zone, and any other label as it is."""
-    if label[13:14] == ":" and (parts := _ZONED.match(label)):
-        with suppress(ValueError, OverflowError):
-            moment = datetime.fromisoformat(parts[1] + parts[3]).astimezone(UTC)
-            return f"{str(moment)[:19]}{parts[2] or ''}+00:00"
-    return label
-
-
 def too_many_levels(n_levels: int, n_rows: int) -> bool:
     """Whether text has so many different values that it cannot be a category."""
     return n_levels == n_rows > 2 or n_levels > max(_FEW_LEVELS, n_rows / 2)
-
-
-def spell_values(values: Sequence[object]) -> list[str]:
-    """The labels that some Python values stand for."""
-    return [
-        spell(value) if isinstance(value, str) else as_whole(spell(str(value))) for value in values
-    ]
-
-
-def lookalikes(column: str, names: Sequence[str]) -> list[Caution]:
-    """A warning, if some of a category's distinct levels may be one level mistyped."""
-    # As one text, so that a million levels cost no loop in Python.
-    text = unicodedata.normalize("NFKC", "\0".join([*names, ""])).lower().replace(".\0", "\0")
-    plain = "".join(text.split()).split("\0")[:-1]
-    if len(set(plain)) == len(plain):
-        return []
-    counts = Counter(plain)
-    pairs = [pair for pair in zip(plain, names, strict=False) if counts[pair[0]] > 1]
-    message = (
-        f"Levels of {column} that differ only in letter case, spacing or a final period "
-        f"were kept apart: {quote_names([name for _, name in sorted(pairs)])}."
-    )
-    return [Caution("data", message)]
 
 
 def encode_labels(column: Any, missing: Sequence[str] = ()) -> Labels:
@@ -297,12 +186,12 @@ def encode_labels(column: Any, missing: Sequence[str] = ()) -> Labels:
         codes, values = _factorize(column)
     if values.dtype.kind == "f":  # Polars then writes a float32 or an exponent as a file would.
         names = pl.Series(np.asarray(values)).cast(pl.String)
-        return _coded(codes, _without_zeros(_spell_all(names)), missing, declared)
+        return _coded(codes, without_zeros(spell_all(names)), missing, declared)
     if isinstance(values.dtype, pd.StringDtype) and values.dtype.storage == "pyarrow":
         return _coded(codes, pl.Series(pd.array(values).__arrow_array__()), missing, declared)
     items = (values if values.dtype == object else pd.Index(values)).tolist()
     texts = [item if isinstance(item, str) else spell_values([item])[0] for item in items]
-    return _coded(codes, _as_text(texts), missing, declared)
+    return _coded(codes, as_text(texts), missing, declared)
 
 
 def _factorize(column: Any) -> tuple[Array, Any]:
@@ -338,10 +227,6 @@ def is_dictionary(dtype: Any) -> bool:
     return hasattr(getattr(dtype, "pyarrow_dtype", None), "index_type")
 
 
-def _as_text(values: Sequence[object]) -> pl.Series:
-    return pl.Series(list(map(str, values)), dtype=pl.String)
-
-
 def _whole(values: Array, missing: Sequence[str]) -> Labels | None:
     is_exact = values.dtype.kind == "f" and (np.abs(values) <= _LARGEST_WHOLE_FLOAT).all()
     if is_exact and (values == np.rint(values)).all():
@@ -371,12 +256,12 @@ def _from_polars(column: pl.Series, missing: Sequence[str]) -> Labels:
     rows, codes = _number_hashes(column.hash().to_numpy().view(np.int64))
     distinct = column[rows]
     if column.dtype == pl.Duration:
-        names = _as_text(["" if value is None else value for value in distinct.to_list()])
+        names = as_text(["" if value is None else value for value in distinct.to_list()])
     else:
         names = distinct.cast(pl.String)
         names = names.fill_null("") if names.has_nulls() else names
     if column.dtype.is_numeric():
-        names = _without_zeros(_spell_all(names))
+        names = without_zeros(spell_all(names))
     return _coded(codes.astype(np.int32), names, missing)
 
 
@@ -396,8 +281,8 @@ def _number_hashes(hashes: Array) -> tuple[Array, Array]:
 def _coded(
     codes: Array, names: pl.Series, missing: Sequence[str], declared: bool = False
 ) -> Labels:
-    written, absent = _spell_all(names), np.zeros(len(names), dtype=bool)
-    names = _without_zeros(written)
+    written, absent = spell_all(names), np.zeros(len(names), dtype=bool)
+    names = without_zeros(written)
     for gap in {"", *map(as_whole, spell_values(missing))}:
         absent |= (names == gap).to_numpy()  # Unlike is_in, == needs none of Polars' threads.
     if absent.any():

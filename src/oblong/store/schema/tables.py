@@ -22,7 +22,7 @@ def _respell_levels(factor: Fields) -> Fields:
     """Version 1 spelled a date as its source did. Levels that would now coincide stay apart."""
     if not factor["levels"]:
         return factor
-    from oblong.core.rows.labels import as_whole, spell_values
+    from oblong.core.rows.label_text import as_whole, spell_values
 
     levels = tuple(map(as_whole, spell_values(factor["levels"])))
     is_whole = isinstance(factor["levels"], tuple) and len(set(levels)) == len(levels)

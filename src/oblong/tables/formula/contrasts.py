@@ -11,7 +11,7 @@ from formulaic.transforms import TRANSFORMS
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from oblong.core.errors import InputError
-from oblong.core.rows.labels import as_whole, spell_values
+from oblong.core.rows.label_text import as_whole, spell_values
 from oblong.tables.formula.draft import Coding
 from oblong.tables.formula.records import Factor
 

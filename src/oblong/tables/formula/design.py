@@ -12,7 +12,8 @@ import polars as pl
 
 from oblong.core.errors import InputError, quote_names
 from oblong.core.records import Array
-from oblong.core.rows.labels import Labels, encode_labels, has_zero_decimals
+from oblong.core.rows.label_text import has_zero_decimals
+from oblong.core.rows.labels import Labels, encode_labels
 from oblong.core.rows.matrix import Matrix
 from oblong.core.rows.survival import SURVIVAL_COLUMNS, check_survival
 from oblong.core.rows.variables import TermSpan

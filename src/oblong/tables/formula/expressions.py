@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from oblong.core.records import Array
-from oblong.core.rows.labels import spell_values
+from oblong.core.rows.label_text import spell_values
 
 MAX_LENGTH = 200_000  # Room for a spline with 5,000 knots, the most columns, at 25 characters each.
 

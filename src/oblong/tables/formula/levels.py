@@ -12,7 +12,8 @@ import polars as pl
 from oblong.core.errors import Caution, InputError
 from oblong.core.linalg.r_factor import MAX_COLUMNS
 from oblong.core.option_names import option
-from oblong.core.rows.labels import in_utc, lookalikes, too_many_levels
+from oblong.core.rows.label_text import in_utc, lookalikes
+from oblong.core.rows.labels import too_many_levels
 from oblong.tables.formula.design import labels_of
 from oblong.tables.formula.draft import Coding
 from oblong.tables.formula.records import Factor

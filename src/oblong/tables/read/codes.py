@@ -11,7 +11,8 @@ from dataclasses import replace
 import polars as pl
 
 from oblong.core.errors import Caution, quote_names
-from oblong.core.rows.labels import WholeNumbers, spelled_twice
+from oblong.core.rows.label_text import spelled_twice
+from oblong.core.rows.labels import WholeNumbers
 from oblong.tables.read.cells import Cells, InputTable
 from oblong.tables.read.source import Source
 

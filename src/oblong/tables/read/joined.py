@@ -10,7 +10,8 @@ import polars as pl
 from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.option_names import option
 from oblong.core.records import Array
-from oblong.core.rows.labels import Labels, spelled_twice
+from oblong.core.rows.label_text import spelled_twice
+from oblong.core.rows.labels import Labels
 from oblong.tables.read.beside import Beside, split_at
 from oblong.tables.read.cells import Annotations, Cells, Chunk, InputTable
 from oblong.tables.read.header import Header

@@ -15,7 +15,7 @@ from oblong.core.errors import Caution, InputError, quote_names
 from oblong.core.option_names import option
 from oblong.core.progress import progress
 from oblong.core.records import Array
-from oblong.core.rows.labels import lookalikes
+from oblong.core.rows.label_text import lookalikes
 from oblong.core.rows.partitions import reduce_partitions
 from oblong.core.rows.passes import Part, merge_all, row_ranges
 from oblong.core.threads import map_columns, map_threads
