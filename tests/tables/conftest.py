@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oblong.tables.read import cache, delimited, typed
+from oblong.tables.read import cache, delimited, edges, typed
 
 
 @pytest.fixture
@@ -31,6 +31,7 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(delimited, "_BYTES_PER_COLUMN", 1)
     monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 1024)
     monkeypatch.setattr(delimited, "PART_BYTES", 6000)
+    monkeypatch.setattr(edges, "_EDGE_BYTES", 4096)
     monkeypatch.setattr(typed, "CHUNK_CELLS", 1)
     monkeypatch.setattr(typed, "_MIN_CHUNK_ROWS", 130)
     monkeypatch.setattr(typed, "PART_ROWS", 250)

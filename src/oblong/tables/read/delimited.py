@@ -16,20 +16,12 @@ from oblong.core.errors import Caution, InputError
 from oblong.core.files import Stamp
 from oblong.tables.read.cells import NO_ANNOTATIONS, ReadOptions
 from oblong.tables.read.dialect import Dialect, sniff
-from oblong.tables.read.fields import Line
-from oblong.tables.read.layout import count_notes, notes_skipped
+from oblong.tables.read.edges import EDGE_LINES, FEW_EDGE_LINES, Edges
 from oblong.tables.read.parsing import DelimitedChunk, SniffedChunk, records
-from oblong.tables.read.spelling import Spelling, rough_number
+from oblong.tables.read.spelling import Spelling
 from oblong.tables.read.structure import count_bytes, is_regular
 from oblong.tables.read.text import Reader, Text
-from oblong.tables.read.totals import (
-    N_LAST,
-    Totals,
-    columns_to_add,
-    find_totals,
-    may_have_totals,
-    totals_skipped,
-)
+from oblong.tables.read.totals import Totals, columns_to_add, find_totals
 
 CHUNK_BYTES = 2**23
 PART_BYTES = 2**26
@@ -37,8 +29,6 @@ _BYTES_PER_COLUMN = 2**12
 _SAMPLE_BYTES = 2**16
 _LONGEST_QUOTE = 2**20
 _MOST_GUESSED_BYTES = 2**28
-# Lines at each end that are searched for notes and totals. Fewer serve in each of many files.
-_EDGE_LINES, _FEW_EDGE_LINES = 500, 12
 # How workbooks and other archives, Parquet, Arrow, Stata, SPSS and tar files begin.
 _BINARY = re.compile(rb"PK\x03\x04|\xd0\xcf\x11|PAR1|ARROW1|<stata_dta>|\$FL[23]|.{257}ustar", re.S)
 
@@ -76,7 +66,7 @@ def open_delimited(
     else:
         is_all = True
     if like is not None and like.has_layout_of(head):
-        n_lines = _EDGE_LINES if like.has_totals or not is_all else _FEW_EDGE_LINES
+        n_lines = EDGE_LINES if like.has_totals or not is_all else FEW_EDGE_LINES
         table = DelimitedTable(text, like.dialect, like.above, len(like.above), n_lines)
     else:
         with text.decoding():
@@ -87,7 +77,7 @@ def open_delimited(
         dialect, sample = sniff([first, *lines[1:]], name, options)
         above = "".join(lines[: dialect.n_lines_above]).encode()
         above = above or (BOM_UTF8 if head.startswith(BOM_UTF8) else b"")
-        table = DelimitedTable(text, dialect, above, len(above), _EDGE_LINES, sample)
+        table = DelimitedTable(text, dialect, above, len(above), EDGE_LINES, sample)
     return table.without_first_totals(head[table.start :], is_all)
 
 
@@ -181,7 +171,7 @@ class DelimitedTable:
             while data:
                 following = _close_quote(read(size), read)
                 # The last rows must share a chunk with whatever stands under them.
-                if following and (len(following) < size // 8 or not self._trimmed(following)):
+                if following and (len(following) < size // 8 or not self._edges.trimmed(following)):
                     data += following
                     continue
                 if not following:
@@ -192,17 +182,10 @@ class DelimitedTable:
                     yield FileSpan(self, offset, len(data)), data, (here - done) / self.text.size
                 offset, data, done = offset + len(data), following, here
 
-    def _trimmed(self, data: bytes) -> int:
-        """The length of some data without the blank rows at their end."""
-        blanks = b' \t\r\n"' + self.dialect.separator.encode()
-        if data[-64:].rstrip(blanks):  # Spares a copy of the whole chunk.
-            return len(data) - len(data[-64:]) + len(data[-64:].rstrip(blanks))
-        return len(data.rstrip(blanks))
-
     def _ending(self, offset: int, data: bytes, skips_totals: bool) -> bytes:
         """The last chunk without its notes, totals and empty lines."""
         if (key := (offset, skips_totals)) not in self._last_lengths:
-            self._last_lengths[key] = self._rows_length(offset, data, skips_totals)
+            self._last_lengths[key] = self._edges.rows_length(offset, data, skips_totals)
         data = data[: self._last_lengths[key]]
         if len(self.headings) > 1 and data[-3:].endswith((b"\n\n", b"\n\r\n")):
             data = data.rstrip(b"\r\n")
@@ -212,59 +195,21 @@ class DelimitedTable:
     def _last_lengths(self) -> dict[tuple[int, bool], int]:
         return {}
 
-    def _rows_length(self, offset: int, data: bytes, skips_totals: bool) -> int:
-        splitter = self.dialect.splitter
-        end = data.find(b"\n", self._trimmed(data)) + 1 or len(data)
-        start = _last_lines(data, end, self.n_edge_lines)
-        tail = data[start:end].decode()
-        lines = list(splitter.split(tail))
-        n_kept = len(lines) - count_notes(
-            [line.fields for line in lines], splitter.width, splitter.numeric
-        )
-        if n_kept < len(lines):
-            self.remarks[notes_skipped(self.name, [line.fields for line in lines[n_kept:]])] = None
-        is_all = offset + start == len(self.above)
-        if skips_totals and self._may_have_totals(lines[:n_kept][::-1], N_LAST, is_all):
-            numbered = [k for k in range(n_kept) if self._has_number(lines[k])]
-            body, skipped = replace(self._totals, n_first=0).trim(range(n_kept), numbered)
-            if skipped:
-                n_kept = body.stop
-                place = offset + start + len(tail[: lines[n_kept].start].encode())
-                self._skip_totals(place, [lines[k] for k in skipped])
-                while n_kept and not any(map(str.strip, lines[n_kept - 1].fields)):
-                    n_kept -= 1
-        if n_kept == len(lines):
-            return len(data)
-        return start + len(tail[: lines[n_kept].start].encode())
-
     def without_first_totals(self, head: bytes, is_all: bool) -> "DelimitedTable":
-        *first, rest = head.split(b"\n", self.n_edge_lines)
-        is_all = is_all and len(first) < self.n_edge_lines
-        with self.text.decoding():
-            text = b"\n".join([*first, rest if is_all else b""]).decode()
-        lines = list(self.dialect.splitter.split(text))
-        if not (self._may_have_totals(lines, 1, is_all) and self._totals.n_first):
-            return self
-        k = next(k for k, line in enumerate(lines) if self._has_number(line))
-        if any(line.fields for line in lines[:k]):
-            return self
-        self._skip_totals(self.start + len(text[: lines[k].start].encode()), [lines[k]])
-        return replace(self, start=self.start + len(text[: lines[k + 1].start].encode()))
+        n_bytes = self._edges.first_totals_length(head, is_all)
+        return replace(self, start=self.start + n_bytes) if n_bytes else self
 
-    def _has_number(self, line: Line) -> bool:
-        columns = columns_to_add(self.dialect.splitter.numeric)
-        return any(
-            rough_number(line.fields[k]) is not None for k in columns if k < len(line.fields)
+    @property
+    def _edges(self) -> Edges:
+        return Edges(
+            self.text,
+            self.dialect,
+            len(self.above),
+            self.n_edge_lines,
+            self.remarks,
+            totals=lambda: self._totals,
+            locate=lambda offset: _locate([FileSpan(self, offset, 1)], 0),
         )
-
-    def _may_have_totals(self, lines: Sequence[Line], n_outer: int, is_all: bool) -> bool:
-        columns = columns_to_add(self.dialect.splitter.numeric)
-        rows = [line.fields for line in lines]
-        return may_have_totals(rows, columns, self.spelling.decimal, n_outer, is_all)
-
-    def _skip_totals(self, offset: int, lines: Sequence[Line]) -> None:
-        place = _locate([FileSpan(self, offset, 1)], 0)
-        self.remarks[totals_skipped(place, [line.fields for line in lines])] = None
 
     @cached_property
     def _totals(self) -> Totals:
@@ -391,20 +336,6 @@ def _locate(pieces: Sequence[FileSpan], row: int) -> str:
             return f"{table.name}, line {n_above + lines[row].number:,}"
         row -= len(lines)
     return pieces[-1].table.name
-
-
-def _last_lines(data: bytes, end: int, n_lines: int) -> int:
-    """Where about the last ``n_lines`` before ``end`` start, if possible outside any quotes."""
-    start, n_quotes = end, 0
-    for count in range(n_lines + _EDGE_LINES):
-        is_enough = count >= n_lines or (
-            count >= _FEW_EDGE_LINES and end - start > 4 * _SAMPLE_BYTES
-        )
-        if not start or (is_enough and n_quotes % 2 == 0):
-            break
-        start, stop = data.rfind(b"\n", 0, start - 1) + 1, start
-        n_quotes += data.count(b'"', start, stop)
-    return start
 
 
 def _close_quote(data: bytes, read: Reader) -> bytes:
